@@ -1,0 +1,1 @@
+//! Mergeable descriptions of JIT-compiled code, written as ELF for debuggers.

@@ -1,0 +1,1 @@
+//! Holds and runs the code that a jitscope controller links.

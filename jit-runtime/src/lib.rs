@@ -1,0 +1,1 @@
+//! Makes JIT-compiled code visible to gdb, lldb, unwinders and perf.

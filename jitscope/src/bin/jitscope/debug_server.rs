@@ -1,0 +1,10 @@
+//! `jitscope debug-server`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {}
+
+pub(crate) fn main(_: Arguments) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("this build has no `debug-server` command")
+}

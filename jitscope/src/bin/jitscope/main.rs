@@ -1,0 +1,57 @@
+//! The `jitscope` command.
+
+#![allow(clippy::print_stdout, clippy::print_stderr)]
+
+mod debug_server;
+mod inspect;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::prelude::*;
+
+/// The status for a failure of jitscope itself, as `env` and `timeout` use it: programs rarely do.
+const FAILURE: u8 = 125;
+
+/// Links object files into a running process and makes them debuggable in gdb and lldb.
+#[derive(Parser)]
+#[command(name = "jitscope", version)]
+enum Command {
+    DebugServer(debug_server::Arguments),
+    Inspect(inspect::Arguments),
+}
+
+fn main() -> ExitCode {
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(error) => {
+            // With the stream closed there is nobody left to tell.
+            let _ = error.print();
+            return if error.use_stderr() { FAILURE.into() } else { ExitCode::SUCCESS };
+        }
+    };
+    let outcome = start_logging().and_then(|()| match command {
+        Command::DebugServer(arguments) => debug_server::main(arguments),
+        Command::Inspect(arguments) => inspect::main(arguments),
+    });
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        FAILURE.into()
+    })
+}
+
+/// Logs to standard error what `RUST_LOG` selects, and nothing without it.
+fn start_logging() -> anyhow::Result<()> {
+    let Some(filter) = std::env::var("RUST_LOG").ok().filter(|text| !text.is_empty()) else {
+        return Ok(());
+    };
+    let targets: Targets =
+        filter.parse().map_err(|error| anyhow::anyhow!("RUST_LOG={filter}: {error}"))?;
+    let log = tracing_subscriber::fmt::layer()
+        .with_writer(std::io::stderr)
+        .with_span_events(FmtSpan::CLOSE);
+    tracing_subscriber::registry().with(log.with_filter(targets)).init();
+    Ok(())
+}

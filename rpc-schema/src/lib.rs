@@ -1,0 +1,1 @@
+//! The versioned protocol between a jitscope controller and its executor.

@@ -1,0 +1,27 @@
+//! gdb and lldb in batch mode, free of the user's settings and of the network.
+
+use std::process::Command;
+
+use crate::tool;
+
+/// gdb, about to run `commands` and quit. Add `--args PROGRAM...`, `--pid` or a core file.
+pub fn gdb(commands: &[&str]) -> Command {
+    let mut gdb = tool("gdb");
+    gdb.args(["-batch", "-nx"]).env_remove("DEBUGINFOD_URLS").env_remove("RUST_LOG");
+    for setting in
+        ["breakpoint pending on", "width 0", "confirm off", "auto-load python-scripts off"]
+    {
+        gdb.arg("-iex").arg(format!("set {setting}"));
+    }
+    gdb.args(commands.iter().flat_map(|command| ["-ex", command]));
+    gdb
+}
+
+/// lldb, about to run `commands` and quit. Add `-- PROGRAM...` or `--attach-pid`.
+pub fn lldb(commands: &[&str]) -> Command {
+    let mut lldb = tool("lldb");
+    lldb.args(["--batch", "--no-lldbinit", "--no-use-colors"]);
+    lldb.env_remove("DEBUGINFOD_URLS").env_remove("RUST_LOG");
+    lldb.args(commands.iter().flat_map(|command| ["-o", command]));
+    lldb
+}

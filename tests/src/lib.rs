@@ -1,0 +1,12 @@
+//! What the end-to-end tests share: finding tools, running them under a time limit, scratch
+//! folders, and batch sessions in gdb and lldb.
+
+mod debugger;
+mod process;
+mod scratch;
+mod tools;
+
+pub use debugger::{gdb, lldb};
+pub use process::{Background, Outcome, Run, TIME_LIMIT, assert_in_order};
+pub use scratch::Scratch;
+pub use tools::{cargo, fixture, jitscope, jitscope_path, tool, workspace};

@@ -1,0 +1,68 @@
+//! Where the programs and files that tests use are.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use crate::Run;
+
+/// The root of the checkout.
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A file under `tests/fixtures`.
+pub fn fixture(name: &str) -> PathBuf {
+    workspace().join("tests/fixtures").join(name)
+}
+
+/// A command for an installed tool, preferring the newest of Debian's versioned names
+/// (`lldb-22`). A missing tool fails the test.
+pub fn tool(name: &str) -> Command {
+    let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    let is_llvm = ["clang", "lld", "llvm"].iter().any(|family| name.starts_with(family));
+    let versions = (14..=40).rev().filter(|_| is_llvm).map(|version| format!("{name}-{version}"));
+    let found = versions.chain([name.to_owned()]).find_map(|name| {
+        folders.iter().map(|folder| folder.join(&name)).find(|path| path.is_file())
+    });
+    Command::new(found.unwrap_or_else(|| panic!("{name} is not installed; run scripts/test")))
+}
+
+/// Cargo, in the root of the checkout.
+pub fn cargo() -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    command.current_dir(workspace());
+    // Cargo describes the running test in these, and build scripts that watch them would rerun.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+/// The `jitscope` binary, freshly built. Cargo hands a binary only to its own package's tests.
+pub fn jitscope_path() -> &'static Path {
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    PATH.get_or_init(|| {
+        let build = cargo()
+            .args(["build", "--package=jitscope", "--message-format=json-render-diagnostics"])
+            .run_within(Duration::from_secs(900))
+            .success();
+        let messages = build.stdout.lines().filter_map(|line| serde_json::from_str(line).ok());
+        messages
+            .filter_map(|message: serde_json::Value| message["executable"].as_str().map(Into::into))
+            .next_back()
+            .expect("cargo built no executable")
+    })
+}
+
+/// A command for the `jitscope` binary.
+pub fn jitscope() -> Command {
+    let mut command = Command::new(jitscope_path());
+    command.env_remove("RUST_LOG");
+    command
+}
