@@ -1,1 +1,8 @@
 //! A debug server for gdb and lldb that understands JIT code and GPU code objects.
+
+pub mod inspect;
+
+/// Entry points for the fuzz targets.
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing {}
