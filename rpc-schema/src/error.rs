@@ -1,0 +1,113 @@
+//! Two kinds of failure: a [`Fault`] is an answer, and any other [`Error`] ends the connection.
+
+use std::sync::Arc;
+use std::{fmt, io};
+
+use serde::{Deserialize, Serialize};
+
+use crate::handshake::{Role, Versions};
+
+/// The other side's reason for refusing a request. The session stays usable.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{0}")]
+pub struct Fault(pub String);
+
+/// How an executor's process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Termination {
+    /// With this exit status.
+    Exited(u8),
+    /// By this signal.
+    Signalled(u8),
+}
+
+impl Termination {
+    /// The status as a shell reports it: 128 plus the signal for a crash.
+    pub fn status(&self) -> u8 {
+        match *self {
+            Self::Exited(status) => status,
+            Self::Signalled(signal) => 128u8.saturating_add(signal),
+        }
+    }
+}
+
+impl fmt::Display for Termination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exited(status) => write!(f, "exited with status {status}"),
+            Self::Signalled(signal) => write!(f, "was killed by signal {signal}"),
+        }
+    }
+}
+
+/// Why a request got no successful reply.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The other side refused.
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    /// The executor's process is gone, and this is how.
+    #[error("the executor {0}")]
+    Ended(Termination),
+    /// The other side went away without a word.
+    #[error("the other side closed the connection")]
+    Closed,
+    /// Reading or writing failed.
+    #[error("the connection failed: {0}")]
+    Io(Arc<io::Error>),
+    /// The first bytes were not jitscope's.
+    #[error("the other side is not a jitscope {expected}: it began with \"{}\"", .began.escape_ascii())]
+    Stranger {
+        /// Who should have been there.
+        expected: Role,
+        /// What came instead of the magic number.
+        began: [u8; 8],
+    },
+    /// The two sides have no protocol version in common.
+    #[error(
+        "the {} speaks protocol {theirs}, this {us} {ours}; upgrade the {}",
+        .us.other(),
+        if .ours.newest < .theirs.newest { *.us } else { .us.other() }
+    )]
+    Version {
+        /// Which side this is.
+        us: Role,
+        /// What this side speaks.
+        ours: Versions,
+        /// What the other side speaks.
+        theirs: Versions,
+    },
+    /// The two sides are built for different machines.
+    #[error("the {} targets {theirs}, this {us} {ours}", .us.other())]
+    Target {
+        /// Which side this is.
+        us: Role,
+        /// This side's triple.
+        ours: String,
+        /// The other side's.
+        theirs: String,
+    },
+    /// A frame is over the limit.
+    #[error("a message of {length} bytes is over the limit of {limit}")]
+    TooLarge {
+        /// Its length.
+        length: usize,
+        /// The most that is allowed.
+        limit: usize,
+    },
+    /// The bytes do not follow the protocol.
+    #[error("malformed message: {0}")]
+    Malformed(String),
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+        match error.kind() {
+            BrokenPipe | ConnectionReset | UnexpectedEof => Self::Closed,
+            _ => Self::Io(Arc::new(error)),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Framing: a little-endian `u32` length, then that many bytes of postcard.
+
+use std::io::Read;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Error;
+
+/// The most that one frame may hold, and so the most that one link may ship.
+pub const LIMIT: usize = 1 << 30;
+
+const HEADER: usize = size_of::<u32>();
+
+/// The most memory that is set aside on the word of a length alone.
+const TRUSTED_LENGTH: usize = 1 << 20;
+
+/// The whole frame for `value`.
+pub fn encode(value: &impl Serialize) -> Result<Vec<u8>, Error> {
+    let mut frame = Vec::with_capacity(64);
+    frame.extend([0; HEADER]);
+    let mut frame = postcard::to_extend(value, frame).map_err(malformed)?;
+    let length = frame.len() - HEADER;
+    if length > LIMIT {
+        return Err(Error::TooLarge { length, limit: LIMIT });
+    }
+    frame[..HEADER].copy_from_slice(&(length as u32).to_le_bytes());
+    Ok(frame)
+}
+
+/// Reads one frame of at most `limit` bytes, which must hold exactly one `T`.
+pub fn read<T: DeserializeOwned>(from: &mut impl Read, limit: usize) -> Result<T, Error> {
+    let mut header = [0; HEADER];
+    from.read_exact(&mut header)?;
+    let length = u32::from_le_bytes(header) as usize;
+    if length > limit {
+        return Err(Error::TooLarge { length, limit });
+    }
+    let mut body = Vec::with_capacity(length.min(TRUSTED_LENGTH));
+    if from.take(length as u64).read_to_end(&mut body)? < length {
+        return Err(Error::Closed);
+    }
+    match postcard::take_from_bytes(&body).map_err(malformed)? {
+        (value, []) => Ok(value),
+        (_, rest) => Err(Error::Malformed(format!("{} bytes follow its end", rest.len()))),
+    }
+}
+
+fn malformed(error: postcard::Error) -> Error {
+    Error::Malformed(error.to_string())
+}

@@ -1,0 +1,20 @@
+//! The envelope that lets requests overlap, in both directions.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Fault, Reply};
+
+/// Ties a reply to its request. Each side numbers its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RequestId(pub u64);
+
+/// What one frame holds. `R` is [`Request`](crate::Request) or [`Callback`](crate::Callback),
+/// depending on who sends it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Message<R> {
+    /// A question.
+    Request(RequestId, R),
+    /// The answer to one of the other side's.
+    Reply(RequestId, Result<Reply, Fault>),
+}

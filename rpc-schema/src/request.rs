@@ -1,0 +1,163 @@
+//! What each side may ask of the other, and the answers.
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::{AllocationId, Commit, ExecutorAddr, ModuleId, Prepare, Prepared};
+
+/// The host symbol that a lazy stub jumps to until its function is linked. It takes the address of
+/// the stub's slot in a scratch register, and sends [`Callback::LinkLazily`].
+pub const LAZY_ENTRY: &str = "__jitscope_lazy_entry";
+
+/// From the controller to the executor.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Request {
+    /// Answered by [`Reply::Prepared`].
+    Prepare(Prepare),
+    /// Answered by [`Reply::Registry`].
+    Commit(Commit),
+    /// Gives up a reservation. Answered by [`Reply::Done`].
+    Abandon(AllocationId),
+    /// Undoes a module's actions and frees its memory. Answered by [`Reply::Registry`].
+    Unload {
+        /// Which.
+        module: ModuleId,
+        /// Whether debuggers hear of it now. If not, the memory stays until the flush.
+        auto_register: AutoRegister,
+    },
+    /// Tells debuggers of everything pending. Answered by [`Reply::Registry`].
+    Flush,
+    /// Finds a host symbol. Answered by [`Reply::Address`].
+    Lookup(ByteBuf),
+    /// Calls a C function. Answered by [`Reply::Value`].
+    Call {
+        /// Its address.
+        function: ExecutorAddr,
+        /// Its integer and pointer arguments.
+        arguments: Vec<u64>,
+    },
+    /// Does what a C runtime does at start-up. Answered by [`Reply::Value`]: what main returned.
+    Start(Startup),
+    /// Reads the session's own memory. Answered by [`Reply::Bytes`].
+    Read {
+        /// From where.
+        address: ExecutorAddr,
+        /// How many bytes.
+        length: u64,
+    },
+    /// Writes the session's own writable memory. Answered by [`Reply::Done`].
+    Write {
+        /// To where.
+        address: ExecutorAddr,
+        /// What.
+        bytes: ByteBuf,
+    },
+    /// Changes a setting of the executor's whole process. Answered by [`Reply::Done`].
+    Configure(Setting),
+}
+
+/// From the executor to the controller.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Callback {
+    /// A lazy stub was called. Answered by [`Reply::Address`]: the function, now linked.
+    LinkLazily {
+        /// The stub's module.
+        module: ModuleId,
+        /// The word through which the stub jumps.
+        slot: ExecutorAddr,
+    },
+}
+
+/// A successful answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Reply {
+    /// There is nothing more to say.
+    Done,
+    /// See [`Prepared`].
+    Prepared(Prepared),
+    /// See [`Registry`].
+    Registry(Registry),
+    /// Where a symbol is, if anywhere.
+    Address(Option<ExecutorAddr>),
+    /// What a function returned.
+    Value(u64),
+    /// What memory held.
+    Bytes(ByteBuf),
+}
+
+/// LLVM's AutoRegisterCode: whether debuggers hear of a change at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AutoRegister {
+    /// They have been told when the call returns.
+    #[default]
+    On,
+    /// They are told at the next flush, with everything else that is pending.
+    Off,
+}
+
+/// The state of the executor's debug registry after a request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Registry {
+    /// Calls of `__jit_debug_register_code` so far.
+    pub rendezvous: u64,
+    /// Entries on the list.
+    pub entries: u64,
+    /// Memory that debug objects take.
+    pub bytes: u64,
+}
+
+/// The start-up work of some modules, done in the order of the fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Startup {
+    /// `argv`, from the program name on.
+    pub arguments: Vec<ByteBuf>,
+    /// Words that hold an IFUNC's resolver, each to be replaced by what that returns.
+    pub indirect_slots: Vec<ExecutorAddr>,
+    /// Destructors to register. They run in reverse order, after every later exit handler.
+    pub finalizers: Vec<Finalizer>,
+    /// Constructors to call.
+    pub initializers: Vec<ExecutorAddr>,
+    /// The function to call last.
+    pub main: Option<Main>,
+}
+
+/// A destructor, and the `__dso_handle` of its module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finalizer {
+    /// What to call.
+    pub function: ExecutorAddr,
+    /// Whose unloading calls it.
+    pub dso_handle: ExecutorAddr,
+}
+
+/// A function with the signature of C's `main`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Main {
+    /// Its address.
+    pub function: ExecutorAddr,
+    /// Whether its result goes to `exit`, which ends the executor's process, instead of a reply.
+    pub then_exit: bool,
+}
+
+/// Something that holds for the executor's whole process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Setting {
+    /// Whether small debug entries and unwind tables are merged.
+    Compaction(bool),
+    /// Describe later links to Linux perf.
+    Perf(PerfFormat),
+}
+
+/// A way to tell Linux perf about code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum PerfFormat {
+    /// `/tmp/perf-PID.map`: names only.
+    Map,
+    /// A jitdump file for `perf inject --jit`: names, code and lines.
+    Jitdump,
+}

@@ -1,0 +1,148 @@
+//! Every message against its bytes in `tests/golden`. A released file never changes: a new
+//! protocol version gets a folder of its own.
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+use std::fs;
+use std::path::Path;
+
+use jitscope_rpc_schema::handshake::{Hello, Versions};
+use jitscope_rpc_schema::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/golden/v1");
+
+#[derive(Default)]
+struct Golden {
+    checked: BTreeSet<String>,
+}
+
+impl Golden {
+    fn check<T: Serialize + DeserializeOwned + PartialEq + Debug>(&mut self, name: &str, value: T) {
+        let path = Path::new(FOLDER).join(name).with_extension("bin");
+        let encoded = frame::encode(&value).expect("it encodes");
+        let Ok(golden) = fs::read(&path) else {
+            fs::write(&path, encoded).expect("the folder is writable");
+            panic!("{name} had no golden file; review and commit the new one");
+        };
+        assert_eq!(encoded, golden, "{name}");
+        assert_eq!(frame::read::<T>(&mut &golden[..], frame::LIMIT).expect("it decodes"), value);
+        self.checked.insert(format!("{name}.bin"));
+    }
+
+    fn request(&mut self, name: &str, request: Request) {
+        self.check(&format!("request-{name}"), Message::Request(RequestId(300), request));
+    }
+
+    fn reply(&mut self, name: &str, outcome: Result<Reply, Fault>) {
+        self.check(&format!("reply-{name}"), Message::<Request>::Reply(RequestId(300), outcome));
+    }
+}
+
+fn bytes(text: &str) -> ByteBuf {
+    ByteBuf::from(text)
+}
+
+fn at(offset: u64) -> ExecutorAddr {
+    ExecutorAddr(0x7f00_0000_0000 + offset)
+}
+
+fn prepare() -> Prepare {
+    let place = |segment| Place { segment, offset: 24 };
+    let pointer = |offset, base| Pointer { offset, base };
+    let query = |block, access| TlsQuery { block, offset: 4, access };
+    Prepare {
+        libraries: vec![SharedLibrary { path: bytes("/lib/libz.so"), soname: Some(bytes("z.1")) }],
+        symbols: vec![
+            SymbolQuery { name: bytes("stdout"), near: true, fallback: None },
+            SymbolQuery { name: bytes("one"), near: false, fallback: Some(place(Segment::Data)) },
+        ],
+        segments: Segments::from_fn(|segment| Extent { size: 200 + segment as u64, align: 16 }),
+        near: vec![at(1)],
+        tls_image: Some(TlsImage {
+            extent: Extent { size: 32, align: 8 },
+            bytes: bytes("initial"),
+            pointers: vec![
+                pointer(0, PointerBase::Place(place(Segment::Code))),
+                pointer(8, PointerBase::Place(place(Segment::ReadOnly))),
+                pointer(16, PointerBase::Symbol(1)),
+            ],
+        }),
+        tls_queries: vec![
+            query(TlsBlock::Own, TlsAccess::Static),
+            query(TlsBlock::Earlier(AllocationId(6)), TlsAccess::Descriptor),
+            query(TlsBlock::Host(bytes("errno")), TlsAccess::Dynamic),
+        ],
+    }
+}
+
+fn commit() -> Commit {
+    Commit {
+        allocation: AllocationId(7),
+        module: ModuleId(3),
+        uses: vec![ModuleId(1), ModuleId(2)],
+        contents: Segments::from_fn(|segment| bytes(&format!("{segment:?}"))),
+        actions: vec![
+            Action::DebugObject { bytes: bytes("debug"), auto_register: AutoRegister::Off },
+            Action::UnwindTable(at(2)..at(3)),
+            Action::ExitHandlers(at(4)),
+        ],
+    }
+}
+
+fn requests(golden: &mut Golden) {
+    golden.request("prepare", Request::Prepare(prepare()));
+    golden.request("commit", Request::Commit(commit()));
+    golden.request("abandon", Request::Abandon(AllocationId(7)));
+    let auto_register = AutoRegister::On;
+    golden.request("unload", Request::Unload { module: ModuleId(3), auto_register });
+    golden.request("flush", Request::Flush);
+    golden.request("lookup", Request::Lookup(bytes("puts")));
+    golden.request("call", Request::Call { function: at(5), arguments: vec![1, u64::MAX] });
+    let startup = Startup {
+        arguments: vec![bytes("program"), bytes("-v")],
+        indirect_slots: vec![at(6)],
+        finalizers: vec![Finalizer { function: at(7), dso_handle: at(8) }],
+        initializers: vec![at(9)],
+        main: Some(Main { function: at(10), then_exit: true }),
+    };
+    golden.request("start", Request::Start(startup));
+    golden.request("read", Request::Read { address: at(11), length: 12 });
+    golden.request("write", Request::Write { address: at(13), bytes: bytes("new") });
+    golden.request("compaction", Request::Configure(Setting::Compaction(false)));
+    golden.request("perf-map", Request::Configure(Setting::Perf(PerfFormat::Map)));
+    golden.request("perf-jitdump", Request::Configure(Setting::Perf(PerfFormat::Jitdump)));
+}
+
+fn replies(golden: &mut Golden) {
+    let prepared = Prepared {
+        allocation: AllocationId(7),
+        segments: Segments::from_fn(|segment| at(segment as u64)..at(4096)),
+        symbols: vec![Some(at(14)), None],
+        tls_answers: vec![Some([1, 2]), None],
+        tls_offset: Some(-160),
+    };
+    golden.reply("done", Ok(Reply::Done));
+    golden.reply("prepared", Ok(Reply::Prepared(prepared)));
+    golden.reply("registry", Ok(Reply::Registry(Registry { rendezvous: 1, entries: 2, bytes: 3 })));
+    golden.reply("address", Ok(Reply::Address(Some(at(15)))));
+    golden.reply("value", Ok(Reply::Value(42)));
+    golden.reply("bytes", Ok(Reply::Bytes(bytes("read"))));
+    golden.reply("fault", Err(Fault("no".into())));
+}
+
+#[test]
+fn version_1_is_pinned() {
+    let mut golden = Golden::default();
+    let versions = Versions { oldest: 1, newest: 2 };
+    golden.check("hello", Hello { versions, triple: "x86_64-linux".into(), page_size: 4096 });
+    requests(&mut golden);
+    replies(&mut golden);
+    let callback = Callback::LinkLazily { module: ModuleId(3), slot: at(16) };
+    golden.check("callback-link-lazily", Message::Request(RequestId(300), callback));
+
+    let files = fs::read_dir(FOLDER).unwrap().map(|file| file.unwrap().file_name());
+    let files: BTreeSet<_> = files.map(|name| name.into_string().unwrap()).collect();
+    assert_eq!(files, golden.checked);
+}
