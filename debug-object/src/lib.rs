@@ -1,1 +1,39 @@
 //! Mergeable descriptions of JIT-compiled code, written as ELF for debuggers.
+//!
+//! A [`DebugObject`] says where some code lies and carries its symbols, DWARF and unwind rules, all
+//! at final addresses. A linker makes one with [`linked::Builder`]. Any number of them become one
+//! [`Elf`] file, which a debugger or a [`Symbolizer`] reads.
+//!
+//! ```
+//! use jitscope_debug_object::linked::{Binding, Builder, SymbolKind};
+//! use jitscope_debug_object::{Address, RegionKind, Symbolizer};
+//!
+//! let mut builder = Builder::new();
+//! builder.region(RegionKind::Code, Address(0x1000)..Address(0x2000));
+//! builder.symbol(b"add", Address(0x1000), 4, SymbolKind::Function, Binding::Global);
+//! let elf = builder.finish()?.to_elf();
+//!
+//! let frames = Symbolizer::new(&elf).frames(Address(0x1003));
+//! assert_eq!(frames[0].function.as_deref(), Some("add"));
+//! # Ok::<(), jitscope_debug_object::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod address;
+mod arch;
+mod debug_object;
+mod elf;
+mod encoding;
+mod error;
+mod frame;
+pub mod linked;
+mod section;
+mod symbolize;
+mod symbols;
+
+pub use address::{Address, Region, RegionKind};
+pub use debug_object::DebugObject;
+pub use elf::Elf;
+pub use error::Error;
+pub use symbolize::{Frame, FunctionSymbol, LineRow, Symbolizer};

@@ -1,0 +1,55 @@
+//! Why a description was refused.
+
+use std::ops::Range;
+
+use crate::Address;
+use crate::linked::DwarfSection;
+
+/// Why a debug object or an ELF file was refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A range is empty, reversed or starts at address zero.
+    #[error("the range {0:?} is empty or starts at zero; give the place where the code runs")]
+    InvalidRange(Range<Address>),
+    /// Two ranges share an address.
+    #[error("the range {0:?} overlaps {1:?}; each address can have only one description")]
+    Overlap(Range<Address>, Range<Address>),
+    /// A name is empty or has a zero byte.
+    #[error("the name {0:?} is empty or has a zero byte")]
+    InvalidName(String),
+    /// A symbol lies in none of the object's regions.
+    #[error("symbol `{name}` at {address} lies in none of the object's regions")]
+    StraySymbol {
+        /// The symbol's name.
+        name: String,
+        /// Its address.
+        address: Address,
+    },
+    /// A DWARF section was given twice.
+    #[error("{0} was given twice; join its parts first")]
+    DuplicateSection(DwarfSection),
+    /// A reference is neither 4 nor 8 bytes wide, or reaches past the end of its section.
+    #[error("{section}+{offset:#x}: a reference must be 4 or 8 bytes wide and inside its section")]
+    InvalidReference {
+        /// The section that holds the field.
+        section: DwarfSection,
+        /// Where the field starts.
+        offset: u64,
+    },
+    /// An `.eh_frame` section cannot be parsed.
+    #[error("the .eh_frame section is damaged: {0}")]
+    InvalidEhFrame(String),
+    /// The result would not fit ELF's and DWARF's 32-bit fields.
+    #[error("one debug object holds at most 2 GiB and 60,000 separate ranges; split it")]
+    TooLarge,
+    /// Bytes are not what [`DebugObject::to_bytes`](crate::DebugObject::to_bytes) writes.
+    #[error("the encoded debug object is damaged: {0}")]
+    InvalidEncoding(&'static str),
+    /// Bytes come from a release with another format.
+    #[error("the debug object has format version {0}, and this release reads only 1; upgrade it")]
+    UnknownVersion(u8),
+    /// Bytes are not an ELF image that a debugger could use.
+    #[error("cannot use the ELF image: {0}")]
+    InvalidElf(String),
+}

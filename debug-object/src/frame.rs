@@ -1,0 +1,150 @@
+//! Unwind rules for debuggers, as `.debug_frame`.
+//!
+//! Compilers put their rules in `.eh_frame`, whose pointers are relative to the section's own
+//! address, so it cannot be moved or merged. `.debug_frame` holds the same rules with absolute
+//! addresses and merges like any other DWARF section. Both are a series of records: a CIE has what
+//! many functions share, and an FDE has one function's rules and the offset of its CIE.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use gimli::{BaseAddresses, CieOrFde, EhFrame, EndianSlice, LittleEndian, Reader, UnwindSection};
+
+use crate::address::find_region;
+use crate::debug_object::Draft;
+use crate::linked::DwarfSection;
+use crate::{Address, Region};
+
+type Slice<'a> = EndianSlice<'a, LittleEndian>;
+
+/// The parts of a CIE that matter to a debugger.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Cie<'a> {
+    pub(crate) version: u8,
+    pub(crate) is_signal_frame: bool,
+    /// The code alignment, the data alignment and the return address column, encoded.
+    pub(crate) factors: &'a [u8],
+    pub(crate) instructions: &'a [u8],
+}
+
+impl Cie<'_> {
+    /// Appends the record and returns its offset.
+    pub(crate) fn append_to(&self, draft: &mut Draft) -> u32 {
+        let offset = draft.position();
+        let start = begin_record(&mut draft.buffer);
+        draft.buffer.extend_from_slice(&u32::MAX.to_le_bytes());
+        draft.buffer.push(self.version);
+        draft.buffer.extend_from_slice(if self.is_signal_frame { b"S\0" } else { b"\0" });
+        draft.buffer.extend_from_slice(self.factors);
+        draft.buffer.extend_from_slice(self.instructions);
+        end_record(&mut draft.buffer, start);
+        offset
+    }
+}
+
+pub(crate) fn append_fde(draft: &mut Draft, cie: u32, code: &Range<Address>, instructions: &[u8]) {
+    let start = begin_record(&mut draft.buffer);
+    draft.refer(DwarfSection::Frame, cie);
+    draft.buffer.extend_from_slice(&code.start.0.to_le_bytes());
+    draft.buffer.extend_from_slice(&code.end.0.wrapping_sub(code.start.0).to_le_bytes());
+    draft.buffer.extend_from_slice(instructions);
+    end_record(&mut draft.buffer, start);
+}
+
+/// Leaves room for the 32-bit length that starts a DWARF record or unit.
+pub(crate) fn begin_record(output: &mut Vec<u8>) -> usize {
+    output.extend_from_slice(&[0; 4]);
+    output.len() - 4
+}
+
+/// Fills in the length that [`begin_record`] left room for at `start`.
+pub(crate) fn set_length(output: &mut [u8], start: usize) {
+    let length = (output.len() - start - 4) as u32;
+    output[start..start + 4].copy_from_slice(&length.to_le_bytes());
+}
+
+/// Pads a CIE or an FDE to a whole number of addresses with `DW_CFA_nop`, and sets its length.
+pub(crate) fn end_record(output: &mut Vec<u8>, start: usize) {
+    output.resize(start + (output.len() - start).next_multiple_of(8), 0);
+    set_length(output, start);
+}
+
+/// Appends the rules that the `.eh_frame` section at `address` has for code in `regions`.
+pub(crate) fn append_eh_frame(
+    draft: &mut Draft,
+    address: Address,
+    bytes: &[u8],
+    regions: &[Region],
+) -> gimli::Result<()> {
+    let mut section = EhFrame::new(bytes, LittleEndian);
+    section.set_address_size(8);
+    let bases = BaseAddresses::default().set_eh_frame(address.0);
+    // Each input object brings a CIE, and nearly all are the same.
+    let mut written = HashMap::new();
+    let mut entries = section.entries(&bases);
+    while let Some(entry) = entries.next()? {
+        let CieOrFde::Fde(fde) = entry else { continue };
+        let fde = fde.parse(EhFrame::cie_from_offset)?;
+        let code = Address(fde.initial_address())..Address(fde.end_address());
+        if code.is_empty() || find_region(regions, code.start).is_none() {
+            continue;
+        }
+        let (cie, has_data) = split_cie(body(bytes, fde.cie().offset())?)?;
+        let cie = *written.entry(cie).or_insert_with(|| cie.append_to(draft));
+
+        let mut rest = body(bytes, fde.offset())?;
+        let encoding = fde.cie().fde_address_encoding().unwrap_or(gimli::DW_EH_PE_absptr);
+        skip_pointer(&mut rest, encoding)?;
+        skip_pointer(&mut rest, encoding)?;
+        if has_data {
+            skip_augmentation_data(&mut rest)?;
+        }
+        append_fde(draft, cie, &code, rest.slice());
+    }
+    Ok(())
+}
+
+/// What follows the length and the CIE pointer in the record at `offset`.
+fn body(section: &[u8], offset: usize) -> gimli::Result<Slice<'_>> {
+    let mut input = Slice::new(section, LittleEndian);
+    input.skip(offset)?;
+    let (length, _) = input.read_initial_length()?;
+    input.truncate(length)?;
+    input.skip(4)?;
+    Ok(input)
+}
+
+/// Takes a CIE apart, and says whether its FDEs have augmentation data.
+fn split_cie(mut input: Slice<'_>) -> gimli::Result<(Cie<'_>, bool)> {
+    let version = input.read_u8()?;
+    let augmentation = input.read_null_terminated_slice()?.slice();
+    let factors = input.slice();
+    input.skip_leb128()?;
+    input.skip_leb128()?;
+    if version == 1 {
+        input.skip(1)?
+    } else {
+        input.skip_leb128()?
+    }
+    let factors = &factors[..factors.len() - input.len()];
+    let has_data = augmentation.starts_with(b"z");
+    if has_data {
+        skip_augmentation_data(&mut input)?;
+    }
+    let is_signal_frame = augmentation.contains(&b'S');
+    Ok((Cie { version, is_signal_frame, factors, instructions: input.slice() }, has_data))
+}
+
+fn skip_augmentation_data(input: &mut Slice<'_>) -> gimli::Result<()> {
+    let length = input.read_uleb128()?;
+    input.skip(length as usize)
+}
+
+fn skip_pointer(input: &mut Slice<'_>, encoding: gimli::DwEhPe) -> gimli::Result<()> {
+    match encoding.format() {
+        gimli::DW_EH_PE_uleb128 | gimli::DW_EH_PE_sleb128 => input.skip_leb128(),
+        gimli::DW_EH_PE_udata2 | gimli::DW_EH_PE_sdata2 => input.skip(2),
+        gimli::DW_EH_PE_udata4 | gimli::DW_EH_PE_sdata4 => input.skip(4),
+        _ => input.skip(8),
+    }
+}

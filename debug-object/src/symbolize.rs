@@ -1,0 +1,210 @@
+//! From an address to function, file and line, as a debugger would do it.
+//!
+//! DWARF answers first, since it knows about inlining; the symbol table covers code without any.
+//! Damaged DWARF gives fewer answers and never an error.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use gimli::{EndianSlice, LittleEndian};
+use object::read::elf::{FileHeader, SectionHeader};
+use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, elf};
+
+use crate::elf::File;
+use crate::{Address, Elf};
+
+/// One function that an address is in. Inlining makes that several.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Frame {
+    /// The function's name, demangled.
+    pub function: Option<String>,
+    /// The path of the source file.
+    pub file: Option<String>,
+    /// The line, counted from 1.
+    pub line: Option<u32>,
+    /// The column, counted from 1.
+    pub column: Option<u32>,
+}
+
+/// As a backtrace shows it: `add at demo.c:3`.
+impl fmt::Display for Frame {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.function.as_deref().unwrap_or("??"))?;
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(formatter, " at {file}:{line}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A function in the symbol table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FunctionSymbol {
+    /// Its name, demangled.
+    pub name: String,
+    /// Its code.
+    pub range: Range<Address>,
+}
+
+/// The start of a run of instructions that belong to one source line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LineRow {
+    /// The first instruction.
+    pub address: Address,
+    /// The path of the source file.
+    pub file: String,
+    /// The line, counted from 1.
+    pub line: u32,
+}
+
+type Dwarf<'a> = addr2line::Context<EndianSlice<'a, LittleEndian>>;
+
+#[derive(Default)]
+struct Index<'a> {
+    /// Sorted by address.
+    functions: Vec<(Range<Address>, &'a [u8])>,
+    dwarf: Option<Dwarf<'a>>,
+}
+
+self_cell::self_cell!(
+    struct IndexedFile {
+        owner: Arc<Vec<u8>>,
+        #[not_covariant]
+        dependent: Index,
+    }
+);
+
+/// Looks up addresses in one ELF file. It shares the file's bytes and caches what it parses.
+pub struct Symbolizer(IndexedFile);
+
+impl Symbolizer {
+    /// Indexes the file's symbols and compilation units.
+    pub fn new(elf: &Elf) -> Self {
+        Self(IndexedFile::new(Arc::clone(&elf.bytes), |bytes| match File::parse(&***bytes) {
+            Ok(file) => Index { functions: functions(&file), dwarf: dwarf(&file) },
+            Err(_) => Index::default(),
+        }))
+    }
+
+    /// The functions that `address` is in, innermost first; none if the file does not know it.
+    ///
+    /// For a return address, ask about the byte before it, which is part of the call.
+    pub fn frames(&self, address: Address) -> Vec<Frame> {
+        self.0.with_dependent(|_, index| {
+            let dwarf = index.dwarf.as_ref();
+            let mut frames = dwarf.map_or_else(Vec::new, |dwarf| dwarf_frames(dwarf, address));
+            if frames.last().is_none_or(|outermost| outermost.function.is_none())
+                && let Some(name) = index.function_at(address)
+            {
+                let outermost = frames.pop().unwrap_or_default();
+                frames.push(Frame { function: Some(demangle(name)), ..outermost });
+            }
+            frames
+        })
+    }
+
+    /// Every function that has a size, in order of address.
+    pub fn functions(&self) -> Vec<FunctionSymbol> {
+        self.0.with_dependent(|_, index| {
+            let functions = index.functions.iter().cloned();
+            functions.map(|(range, name)| FunctionSymbol { name: demangle(name), range }).collect()
+        })
+    }
+
+    /// The line table for `code`, in order of address.
+    pub fn lines(&self, code: Range<Address>) -> Vec<LineRow> {
+        self.0.with_dependent(|_, index| {
+            let dwarf = index.dwarf.iter();
+            let rows = dwarf.flat_map(|dwarf| dwarf.find_location_range(code.start.0, code.end.0));
+            let row = |(address, _, at): (u64, u64, addr2line::Location<'_>)| {
+                let address = Address(address).max(code.start);
+                Some(LineRow { address, file: at.file?.to_owned(), line: at.line? })
+            };
+            rows.flatten().filter_map(row).collect()
+        })
+    }
+}
+
+impl fmt::Debug for Symbolizer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Symbolizer").finish_non_exhaustive()
+    }
+}
+
+impl Index<'_> {
+    fn function_at(&self, address: Address) -> Option<&[u8]> {
+        let after = self.functions.partition_point(|(range, _)| range.start <= address);
+        let (range, name) = self.functions[..after].last()?;
+        range.contains(&address).then_some(name)
+    }
+}
+
+fn functions<'a>(file: &File<'a>) -> Vec<(Range<Address>, &'a [u8])> {
+    let is_relocatable = file.elf_header().e_type(LE) == elf::ET_REL;
+    let mut functions: Vec<_> = (file.symbols().chain(file.dynamic_symbols()))
+        .filter(|symbol| symbol.kind() == object::SymbolKind::Text && symbol.size() > 0)
+        .filter_map(|symbol| {
+            let section = file.section_by_index(symbol.section_index()?).ok()?;
+            let base = if is_relocatable { section.address() } else { 0 };
+            let start = base.checked_add(symbol.address())?;
+            let end = start.checked_add(symbol.size())?;
+            Some((Address(start)..Address(end), symbol.name_bytes().ok()?))
+        })
+        .collect();
+    // Of several names for one function, the global one comes last in ELF and is the one to keep.
+    functions.reverse();
+    functions.sort_by_key(|(range, _)| range.start);
+    functions.dedup_by_key(|(range, _)| range.start);
+    functions
+}
+
+fn dwarf<'a>(file: &File<'a>) -> Option<Dwarf<'a>> {
+    let sections = file.elf_section_table();
+    let contents = |name: &str| {
+        let (_, section) = sections.section_by_name(LE, name.as_bytes())?;
+        let is_compressed = section.sh_flags(LE).contains(elf::SHF_COMPRESSED);
+        section.data(LE, file.data()).ok().filter(|_| !is_compressed)
+    };
+    // DWARF that still has relocations would give wrong answers.
+    if file.elf_header().e_type(LE) == elf::ET_REL && contents(".rela.debug_info").is_some() {
+        return None;
+    }
+    contents(".debug_info")?;
+    let Ok(dwarf) = gimli::Dwarf::load(|id| {
+        let bytes = contents(id.name()).unwrap_or_default();
+        Ok::<_, std::convert::Infallible>(EndianSlice::new(bytes, LittleEndian))
+    });
+    Dwarf::from_dwarf(dwarf).ok()
+}
+
+fn dwarf_frames(dwarf: &Dwarf<'_>, address: Address) -> Vec<Frame> {
+    let mut frames = Vec::new();
+    // addr2line looks at the range from the address to the next, which must not wrap.
+    if address.0 < u64::MAX
+        && let Ok(mut found) = dwarf.find_frames(address.0).skip_all_loads()
+    {
+        while let Ok(Some(frame)) = found.next() {
+            let location = frame.location.as_ref();
+            frames.push(Frame {
+                function: frame.function.map(|function| demangle(function.name.slice())),
+                file: location.and_then(|at| at.file).map(str::to_owned),
+                line: location.and_then(|at| at.line),
+                column: location.and_then(|at| at.column).filter(|&column| column > 0),
+            });
+        }
+    }
+    frames
+}
+
+fn demangle(name: &[u8]) -> String {
+    let name = String::from_utf8_lossy(name);
+    let rust = || Some(format!("{:#}", rustc_demangle::try_demangle(&name).ok()?));
+    let cpp = || cpp_demangle::Symbol::new(name.as_bytes()).ok()?.demangle().ok();
+    // Without the prefix, a C function named `f` or `i` would read as a mangled C++ type.
+    let is_mangled = name.starts_with("_Z") || name.starts_with("_R");
+    is_mangled.then(|| rust().or_else(cpp)).flatten().unwrap_or_else(|| name.into_owned())
+}

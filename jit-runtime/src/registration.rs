@@ -1,0 +1,118 @@
+//! The process's one registry, and the handles to what is in it.
+
+use std::fmt;
+use std::sync::Mutex;
+
+use jitscope_debug_object::Elf;
+
+use crate::registry::{MemberId, Registry, Release};
+use crate::{Address, DebugObject, Error, Frame, PerfFormat, Statistics, lock, unwind};
+
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry::new());
+
+/// When a debugger hears of a change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum AutoRegister {
+    /// Before the call returns.
+    #[default]
+    On,
+    /// At the next [`flush`], together with everything else that is pending.
+    Off,
+}
+
+/// Keeps code registered. Drop it before the code's memory is freed or reused.
+#[must_use = "dropping a registration unregisters the code; `std::mem::forget` keeps it for good"]
+pub struct Registration {
+    /// `None` once unregistered.
+    member: Option<MemberId>,
+}
+
+impl Registration {
+    /// Unregisters the code, and calls `release` once no debugger has a description of it. That is
+    /// the time to free its memory.
+    ///
+    /// With [`AutoRegister::Off`], the thread that next calls [`flush`] calls `release`, unless the
+    /// code was itself still pending. No lock is held during the call.
+    pub fn unregister(mut self, when: AutoRegister, release: impl FnOnce() + Send + 'static) {
+        self.end(when, Box::new(release));
+    }
+
+    fn end(&mut self, when: AutoRegister, release: Release) {
+        let Some(member) = self.member.take() else { return };
+        let due = lock(&REGISTRY).remove(member, when, release);
+        if let Some(release) = due {
+            release();
+        }
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.end(AutoRegister::On, Box::new(|| ()));
+    }
+}
+
+impl fmt::Debug for Registration {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Registration").finish_non_exhaustive()
+    }
+}
+
+/// Registers a linker's output with debuggers, [`symbolize`] and perf. For exceptions, see
+/// [`UnwindTable`](crate::UnwindTable).
+///
+/// # Errors
+/// If it overlaps something that is registered.
+pub fn register(object: DebugObject, when: AutoRegister) -> Result<Registration, Error> {
+    let member = lock(&REGISTRY).add_object(object, when)?;
+    Ok(Registration { member: Some(member) })
+}
+
+/// Registers a finished ELF image, whose section headers hold the addresses at which it runs.
+///
+/// An image is never merged with others, so each costs the debugger a rendezvous of its own.
+///
+/// # Errors
+/// If it is not such an image, or overlaps something that is registered.
+pub fn register_elf(image: impl Into<Vec<u8>>, when: AutoRegister) -> Result<Registration, Error> {
+    let image = Elf::parse(image)?;
+    let member = lock(&REGISTRY).add_image(image, when)?;
+    Ok(Registration { member: Some(member) })
+}
+
+/// Tells the debugger of everything that was requested with [`AutoRegister::Off`]. All pending code
+/// becomes one entry, in one rendezvous.
+pub fn flush() {
+    let due = lock(&REGISTRY).flush();
+    due.into_iter().for_each(|release| release());
+}
+
+/// Chooses whether small debug entries and unwind tables are merged as they pile up. It is on at
+/// first; without it, gdb's time grows with the square of their number.
+pub fn set_compaction(enabled: bool) {
+    lock(&REGISTRY).set_compaction(enabled);
+    unwind::set_compaction(enabled);
+}
+
+/// Counts what the registry holds and has done.
+pub fn statistics() -> Statistics {
+    Statistics { unwind_tables: unwind::count(), ..lock(&REGISTRY).statistics() }
+}
+
+/// The functions that `address` is in, innermost first, or none if it is not in registered code.
+/// Pending code is found too.
+///
+/// For a return address, ask about the byte before it, which is part of the call. This takes a
+/// lock and allocates, so it is not safe in the handler of an asynchronous signal.
+pub fn symbolize(address: impl Into<Address>) -> Vec<Frame> {
+    let address = address.into();
+    lock(&REGISTRY).symbolize(address)
+}
+
+/// Reports all code, registered already or later, to Linux perf. Both formats can be on at once.
+///
+/// # Errors
+/// If the file cannot be created.
+pub fn enable_perf(format: PerfFormat) -> Result<(), Error> {
+    lock(&REGISTRY).enable_perf(format)
+}

@@ -1,0 +1,277 @@
+//! What is registered, what is pending, and which entry holds what.
+//!
+//! A debugger pays for each entry on the list, and more for each as the list grows, so an entry
+//! holds many *members*: all of one flush, or all that compaction has merged. An entry never
+//! changes. To add to one or take from it, the registry writes new entries and swaps them in.
+
+mod claims;
+mod entries;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use jitscope_debug_object::{Elf, Region, Symbolizer};
+use slab::Slab;
+
+use self::claims::Claims;
+use self::entries::{Entries, EntryId, Member, Outgoing, Packed};
+use crate::perf::Perf;
+use crate::tiers::{self, Budget};
+use crate::{Address, AutoRegister, DebugObject, Error, Frame, PerfFormat};
+
+/// What the registry holds and has done, in the whole process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Calls so far of `__jit_debug_register_code`, each of which stops a debugged process.
+    pub rendezvous: u64,
+    /// Functions, objects and images that are registered or pending.
+    pub registrations: usize,
+    /// ELF files on the debugger's list.
+    pub entries: usize,
+    /// Requests, to register or to unregister, that wait for a flush.
+    pub pending: usize,
+    /// Bytes of debug information held, on the list or pending.
+    pub bytes: usize,
+    /// Unwind tables as the unwinder counts them, that is, after compaction.
+    pub unwind_tables: usize,
+}
+
+/// Names a registered object or image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct MemberId(usize);
+
+/// To be called, outside the lock, once no debugger knows a member.
+pub(crate) type Release = Box<dyn FnOnce() + Send>;
+
+enum Content {
+    Object(DebugObject),
+    Image(Elf),
+}
+
+impl Content {
+    fn regions(&self) -> &[Region] {
+        match self {
+            Self::Object(object) => object.regions(),
+            Self::Image(image) => image.regions(),
+        }
+    }
+
+    fn size(&self) -> usize {
+        match self {
+            Self::Object(object) => object.size(),
+            Self::Image(image) => image.bytes().len(),
+        }
+    }
+
+    fn symbolizer(&self) -> Symbolizer {
+        match self {
+            Self::Object(object) => Symbolizer::new(&object.to_elf()),
+            Self::Image(image) => Symbolizer::new(image),
+        }
+    }
+}
+
+pub(crate) struct Registry {
+    /// For each member, the entry that holds it, or `None` while it is pending.
+    homes: Slab<Option<EntryId>>,
+    claims: Claims,
+    entries: Entries,
+    arriving: BTreeMap<MemberId, Content>,
+    arriving_bytes: usize,
+    leaving: Vec<(MemberId, Release)>,
+    compaction: bool,
+    budget: Budget,
+    perf: Perf,
+}
+
+impl Registry {
+    pub(crate) const fn new() -> Self {
+        Self {
+            homes: Slab::new(),
+            claims: Claims::new(),
+            entries: Entries::new(),
+            arriving: BTreeMap::new(),
+            arriving_bytes: 0,
+            leaving: Vec::new(),
+            compaction: true,
+            budget: Budget::new(),
+            perf: Perf::new(),
+        }
+    }
+
+    pub(crate) fn add_object(
+        &mut self,
+        object: DebugObject,
+        when: AutoRegister,
+    ) -> Result<MemberId, Error> {
+        self.add(Content::Object(object), when)
+    }
+
+    pub(crate) fn add_image(&mut self, image: Elf, when: AutoRegister) -> Result<MemberId, Error> {
+        self.add(Content::Image(image), when)
+    }
+
+    fn add(&mut self, content: Content, when: AutoRegister) -> Result<MemberId, Error> {
+        let id = MemberId(self.homes.vacant_key());
+        self.claims.claim(content.regions(), id)?;
+        self.homes.insert(None);
+        if self.perf.is_enabled() {
+            self.perf.report(&content.symbolizer());
+        }
+        match when {
+            AutoRegister::On => self.publish([(id, content)]),
+            AutoRegister::Off => {
+                self.arriving_bytes += content.size();
+                self.arriving.insert(id, content);
+            }
+        }
+        Ok(id)
+    }
+
+    /// Removes a member, and hands `release` back unless that has to wait for a flush.
+    pub(crate) fn remove(
+        &mut self,
+        id: MemberId,
+        when: AutoRegister,
+        release: Release,
+    ) -> Option<Release> {
+        if let Some(content) = self.arriving.remove(&id) {
+            self.arriving_bytes -= content.size();
+            self.claims.release(content.regions());
+            self.homes.remove(id.0);
+        } else if when == AutoRegister::On {
+            self.withdraw([id]);
+        } else {
+            self.leaving.push((id, release));
+            return None;
+        }
+        Some(release)
+    }
+
+    pub(crate) fn flush(&mut self) -> Vec<Release> {
+        let _span = tracing::debug_span!("flush").entered();
+        let (leaving, due): (Vec<_>, _) = mem::take(&mut self.leaving).into_iter().unzip();
+        self.withdraw(leaving);
+        if !self.arriving.is_empty() {
+            self.arriving_bytes = 0;
+            let arriving = mem::take(&mut self.arriving);
+            self.publish(arriving);
+        }
+        due
+    }
+
+    /// Lists all objects as one entry, and each image as one.
+    fn publish(&mut self, contents: impl IntoIterator<Item = (MemberId, Content)>) {
+        // Merging comes first and so leaves the newest entry alone, which is the likeliest to go.
+        self.compact();
+        let contents = contents.into_iter();
+        let mut members = Vec::with_capacity(contents.size_hint().0);
+        let mut images = Vec::new();
+        for (id, content) in contents {
+            content.regions().iter().for_each(|region| self.uncover(region.range.start));
+            match content {
+                Content::Object(object) => members.push(Member { id, object }),
+                Content::Image(file) => images.push((id, file)),
+            }
+        }
+        for (id, file) in images {
+            self.homes[id.0] = Some(self.entries.add(Packed { file, members: Vec::new() }));
+        }
+        if !members.is_empty() {
+            self.budget.earn(members.iter().map(Member::weight).sum());
+            for packed in self.pack([members]) {
+                let entry = self.entries.add(packed);
+                self.move_in(entry);
+            }
+        }
+    }
+
+    /// Rewrites the entry, if any, that has a section over the gap where new code has landed.
+    fn uncover(&mut self, address: Address) {
+        let neighbour = self.claims.owner_before(address).and_then(|id| self.homes[id.0]);
+        if let Some(entry) = neighbour.filter(|&entry| self.entries.get(entry).covers(address)) {
+            let (old, members) = self.entries.take(entry);
+            let near = members.partition_point(|member| member.start() < Some(address));
+            self.replace(vec![old], tiers::split(members, near));
+        }
+    }
+
+    fn compact(&mut self) {
+        if self.compaction
+            && let Some(due) = self.entries.due_for_merging(&mut self.budget)
+        {
+            let _span = tracing::debug_span!("compact", entries = due.len()).entered();
+            let (old, members): (_, Vec<_>) = due.iter().map(|&id| self.entries.take(id)).unzip();
+            self.replace(old, [members.into_iter().flatten().collect()]);
+        }
+    }
+
+    /// Makes the debugger forget listed members, and keeps the others of their entries.
+    fn withdraw(&mut self, ids: impl IntoIterator<Item = MemberId>) {
+        let mut by_entry: BTreeMap<EntryId, BTreeSet<MemberId>> = BTreeMap::new();
+        for id in ids {
+            if let Some(entry) = self.homes.remove(id.0) {
+                by_entry.entry(entry).or_default().insert(id);
+            }
+        }
+        for (entry, ids) in by_entry {
+            if self.entries.get(entry).members.is_empty() {
+                self.claims.release(self.entries.get(entry).file().regions());
+            }
+            let (old, mut members) = self.entries.take(entry);
+            let near = members.iter().position(|member| ids.contains(&member.id)).unwrap_or(0);
+            let gone: Vec<_> = members.extract_if(.., |member| ids.contains(&member.id)).collect();
+            // The claims go last, so that no new section spans memory that is about to be reused.
+            self.replace(vec![old], tiers::split(members, near));
+            gone.iter().for_each(|member| self.claims.release(member.object.regions()));
+        }
+    }
+
+    fn pack(&self, groups: impl IntoIterator<Item = Vec<Member>>) -> Vec<Packed> {
+        let mut packed = Vec::with_capacity(1);
+        groups.into_iter().for_each(|members| Packed::pack(members, &self.claims, &mut packed));
+        packed
+    }
+
+    fn replace(&mut self, old: Vec<Outgoing>, groups: impl IntoIterator<Item = Vec<Member>>) {
+        let new = self.pack(groups);
+        for entry in self.entries.replace(old, new, &self.claims) {
+            self.move_in(entry);
+        }
+    }
+
+    fn move_in(&mut self, entry: EntryId) {
+        for member in &self.entries.get(entry).members {
+            self.homes[member.id.0] = Some(entry);
+        }
+    }
+
+    pub(crate) fn set_compaction(&mut self, enabled: bool) {
+        self.compaction = enabled;
+    }
+
+    pub(crate) fn statistics(&self) -> Statistics {
+        Statistics {
+            rendezvous: self.entries.list.rendezvous_count(),
+            registrations: self.homes.len() - self.leaving.len(),
+            entries: self.entries.iter().len(),
+            pending: self.arriving.len() + self.leaving.len(),
+            bytes: self.entries.bytes() + self.arriving_bytes,
+            unwind_tables: 0,
+        }
+    }
+
+    pub(crate) fn symbolize(&self, address: Address) -> Vec<Frame> {
+        let Some(id) = self.claims.owner(address) else { return Vec::new() };
+        match self.homes[id.0] {
+            Some(entry) => self.entries.get(entry).symbolizer().frames(address),
+            None => self.arriving[&id].symbolizer().frames(address),
+        }
+    }
+
+    pub(crate) fn enable_perf(&mut self, format: PerfFormat) -> Result<(), Error> {
+        let listed = self.entries.iter().map(|entry| Symbolizer::new(entry.file()));
+        self.perf.enable(format, listed.chain(self.arriving.values().map(Content::symbolizer)))
+    }
+}

@@ -1,0 +1,46 @@
+//! The handle to one registered `.eh_frame` section.
+
+use std::ops::Range;
+
+use super::GROUPS;
+use super::unwinder::EhFrame;
+use crate::{Address, Error, lock};
+
+/// Keeps an `.eh_frame` section registered with the process's unwinder, libgcc's or LLVM's.
+#[derive(Debug)]
+#[must_use = "dropping an unwind table deregisters it; `std::mem::forget` keeps it for good"]
+pub struct UnwindTable {
+    start: Address,
+}
+
+impl UnwindTable {
+    /// Lets exceptions, panics and backtraces pass through `code`.
+    ///
+    /// # Errors
+    /// If the section has no terminator, or `code` is empty or overlaps another table's.
+    ///
+    /// # Safety
+    /// The `size` bytes at `eh_frame` are a relocated `.eh_frame` section with correct rules, all
+    /// of them for addresses in `code`. They stay readable and unchanged until the table is
+    /// dropped, and no thread is in `code` or unwinding through it at that time.
+    pub unsafe fn register(
+        eh_frame: *const u8,
+        size: usize,
+        code: Range<Address>,
+    ) -> Result<Self, Error> {
+        if code.is_empty() {
+            return Err(jitscope_debug_object::Error::InvalidRange(code).into());
+        }
+        let start = code.start;
+        // SAFETY: the caller promises this, and dropping `Self` drops the section.
+        let section = unsafe { EhFrame::new(eh_frame, size) }?;
+        lock(&GROUPS).add(code, section)?;
+        Ok(Self { start })
+    }
+}
+
+impl Drop for UnwindTable {
+    fn drop(&mut self) {
+        lock(&GROUPS).remove(self.start);
+    }
+}

@@ -1,0 +1,181 @@
+//! The three unwinders behind `__register_frame`, and how to tell them apart.
+//!
+//! | Unwinder | Takes | Keeps |
+//! |---|---|---|
+//! | libgcc up to 12 | a section, or an array of sections | a list, so tables need merging |
+//! | libgcc from 13 | a section | a tree, in which ranges must not overlap even briefly |
+//! | LLVM's libunwind | one FDE | an array |
+//!
+//! All three export the same names, and any may be linked statically, so the only reliable test is
+//! to register rules for a few bytes that are never run and see what the unwinder then finds.
+
+use std::cell::UnsafeCell;
+use std::ffi::c_void;
+use std::sync::{Arc, OnceLock};
+use std::{iter, ptr, slice};
+
+use jitscope_debug_object::Error;
+
+unsafe extern "C" {
+    fn __register_frame(start: *const u8);
+    fn __deregister_frame(start: *const u8);
+    fn __register_frame_info_table(sections: *const *const u8, record: *mut c_void);
+    fn __deregister_frame_info(start: *const c_void) -> *mut c_void;
+    fn _Unwind_Find_FDE(pc: *const u8, bases: *mut [usize; 3]) -> *const u8;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Unwinder {
+    LibgccList,
+    LibgccTree,
+    Llvm,
+}
+
+fn unwinder() -> Unwinder {
+    static UNWINDER: OnceLock<Unwinder> = OnceLock::new();
+    *UNWINDER.get_or_init(|| {
+        let unwinder = probe();
+        tracing::debug!(?unwinder);
+        unwinder
+    })
+}
+
+/// Whether several sections can, and should, be registered as one.
+pub(super) fn wants_merging() -> bool {
+    unwinder() == Unwinder::LibgccList
+}
+
+fn probe() -> Unwinder {
+    static NEVER_RUN: [u8; 2] = [0; 2];
+    let [first, second] = [&raw const NEVER_RUN[0], &raw const NEVER_RUN[1]];
+    // A CIE with no augmentation and no rules, an FDE for each byte, and the terminator.
+    let section = || -> *const u8 {
+        let cie = [12, u64::from_le_bytes([1, 0, 1, 0x78, 16, 0, 0, 0])];
+        let fde = |back: u64, code: *const u8| [20 | back << 32, code.addr() as u64, 1];
+        [&cie[..], &fde(20, first), &fde(44, second), &[0]].concat().leak().as_ptr().cast()
+    };
+    // SAFETY: the sections are well formed and never freed, and each unwinder accepts a pointer to
+    // an FDE. Only what is known to be registered is deregistered.
+    unsafe {
+        let is_found = |pc| !_Unwind_Find_FDE(pc, &mut [0; 3]).is_null();
+        let old = section().add(16);
+        __register_frame(old);
+        if !is_found(second) {
+            __deregister_frame(old);
+            return Unwinder::Llvm;
+        }
+        // A tree ignores a second table for the same code, and is then left with none.
+        let new = section();
+        __register_frame(new);
+        __deregister_frame(old);
+        if !is_found(second) {
+            return Unwinder::LibgccTree;
+        }
+        __deregister_frame(new);
+        Unwinder::LibgccList
+    }
+}
+
+/// An `.eh_frame` section that is valid for as long as this value or a [`Handed`] made of it lives.
+pub(super) struct EhFrame(*const [u8]);
+
+// SAFETY: the section is never written to.
+unsafe impl Send for EhFrame {}
+
+impl EhFrame {
+    /// # Safety
+    /// As for [`UnwindTable::register`](crate::UnwindTable::register).
+    pub(super) unsafe fn new(start: *const u8, size: usize) -> Result<Self, Error> {
+        // SAFETY: the caller promises that the bytes are readable.
+        let bytes = unsafe { slice::from_raw_parts(start, size) };
+        let records: usize = records(bytes).map(<[u8]>::len).sum();
+        if !bytes[records..].starts_with(&[0; 4]) {
+            return Err(Error::InvalidEhFrame(format!(
+                "at offset {records:#x} is neither a whole record nor the four zero bytes that end it"
+            )));
+        }
+        Ok(Self(bytes))
+    }
+
+    fn fdes(&self) -> impl Iterator<Item = *const u8> {
+        // SAFETY: the type's invariant.
+        let records = records(unsafe { &*self.0 });
+        records.filter(|record| record[4..8] != [0; 4]).map(<[u8]>::as_ptr)
+    }
+}
+
+/// The CIEs and FDEs of a section, up to the terminator or the first that is cut short.
+fn records(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    iter::from_fn(move || {
+        let length = u32::from_le_bytes(*rest.first_chunk()?) as usize;
+        if length < 4 { None } else { rest.split_off(..4 + length) }
+    })
+}
+
+/// Room for libgcc's `struct object`, which is six words.
+pub(super) struct Record(UnsafeCell<[usize; 8]>);
+
+// SAFETY: libgcc writes to a record only under its own lock.
+unsafe impl Sync for Record {}
+
+/// Sections that the unwinder knows, until [`Handed::take_back`].
+pub(super) enum Handed {
+    /// What was given to `__register_frame`.
+    Frames(Vec<*const u8>),
+    /// An array of sections, ending in null.
+    Array(Vec<*const u8>, Arc<Record>),
+}
+
+// SAFETY: the pointers are only passed to the unwinder, which is thread-safe.
+unsafe impl Send for Handed {}
+
+impl Handed {
+    /// Registers `sections`. There may be several only if the unwinder [`wants_merging`].
+    pub(super) fn over<'a>(sections: impl ExactSizeIterator<Item = &'a EhFrame>) -> Self {
+        let frames: Vec<_> = match unwinder() {
+            Unwinder::LibgccList => return Self::array(sections),
+            Unwinder::LibgccTree => {
+                let has_rules = |section: &&EhFrame| section.fdes().next().is_some();
+                sections.filter(has_rules).map(|section| section.0.cast()).collect()
+            }
+            Unwinder::Llvm => sections.flat_map(EhFrame::fdes).collect(),
+        };
+        // SAFETY: each is what this unwinder takes, and is valid by the invariant of `EhFrame`.
+        frames.iter().for_each(|&frame| unsafe { __register_frame(frame) });
+        Self::Frames(frames)
+    }
+
+    fn array<'a>(sections: impl ExactSizeIterator<Item = &'a EhFrame>) -> Self {
+        // libgcc will not deregister an array whose first 32 bits are zero, taking it for an empty
+        // section. So the first pointer is to an empty section at an address ending in 4.
+        static EMPTY: u64 = 0;
+        let mut array = Vec::with_capacity(sections.len() + 2);
+        array.push((&raw const EMPTY).cast::<u8>().wrapping_add(4));
+        array.extend(sections.map(|section| section.0.cast::<u8>()));
+        array.push(ptr::null());
+        let record = Arc::new(Record(UnsafeCell::new([0; 8])));
+        // SAFETY: the sections are valid, and the array and the record live until `take_back`.
+        unsafe { __register_frame_info_table(array.as_ptr(), record.0.get().cast()) };
+        Self::Array(array, record)
+    }
+
+    /// Deregisters the sections.
+    ///
+    /// libgcc reads its record once more after releasing its lock, so if any lookup has used the
+    /// record it is returned, and must live as long as any of the sections' code can be unwound.
+    pub(super) fn take_back(self) -> Option<Arc<Record>> {
+        match self {
+            Self::Frames(frames) => {
+                // SAFETY: `over` registered each of them.
+                frames.iter().for_each(|&frame| unsafe { __deregister_frame(frame) });
+                None
+            }
+            // SAFETY: `array` registered it, and libgcc no longer writes to the record afterwards.
+            // Its first word is the lowest address covered, which is -1 until the first lookup.
+            Self::Array(array, record) => unsafe {
+                __deregister_frame_info(array.as_ptr().cast());
+                ((*record.0.get())[0] != usize::MAX).then_some(record)
+            },
+        }
+    }
+}
