@@ -1,10 +1,65 @@
 //! `jitscope inspect`.
 
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub(crate) struct Arguments {}
+use jitscope_debug_server::inspect::{DEFAULT_SIZE_LIMIT, Format, Snapshot, Subject};
 
-pub(crate) fn main(_: Arguments) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this build has no `inspect` command")
+/// Lists the JIT entries and GPU code objects of a process, a core file or a file on disk.
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("subject").required(true))]
+pub(crate) struct Arguments {
+    /// A live process, which is not stopped
+    #[arg(long, short, group = "subject", value_parser = clap::value_parser!(i32).range(1..))]
+    pid: Option<i32>,
+    /// A core file
+    #[arg(long, group = "subject", value_name = "FILE")]
+    core: Option<PathBuf>,
+    /// A code object, cubin, offload bundle or fatbin, or a host file that holds some
+    #[arg(group = "subject")]
+    file: Option<PathBuf>,
+    /// Give the function, file and line at this hexadecimal address; exit with 1 if there is none
+    #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
+    lookup: Option<u64>,
+    /// Write each image to this folder, named by its number in the listing
+    #[arg(long, value_name = "DIR")]
+    extract: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Copy and decompress no more than this
+    #[arg(long, value_name = "BYTES", default_value_t = DEFAULT_SIZE_LIMIT)]
+    size_limit: u64,
+}
+
+fn parse_address(text: &str) -> Result<u64, &'static str> {
+    u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16)
+        .map_err(|_| "expected a hexadecimal address, such as 0x7f3a10002000")
+}
+
+pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let format = if arguments.json { Format::Json } else { Format::Text };
+    let subject = match (arguments.pid, arguments.core, arguments.file) {
+        (Some(pid), ..) => Subject::Process(pid),
+        (_, Some(core), _) => Subject::Core(core),
+        (.., file) => Subject::File(file.unwrap_or_default()),
+    };
+    let snapshot = Snapshot::take(&subject, arguments.size_limit)?;
+    if let Some(folder) = &arguments.extract {
+        snapshot.extract(folder)?;
+    }
+    let (output, status) = match arguments.lookup.map(|address| snapshot.lookup(address, format)) {
+        Some(lookup) => (lookup.output, u8::from(!lookup.found)),
+        None => (snapshot.listing(format), 0),
+    };
+    match io::stdout().write_all(output.as_bytes()) {
+        // The reader has seen enough, as `head` does.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        written => written?,
+    }
+    if format == Format::Text {
+        eprint!("{}", snapshot.warnings());
+    }
+    Ok(status.into())
 }

@@ -1,0 +1,62 @@
+//! Entry points for the fuzz targets. Not a stable interface.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use super::fault::{Budget, Fault};
+use super::findings::{Findings, Source};
+use super::image::{Image, Origin};
+use super::jit::Engine;
+use super::memory::{Address, Mapping, Program};
+use super::{Format, report, rocm};
+
+const SIZE_LIMIT: u64 = 4 << 20;
+
+/// Reads `bytes` as a container, as GPU code and as a JIT entry.
+pub fn containers(bytes: &[u8]) {
+    let (mut findings, budget) = (Findings::default(), &mut Budget::new(SIZE_LIMIT));
+    let origin = Origin::File { file: String::new(), section: None };
+    findings.add(Image::jit(origin.clone(), bytes.to_vec()), budget);
+    findings.unpack(&Source { origin, bias: None, bytes: Ok(bytes.to_vec()) }, budget);
+    exercise(&findings, 2 * bytes.len());
+}
+
+/// Walks both kinds of list in a program whose memory is `bytes`, from a head at address zero.
+pub fn lists(bytes: &[u8]) {
+    let (mut findings, budget) = (Findings::default(), &mut Budget::new(SIZE_LIMIT));
+    Engine { file: Path::new(""), descriptor: Address::NULL }.collect(
+        &bytes,
+        budget,
+        &mut findings,
+    );
+    rocm::collect(&bytes, Address::NULL, budget, &mut findings);
+    exercise(&findings, 0);
+}
+
+/// Checks that the limit held, beyond `given` bytes, and puts the images to every use.
+fn exercise(findings: &Findings, given: usize) {
+    let held: usize = findings.images.iter().map(|image| image.bytes.len()).sum();
+    assert!(held <= SIZE_LIMIT as usize + given, "{held} bytes are over the limit");
+    let text = report::listing(findings, Format::Text) + &report::warnings(findings);
+    assert!(!text.contains(|it: char| it.is_control() && it != '\n'), "{text:?}");
+    let functions = findings.images.iter().flat_map(|image| &image.contents.functions);
+    for address in functions.filter_map(|function| function.address).take(3) {
+        report::lookup(findings, address, Format::Json, &mut Budget::new(SIZE_LIMIT));
+    }
+}
+
+/// A program with no files, so that fuzzed paths are never opened.
+impl Program for &[u8] {
+    fn mappings(&self) -> Result<Vec<Mapping>, Fault> {
+        Ok(Vec::new())
+    }
+
+    fn open_mapped(&self, mapping: &Mapping) -> Result<File, Fault> {
+        Ok(self.open(&mapping.path)?)
+    }
+
+    fn open(&self, _: &Path) -> io::Result<File> {
+        Err(io::ErrorKind::NotFound.into())
+    }
+}

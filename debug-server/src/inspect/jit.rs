@@ -1,0 +1,126 @@
+//! The GDB JIT interface, as any engine lays it out.
+//!
+//! A descriptor heads a list of entries, each of which points at an ELF file in memory. To
+//! announce a change, the engine names one entry and an action in the descriptor, and calls an
+//! empty function, the *rendezvous*, on which debuggers keep a breakpoint.
+
+use std::path::Path;
+
+use super::fault::{Budget, Fault};
+use super::findings::Findings;
+use super::image::{Image, Origin};
+use super::list::{self, Node, Walk};
+use super::memory::{Address, Memory};
+
+pub(crate) const DESCRIPTOR: &str = "__jit_debug_descriptor";
+const VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    None = 0,
+    Register = 1,
+    Unregister = 2,
+}
+
+/// `struct jit_descriptor`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Descriptor {
+    pub(crate) action: Action,
+    pub(crate) relevant: Address,
+    pub(crate) first: Address,
+}
+
+impl Descriptor {
+    pub(crate) fn read(memory: &dyn Memory, address: Address) -> Result<Self, Fault> {
+        let [head, relevant, first] = memory.words(address)?;
+        let version = head as u32;
+        // An engine may leave the descriptor zeroed until it first has code.
+        if version != VERSION && (version, first) != (0, 0) {
+            return Err(Fault::Unsupported { what: "version", value: version.into() });
+        }
+        let action = match head >> 32 {
+            1 => Action::Register,
+            2 => Action::Unregister,
+            _ => Action::None,
+        };
+        Ok(Self { action, relevant: Address(relevant), first: Address(first) })
+    }
+
+    /// The list, and the entry being registered if the engine has yet to link it in.
+    pub(crate) fn entries(&self, memory: &dyn Memory) -> Walk<Entry> {
+        let mut walk = list::walk(memory, self.first);
+        if self.action == Action::Register
+            && self.relevant != Address::NULL
+            && walk.entries.iter().all(|&(address, _)| address != self.relevant)
+        {
+            walk.faults.push(Fault::Unlinked(self.relevant));
+            let entry = list::read_aligned(memory, self.relevant);
+            walk.entries.extend(entry.map(|entry| (self.relevant, entry)));
+        }
+        walk
+    }
+}
+
+/// `struct jit_code_entry`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Entry {
+    next: Address,
+    previous: Address,
+    pub(crate) image: Address,
+    pub(crate) size: u64,
+}
+
+impl Node for Entry {
+    fn read(memory: &dyn Memory, address: Address) -> Result<Self, Fault> {
+        let [next, previous, image, size] = memory.words(address)?;
+        Ok(Self { next: Address(next), previous: Address(previous), image: Address(image), size })
+    }
+
+    fn next(&self) -> Address {
+        self.next
+    }
+
+    fn previous(&self) -> Address {
+        self.previous
+    }
+}
+
+/// One engine's descriptor.
+#[derive(Clone, Copy)]
+pub(crate) struct Engine<'a> {
+    pub(crate) file: &'a Path,
+    pub(crate) descriptor: Address,
+}
+
+impl Engine<'_> {
+    /// Adds every entry to `findings`.
+    pub(crate) fn collect(self, memory: &dyn Memory, budget: &mut Budget, findings: &mut Findings) {
+        let place = format!("JIT descriptor {} in {}", self.descriptor, self.file.display());
+        let walk = match Descriptor::read(memory, self.descriptor) {
+            Ok(descriptor) => descriptor.entries(memory),
+            Err(fault) => return findings.problem(&place, &fault),
+        };
+        for fault in &walk.faults {
+            findings.problem(&place, fault);
+        }
+        for (address, entry) in walk.entries {
+            self.collect_entry(memory, address, entry, budget, findings);
+        }
+    }
+
+    pub(crate) fn collect_entry(
+        self,
+        memory: &dyn Memory,
+        address: Address,
+        entry: Entry,
+        budget: &mut Budget,
+        findings: &mut Findings,
+    ) {
+        let file = self.file.display().to_string();
+        let origin = Origin::Jit { file, descriptor: self.descriptor, entry: address };
+        match memory.copy(entry.image, entry.size, budget) {
+            Ok(bytes) => findings.add(Image::jit(origin, bytes), budget),
+            Err(fault) => findings.problem(&origin, &fault),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The images of a subject at one moment.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::core_file::CoreFile;
+use super::fault::{Budget, Fault};
+use super::findings::Findings;
+use super::memory::{Address, open_regular};
+use super::process::Process;
+use super::report::{self, Lookup, Plain};
+use super::{Error, Format, Subject, survey};
+
+/// How often a live process is read before its problems are believed.
+const ATTEMPTS: usize = 5;
+
+/// Copies of the JIT entries and GPU code objects of a [`Subject`].
+pub struct Snapshot {
+    pub(crate) findings: Findings,
+    pub(crate) size_limit: u64,
+}
+
+impl Snapshot {
+    /// Reads `subject`, copying and decompressing at most `size_limit` bytes.
+    pub fn take(subject: &Subject, size_limit: u64) -> Result<Self, Error> {
+        let budget = &mut Budget::new(size_limit);
+        let findings = match subject {
+            Subject::Process(pid) => of_process(*pid, size_limit)?,
+            Subject::Core(path) => {
+                of_file(path, |file| survey::program(&CoreFile::parse(file)?, budget))?
+            }
+            Subject::File(path) => {
+                let findings = of_file(path, |file| survey::file(file, path, budget))?;
+                match (&findings.images[..], &findings.problems[..]) {
+                    ([], [only]) => return Err(Error::Unreadable(Plain(only).to_string())),
+                    _ => findings,
+                }
+            }
+        };
+        Ok(Self { findings, size_limit })
+    }
+
+    /// Every image, with its functions.
+    pub fn listing(&self, format: Format) -> String {
+        match format {
+            Format::Text if self.findings.images.is_empty() => {
+                "no JIT entries or GPU code objects\n".to_owned()
+            }
+            _ => report::listing(&self.findings, format),
+        }
+    }
+
+    /// A line of text for each thing that could not be read. JSON output includes them.
+    pub fn warnings(&self) -> String {
+        report::warnings(&self.findings)
+    }
+
+    /// The function, file and line at `address`.
+    pub fn lookup(&self, address: u64, format: Format) -> Lookup {
+        report::lookup(&self.findings, Address(address), format, &mut Budget::new(self.size_limit))
+    }
+
+    /// Writes each image to `folder` under its number in the listing, and returns the paths.
+    /// No file is replaced, and after a failure none is left behind.
+    pub fn extract(&self, folder: &Path) -> Result<Vec<PathBuf>, Error> {
+        let failed = |path: &Path, source| Error::Write { path: path.to_owned(), source };
+        fs::create_dir_all(folder).map_err(|error| failed(folder, error))?;
+        let mut written = Vec::new();
+        for (id, image) in report::numbered(&self.findings) {
+            let path = folder.join(format!("{id}.{}", image.extension()));
+            let outcome = fs::File::create_new(&path).and_then(|mut file| {
+                written.push(path.clone());
+                file.write_all(&image.bytes)
+            });
+            if let Err(error) = outcome {
+                // The first error is the one to report.
+                let _: io::Result<()> = written.iter().try_for_each(fs::remove_file);
+                return Err(failed(&path, error));
+            }
+        }
+        Ok(written)
+    }
+}
+
+fn of_file(
+    path: &Path,
+    read: impl FnOnce(fs::File) -> Result<Findings, Fault>,
+) -> Result<Findings, Error> {
+    let findings = open_regular(path).map_err(Fault::from).and_then(read);
+    findings.map_err(|fault| Error::Unreadable(format!("{}: {fault}", path.display())))
+}
+
+/// The process runs on, so a list can change under the walk. Such damage is gone, or different,
+/// on the next reading, while real damage stays.
+fn of_process(pid: i32, size_limit: u64) -> Result<Findings, Error> {
+    let read = || {
+        let process = Process::open(pid).map_err(|error| Error::of_process(pid, &error))?;
+        survey::program(&process, &mut Budget::new(size_limit))
+            .map_err(|fault| Error::Unreadable(format!("process {pid}: {fault}")))
+    };
+    let mut findings = read()?;
+    for _ in 1..ATTEMPTS {
+        if findings.problems.is_empty() {
+            break;
+        }
+        let earlier = std::mem::take(&mut findings).problems;
+        findings = read()?;
+        if findings.problems == earlier {
+            break;
+        }
+    }
+    Ok(findings)
+}

@@ -1,0 +1,89 @@
+//! Finding every image in a program or a file.
+
+use std::fs::File;
+use std::path::Path;
+
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64};
+use object::read::elf::FileHeader;
+
+use super::container;
+use super::core_file::CoreFile;
+use super::fault::{Budget, Fault};
+use super::findings::{Findings, Source};
+use super::image::{Image, Origin};
+use super::jit::{self, Engine};
+use super::loaded::LoadedFile;
+use super::memory::{Address, Memory, Program};
+use super::rocm;
+
+/// JIT entries, then the code objects that ROCm has loaded, then those inside loaded files.
+pub(crate) fn program(program: &dyn Program, budget: &mut Budget) -> Result<Findings, Fault> {
+    let mut findings = Findings::default();
+    let mappings = program.mappings()?;
+    let mut files = Vec::new();
+    for (index, mapping) in mappings.iter().enumerate() {
+        match LoadedFile::read(program, &mappings, index, &[jit::DESCRIPTOR, rocm::R_DEBUG]) {
+            Ok(file) => files.extend(file.map(|file| (file, mapping))),
+            Err(fault) => findings.problem(&mapping.path.display(), &fault),
+        }
+    }
+    for (file, _) in &files {
+        for descriptor in file.symbols(jit::DESCRIPTOR) {
+            Engine { file: &file.path, descriptor }.collect(program, budget, &mut findings);
+        }
+    }
+    for address in files.iter().flat_map(|(file, _)| file.symbols(rocm::R_DEBUG)) {
+        rocm::collect(program, address, budget, &mut findings);
+    }
+    for (file, mapping) in &files {
+        let outcome = program
+            .open_mapped(mapping)
+            .and_then(|handle| host_file(&handle, &file.path, budget, &mut findings));
+        if let Err(fault) = outcome {
+            findings.problem(&file.path.display(), &fault);
+        }
+    }
+    Ok(findings)
+}
+
+fn host_file(
+    file: &File,
+    path: &Path,
+    budget: &mut Budget,
+    findings: &mut Findings,
+) -> Result<(), Fault> {
+    for source in container::in_host_file(file, &path.to_string_lossy(), budget)? {
+        findings.unpack(&source, budget);
+    }
+    Ok(())
+}
+
+/// An image, a container, a host file or a core.
+pub(crate) fn file(file: File, path: &Path, budget: &mut Budget) -> Result<Findings, Fault> {
+    let mut findings = Findings::default();
+    let origin = Origin::File { file: path.to_string_lossy().into_owned(), section: None };
+    let whole = |budget: &mut Budget| {
+        (&file as &dyn Memory).copy(Address::NULL, file.metadata()?.len(), budget)
+    };
+
+    let mut start = [0; size_of::<FileHeader64<LE>>()];
+    let header = file.read(Address::NULL, &mut start).ok();
+    let header = header.and_then(|()| FileHeader64::<LE>::parse(&start[..]).ok());
+    match header.filter(|it| ![elf::EM_AMDGPU, elf::EM_CUDA].contains(&it.e_machine(LE))) {
+        Some(header) if header.e_type(LE) == elf::ET_CORE => {
+            return program(&CoreFile::parse(file)?, budget);
+        }
+        Some(header) => {
+            host_file(&file, path, budget, &mut findings)?;
+            let data = &object::ReadCache::new(&file);
+            let dynamic = header.sections(LE, data)?.dynamic(LE, data)?.is_some();
+            // What is neither a program nor a library may be a JIT entry that was extracted.
+            if findings.images.is_empty() && !dynamic && header.e_entry(LE) == 0 {
+                findings.add(Image::jit(origin, whole(budget)?), budget);
+            }
+        }
+        None => findings.unpack(&Source { origin, bias: None, bytes: whole(budget) }, budget),
+    }
+    Ok(findings)
+}
