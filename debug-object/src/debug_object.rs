@@ -224,7 +224,11 @@ pub(crate) struct Draft {
 
 impl Draft {
     pub(crate) fn with_capacity(bytes: usize) -> Self {
-        Self { buffer: Vec::with_capacity(bytes), ..Self::default() }
+        Self {
+            buffer: Vec::with_capacity(bytes),
+            fields: Vec::new(),
+            extents: Vec::with_capacity(6),
+        }
     }
 
     fn stream_start(&self) -> u32 {

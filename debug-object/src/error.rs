@@ -37,9 +37,25 @@ pub enum Error {
         /// Where the field starts.
         offset: u64,
     },
-    /// An `.eh_frame` section cannot be parsed.
-    #[error("the .eh_frame section is damaged: {0}")]
-    InvalidEhFrame(String),
+    /// A line was given before any file.
+    #[error("line {line} has no file; name the file before its lines")]
+    LineWithoutFile {
+        /// The line.
+        line: u32,
+    },
+    /// A line starts at or past the end of its function.
+    #[error("line {line} starts at offset {offset}, outside the function's {size} bytes")]
+    StrayLine {
+        /// The line.
+        line: u32,
+        /// Where it was said to start.
+        offset: u64,
+        /// The size of the function.
+        size: u64,
+    },
+    /// An `.eh_frame` section or call frame instructions cannot be used.
+    #[error("cannot use the unwind rules: {0}")]
+    InvalidUnwindRules(String),
     /// The result would not fit ELF's and DWARF's 32-bit fields.
     #[error("one debug object holds at most 2 GiB and 60,000 separate ranges; split it")]
     TooLarge,
@@ -52,4 +68,10 @@ pub enum Error {
     /// Bytes are not an ELF image that a debugger could use.
     #[error("cannot use the ELF image: {0}")]
     InvalidElf(String),
+}
+
+impl Error {
+    pub(crate) fn eh_frame(error: gimli::Error) -> Self {
+        Self::InvalidUnwindRules(error.to_string())
+    }
 }

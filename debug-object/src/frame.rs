@@ -45,10 +45,20 @@ impl Cie<'_> {
 pub(crate) fn append_fde(draft: &mut Draft, cie: u32, code: &Range<Address>, instructions: &[u8]) {
     let start = begin_record(&mut draft.buffer);
     draft.refer(DwarfSection::Frame, cie);
-    draft.buffer.extend_from_slice(&code.start.0.to_le_bytes());
-    draft.buffer.extend_from_slice(&code.end.0.wrapping_sub(code.start.0).to_le_bytes());
-    draft.buffer.extend_from_slice(instructions);
-    end_record(&mut draft.buffer, start);
+    end_fde(&mut draft.buffer, start, code, instructions);
+}
+
+/// Appends what follows the CIE pointer in the FDE at `start`, with absolute addresses.
+pub(crate) fn end_fde(
+    output: &mut Vec<u8>,
+    start: usize,
+    code: &Range<Address>,
+    instructions: &[u8],
+) {
+    output.extend_from_slice(&code.start.0.to_le_bytes());
+    output.extend_from_slice(&code.end.0.wrapping_sub(code.start.0).to_le_bytes());
+    output.extend_from_slice(instructions);
+    end_record(output, start);
 }
 
 /// Leaves room for the 32-bit length that starts a DWARF record or unit.

@@ -1,8 +1,9 @@
 //! Mergeable descriptions of JIT-compiled code, written as ELF for debuggers.
 //!
 //! A [`DebugObject`] says where some code lies and carries its symbols, DWARF and unwind rules, all
-//! at final addresses. A linker makes one with [`linked::Builder`]. Any number of them become one
-//! [`Elf`] file, which a debugger or a [`Symbolizer`] reads.
+//! at final addresses. A linker makes one with [`linked::Builder`], and an engine that emits its
+//! own machine code with [`described::Function`]. Any number of them become one [`Elf`] file, which
+//! a debugger or a [`Symbolizer`] reads.
 //!
 //! ```
 //! use jitscope_debug_object::linked::{Binding, Builder, SymbolKind};
@@ -23,6 +24,7 @@
 mod address;
 mod arch;
 mod debug_object;
+pub mod described;
 mod elf;
 mod encoding;
 mod error;
@@ -36,4 +38,4 @@ pub use address::{Address, Region, RegionKind};
 pub use debug_object::DebugObject;
 pub use elf::Elf;
 pub use error::Error;
-pub use symbolize::{Frame, FunctionSymbol, LineRow, Symbolizer};
+pub use symbolize::{Frame, FunctionSymbol, LineRow, Symbolizer, demangle};

@@ -125,7 +125,7 @@ impl Builder {
             if section == DwarfSection::Frame {
                 for (address, bytes) in &self.eh_frames {
                     frame::append_eh_frame(&mut draft, *address, bytes, &self.regions)
-                        .map_err(|error| Error::InvalidEhFrame(error.to_string()))?;
+                        .map_err(Error::eh_frame)?;
                 }
             }
             draft.end_stream(Stream::Dwarf(section));

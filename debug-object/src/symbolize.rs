@@ -84,7 +84,16 @@ pub struct Symbolizer(IndexedFile);
 impl Symbolizer {
     /// Indexes the file's symbols and compilation units.
     pub fn new(elf: &Elf) -> Self {
-        Self(IndexedFile::new(Arc::clone(&elf.bytes), |bytes| match File::parse(&***bytes) {
+        Self::index(Arc::clone(&elf.bytes))
+    }
+
+    /// Indexes a little-endian ELF64 file for any processor. Any other bytes give no answers.
+    pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Self {
+        Self::index(Arc::new(bytes.into()))
+    }
+
+    fn index(bytes: Arc<Vec<u8>>) -> Self {
+        Self(IndexedFile::new(bytes, |bytes| match File::parse(&***bytes) {
             Ok(file) => Index { functions: functions(&file), dwarf: dwarf(&file) },
             Err(_) => Index::default(),
         }))
@@ -200,7 +209,8 @@ fn dwarf_frames(dwarf: &Dwarf<'_>, address: Address) -> Vec<Frame> {
     frames
 }
 
-fn demangle(name: &[u8]) -> String {
+/// The readable form of a C++ or Rust symbol, or else the name itself.
+pub fn demangle(name: &[u8]) -> String {
     let name = String::from_utf8_lossy(name);
     let rust = || Some(format!("{:#}", rustc_demangle::try_demangle(&name).ok()?));
     let cpp = || cpp_demangle::Symbol::new(name.as_bytes()).ok()?.demangle().ok();

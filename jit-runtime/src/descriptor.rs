@@ -5,10 +5,13 @@
 //! `__jit_debug_register_code`, and when that is called (the *rendezvous*) reads only the one entry
 //! that the descriptor names. Other JITs may keep entries of their own on the same list.
 
+use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{Ordering, compiler_fence};
 
 use jitscope_debug_object::Elf;
+
+use crate::{Address, Error};
 
 #[repr(C)]
 struct Descriptor {
@@ -38,8 +41,38 @@ unsafe extern "C" {
     fn __jit_debug_register_code();
 }
 
+type WithLock = Box<dyn Fn(&mut dyn FnMut()) + Send>;
+
+/// Another JIT's descriptor, and the way to take its lock.
+pub(crate) struct Host {
+    descriptor: *mut Descriptor,
+    rendezvous: unsafe extern "C" fn(),
+    with_lock: WithLock,
+}
+
+// SAFETY: the descriptor is static, and is touched only under the host's lock.
+unsafe impl Send for Host {}
+
+impl Host {
+    /// # Safety
+    /// As for [`use_descriptor`](crate::use_descriptor).
+    pub(crate) unsafe fn new(
+        descriptor: *mut c_void,
+        rendezvous: unsafe extern "C" fn(),
+        with_lock: WithLock,
+    ) -> Result<Self, Error> {
+        let descriptor = descriptor.cast::<Descriptor>();
+        // SAFETY: the caller promises a descriptor, and nobody writes to its version.
+        match unsafe { (*descriptor).version } {
+            1 => Ok(Self { descriptor, rendezvous, with_lock }),
+            other => Err(Error::DescriptorVersion(other)),
+        }
+    }
+}
+
 /// The right to change the list. There is one, inside the registry's lock.
 pub(crate) struct List {
+    host: Option<Host>,
     rendezvous_count: u64,
 }
 
@@ -64,7 +97,25 @@ impl Listing {
 
 impl List {
     pub(crate) const fn new() -> Self {
-        Self { rendezvous_count: 0 }
+        Self { host: None, rendezvous_count: 0 }
+    }
+
+    /// Switches to another list. No [`Listing`] may exist.
+    pub(crate) fn use_host(&mut self, host: Host) {
+        self.host = Some(host);
+    }
+
+    /// The descriptor and the function in use. Where the program defines the two symbols too, the
+    /// linker has bound these names to its definitions.
+    fn interface(&self) -> (*mut Descriptor, unsafe extern "C" fn()) {
+        match &self.host {
+            Some(host) => (host.descriptor, host.rendezvous),
+            None => (&raw mut __jit_debug_descriptor, __jit_debug_register_code),
+        }
+    }
+
+    pub(crate) fn rendezvous_address(&self) -> Address {
+        (self.interface().1 as usize).into()
     }
 
     pub(crate) fn rendezvous_count(&self) -> u64 {
@@ -118,22 +169,23 @@ impl List {
         drop(unsafe { Box::from_raw(listing.0.as_ptr()) });
     }
 
-    fn change(
-        &mut self,
-        action: Action,
-        entry: *mut CodeEntry,
-        relink: impl FnOnce(*mut Descriptor),
-    ) {
-        let descriptor = &raw mut __jit_debug_descriptor;
-        relink(descriptor);
-        // SAFETY: the descriptor is static, `&mut self` excludes this crate's other writers, and
-        // the function does nothing.
-        unsafe {
-            (*descriptor).relevant_entry = entry;
-            (*descriptor).action = action as u32;
-            __jit_debug_register_code();
-            (*descriptor).action = Action::None as u32;
-            (*descriptor).relevant_entry = ptr::null_mut();
+    fn change(&mut self, action: Action, entry: *mut CodeEntry, relink: impl Fn(*mut Descriptor)) {
+        let (descriptor, rendezvous) = self.interface();
+        let mut change = || {
+            relink(descriptor);
+            // SAFETY: the descriptor is static, `&mut self` and the host's lock exclude other
+            // writers, and the function does nothing.
+            unsafe {
+                (*descriptor).relevant_entry = entry;
+                (*descriptor).action = action as u32;
+                rendezvous();
+                (*descriptor).action = Action::None as u32;
+                (*descriptor).relevant_entry = ptr::null_mut();
+            }
+        };
+        match &self.host {
+            Some(host) => (host.with_lock)(&mut change),
+            None => change(),
         }
         self.rendezvous_count += 1;
     }

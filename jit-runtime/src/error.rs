@@ -24,6 +24,25 @@ pub enum Error {
         /// The range that is in the way.
         registered: Range<Address>,
     },
+    /// The build has removed the symbols that debuggers look for.
+    #[error(
+        "debuggers will not see JIT-compiled code, because {} has lost the symbols \
+         __jit_debug_descriptor and __jit_debug_register_code; {}",
+        path.display(),
+        crate::self_check::advice(*is_program)
+    )]
+    HiddenSymbols {
+        /// The file that should have them.
+        path: PathBuf,
+        /// Whether that is the program, and not a shared library.
+        is_program: bool,
+    },
+    /// The descriptor cannot change while there are entries on its list.
+    #[error("code is registered already; choose the descriptor before registering any")]
+    DescriptorInUse,
+    /// What was offered as a descriptor is not one.
+    #[error("the descriptor has version {0}, not 1; pass the address of __jit_debug_descriptor")]
+    DescriptorVersion(u32),
     /// A file could not be read or written.
     #[error("cannot use {}: {cause}", path.display())]
     File {

@@ -1,4 +1,29 @@
 //! Makes JIT-compiled code visible to gdb, lldb, unwinders and perf.
+//!
+//! ```
+//! use jitscope_jit_runtime::{AutoRegister, Function, Unwind, register_function, symbolize};
+//!
+//! # let code = [0x48_u8, 0x8d, 0x04, 0x37, 0xc3];
+//! let mut add = Function::new("add", code.as_ptr(), code.len());
+//! add.file("demo.calc").line(0, 1).line(4, 2).unwind(Unwind::Leaf);
+//! // SAFETY: the code is `lea rax, [rdi + rsi]; ret`, which is a leaf.
+//! let registration = unsafe { register_function(&add, AutoRegister::On) }?;
+//!
+//! assert_eq!(symbolize(code[4..].as_ptr())[0].to_string(), "add at demo.calc:2");
+//! drop(registration);
+//! # Ok::<(), jitscope_jit_runtime::Error>(())
+//! ```
+//!
+//! | You have | Call |
+//! |---|---|
+//! | machine code that you emitted | [`register_function`] |
+//! | a finished ELF image | [`register_elf`] |
+//! | a linker's output | [`register`] and [`UnwindTable::register`] |
+//! | object files | the `jitscope` crate, which links them |
+//!
+//! Each takes an [`AutoRegister`]. With it off, nothing reaches the debugger until [`flush`], which
+//! hands over everything at once and is by far the fastest way to register many functions. There is
+//! one registry in a process, and any thread may use it.
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 compile_error!("jitscope supports only Linux on x86-64");
@@ -9,19 +34,26 @@ mod arch;
 mod descriptor;
 mod error;
 mod perf;
+#[allow(unsafe_code)]
+mod promises;
 mod registration;
 mod registry;
+mod self_check;
+mod source;
 mod tiers;
 mod unwind;
 
 pub use error::Error;
+pub use jitscope_debug_object::described::{Function, Location, Register, Type, Unwind};
 pub use jitscope_debug_object::{Address, DebugObject, Frame};
 pub use perf::PerfFormat;
+pub use promises::{register_function, use_descriptor};
 pub use registration::{
-    AutoRegister, Registration, enable_perf, flush, register, register_elf, set_compaction,
-    statistics, symbolize,
+    AutoRegister, Registration, enable_perf, flush, register, register_elf, self_check,
+    set_compaction, statistics, symbolize,
 };
 pub use registry::Statistics;
+pub use source::SourceText;
 pub use unwind::UnwindTable;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

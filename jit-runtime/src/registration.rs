@@ -5,10 +5,12 @@ use std::sync::Mutex;
 
 use jitscope_debug_object::Elf;
 
-use crate::registry::{MemberId, Registry, Release};
-use crate::{Address, DebugObject, Error, Frame, PerfFormat, Statistics, lock, unwind};
+use crate::registry::{Content, MemberId, Registry, Release};
+use crate::{
+    Address, DebugObject, Error, Frame, PerfFormat, Statistics, UnwindTable, lock, unwind,
+};
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry::new());
+pub(crate) static REGISTRY: Mutex<Registry> = Mutex::new(Registry::new());
 
 /// When a debugger hears of a change.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,9 +27,19 @@ pub enum AutoRegister {
 pub struct Registration {
     /// `None` once unregistered.
     member: Option<MemberId>,
+    unwind_table: Option<UnwindTable>,
 }
 
 impl Registration {
+    fn new(member: MemberId) -> Self {
+        Self { member: Some(member), unwind_table: None }
+    }
+
+    pub(crate) fn with_unwind_table(mut self, table: Option<UnwindTable>) -> Self {
+        self.unwind_table = table;
+        self
+    }
+
     /// Unregisters the code, and calls `release` once no debugger has a description of it. That is
     /// the time to free its memory.
     ///
@@ -39,6 +51,7 @@ impl Registration {
 
     fn end(&mut self, when: AutoRegister, release: Release) {
         let Some(member) = self.member.take() else { return };
+        self.unwind_table = None;
         let due = lock(&REGISTRY).remove(member, when, release);
         if let Some(release) = due {
             release();
@@ -59,13 +72,12 @@ impl fmt::Debug for Registration {
 }
 
 /// Registers a linker's output with debuggers, [`symbolize`] and perf. For exceptions, see
-/// [`UnwindTable`](crate::UnwindTable).
+/// [`UnwindTable`].
 ///
 /// # Errors
 /// If it overlaps something that is registered.
 pub fn register(object: DebugObject, when: AutoRegister) -> Result<Registration, Error> {
-    let member = lock(&REGISTRY).add_object(object, when)?;
-    Ok(Registration { member: Some(member) })
+    lock(&REGISTRY).add(Content::Object(object), when).map(Registration::new)
 }
 
 /// Registers a finished ELF image, whose section headers hold the addresses at which it runs.
@@ -76,8 +88,7 @@ pub fn register(object: DebugObject, when: AutoRegister) -> Result<Registration,
 /// If it is not such an image, or overlaps something that is registered.
 pub fn register_elf(image: impl Into<Vec<u8>>, when: AutoRegister) -> Result<Registration, Error> {
     let image = Elf::parse(image)?;
-    let member = lock(&REGISTRY).add_image(image, when)?;
-    Ok(Registration { member: Some(member) })
+    lock(&REGISTRY).add(Content::Image(image), when).map(Registration::new)
 }
 
 /// Tells the debugger of everything that was requested with [`AutoRegister::Off`]. All pending code
@@ -115,4 +126,14 @@ pub fn symbolize(address: impl Into<Address>) -> Vec<Frame> {
 /// If the file cannot be created.
 pub fn enable_perf(format: PerfFormat) -> Result<(), Error> {
     lock(&REGISTRY).enable_perf(format)
+}
+
+/// Checks that the build has kept the two symbols through which debuggers find the code. It reads
+/// the program's symbol tables, so call it once, in a test or behind a debugging flag.
+///
+/// # Errors
+/// If they are gone, with how to keep them; or if the file cannot be read.
+pub fn self_check() -> Result<(), Error> {
+    let rendezvous = lock(&REGISTRY).rendezvous_address();
+    crate::self_check::check(rendezvous)
 }

@@ -15,6 +15,7 @@ use slab::Slab;
 
 use self::claims::Claims;
 use self::entries::{Entries, EntryId, Member, Outgoing, Packed};
+use crate::descriptor::Host;
 use crate::perf::Perf;
 use crate::tiers::{self, Budget};
 use crate::{Address, AutoRegister, DebugObject, Error, Frame, PerfFormat};
@@ -44,7 +45,7 @@ pub(crate) struct MemberId(usize);
 /// To be called, outside the lock, once no debugger knows a member.
 pub(crate) type Release = Box<dyn FnOnce() + Send>;
 
-enum Content {
+pub(crate) enum Content {
     Object(DebugObject),
     Image(Elf),
 }
@@ -100,19 +101,7 @@ impl Registry {
         }
     }
 
-    pub(crate) fn add_object(
-        &mut self,
-        object: DebugObject,
-        when: AutoRegister,
-    ) -> Result<MemberId, Error> {
-        self.add(Content::Object(object), when)
-    }
-
-    pub(crate) fn add_image(&mut self, image: Elf, when: AutoRegister) -> Result<MemberId, Error> {
-        self.add(Content::Image(image), when)
-    }
-
-    fn add(&mut self, content: Content, when: AutoRegister) -> Result<MemberId, Error> {
+    pub(crate) fn add(&mut self, content: Content, when: AutoRegister) -> Result<MemberId, Error> {
         let id = MemberId(self.homes.vacant_key());
         self.claims.claim(content.regions(), id)?;
         self.homes.insert(None);
@@ -249,6 +238,18 @@ impl Registry {
 
     pub(crate) fn set_compaction(&mut self, enabled: bool) {
         self.compaction = enabled;
+    }
+
+    pub(crate) fn use_host(&mut self, host: Host) -> Result<(), Error> {
+        if self.entries.iter().len() > 0 {
+            return Err(Error::DescriptorInUse);
+        }
+        self.entries.list.use_host(host);
+        Ok(())
+    }
+
+    pub(crate) fn rendezvous_address(&self) -> Address {
+        self.entries.list.rendezvous_address()
     }
 
     pub(crate) fn statistics(&self) -> Statistics {

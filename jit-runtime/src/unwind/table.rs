@@ -11,6 +11,8 @@ use crate::{Address, Error, lock};
 #[must_use = "dropping an unwind table deregisters it; `std::mem::forget` keeps it for good"]
 pub struct UnwindTable {
     start: Address,
+    /// The section, if the caller did not keep it. Fields drop after `drop` has run.
+    _section: Vec<u8>,
 }
 
 impl UnwindTable {
@@ -35,7 +37,19 @@ impl UnwindTable {
         // SAFETY: the caller promises this, and dropping `Self` drops the section.
         let section = unsafe { EhFrame::new(eh_frame, size) }?;
         lock(&GROUPS).add(code, section)?;
-        Ok(Self { start })
+        Ok(Self { start, _section: Vec::new() })
+    }
+
+    /// # Safety
+    /// As for [`register`](Self::register), except that the table keeps the section alive.
+    pub(crate) unsafe fn register_owned(
+        section: Vec<u8>,
+        code: Range<Address>,
+    ) -> Result<Self, Error> {
+        // SAFETY: moving the vector leaves its bytes in place.
+        let mut table = unsafe { Self::register(section.as_ptr(), section.len(), code) }?;
+        table._section = section;
+        Ok(table)
     }
 }
 

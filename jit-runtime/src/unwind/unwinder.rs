@@ -90,7 +90,7 @@ impl EhFrame {
         let bytes = unsafe { slice::from_raw_parts(start, size) };
         let records: usize = records(bytes).map(<[u8]>::len).sum();
         if !bytes[records..].starts_with(&[0; 4]) {
-            return Err(Error::InvalidEhFrame(format!(
+            return Err(Error::InvalidUnwindRules(format!(
                 "at offset {records:#x} is neither a whole record nor the four zero bytes that end it"
             )));
         }

@@ -1,0 +1,101 @@
+//! Unwind rules for one function, written twice: for debuggers, and for the process's unwinder.
+
+use std::ops::Range;
+
+use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
+
+use crate::arch::{ENTRY_RULES, FRAME_POINTER_RULES};
+use crate::debug_object::Draft;
+use crate::frame::{self, begin_record, end_record};
+use crate::{Address, Error, Region};
+
+/// How to get from a function's frame to its caller's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Unwind {
+    /// The code leaves the stack pointer and all callee-saved registers alone.
+    Leaf,
+    /// The code starts with `push rbp; mov rbp, rsp`, restores `rbp` just before each `ret`, and
+    /// leaves the other callee-saved registers alone.
+    FramePointer,
+    /// DWARF call frame instructions, as in an FDE under the CIE that compilers use: code alignment
+    /// 1, data alignment -8, and the return address on top of the stack.
+    Instructions(Vec<u8>),
+    /// A whole `.eh_frame` section for this function, as `gimli` writes for Cranelift. Its pointers
+    /// must be absolute, since it is copied. It may name a personality routine.
+    EhFrame(Vec<u8>),
+}
+
+impl Unwind {
+    /// The instructions under [`ENTRY_RULES`], or else the caller's own section.
+    fn instructions(&self) -> Result<&[u8], &[u8]> {
+        match self {
+            Self::Leaf => Ok(&[]),
+            Self::FramePointer => Ok(FRAME_POINTER_RULES),
+            Self::Instructions(instructions) => Ok(instructions),
+            Self::EhFrame(section) => Err(section),
+        }
+    }
+
+    pub(super) fn write_debug_frame(&self, draft: &mut Draft, code: &Region) -> Result<(), Error> {
+        if let Self::Instructions(_) | Self::EhFrame(_) = self {
+            check(&self.to_eh_frame(&code.range), &code.range)?;
+        }
+        match self.instructions() {
+            Ok(instructions) => {
+                let cie = ENTRY_RULES.append_to(draft);
+                frame::append_fde(draft, cie, &code.range, instructions);
+                Ok(())
+            }
+            Err(section) => {
+                let regions = std::slice::from_ref(code);
+                frame::append_eh_frame(draft, Address(0), section, regions).map_err(Error::eh_frame)
+            }
+        }
+    }
+
+    pub(super) fn to_eh_frame(&self, code: &Range<Address>) -> Vec<u8> {
+        let instructions = match self.instructions() {
+            Ok(instructions) => instructions,
+            Err(section) => return [section, &[0; 4]].concat(),
+        };
+        // A CIE with no augmentation, under which pointers are absolute.
+        let mut output = Vec::with_capacity(60 + instructions.len());
+        let cie = begin_record(&mut output);
+        output.extend_from_slice(&[0, 0, 0, 0, ENTRY_RULES.version, 0]);
+        output.extend_from_slice(ENTRY_RULES.factors);
+        output.extend_from_slice(ENTRY_RULES.instructions);
+        end_record(&mut output, cie);
+
+        let fde = begin_record(&mut output);
+        let back_to_cie = (output.len() - cie) as u32;
+        output.extend_from_slice(&back_to_cie.to_le_bytes());
+        frame::end_fde(&mut output, fde, code, instructions);
+        output.extend_from_slice(&[0; 4]);
+        output
+    }
+}
+
+/// libgcc aborts on rules that it cannot parse, and only once something throws. Find them now.
+fn check(section: &[u8], code: &Range<Address>) -> Result<(), Error> {
+    let mut section = EhFrame::new(section, LittleEndian);
+    section.set_address_size(8);
+    // With no base address, a relative pointer is an error.
+    let bases = BaseAddresses::default();
+    let mut entries = section.entries(&bases);
+    let mut has_rules = false;
+    while let Some(entry) = entries.next().map_err(Error::eh_frame)? {
+        let CieOrFde::Fde(fde) = entry else { continue };
+        let fde = fde.parse(EhFrame::cie_from_offset).map_err(Error::eh_frame)?;
+        let covered = Address(fde.initial_address())..Address(fde.end_address());
+        if covered.is_empty() || covered.start < code.start || covered.end > code.end {
+            let problem = format!("they are for {covered:?}, and the function is at {code:?}");
+            return Err(Error::InvalidUnwindRules(problem));
+        }
+        let instructions = fde.cie().instructions(&section, &bases);
+        let mut instructions = instructions.chain(fde.instructions(&section, &bases));
+        instructions.try_for_each(|instruction| instruction.map(drop)).map_err(Error::eh_frame)?;
+        has_rules = true;
+    }
+    if has_rules { Ok(()) } else { Err(Error::InvalidUnwindRules("there is no FDE".to_owned())) }
+}

@@ -1,0 +1,64 @@
+//! Whether a debugger can find the two symbols.
+//!
+//! It looks them up by name in the file on disk. `strip` removes `.symtab`, and they are in
+//! `.dynsym` only if the link was told to export them. The program works either way, so nobody
+//! notices until a breakpoint silently fails to resolve.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use object::read::ReadCache;
+use object::read::elf::ElfFile64;
+use object::{NativeEndian, Object, ObjectSymbol};
+
+use crate::{Address, Error};
+
+const NAMES: [&str; 2] = ["__jit_debug_descriptor", "__jit_debug_register_code"];
+const MAPS: &str = "/proc/self/maps";
+const PROGRAM: &str = "/proc/self/exe";
+
+/// Checks the file that holds the `rendezvous` function.
+pub(crate) fn check(rendezvous: Address) -> Result<(), Error> {
+    let path = file_at(rendezvous).map_err(Error::file(MAPS))?;
+    // That link opens the program even after it has been deleted or replaced.
+    let is_program = fs::read_link(PROGRAM).is_ok_and(|program| program == path);
+    let to_open = if is_program { Path::new(PROGRAM) } else { &path };
+    if defines_both(to_open).map_err(Error::file(&path))? {
+        return Ok(());
+    }
+    Err(Error::HiddenSymbols { path, is_program })
+}
+
+fn file_at(address: Address) -> io::Result<PathBuf> {
+    use std::os::unix::ffi::OsStrExt;
+
+    let maps = fs::read(MAPS)?;
+    let mut paths = maps.split(|&byte| byte == b'\n').filter_map(|line| {
+        let (start, end) = line.utf8_chunks().next()?.valid().split_once(' ')?.0.split_once('-')?;
+        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+        let path = &line[line.iter().position(|&byte| byte == b'/')?..];
+        range.contains(&address.0).then(|| std::ffi::OsStr::from_bytes(path).into())
+    });
+    paths.next().ok_or_else(|| io::Error::other(format!("no file is mapped at {address}")))
+}
+
+fn defines_both(path: &Path) -> io::Result<bool> {
+    let contents = ReadCache::new(File::open(path)?);
+    let file = ElfFile64::<NativeEndian, _>::parse(&contents).map_err(io::Error::other)?;
+    let is_defined = |name| {
+        let mut symbols = file.dynamic_symbols().chain(file.symbols());
+        symbols.any(|symbol| symbol.is_definition() && symbol.name() == Ok(name))
+    };
+    Ok(NAMES.into_iter().all(is_defined))
+}
+
+pub(crate) fn advice(is_program: bool) -> &'static str {
+    if is_program {
+        "link with -Wl,--export-dynamic-symbol=__jit_debug_descriptor \
+         -Wl,--export-dynamic-symbol=__jit_debug_register_code, or do not strip the program"
+    } else {
+        "make both global in the library's version script, or strip it with \
+         `strip --keep-symbol=__jit_debug_descriptor --keep-symbol=__jit_debug_register_code`"
+    }
+}
