@@ -40,8 +40,6 @@ pub(crate) enum Fault {
     Replaced,
     #[error("bad ELF: {0}")]
     Elf(#[from] object::Error),
-    #[error("bad DWARF: {0}")]
-    Dwarf(#[from] gimli::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
 }

@@ -6,13 +6,13 @@
 
 use std::collections::HashSet;
 
+use jitscope_debug_object::demangle;
 use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::{LittleEndian as LE, SectionIndex, SymbolIndex};
 
 use super::super::fault::{Budget, Fault};
 use super::super::memory::Address;
-use super::symbolize::demangle;
 use super::{Contents, Function, gpu};
 
 /// In `st_other`: a cubin's function is a kernel.
@@ -100,10 +100,9 @@ impl<'data> Elf<'data> {
             // Any number of symbols can share one long name.
             budget.spend(name.len() as u64)?;
             if symbol.st_type() == elf::STT_FUNC {
-                let name = String::from_utf8_lossy(name).into_owned();
                 functions.push(Function {
-                    name: demangle(&name),
-                    symbol: name,
+                    name: demangle(name),
+                    symbol: String::from_utf8_lossy(name).into_owned(),
                     address: Some(bias.plus(self.symbol_address(index, symbol))),
                     size: symbol.st_size(LE),
                     kernel: is_cubin && symbol.st_other().0 & STO_CUDA_ENTRY != 0,

@@ -1,11 +1,11 @@
 //! Which GPU an image is for.
 
+use jitscope_debug_object::demangle;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::FileHeader;
 
 use super::super::fault::Fault;
-use super::symbolize::demangle;
 use super::{Contents, Function, Kind};
 
 /// The low byte of an AMDGPU file's `e_flags`, and the model's name after `gfx`.
@@ -55,7 +55,7 @@ pub(super) fn ptx_contents(text: &[u8]) -> Contents {
         match word {
             ".target" => contents.gpu = words.next().map(str::to_owned),
             ".entry" => contents.functions.extend(words.next().map(|symbol| Function {
-                name: demangle(symbol),
+                name: demangle(symbol.as_bytes()),
                 symbol: symbol.to_owned(),
                 address: None,
                 size: 0,

@@ -4,14 +4,13 @@
 mod elf;
 mod gpu;
 mod settle;
-mod symbolize;
 
 use std::fmt;
 use std::ops::Range;
 
+use jitscope_debug_object::Symbolizer;
 use serde::Serialize;
 
-pub(crate) use self::symbolize::Frame;
 use super::container::Member;
 use super::fault::{Budget, Fault};
 use super::memory::Address;
@@ -56,6 +55,15 @@ pub(crate) struct Function {
     pub(crate) address: Option<Address>,
     pub(crate) size: u64,
     pub(crate) kernel: bool,
+}
+
+/// One level of source: a function, or a call that was inlined into it.
+#[derive(Debug, Default, Serialize)]
+pub(crate) struct Frame {
+    pub(crate) function: Option<String>,
+    pub(crate) file: Option<String>,
+    pub(crate) line: Option<u32>,
+    pub(crate) column: Option<u32>,
 }
 
 /// What an image holds. Addresses include its bias.
@@ -124,7 +132,15 @@ impl Image {
         budget: &mut Budget,
     ) -> Result<Vec<Frame>, Fault> {
         let in_file = address.0.wrapping_sub(self.bias.unwrap_or_default().0);
-        symbolize::frames(&settle::settle(&self.bytes, budget)?, in_file)
+        let symbolizer = Symbolizer::from_bytes(settle::settle(&self.bytes, budget)?);
+        let frames = symbolizer.frames(jitscope_debug_object::Address(in_file)).into_iter();
+        let convert = |jitscope_debug_object::Frame { function, file, line, column, .. }| Frame {
+            function,
+            file,
+            line,
+            column,
+        };
+        Ok(frames.map(convert).collect())
     }
 
     pub(crate) fn extension(&self) -> &'static str {
