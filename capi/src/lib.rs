@@ -1,1 +1,15 @@
 //! The C interface to jitscope.
+//!
+//! Items have their C names, and their comments become those of `include/jitscope.h`. Choices are
+//! plain integers, since C may pass any value where a Rust enum allows only its own.
+
+#![allow(unsafe_code, reason = "every entry point takes raw pointers")]
+#![allow(non_camel_case_types)]
+#![allow(clippy::missing_safety_doc, reason = "the header states the one contract for pointers")]
+
+mod boundary;
+pub mod status;
+
+pub mod registry;
+
+pub mod function;

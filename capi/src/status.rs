@@ -1,0 +1,70 @@
+//! Error codes, and the message that goes with the last one.
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char};
+use std::fmt::Display;
+
+use jitscope_jit_runtime as runtime;
+
+/// The outcome of a call. Later releases may add codes.
+pub type jitscope_status = u32;
+/// The call succeeded.
+pub const JITSCOPE_OK: jitscope_status = 0;
+/// An argument is NULL, out of range or damaged.
+pub const JITSCOPE_ERROR_INVALID: jitscope_status = 1;
+/// The range overlaps code that is registered.
+pub const JITSCOPE_ERROR_OVERLAP: jitscope_status = 2;
+/// A file could not be read or written.
+pub const JITSCOPE_ERROR_FILE: jitscope_status = 3;
+/// The build has removed the symbols that debuggers look for.
+pub const JITSCOPE_ERROR_HIDDEN_SYMBOLS: jitscope_status = 4;
+/// Something else still depends on what the call would change.
+pub const JITSCOPE_ERROR_IN_USE: jitscope_status = 5;
+/// A bug in jitscope.
+pub const JITSCOPE_ERROR_INTERNAL: jitscope_status = 6;
+
+thread_local! {
+    static LAST_ERROR: RefCell<CString> = RefCell::default();
+}
+
+/// What went wrong in this thread's last failed call, and what to do about it. The text is never
+/// NULL, and is valid until this thread's next failure.
+#[unsafe(no_mangle)]
+pub extern "C" fn jitscope_last_error() -> *const c_char {
+    LAST_ERROR.try_with(|message| message.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+pub(crate) struct Failure {
+    status: jitscope_status,
+    message: String,
+}
+
+impl Failure {
+    pub(crate) fn new(status: jitscope_status, message: impl Display) -> Self {
+        Self { status, message: message.to_string() }
+    }
+
+    pub(crate) fn unknown(what: &str, value: u32) -> Self {
+        Self::new(JITSCOPE_ERROR_INVALID, format!("{value} is not a {what}"))
+    }
+
+    /// Keeps the message for `jitscope_last_error`, unless the thread is ending.
+    pub(crate) fn report(self) -> jitscope_status {
+        let message = CString::new(self.message.replace('\0', "\\0")).unwrap_or_default();
+        let _ = LAST_ERROR.try_with(|last| last.replace(message));
+        self.status
+    }
+}
+
+impl From<runtime::Error> for Failure {
+    fn from(error: runtime::Error) -> Self {
+        let status = match error {
+            runtime::Error::Overlap { .. } => JITSCOPE_ERROR_OVERLAP,
+            runtime::Error::File { .. } => JITSCOPE_ERROR_FILE,
+            runtime::Error::HiddenSymbols { .. } => JITSCOPE_ERROR_HIDDEN_SYMBOLS,
+            runtime::Error::DescriptorInUse => JITSCOPE_ERROR_IN_USE,
+            _ => JITSCOPE_ERROR_INVALID,
+        };
+        Self::new(status, error)
+    }
+}
