@@ -3,6 +3,9 @@
 /// The smallest page. A gap shorter than this cannot hold a mapping of someone else's.
 pub(crate) const PAGE_SIZE: u64 = 4096;
 
+/// `int3`, which a debugger writes over the first byte of an instruction.
+pub(crate) const BREAKPOINT: u8 = 0xcc;
+
 pub(crate) const ELF_MACHINE: u16 = object::elf::EM_X86_64.0;
 
 // The two symbols that debuggers look for. They are assembly for three reasons: no optimiser can

@@ -11,7 +11,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 
 use jitscope_debug_object::Elf;
 
-use crate::{Address, Error};
+use crate::{Address, Error, arch};
 
 #[repr(C)]
 struct Descriptor {
@@ -116,6 +116,12 @@ impl List {
 
     pub(crate) fn rendezvous_address(&self) -> Address {
         (self.interface().1 as usize).into()
+    }
+
+    /// Whether a debugger has its breakpoint in the rendezvous function.
+    pub(crate) fn is_watched(&self) -> bool {
+        // SAFETY: a function's first byte is readable. The debugger changes it behind our back.
+        unsafe { (self.interface().1 as *const u8).read_volatile() == arch::BREAKPOINT }
     }
 
     pub(crate) fn rendezvous_count(&self) -> u64 {

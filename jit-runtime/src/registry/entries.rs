@@ -8,6 +8,7 @@ use jitscope_debug_object::{Elf, Region, Symbolizer};
 use slab::Slab;
 
 use super::MemberId;
+use super::breakpoints::{Fingerprint, Memory};
 use super::claims::Claims;
 use crate::descriptor::{List, Listing};
 use crate::tiers::{Budget, LIMITS};
@@ -20,9 +21,15 @@ pub(super) struct EntryId(usize);
 pub(super) struct Member {
     pub(super) id: MemberId,
     pub(super) object: DebugObject,
+    /// Its code before any debugger knew it, if one was attached at the time.
+    pub(super) untouched: Option<Fingerprint>,
 }
 
 impl Member {
+    fn may_have_breakpoint(&self, memory: &Memory) -> bool {
+        self.untouched.is_none_or(|before| before != memory.fingerprint(self.object.regions()))
+    }
+
     /// What it costs to rewrite: 1 for a small object, and 1 more for every 4 KiB.
     pub(super) fn weight(&self) -> usize {
         1 + self.object.size() / 4096
@@ -92,6 +99,11 @@ impl Entry {
         regions[..after].last().is_some_and(|region| address < region.range.end)
     }
 
+    pub(super) fn may_have_breakpoint(&self, memory: &Memory) -> bool {
+        let is_image = self.members.is_empty();
+        is_image || self.members.iter().any(|member| member.may_have_breakpoint(memory))
+    }
+
     /// Images and heavy entries are in no tier, and are never merged.
     fn tier(&self) -> Option<usize> {
         LIMITS.iter().position(|&limit| (1..limit).contains(&self.weight))
@@ -148,13 +160,28 @@ impl Entries {
 
     /// Takes an entry's members. Its file stays on the list until given to [`Self::replace`].
     pub(super) fn take(&mut self, id: EntryId) -> (Outgoing, Vec<Member>) {
+        self.exempt_from_merging(id);
         let entry = self.entries.remove(id.0);
         self.bytes -= entry.file().bytes().len();
-        if let Some(tier) = entry.tier() {
-            self.tiers[tier].entries.remove(&id);
+        (Outgoing(entry.listing), entry.members)
+    }
+
+    pub(super) fn exempt_from_merging(&mut self, id: EntryId) {
+        let entry = &self.entries[id.0];
+        if let Some(tier) = entry.tier()
+            && self.tiers[tier].entries.remove(&id)
+        {
             self.tiers[tier].weight -= entry.weight;
         }
-        (Outgoing(entry.listing), entry.members)
+    }
+
+    /// Makes gdb look again at where its breakpoints belong, which it does only when an entry
+    /// arrives. Otherwise it would miss new code at the address of old.
+    pub(super) fn refresh_breakpoints(&mut self) {
+        if let Ok(empty) = Elf::pack(&mut Vec::<Member>::new(), |_| false) {
+            let listing = self.list.add(empty);
+            self.list.remove(listing);
+        }
     }
 
     /// The entries of the highest tier that is full, and of those below it, if `budget` allows.

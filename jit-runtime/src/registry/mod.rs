@@ -4,6 +4,7 @@
 //! holds many *members*: all of one flush, or all that compaction has merged. An entry never
 //! changes. To add to one or take from it, the registry writes new entries and swaps them in.
 
+mod breakpoints;
 mod claims;
 mod entries;
 
@@ -13,6 +14,7 @@ use std::mem;
 use jitscope_debug_object::{Elf, Region, Symbolizer};
 use slab::Slab;
 
+use self::breakpoints::Memory;
 use self::claims::Claims;
 use self::entries::{Entries, EntryId, Member, Outgoing, Packed};
 use crate::descriptor::Host;
@@ -152,20 +154,23 @@ impl Registry {
 
     /// Lists all objects as one entry, and each image as one.
     fn publish(&mut self, contents: impl IntoIterator<Item = (MemberId, Content)>) {
+        let memory = Memory::if_debugged(&self.entries.list);
         // Merging comes first and so leaves the newest entry alone, which is the likeliest to go.
-        self.compact();
+        self.compact(memory.as_ref());
         let contents = contents.into_iter();
         let mut members = Vec::with_capacity(contents.size_hint().0);
-        let mut images = Vec::new();
         for (id, content) in contents {
             content.regions().iter().for_each(|region| self.uncover(region.range.start));
             match content {
-                Content::Object(object) => members.push(Member { id, object }),
-                Content::Image(file) => images.push((id, file)),
+                Content::Object(object) => {
+                    let untouched =
+                        memory.as_ref().map(|memory| memory.fingerprint(object.regions()));
+                    members.push(Member { id, object, untouched });
+                }
+                Content::Image(file) => {
+                    self.homes[id.0] = Some(self.entries.add(Packed { file, members: Vec::new() }));
+                }
             }
-        }
-        for (id, file) in images {
-            self.homes[id.0] = Some(self.entries.add(Packed { file, members: Vec::new() }));
         }
         if !members.is_empty() {
             self.budget.earn(members.iter().map(Member::weight).sum());
@@ -186,11 +191,18 @@ impl Registry {
         }
     }
 
-    fn compact(&mut self) {
-        if self.compaction
-            && let Some(due) = self.entries.due_for_merging(&mut self.budget)
-        {
-            let _span = tracing::debug_span!("compact", entries = due.len()).entered();
+    /// Merges the entries of a full tier, apart from those that the user is debugging.
+    fn compact(&mut self, memory: Option<&Memory>) {
+        let due = self.compaction.then(|| self.entries.due_for_merging(&mut self.budget));
+        let Some(mut due) = due.flatten() else { return };
+        let _span = tracing::debug_span!("compact", entries = due.len()).entered();
+        due.retain(|&id| {
+            let is_busy =
+                memory.is_some_and(|memory| self.entries.get(id).may_have_breakpoint(memory));
+            self.entries.exempt_from_merging(id);
+            !is_busy
+        });
+        if !due.is_empty() {
             let (old, members): (_, Vec<_>) = due.iter().map(|&id| self.entries.take(id)).unzip();
             self.replace(old, [members.into_iter().flatten().collect()]);
         }
@@ -204,6 +216,9 @@ impl Registry {
                 by_entry.entry(entry).or_default().insert(id);
             }
         }
+        let had_breakpoints = Memory::if_debugged(&self.entries.list).is_some_and(|memory| {
+            by_entry.keys().any(|&id| self.entries.get(id).may_have_breakpoint(&memory))
+        });
         for (entry, ids) in by_entry {
             if self.entries.get(entry).members.is_empty() {
                 self.claims.release(self.entries.get(entry).file().regions());
@@ -214,6 +229,9 @@ impl Registry {
             // The claims go last, so that no new section spans memory that is about to be reused.
             self.replace(vec![old], tiers::split(members, near));
             gone.iter().for_each(|member| self.claims.release(member.object.regions()));
+        }
+        if had_breakpoints {
+            self.entries.refresh_breakpoints();
         }
     }
 
