@@ -3,6 +3,11 @@
 use std::io::{BufReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, frame};
+
 /// The receiving half of a [`Connection`].
 pub trait Incoming: Read + Send {
     /// What to poll for more input.
@@ -32,5 +37,16 @@ impl Connection {
     /// Joins two halves. `outgoing` is flushed after each message.
     pub fn new(incoming: impl Incoming + 'static, outgoing: impl Write + Send + 'static) -> Self {
         Self { incoming: Box::new(incoming), outgoing: Box::new(outgoing) }
+    }
+
+    /// Writes one frame.
+    pub fn send(&mut self, value: &impl Serialize) -> Result<(), Error> {
+        self.outgoing.write_all(&frame::encode(value)?)?;
+        Ok(self.outgoing.flush()?)
+    }
+
+    /// Reads one frame of at most `limit` bytes.
+    pub fn receive<T: DeserializeOwned>(&mut self, limit: usize) -> Result<T, Error> {
+        frame::read(&mut self.incoming, limit)
     }
 }

@@ -57,6 +57,15 @@ pub enum Error {
     /// Reading or writing failed.
     #[error("the connection failed: {0}")]
     Io(Arc<io::Error>),
+    /// The other side did not answer while the connection was being set up.
+    #[error("the other side did not answer in time")]
+    TimedOut,
+    /// The other side does not have this side's key.
+    #[error("authentication failed; both sides need the same key file")]
+    Unauthenticated,
+    /// The supervisor gave up the session, for this reason.
+    #[error("the executor ended the session: {0}")]
+    Dismissed(Fault),
     /// The first bytes were not jitscope's.
     #[error("the other side is not a jitscope {expected}: it began with \"{}\"", .began.escape_ascii())]
     Stranger {
@@ -104,9 +113,10 @@ pub enum Error {
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof, WouldBlock};
         match error.kind() {
             BrokenPipe | ConnectionReset | UnexpectedEof => Self::Closed,
+            WouldBlock => Self::TimedOut,
             _ => Self::Io(Arc::new(error)),
         }
     }

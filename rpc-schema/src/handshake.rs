@@ -82,13 +82,16 @@ impl Hello {
     }
 }
 
+/// This side's half of an [`exchange`], for a side that will not stay for the answer.
+pub fn introduce(connection: &mut Connection, ours: &Hello) -> Result<(), Error> {
+    connection.outgoing.write_all(&[&MAGIC[..], &frame::encode(ours)?].concat())?;
+    Ok(connection.outgoing.flush()?)
+}
+
 /// Introduces this side as `ours`, and returns the other side's [`Hello`] if the two can talk.
 pub fn exchange(connection: &mut Connection, us: Role, ours: &Hello) -> Result<Hello, Error> {
     // A side that refused us may be gone already, and what it said is the better explanation.
-    let sent = connection
-        .outgoing
-        .write_all(&[&MAGIC[..], &frame::encode(ours)?].concat())
-        .and_then(|()| connection.outgoing.flush());
+    let sent = introduce(connection, ours);
     let mut began = [0; MAGIC.len()];
     connection.incoming.read_exact(&mut began)?;
     if began != MAGIC {

@@ -9,18 +9,19 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::thread;
 
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::io::fcntl_dupfd_cloexec;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{
     Callback, Connection, Error, Executor, Fault, Incoming, Message, Reply, Request, RequestId,
-    Service, frame,
+    Service, frame, lock,
 };
 
 /// As much as a main thread gets by default, since these threads run the user's code.
@@ -72,11 +73,21 @@ impl<Out, In: DeserializeOwned + Send + 'static> Peer<Out, In> {
         Ok(Self { shared, sends: PhantomData })
     }
 
+    /// Whether the connection is known to be over.
+    pub fn is_closed(&self) -> bool {
+        self.shared.state().closed.is_some()
+    }
+
+    /// Says who answers requests, each on a new thread. The first handler stays.
+    pub fn set_handler(&self, handler: Weak<dyn Service<In>>) {
+        self.shared.handler.get_or_init(|| handler);
+    }
+
     /// Answers requests with `handler` until the connection ends, and returns why it did. They run
     /// on this thread, or on a new one while this one is busy.
     pub fn serve(&self, handler: &Arc<dyn Service<In>>) -> Error {
         let shared = &self.shared;
-        shared.handler.get_or_init(|| Arc::downgrade(handler));
+        self.set_handler(Arc::downgrade(handler));
         let mut answer = None;
         loop {
             // Idle before the answer leaves, or the next request could overtake this thread.
@@ -123,7 +134,7 @@ impl<Out: Serialize, In: DeserializeOwned + Send + 'static> Service<Out> for Pee
 
 impl Executor for Peer<Request, Callback> {
     fn set_controller(&self, controller: Weak<dyn Service<Callback>>) {
-        self.shared.handler.get_or_init(|| controller);
+        self.set_handler(controller);
     }
 }
 
@@ -141,9 +152,12 @@ const STOP: u64 = 1;
 
 impl<In: DeserializeOwned + Send + 'static> Shared<In> {
     fn new(connection: Connection) -> io::Result<Self> {
-        let standby = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        let input = connection.incoming.descriptor().try_clone_to_owned()?;
-        let stop = eventfd(0, EventfdFlags::CLOEXEC)?;
+        // An executor keeps its connection clear of the numbers that programs use, and these too.
+        let input = connection.incoming.descriptor();
+        let beside = |fd: BorrowedFd<'_>| fcntl_dupfd_cloexec(fd, input.as_raw_fd());
+        let standby = beside(epoll::create(epoll::CreateFlags::CLOEXEC)?.as_fd())?;
+        let stop = beside(eventfd(0, EventfdFlags::CLOEXEC)?.as_fd())?;
+        let input = beside(input)?;
         epoll::add(&standby, &input, EventData::new_u64(INPUT), EventFlags::ONESHOT)?;
         epoll::add(&standby, &stop, EventData::new_u64(STOP), EventFlags::IN)?;
         let state = State {
@@ -315,9 +329,4 @@ impl<In> Primary<In> {
             }
         }
     }
-}
-
-/// No code here panics while it holds a lock, so poison says nothing about the data.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

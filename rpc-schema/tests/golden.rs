@@ -6,6 +6,7 @@ use std::fmt::Debug;
 use std::fs;
 use std::path::Path;
 
+use jitscope_rpc_schema::control::{Channel, Control, Flow, Notice, Open, Output};
 use jitscope_rpc_schema::handshake::{Hello, Versions};
 use jitscope_rpc_schema::*;
 use serde::Serialize;
@@ -132,6 +133,38 @@ fn replies(golden: &mut Golden) {
     golden.reply("fault", Err(Fault("no".into())));
 }
 
+fn control(golden: &mut Golden) {
+    let flows = [
+        ("data", Channel::Stdout, Flow::Data(bytes("out"))),
+        ("end", Channel::Stdin, Flow::End),
+        ("delivered", Channel::Stderr, Flow::Delivered(300)),
+        ("unwanted", Channel::Debug, Flow::Unwanted),
+        ("requests", Channel::Requests, Flow::Data(bytes("frame"))),
+    ];
+    for (name, channel, flow) in flows {
+        golden.check(&format!("flow-{name}"), Control::Flow(channel, flow));
+    }
+    let open = Open {
+        directory: Some(bytes("/srv")),
+        environment: vec![(bytes("TZ"), bytes("UTC"))],
+        stdout: Output::Terminal { rows: 24, columns: 132 },
+        stderr: Some(Output::Pipe),
+    };
+    let notices = [
+        ("open", Notice::Open(open)),
+        ("opened", Notice::Opened),
+        ("signal", Notice::Signal(2)),
+        ("debug", Notice::Debug),
+        ("debugging", Notice::Debugging(Err(Fault("no".into())))),
+        ("exited", Notice::Ended(Termination::Exited(7))),
+        ("signalled", Notice::Ended(Termination::Signalled(11))),
+        ("failed", Notice::Failed(Fault("full".into()))),
+    ];
+    for (name, notice) in notices {
+        golden.check(&format!("notice-{name}"), Control::Notice(notice));
+    }
+}
+
 #[test]
 fn version_1_is_pinned() {
     let mut golden = Golden::default();
@@ -139,6 +172,7 @@ fn version_1_is_pinned() {
     golden.check("hello", Hello { versions, triple: "x86_64-linux".into(), page_size: 4096 });
     requests(&mut golden);
     replies(&mut golden);
+    control(&mut golden);
     let callback = Callback::LinkLazily { module: ModuleId(3), slot: at(16) };
     golden.check("callback-link-lazily", Message::Request(RequestId(300), callback));
 

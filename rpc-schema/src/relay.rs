@@ -1,0 +1,228 @@
+//! Several byte streams over one control connection, each with its own back-pressure.
+//!
+//! A sender may be at most [`WINDOW`] bytes ahead of what the far side has passed on. So the thread
+//! that reads the connection can always queue what arrives, and a stream that nobody reads stalls
+//! its writer and nothing else: Ctrl-C still gets through to a program that floods a paused pager.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
+use rustix::io::retry_on_intr;
+
+use crate::control::{Channel, Control, Flow, Notice};
+use crate::{Connection, Error, Incoming, Socket, frame, lock};
+
+/// The most bytes of one direction of one channel that can be on their way.
+pub const WINDOW: usize = 1 << 20;
+
+/// The most that a frame of a control connection may hold.
+pub const FRAME_LIMIT: usize = 1 << 20;
+
+const CHUNK: usize = 32 << 10;
+
+/// The sending half of a control connection, and the state of its channels.
+pub struct Relay {
+    outgoing: Mutex<Box<dyn Write + Send>>,
+    channels: [Stream; 5],
+    /// Readable once the connection is over.
+    over: OwnedFd,
+}
+
+/// The receiving half. Channels move only while somebody reads it, and stop when it is dropped.
+pub struct Notices {
+    relay: Arc<Relay>,
+    incoming: Box<dyn Incoming>,
+}
+
+#[derive(Default)]
+struct Stream {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// Bytes sent and not yet delivered.
+    in_flight: usize,
+    unwanted: bool,
+    arrived: VecDeque<u8>,
+    ended: bool,
+}
+
+impl Relay {
+    /// Takes over `connection`, after its handshake.
+    pub fn new(connection: Connection) -> io::Result<(Arc<Self>, Notices)> {
+        let relay = Arc::new(Self {
+            outgoing: Mutex::new(connection.outgoing),
+            channels: Default::default(),
+            over: eventfd(0, EventfdFlags::CLOEXEC)?,
+        });
+        Ok((Arc::clone(&relay), Notices { relay, incoming: connection.incoming }))
+    }
+
+    /// Tells the other side.
+    pub fn notify(&self, notice: Notice) -> Result<(), Error> {
+        self.write(&Control::Notice(notice))
+    }
+
+    /// Starts a thread that sends what `source` gives, and closes it if that is no longer wanted.
+    pub fn send(
+        self: &Arc<Self>,
+        channel: Channel,
+        source: impl Read + AsFd + Send + 'static,
+    ) -> io::Result<JoinHandle<()>> {
+        self.pump(move |relay| relay.drain(channel, source))
+    }
+
+    /// Starts a thread that writes what arrives to `sink`, and then closes it.
+    pub fn receive(self: &Arc<Self>, channel: Channel, sink: File) -> io::Result<JoinHandle<()>> {
+        self.pump(move |relay| relay.fill(channel, sink))
+    }
+
+    /// Connects both directions of `channel` to `socket`, and returns the thread that sends.
+    pub fn join(self: &Arc<Self>, channel: Channel, socket: Socket) -> io::Result<JoinHandle<()>> {
+        let sink = socket.clone();
+        self.pump(move |relay| {
+            let outcome = relay.fill(channel, sink.clone());
+            sink.finish_writing();
+            outcome
+        })?;
+        self.send(channel, socket)
+    }
+
+    /// A pump fails only with the connection, and the reader of [`Notices`] reports that.
+    fn pump(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<(), Error> + Send + 'static,
+    ) -> io::Result<JoinHandle<()>> {
+        let relay = Arc::clone(self);
+        thread::Builder::new().name("jitscope-relay".into()).spawn(move || drop(work(&relay)))
+    }
+
+    fn write(&self, message: &Control) -> Result<(), Error> {
+        let frame = frame::encode(message)?;
+        let mut outgoing = lock(&self.outgoing);
+        Ok(outgoing.write_all(&frame).and_then(|()| outgoing.flush())?)
+    }
+
+    fn drain(&self, channel: Channel, mut source: impl Read + AsFd) -> Result<(), Error> {
+        let stream = &self.channels[channel as usize];
+        let mut chunk = vec![0; CHUNK];
+        while !stream.until(|state| state.unwanted || state.in_flight + CHUNK <= WINDOW).unwanted
+            && self.readable(source.as_fd())?
+        {
+            match source.read(&mut chunk) {
+                Ok(length @ 1..) => {
+                    lock(&stream.state).in_flight += length;
+                    self.write(&Control::Flow(
+                        channel,
+                        Flow::Data(chunk[..length].to_vec().into()),
+                    ))?;
+                }
+                Err(error) if is_transient(&error) => {}
+                // A terminal reports its end as an error.
+                Ok(0) | Err(_) => break,
+            }
+        }
+        self.write(&Control::Flow(channel, Flow::End))
+    }
+
+    /// Waits for input, or returns false when the connection is over.
+    fn readable(&self, source: BorrowedFd<'_>) -> io::Result<bool> {
+        let mut watched =
+            [&self.over.as_fd(), &source].map(|fd| PollFd::from_borrowed_fd(*fd, PollFlags::IN));
+        retry_on_intr(|| poll(&mut watched, None))?;
+        Ok(watched[0].revents().is_empty())
+    }
+
+    fn fill(&self, channel: Channel, mut sink: impl Write + AsFd) -> Result<(), Error> {
+        let stream = &self.channels[channel as usize];
+        let mut chunk = vec![0; CHUNK];
+        loop {
+            let ready = |state: &State| state.ended || !state.arrived.is_empty();
+            let length = stream.until(ready).arrived.read(&mut chunk)?;
+            if length == 0 {
+                return Ok(());
+            }
+            if write_patiently(&mut sink, &chunk[..length]).is_err() {
+                return self.write(&Control::Flow(channel, Flow::Unwanted));
+            }
+            // What has arrived is delivered even if the connection has failed since.
+            let _ = self.write(&Control::Flow(channel, Flow::Delivered(length as u32)));
+        }
+    }
+}
+
+impl Notices {
+    /// Serves the channels until a notice comes.
+    pub fn wait(&mut self) -> Result<Notice, Error> {
+        loop {
+            match frame::read(&mut self.incoming, FRAME_LIMIT)? {
+                Control::Notice(notice) => return Ok(notice),
+                Control::Flow(channel, flow) => {
+                    self.relay.channels[channel as usize].apply(flow)?
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Notices {
+    fn drop(&mut self) {
+        for stream in &self.relay.channels {
+            let mut state = lock(&stream.state);
+            (state.ended, state.unwanted) = (true, true);
+            stream.changed.notify_all();
+        }
+        // An eventfd refuses a write only when it is full.
+        let _ = rustix::io::write(&self.relay.over, &1u64.to_ne_bytes());
+    }
+}
+
+impl Stream {
+    fn until(&self, ready: impl Fn(&State) -> bool) -> MutexGuard<'_, State> {
+        let waited = self.changed.wait_while(lock(&self.state), |state| !ready(state));
+        waited.unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn apply(&self, flow: Flow) -> Result<(), Error> {
+        let mut state = lock(&self.state);
+        match flow {
+            Flow::Data(bytes) if state.arrived.len() + bytes.len() > WINDOW => {
+                return Err(Error::Malformed("a stream overran its window".into()));
+            }
+            Flow::Data(bytes) => state.arrived.extend(bytes.iter()),
+            Flow::End => state.ended = true,
+            Flow::Delivered(length) => {
+                state.in_flight = state.in_flight.saturating_sub(length as usize);
+            }
+            Flow::Unwanted => state.unwanted = true,
+        }
+        self.changed.notify_all();
+        Ok(())
+    }
+}
+
+/// `write_all`, for a descriptor that whoever shares it may have made non-blocking.
+fn write_patiently(sink: &mut (impl Write + AsFd), mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match sink.write(bytes) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(length) => bytes = &bytes[length..],
+            Err(error) if is_transient(&error) => {
+                retry_on_intr(|| poll(&mut [PollFd::new(sink, PollFlags::OUT)], None))?;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+fn is_transient(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::Interrupted | io::ErrorKind::WouldBlock)
+}
