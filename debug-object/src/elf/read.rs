@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
-use object::{LittleEndian as LE, elf};
+use object::{LittleEndian as LE, Object, elf};
 
 use super::Elf;
 use crate::address::sort_regions;
@@ -20,10 +20,9 @@ impl Elf {
         let bytes = bytes.into();
         let invalid = |error: object::Error| Error::InvalidElf(error.to_string());
         let file = File::parse(&*bytes).map_err(invalid)?;
-        let machine = file.elf_header().e_machine(LE);
-        if machine != arch::MACHINE {
-            let expected = arch::MACHINE;
-            return Err(Error::InvalidElf(format!("it is for {machine:?}, not {expected:?}")));
+        if file.elf_header().e_machine(LE) != arch::MACHINE {
+            let other = file.architecture();
+            return Err(Error::InvalidElf(format!("it is for another processor ({other:?})")));
         }
         let mut regions = Vec::new();
         for section in file.elf_section_table().iter() {
