@@ -1,1 +1,30 @@
 //! Holds and runs the code that a jitscope controller links.
+//!
+//! An [`Executor`] answers the requests of `jitscope-rpc-schema`: it reserves memory, finds host
+//! symbols, installs finished links and calls into them. It knows nothing of object files.
+
+mod error;
+#[allow(unsafe_code)]
+mod executor;
+#[allow(unsafe_code)]
+mod host;
+mod lazy;
+mod link;
+mod memory;
+mod module;
+#[allow(unsafe_code)]
+mod native;
+mod start;
+mod tls;
+#[allow(unsafe_code)]
+mod x86_64;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use executor::Executor;
+use x86_64 as arch;
+
+/// No code here panics while it holds a lock, so poison says nothing about the data.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

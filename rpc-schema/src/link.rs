@@ -144,7 +144,8 @@ pub struct Prepared {
     pub symbols: Vec<Option<ExecutorAddr>>,
     /// One for each of [`Prepare::tls_queries`].
     pub tls_answers: Vec<Option<[u64; 2]>>,
-    /// How far the link's own block is from the thread pointer, if that is the same in all threads.
+    /// How far the link's own block is from the process's first, if that is the same in all
+    /// threads. Debuggers count from there when a file is not one of the loader's.
     pub tls_offset: Option<i64>,
 }
 

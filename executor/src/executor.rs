@@ -1,0 +1,176 @@
+//! One session's state, and the answer to each request.
+//!
+//! No lock is held while linked code runs, so that code may block, or call back, as it likes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use jitscope_jit_runtime::{self as runtime, AutoRegister};
+use jitscope_rpc_schema::{
+    self as rpc, AllocationId, ByteBuf, Callback, Commit, ExecutorAddr, Fault, ModuleId, Prepare,
+    Registry, Reply, Request, Service, Setting,
+};
+
+use crate::error::Refusal;
+use crate::host::{self, Library};
+use crate::link::{self, Pending};
+use crate::memory::Memory;
+use crate::module::Module;
+use crate::native::Trust;
+use crate::{lock, start};
+
+/// Runs one controller's code in this process. Dropping it unloads that code, the latest first.
+pub struct Executor {
+    trust: Trust,
+    controller: OnceLock<Weak<dyn Service<Callback>>>,
+    libraries: Mutex<Vec<Arc<Library>>>,
+    pending: Mutex<HashMap<AllocationId, Pending>>,
+    modules: Mutex<BTreeMap<ModuleId, Arc<Module>>>,
+}
+
+impl Executor {
+    /// An executor with nothing loaded.
+    ///
+    /// # Safety
+    ///
+    /// Whoever sends it requests runs any code they like in this process. That code must be sound
+    /// here, be called with the arguments it expects, and have stopped running on threads of its
+    /// own before it is unloaded.
+    pub unsafe fn new() -> Arc<Self> {
+        Arc::new(Self {
+            // SAFETY: the caller answers for the requests.
+            trust: unsafe { Trust::new() },
+            controller: OnceLock::new(),
+            libraries: Mutex::default(),
+            pending: Mutex::default(),
+            modules: Mutex::default(),
+        })
+    }
+
+    fn answer(&self, request: Request) -> Result<Reply, Refusal> {
+        Ok(match request {
+            Request::Prepare(request) => self.prepare(request)?,
+            Request::Commit(request) => self.commit(request)?,
+            Request::Abandon(allocation) => {
+                self.take_pending(allocation)?;
+                Reply::Done
+            }
+            Request::Unload { module, auto_register } => {
+                let loaded = lock(&self.modules).remove(&module);
+                loaded.ok_or(Refusal::NoModule(module))?.unload(link::convert(auto_register));
+                registry()
+            }
+            Request::Flush => {
+                runtime::flush();
+                registry()
+            }
+            Request::Lookup(name) => Reply::Address(self.lookup()(&name)),
+            Request::Call { function, arguments } => {
+                let _loaded = Module::at(function);
+                Reply::Value(self.trust.call(function, &arguments)?)
+            }
+            Request::Start(startup) => Reply::Value(start::start(self.trust, startup)?),
+            Request::Read { address, length } => {
+                let limit = rpc::frame::LIMIT as u64;
+                let memory = self.memory_at(address).filter(|_| length < limit);
+                let bytes = memory.and_then(|memory| memory.read(address, length));
+                let outside = Refusal::Outside { address, length, which: "memory" };
+                Reply::Bytes(ByteBuf::from(bytes.ok_or(outside)?))
+            }
+            Request::Write { address, bytes } => {
+                let written = self.memory_at(address).and_then(|it| it.write(address, &bytes));
+                let length = bytes.len() as u64;
+                written.ok_or(Refusal::Outside { address, length, which: "writable memory" })?;
+                Reply::Done
+            }
+            Request::Configure(setting) => configure(setting)?,
+            _ => return Err(Refusal::Invalid("this executor does not know it")),
+        })
+    }
+
+    fn prepare(&self, request: Prepare) -> Result<Reply, Refusal> {
+        let _span = tracing::debug_span!("prepare").entered();
+        for library in &request.libraries {
+            let library = Library::open_shared(self.trust, library)?;
+            let mut libraries = lock(&self.libraries);
+            if !libraries.iter().any(|known| **known == library) {
+                libraries.push(Arc::new(library));
+            }
+        }
+        let (pending, prepared) = link::prepare(self.trust, request, self.lookup())?;
+        lock(&self.pending).insert(prepared.allocation, pending);
+        Ok(Reply::Prepared(prepared))
+    }
+
+    fn commit(&self, request: Commit) -> Result<Reply, Refusal> {
+        let _span = tracing::debug_span!("commit").entered();
+        let pending = self.take_pending(request.allocation)?;
+        let used = |id| lock(&self.modules).get(&id).cloned().ok_or(Refusal::NoModule(id));
+        let uses = request.uses.into_iter().map(used).collect::<Result<_, _>>()?;
+        let link = link::install(self.trust, pending, request.contents, request.actions)?;
+        let new = || Module::new(request.module, self.trust, self.controller.get().cloned());
+        lock(&self.modules).entry(request.module).or_insert_with(new).add(link, uses);
+        Ok(registry())
+    }
+
+    fn take_pending(&self, allocation: AllocationId) -> Result<Pending, Refusal> {
+        lock(&self.pending).remove(&allocation).ok_or(Refusal::NoAllocation(allocation))
+    }
+
+    fn lookup(&self) -> impl Fn(&[u8]) -> Option<ExecutorAddr> {
+        let libraries = lock(&self.libraries).clone();
+        move |name| host::lookup(self.trust, &libraries, name)
+    }
+
+    /// The link at `address`, if it is this session's.
+    fn memory_at(&self, address: ExecutorAddr) -> Option<Arc<Memory>> {
+        let (module, memory) = Module::with_memory_at(address)?;
+        let ours = lock(&self.modules).get(&module.id).is_some_and(|it| Arc::ptr_eq(it, &module));
+        ours.then_some(memory)
+    }
+}
+
+fn configure(setting: Setting) -> Result<Reply, Refusal> {
+    match setting {
+        Setting::Compaction(enabled) => runtime::set_compaction(enabled),
+        Setting::Perf(rpc::PerfFormat::Map) => runtime::enable_perf(runtime::PerfFormat::Map)?,
+        Setting::Perf(rpc::PerfFormat::Jitdump) => {
+            runtime::enable_perf(runtime::PerfFormat::Jitdump)?;
+        }
+        _ => return Err(Refusal::Invalid("a setting that this executor does not know")),
+    }
+    Ok(Reply::Done)
+}
+
+fn registry() -> Reply {
+    let statistics = runtime::statistics();
+    Reply::Registry(Registry {
+        rendezvous: statistics.rendezvous,
+        entries: statistics.entries as u64,
+        bytes: statistics.bytes as u64,
+    })
+}
+
+impl Service<Request> for Executor {
+    fn request(&self, request: Request) -> Result<Reply, rpc::Error> {
+        self.answer(request).map_err(|refusal| Fault(refusal.to_string()).into())
+    }
+}
+
+impl rpc::Executor for Executor {
+    fn set_controller(&self, controller: Weak<dyn Service<Callback>>) {
+        self.controller.get_or_init(|| controller);
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        let modules = std::mem::take(&mut *lock(&self.modules));
+        // One flush spares debuggers from hearing about each module on its own.
+        let any = !modules.is_empty();
+        modules.into_values().rev().for_each(|module| module.unload(AutoRegister::Off));
+        if any {
+            runtime::flush();
+        }
+    }
+}

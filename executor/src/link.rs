@@ -1,0 +1,137 @@
+//! The executor's side of a link: [`prepare`] reserves and [`install`] fills.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use jitscope_debug_object::DebugObject;
+use jitscope_jit_runtime::{self as runtime, AutoRegister};
+use jitscope_rpc_schema::{
+    self as rpc, Action, AllocationId, ByteBuf, ExecutorAddr, PointerBase, Prepare, Prepared,
+    Segment, Segments, TlsImage,
+};
+
+use crate::error::Refusal;
+use crate::memory::{Memory, Reservation};
+use crate::module::{Link, Undo};
+use crate::native::Trust;
+use crate::tls;
+
+/// The most thread-local storage that one link may have, or be aligned to.
+const TLS_LIMIT: u64 = 1 << 30;
+
+/// Unique in the process, since it names a link's thread-local block to the dynamic loader.
+static NEXT_ALLOCATION: AtomicU64 = AtomicU64::new(0);
+
+/// What waits for a commit.
+pub(crate) struct Pending {
+    reservation: Reservation,
+    tls: Option<tls::Storage>,
+}
+
+pub(crate) fn prepare(
+    trust: Trust,
+    request: Prepare,
+    lookup: impl Fn(&[u8]) -> Option<ExecutorAddr>,
+) -> Result<(Pending, Prepared), Refusal> {
+    let symbols: Vec<_> = request.symbols.iter().map(|query| lookup(&query.name)).collect();
+    let found = request.symbols.iter().zip(&symbols);
+    let near = found.filter_map(|(query, address)| address.filter(|_| query.near));
+    let near: Vec<_> = near.chain(request.near).map(|address| address.0).collect();
+    let reservation = Reservation::new(&request.segments, &near)?;
+
+    let mut prepared = Prepared {
+        allocation: AllocationId(NEXT_ALLOCATION.fetch_add(1, Ordering::Relaxed)),
+        segments: Segments::from_fn(|segment| reservation.range(segment)),
+        symbols: Vec::new(),
+        tls_answers: Vec::new(),
+        tls_offset: None,
+    };
+    prepared.symbols = (request.symbols.iter().zip(symbols))
+        .map(|(query, found)| found.or(query.fallback.map(|place| prepared.address(place))))
+        .collect();
+
+    let mut image = request.tls_image;
+    image.as_mut().map(|image| relocate(image, &prepared)).transpose()?;
+    let mut storage = None;
+    if image.is_some() || !request.tls_queries.is_empty() {
+        let (loaded, answers) =
+            tls::load(trust, prepared.allocation, image.as_ref(), &request.tls_queries)?;
+        (prepared.tls_answers, prepared.tls_offset) = (answers.queries, answers.fixed_offset);
+        storage = Some(loaded);
+    }
+    Ok((Pending { reservation, tls: storage }, prepared))
+}
+
+fn relocate(image: &mut TlsImage, prepared: &Prepared) -> Result<(), Refusal> {
+    let rpc::Extent { size, align } = image.extent;
+    if size.max(align) > TLS_LIMIT || !align.is_power_of_two() || image.bytes.len() as u64 > size {
+        return Err(Refusal::Invalid("the thread-local block's size or alignment is out of range"));
+    }
+    for pointer in &image.pointers {
+        let base = match pointer.base {
+            PointerBase::Place(place) => Some(prepared.address(place)),
+            PointerBase::Symbol(index) => prepared.symbols.get(index as usize).copied().flatten(),
+        };
+        let field =
+            image.bytes.get_mut(pointer.offset as usize..).and_then(<[u8]>::first_chunk_mut);
+        let field =
+            field.ok_or(Refusal::Invalid("a pointer lies outside the thread-local image"))?;
+        *field = base.unwrap_or_default().offset(u64::from_le_bytes(*field)).0.to_le_bytes();
+    }
+    Ok(())
+}
+
+/// Fills the memory and takes the actions, or leaves no trace.
+pub(crate) fn install(
+    trust: Trust,
+    pending: Pending,
+    contents: Segments<ByteBuf>,
+    actions: Vec<Action>,
+) -> Result<Link, Refusal> {
+    let memory = Arc::new(pending.reservation.fill(&contents)?);
+    drop(contents);
+    let mut link = Link { memory, _tls: pending.tls, undo: Vec::with_capacity(actions.len()) };
+    let mut told = AutoRegister::Off;
+    for action in actions {
+        if let Action::DebugObject { auto_register, .. } = action {
+            told = convert(auto_register);
+        }
+        match take(trust, &link.memory, action) {
+            Ok(undo) => link.undo.push(undo),
+            Err(refusal) => {
+                link.release(told);
+                return Err(refusal);
+            }
+        }
+    }
+    Ok(link)
+}
+
+fn take(trust: Trust, memory: &Memory, action: Action) -> Result<Undo, Refusal> {
+    let check = |address, length| match memory.holds(Segment::ReadOnly, address, length) {
+        true => Ok(()),
+        false => Err(Refusal::Outside { address, length, which: "link" }),
+    };
+    match action {
+        Action::DebugObject { bytes, auto_register } => {
+            let object = DebugObject::from_bytes(bytes.into_vec())?;
+            Ok(Undo::Unregister(runtime::register(object, convert(auto_register))?))
+        }
+        Action::UnwindTable(table) => {
+            check(table.start, table.end.0.wrapping_sub(table.start.0))?;
+            Ok(Undo::Deregister(trust.register_unwind_table(table, memory.range(Segment::Code))?))
+        }
+        Action::ExitHandlers(dso_handle) => {
+            check(dso_handle, 1)?;
+            Ok(Undo::RunExitHandlers(dso_handle))
+        }
+        _ => Err(Refusal::Invalid("an action that this executor does not know")),
+    }
+}
+
+pub(crate) fn convert(auto_register: rpc::AutoRegister) -> AutoRegister {
+    match auto_register {
+        rpc::AutoRegister::On => AutoRegister::On,
+        rpc::AutoRegister::Off => AutoRegister::Off,
+    }
+}

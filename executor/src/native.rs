@@ -1,0 +1,139 @@
+//! Running linked code, and the parts of the C runtime that deal with it.
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::ops::Range;
+use std::ptr;
+
+use jitscope_jit_runtime::{Address, UnwindTable};
+use jitscope_rpc_schema::{ByteBuf, ExecutorAddr, Finalizer};
+
+use crate::arch;
+use crate::error::Refusal;
+
+unsafe extern "C" {
+    fn __cxa_atexit(function: u64, argument: u64, dso_handle: u64) -> c_int;
+    fn __cxa_finalize(dso_handle: u64);
+    fn __cxa_thread_atexit_impl(
+        function: extern "C" fn(*mut c_void),
+        argument: *mut c_void,
+        dso_handle: *const c_void,
+    ) -> c_int;
+    static mut environ: *mut *mut c_char;
+    static mut program_invocation_name: *mut c_char;
+    static mut program_invocation_short_name: *mut c_char;
+}
+
+/// Proof that somebody answers for what the controller asks: see [`Executor::new`].
+///
+/// [`Executor::new`]: crate::Executor::new
+#[derive(Clone, Copy)]
+pub(crate) struct Trust(());
+
+impl Trust {
+    /// # Safety
+    ///
+    /// Every address given to the methods must be good for what they do with it.
+    pub(crate) unsafe fn new() -> Self {
+        Self(())
+    }
+
+    pub(crate) fn call(self, function: ExecutorAddr, arguments: &[u64]) -> Result<u64, Refusal> {
+        let mut registers = [0; arch::ARGUMENTS];
+        let too_many = Refusal::Arguments { given: arguments.len(), limit: arch::ARGUMENTS };
+        registers.get_mut(..arguments.len()).ok_or(too_many)?.copy_from_slice(arguments);
+        // SAFETY: by `self`, this is a C function that takes these arguments.
+        let returned = unsafe { arch::enter(function.0, &registers) };
+        match returned.thread_exited {
+            0 => Ok(returned.value),
+            _ => Err(Refusal::ThreadExited(function)),
+        }
+    }
+
+    /// Has `finalizer` called at exit or when its module is unloaded, whichever comes first.
+    pub(crate) fn at_exit(self, finalizer: Finalizer) -> Result<(), Refusal> {
+        // SAFETY: by `self`, the function can be called until its module's handlers have run.
+        match unsafe { __cxa_atexit(finalizer.function.0, 0, finalizer.dso_handle.0) } {
+            0 => Ok(()),
+            _ => Err(Refusal::Invalid("libc takes no more exit handlers")),
+        }
+    }
+
+    /// Runs the exit handlers of one `__dso_handle`, which is not null: that would mean all.
+    pub(crate) fn run_exit_handlers(self, dso_handle: ExecutorAddr) {
+        // SAFETY: by `self`, the module's own handlers are sound to call.
+        unsafe { __cxa_finalize(dso_handle.0) }
+    }
+
+    /// The caller keeps the table's memory until it drops the result.
+    pub(crate) fn register_unwind_table(
+        self,
+        table: Range<ExecutorAddr>,
+        code: Range<ExecutorAddr>,
+    ) -> Result<UnwindTable, Refusal> {
+        let start = ptr::with_exposed_provenance(table.start.0 as usize);
+        let length = (table.end.0 - table.start.0) as usize;
+        // SAFETY: by `self`, this is a well-formed `.eh_frame` for `code`.
+        Ok(unsafe {
+            UnwindTable::register(start, length, Address(code.start.0)..Address(code.end.0))?
+        })
+    }
+
+    /// Ends the process, as returning from a C program's `main` does.
+    pub(crate) fn exit(self, status: c_int) -> ! {
+        // SAFETY: by `self`, the exit handlers are sound to call.
+        unsafe { libc::exit(status) }
+    }
+
+    /// Makes `err(3)`, `error(3)` and `assert` speak of the program, not of its executor.
+    pub(crate) fn rename_program(self, arguments: &Arguments) {
+        if let Some(&name) = arguments.0.first().filter(|name| !name.is_null()) {
+            // SAFETY: the name is a C string that is never freed, and by `self` the process is
+            // being handed over to the program.
+            unsafe {
+                let slash = libc::strrchr(name, b'/'.into());
+                program_invocation_name = name;
+                program_invocation_short_name = if slash.is_null() { name } else { slash.add(1) };
+            }
+        }
+    }
+}
+
+/// An `argv`. It is never freed, since C programs keep pointers into theirs.
+pub(crate) struct Arguments(&'static [*mut c_char]);
+
+impl Arguments {
+    pub(crate) fn new(arguments: Vec<ByteBuf>) -> Result<Self, Refusal> {
+        if arguments.is_empty() {
+            return Ok(Self(const { &[ptr::null_mut()] }));
+        }
+        let strings = arguments.into_iter().map(|argument| CString::new(argument.into_vec()));
+        let strings: Vec<_> = strings
+            .collect::<Result<_, _>>()
+            .map_err(|_| Refusal::Invalid("an argument contains a NUL byte"))?;
+        let pointers = strings.into_iter().map(CString::into_raw).chain([ptr::null_mut()]);
+        Ok(Self(Vec::leak(pointers.collect())))
+    }
+
+    /// `argc`, `argv` and `envp`, as glibc passes them to constructors and to `main`.
+    pub(crate) fn registers(&self) -> [u64; 3] {
+        // SAFETY: this copies the pointer, as `getenv` does.
+        let environment = unsafe { environ };
+        [self.0.len() as u64 - 1, self.0.as_ptr() as u64, environment as u64]
+    }
+}
+
+/// Has `function` called when this thread ends, before those that were registered earlier.
+pub(crate) fn at_thread_exit(function: extern "C" fn(*mut c_void)) -> c_int {
+    // SAFETY: the last argument is an address in this library, which glibc then keeps loaded.
+    unsafe { __cxa_thread_atexit_impl(function, ptr::null_mut(), function as *const c_void) }
+}
+
+/// Runs `work` without its system calls showing in `errno`.
+pub(crate) fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the pointer is to this thread's own `errno`.
+    let saved = unsafe { *libc::__errno_location() };
+    let result = work();
+    // SAFETY: as above.
+    unsafe { *libc::__errno_location() = saved };
+    result
+}

@@ -1,0 +1,64 @@
+//! What a C runtime does before and after `main`.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+use std::{fs, process, thread};
+
+use jitscope_rpc_schema::{ExecutorAddr, Main, Startup};
+
+use crate::error::Refusal;
+use crate::module::Module;
+use crate::native::{Arguments, Trust};
+
+/// Returns what `main` did, or zero without one.
+pub(crate) fn start(trust: Trust, startup: Startup) -> Result<u64, Refusal> {
+    let arguments = Arguments::new(startup.arguments)?;
+    if startup.main.is_some_and(|main| main.then_exit) {
+        trust.rename_program(&arguments);
+    }
+    startup.indirect_slots.into_iter().try_for_each(|slot| resolve_indirect(trust, slot))?;
+    startup.finalizers.into_iter().try_for_each(|finalizer| trust.at_exit(finalizer))?;
+    for initializer in startup.initializers {
+        let _loaded = Module::at(initializer);
+        trust.call(initializer, &arguments.registers())?;
+    }
+    startup.main.map_or(Ok(0), |main| run_main(trust, main, &arguments))
+}
+
+fn resolve_indirect(trust: Trust, slot: ExecutorAddr) -> Result<(), Refusal> {
+    let outside = || Refusal::Outside { address: slot, length: 8, which: "writable memory" };
+    let (_loaded, memory) = Module::with_memory_at(slot).ok_or_else(outside)?;
+    let word = memory.slot(slot).ok_or_else(outside)?;
+    word.store(trust.call(ExecutorAddr(word.load(Ordering::Relaxed)), &[])?, Ordering::Release);
+    Ok(())
+}
+
+fn run_main(trust: Trust, main: Main, arguments: &Arguments) -> Result<u64, Refusal> {
+    let _loaded = Module::at(main.function);
+    let original = process::id();
+    let status = match trust.call(main.function, &arguments.registers()) {
+        Err(Refusal::ThreadExited(_)) if main.then_exit => {
+            await_other_threads();
+            0
+        }
+        outcome => outcome?,
+    };
+    // A forked child that returns from main must not answer in its parent's place.
+    if main.then_exit || process::id() != original {
+        trust.exit(status as i32);
+    }
+    Ok(status)
+}
+
+/// After `pthread_exit` in `main`, a program lasts as long as its other threads. glibc's count of
+/// them includes the executor's own, and no event marks the end of a thread we did not start.
+fn await_other_threads() {
+    let this = fs::read_link("/proc/thread-self").unwrap_or_default();
+    let is_programs = |task: fs::DirEntry| {
+        let name = fs::read(task.path().join("comm"));
+        !this.ends_with(task.file_name()) && name.is_ok_and(|name| !name.starts_with(b"jitscope-"))
+    };
+    while fs::read_dir("/proc/self/task").is_ok_and(|tasks| tasks.flatten().any(is_programs)) {
+        thread::sleep(Duration::from_millis(5));
+    }
+}
