@@ -1,0 +1,93 @@
+//! The linker scripts that stand in for libraries: `libm.so` is a text file that says
+//! `GROUP ( libm.so.6 AS_NEEDED ( libmvec.so.1 ) )`. Scripts that lay out memory are refused.
+
+use std::path::{Path, PathBuf};
+
+use super::{Blob, Input, Part, search};
+use crate::error::{Flaw, Result};
+
+/// Scripts may name scripts, even themselves.
+const DEPTH_LIMIT: usize = 4;
+
+pub(super) fn load(
+    script: &Blob,
+    path: &Path,
+    folders: &[PathBuf],
+    depth: usize,
+) -> Result<Vec<Part>> {
+    if depth > DEPTH_LIMIT {
+        return Err(Flaw::Script("it includes itself".into()).in_file(script));
+    }
+    let text = without_comments(&String::from_utf8_lossy(script.bytes()));
+    let beside: Vec<_> =
+        path.parent().map(Path::to_owned).into_iter().chain(folders.to_vec()).collect();
+    let mut parts = Vec::new();
+    for name in file_names(&text).map_err(|flaw| flaw.in_file(script))? {
+        let path = match name.strip_prefix("-l") {
+            Some(library) => search::library(library, folders)?,
+            None => search::file(name, &beside).unwrap_or_else(|| name.into()),
+        };
+        parts.extend_from_slice(Input::open_in(&path, folders, depth + 1)?.parts());
+    }
+    Ok(parts)
+}
+
+fn without_comments(mut text: &str) -> String {
+    let mut kept = String::new();
+    while let Some((before, comment)) = text.split_once("/*") {
+        kept.extend([before, " "]);
+        text = comment.split_once("*/").map_or("", |(_, after)| after);
+    }
+    kept + text
+}
+
+fn file_names(text: &str) -> Result<Vec<&str>, Flaw> {
+    let mut names = Vec::new();
+    let mut rest = text.trim_start();
+    let mut first = true;
+    while !rest.is_empty() || first {
+        let (command, after) = rest.split_once('(').unwrap_or((rest, ""));
+        let lists_files = match command.trim() {
+            "GROUP" | "INPUT" => true,
+            "OUTPUT_FORMAT" | "OUTPUT_ARCH" => false,
+            _ if first => return Err(Flaw::Unknown),
+            _ => return Err(Flaw::Script("only GROUP and INPUT are understood".into())),
+        };
+        let mut open = 1;
+        let end = after.find(|character| {
+            open += i32::from(character == '(') - i32::from(character == ')');
+            open == 0
+        });
+        let end = end.ok_or_else(|| Flaw::Script("a parenthesis is never closed".into()))?;
+        if lists_files {
+            let words = after[..end].split(|it: char| it.is_whitespace() || "(),\"".contains(it));
+            names.extend(words.filter(|word| !matches!(*word, "" | "AS_NEEDED")));
+        }
+        rest = after[end + 1..].trim_start_matches(|it: char| it.is_whitespace() || it == ';');
+        first = false;
+    }
+    Ok(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_every_file_of_a_group() {
+        let text = "/* a (comment */ OUTPUT_FORMAT(elf64-x86-64)\n\
+                    GROUP ( /lib/a.so.6, -lb AS_NEEDED ( c.so ) ); INPUT(d.a)";
+        assert_eq!(
+            file_names(&without_comments(text)).unwrap(),
+            ["/lib/a.so.6", "-lb", "c.so", "d.a"]
+        );
+    }
+
+    #[test]
+    fn refuses_other_text() {
+        assert!(matches!(file_names("int main(void) {}"), Err(Flaw::Unknown)));
+        assert!(matches!(file_names(" \n"), Err(Flaw::Unknown)));
+        assert!(matches!(file_names("INPUT(a.o) SECTIONS {}"), Err(Flaw::Script(_))));
+        assert!(matches!(file_names("INPUT(a.o"), Err(Flaw::Script(_))));
+    }
+}

@@ -1,0 +1,60 @@
+//! Shared libraries. The executor loads them; the linker reads only their names and symbols.
+
+use std::path::{self, Path, PathBuf};
+use std::sync::OnceLock;
+
+use foldhash::HashSet;
+use jitscope_rpc_schema::{ByteBuf, SharedLibrary};
+use object::read::elf::{Dyn, FileHeader, Sym};
+use object::{LittleEndian as LE, elf};
+
+use super::{Blob, Header};
+use crate::error::{Flaw, Result};
+
+pub(crate) struct Shared {
+    pub(super) blob: Blob,
+    pub(crate) path: PathBuf,
+    soname: Option<ByteBuf>,
+    defined: OnceLock<HashSet<Box<[u8]>>>,
+}
+
+impl Shared {
+    pub(super) fn parse(blob: Blob, path: &Path) -> Result<Self> {
+        let soname = soname(blob.bytes()).map_err(|flaw| flaw.in_file(&blob))?;
+        let path = path::absolute(path).map_err(|error| Flaw::Unreadable(error).in_file(&blob))?;
+        Ok(Self { blob, path, soname, defined: OnceLock::new() })
+    }
+
+    pub(crate) fn request(&self) -> SharedLibrary {
+        let path = ByteBuf::from(self.path.as_os_str().as_encoded_bytes());
+        SharedLibrary { path, soname: self.soname.clone() }
+    }
+
+    pub(crate) fn defines(&self, name: &[u8]) -> bool {
+        // If the table is damaged, the executor's loader has the last word.
+        self.defined.get_or_init(|| defined(self.blob.bytes()).unwrap_or_default()).contains(name)
+    }
+}
+
+fn soname(bytes: &[u8]) -> Result<Option<ByteBuf>, Flaw> {
+    let sections = Header::parse(bytes)?.sections(LE, bytes)?;
+    let Some((entries, strings)) = sections.dynamic(LE, bytes)? else { return Ok(None) };
+    let tagged = |tag| entries.iter().find(|entry| entry.d_tag(LE) == tag);
+    if tagged(elf::DT_FLAGS_1).is_some_and(|flags| flags.d_val(LE) & elf::DF_1_PIE.0 != 0) {
+        return Err(Flaw::NotObject("an executable"));
+    }
+    let strings = sections.strings(LE, bytes, strings)?;
+    let soname = tagged(elf::DT_SONAME).map(|entry| entry.string(LE, strings)).transpose()?;
+    Ok(soname.map(ByteBuf::from))
+}
+
+fn defined(bytes: &[u8]) -> object::Result<HashSet<Box<[u8]>>> {
+    let sections = Header::parse(bytes)?.sections(LE, bytes)?;
+    let table = sections.symbols(LE, bytes, elf::SHT_DYNSYM)?;
+    let versions = sections.gnu_versym(LE, bytes)?.map_or(&[][..], |(versions, _)| versions);
+    // An old version of a symbol serves only programs that were linked long ago.
+    let is_old = |index: usize| versions.get(index).is_some_and(|it| it.0.get(LE).is_hidden());
+    let symbols = table.iter().enumerate();
+    let current = symbols.filter(|(index, symbol)| !symbol.is_undefined(LE) && !is_old(*index));
+    current.map(|(_, symbol)| Ok(table.symbol_name(LE, symbol)?.into())).collect()
+}

@@ -1,0 +1,195 @@
+//! One relocatable object, checked once so that later phases can index it freely.
+
+use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
+use object::{LittleEndian as LE, SymbolIndex, elf};
+
+use super::resolve::GlobalId;
+use super::section::{Role, Section};
+use crate::error::{Flaw, Result};
+use crate::input::{Blob, Format, Header, identify};
+use crate::names::{demangled, printable};
+
+/// The largest alignment that a section or a common symbol may ask for.
+pub(super) const ALIGN_LIMIT: u64 = 1 << 28;
+
+pub(crate) struct Object<'a> {
+    pub(crate) file: &'a Blob,
+    pub(crate) sections: Vec<Section<'a>>,
+    pub(crate) symbols: Vec<Symbol<'a>>,
+    pub(super) groups: Vec<Group<'a>>,
+}
+
+/// A section of an object, by its index there. Names are not unique.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct SectionId(pub(crate) u32);
+
+pub(crate) struct Symbol<'a> {
+    pub(crate) name: &'a [u8],
+    pub(crate) kind: elf::SymbolType,
+    pub(crate) binding: Binding,
+    /// Hidden or internal: not for other namespaces.
+    pub(crate) hidden: bool,
+    pub(crate) site: Site,
+    pub(crate) size: u64,
+    /// Filled in by symbol resolution, for all but locals.
+    pub(crate) global: Option<GlobalId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Binding {
+    Local,
+    Global,
+    Weak,
+}
+
+/// Where an object says that a symbol is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Site {
+    Undefined,
+    Absolute(u64),
+    Common { align: u64 },
+    Section { section: SectionId, offset: u64 },
+}
+
+/// A COMDAT group: sections of which a link keeps one copy, known by a signature.
+pub(super) struct Group<'a> {
+    pub(super) signature: &'a [u8],
+    pub(super) sections: Vec<SectionId>,
+}
+
+impl<'a> Object<'a> {
+    pub(crate) fn parse(file: &'a Blob) -> Result<Self> {
+        Self::parse_bytes(file, file.bytes()).map_err(|flaw| flaw.in_file(file))
+    }
+
+    fn parse_bytes(file: &'a Blob, bytes: &'a [u8]) -> Result<Self, Flaw> {
+        match identify(bytes)? {
+            Format::Object => {}
+            Format::Shared => return Err(Flaw::NotObject("a shared library")),
+            Format::Archive => return Err(Flaw::NotObject("an archive in an archive")),
+            Format::Text => return Err(Flaw::Unknown),
+        }
+        let table = Header::parse(bytes)?.sections(LE, bytes)?;
+        let symbols = table.symbols(LE, bytes, elf::SHT_SYMTAB)?;
+        let mut object = Self {
+            file,
+            sections: Vec::with_capacity(table.len()),
+            symbols: Vec::with_capacity(symbols.len()),
+            groups: Vec::new(),
+        };
+        for header in table.iter() {
+            object.sections.push(Section::parse(header, table.section_name(LE, header)?, bytes)?);
+        }
+        for (index, symbol) in symbols.enumerate() {
+            object.symbols.push(object.parse_symbol(&symbols, index, symbol)?);
+        }
+        object.attach(&table, bytes)?;
+        if object.definitions().any(|symbol| symbol.name == b"__gnu_lto_slim") {
+            return Err(Flaw::GccLto);
+        }
+        Ok(object)
+    }
+
+    fn parse_symbol(
+        &self,
+        table: &SymbolTable<'a, Header>,
+        index: SymbolIndex,
+        symbol: &elf::Sym64<LE>,
+    ) -> Result<Symbol<'a>, Flaw> {
+        let mut name = table.symbol_name(LE, symbol)?;
+        let damaged = |why| Flaw::damaged(format_args!("symbol `{}` {why}", demangled(name)));
+        let value = symbol.st_value(LE);
+        let binding = match symbol.st_bind() {
+            elf::STB_LOCAL => Binding::Local,
+            elf::STB_GLOBAL => Binding::Global,
+            elf::STB_WEAK | elf::STB_GNU_UNIQUE => Binding::Weak,
+            _ => return Err(damaged("has an unknown binding")),
+        };
+        let site = match (table.symbol_section(LE, symbol, index)?, symbol.st_shndx(LE)) {
+            (Some(section), _) if section.0 < self.sections.len() => {
+                Site::Section { section: SectionId(section.0 as u32), offset: value }
+            }
+            (None, elf::SHN_UNDEF) => Site::Undefined,
+            (None, elf::SHN_ABS) => Site::Absolute(value),
+            (None, elf::SHN_COMMON | super::arch::LARGE_COMMON) => {
+                if !value.is_power_of_two() || value > ALIGN_LIMIT || binding == Binding::Local {
+                    return Err(damaged("is not a valid common symbol"));
+                }
+                Site::Common { align: value }
+            }
+            _ => return Err(damaged("is in a section that is not there")),
+        };
+        if let (elf::STT_SECTION, Site::Section { section, .. }) = (symbol.st_type(), site) {
+            name = self.section(section).name;
+        } else if binding != Binding::Local {
+            name = unversioned(name);
+        }
+        Ok(Symbol {
+            name,
+            kind: symbol.st_type(),
+            binding,
+            hidden: matches!(symbol.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL),
+            site,
+            size: symbol.st_size(LE),
+            global: None,
+        })
+    }
+
+    /// Reads the sections that are about other sections: relocations and groups.
+    fn attach(&mut self, table: &SectionTable<'a, Header>, bytes: &'a [u8]) -> Result<(), Flaw> {
+        for (index, header) in table.enumerate() {
+            let name = self.sections[index.0].name;
+            let refuse = |why| Flaw::Section { section: printable(name), why };
+            let info = header.sh_info(LE) as usize;
+            if let Some((relocations, _)) = header.rela(LE, bytes)? {
+                let target = self.sections.get_mut(info).filter(|it| it.relocations.is_empty());
+                let target = target.ok_or_else(|| refuse("relocates no section of its own"))?;
+                target.relocations = relocations;
+            } else if let Some((flags, members)) = header.group(LE, bytes)? {
+                let signature = self.symbols.get(info).ok_or_else(|| refuse("has no signature"))?;
+                let sections: Vec<_> = members.iter().map(|it| SectionId(it.get(LE))).collect();
+                if sections.iter().any(|section| section.0 as usize >= table.len()) {
+                    return Err(refuse("lists a section that is not there"));
+                }
+                if flags.contains(elf::GRP_COMDAT) {
+                    sections.iter().for_each(|it| self.sections[it.0 as usize].in_comdat = true);
+                    self.groups.push(Group { signature: signature.name, sections });
+                }
+            } else if matches!(header.sh_type(LE), elf::SHT_REL | elf::SHT_CREL)
+                && self.sections.get(info).is_some_and(|target| target.role != Role::Ignored)
+            {
+                return Err(refuse("has relocations in a format other than RELA"));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn section(&self, id: SectionId) -> &Section<'a> {
+        &self.sections[id.0 as usize]
+    }
+
+    pub(super) fn sections(&self) -> impl Iterator<Item = (SectionId, &Section<'a>)> {
+        (0..).map(SectionId).zip(&self.sections)
+    }
+
+    /// The section that `symbol` is defined in.
+    pub(crate) fn home(&self, symbol: &Symbol<'_>) -> Option<&Section<'a>> {
+        match symbol.site {
+            Site::Section { section, .. } => Some(self.section(section)),
+            _ => None,
+        }
+    }
+
+    /// What the object offers to others.
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = &Symbol<'a>> {
+        self.symbols.iter().filter(|it| it.binding != Binding::Local && it.site != Site::Undefined)
+    }
+}
+
+/// `name@@VERSION` defines the default version, which is what plain `name` means.
+pub(crate) fn unversioned(name: &[u8]) -> &[u8] {
+    if !name.contains(&b'@') {
+        return name;
+    }
+    name.windows(2).position(|pair| pair == b"@@").map_or(name, |end| &name[..end])
+}

@@ -1,0 +1,72 @@
+//! What must run before a link's code may: IFUNC resolvers and constructors, and with them the
+//! destructors that are to follow.
+
+use jitscope_rpc_schema::{self as rpc, ExecutorAddr, Finalizer, Segments};
+
+use super::Placed;
+use super::layout::Position;
+use super::section::{Class, Priority, Stage};
+
+#[derive(Default)]
+pub(crate) struct Startup {
+    indirect_slots: Vec<ExecutorAddr>,
+    functions: Vec<(Stage, Priority, Finalizer)>,
+}
+
+impl Startup {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.indirect_slots.is_empty() && self.functions.is_empty()
+    }
+
+    pub(super) fn has_finalizers(&self) -> bool {
+        self.functions.iter().any(|(stage, ..)| *stage == Stage::Fini)
+    }
+
+    /// Starts several links as if they had been one: by priority first, and then in order.
+    pub(crate) fn combine(links: impl IntoIterator<Item = Self>) -> rpc::Startup {
+        let mut startup = rpc::Startup::default();
+        let mut functions = Vec::new();
+        for link in links {
+            startup.indirect_slots.extend(link.indirect_slots);
+            functions.extend(link.functions);
+        }
+        functions.sort_by_key(|&(stage, priority, _)| (stage, priority));
+        for (stage, _, entry) in functions {
+            match stage {
+                Stage::Preinit | Stage::Init => startup.initializers.push(entry.function),
+                Stage::Fini => startup.finalizers.push(entry),
+            }
+        }
+        startup
+    }
+}
+
+impl Placed<'_, '_> {
+    /// Reads the arrays of function pointers out of the relocated `segments`.
+    pub(super) fn startup(&self, segments: &Segments<Vec<u8>>) -> Startup {
+        let plan = self.plan;
+        let dso_handle = self.prepared.address(plan.symbols.dso_handle);
+        let mut functions = Vec::new();
+        for chunk in &plan.layout.chunks {
+            let section = plan.resolution[chunk.object].section(chunk.section);
+            let (Some(Class::Array(stage, priority)), Position::Memory(place)) =
+                (section.class(), chunk.to)
+            else {
+                continue;
+            };
+            let bytes = &segments[place.segment][place.offset as usize..][..chunk.bytes.len()];
+            let words = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+            // Old start-up files mark the ends of the list with these.
+            let entries = words.filter(|word| !matches!(*word, 0 | u64::MAX)).map(ExecutorAddr);
+            let first = functions.len();
+            functions.extend(
+                entries.map(|it| (stage, priority, Finalizer { function: it, dso_handle })),
+            );
+            if section.is_reversed_array() {
+                functions[first..].reverse();
+            }
+        }
+        let slots = plan.symbols.indirects.iter().map(|it| self.prepared.address(it.slot));
+        Startup { indirect_slots: slots.collect(), functions }
+    }
+}

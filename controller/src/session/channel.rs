@@ -1,0 +1,53 @@
+//! The way to the executor: requests with the replies that belong to them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use jitscope_rpc_schema::{Executor, ExecutorAddr, Prepared, Registry, Reply, Request};
+
+use crate::error::{Problem, Result};
+
+pub(super) struct Channel {
+    executor: Arc<dyn Executor>,
+    round_trips: AtomicU64,
+}
+
+impl Channel {
+    pub(super) fn new(executor: Arc<dyn Executor>) -> Self {
+        Self { executor, round_trips: AtomicU64::new(0) }
+    }
+
+    pub(super) fn ask<T: Answer>(&self, request: Request) -> Result<T> {
+        self.round_trips.fetch_add(1, Ordering::Relaxed);
+        let reply = self.executor.request(request).map_err(Problem::Executor)?;
+        Ok(T::from_reply(reply).ok_or(Problem::Reply)?)
+    }
+
+    pub(super) fn round_trips(&self) -> u64 {
+        self.round_trips.load(Ordering::Relaxed)
+    }
+}
+
+/// The payload of one kind of [`Reply`].
+pub(super) trait Answer: Sized {
+    fn from_reply(reply: Reply) -> Option<Self>;
+}
+
+macro_rules! answers {
+    ($($type:ty: $pattern:pat => $value:expr;)*) => {$(
+        impl Answer for $type {
+            fn from_reply(reply: Reply) -> Option<Self> {
+                if let $pattern = reply { Some($value) } else { None }
+            }
+        }
+    )*};
+}
+
+answers! {
+    (): Reply::Done => ();
+    Prepared: Reply::Prepared(prepared) => prepared;
+    Registry: Reply::Registry(registry) => registry;
+    Option<ExecutorAddr>: Reply::Address(address) => address;
+    u64: Reply::Value(value) => value;
+    Vec<u8>: Reply::Bytes(bytes) => bytes.into_vec();
+}

@@ -1,0 +1,106 @@
+//! What a caller asks to have linked, and how.
+
+use std::fmt;
+use std::sync::Arc;
+
+use jitscope_rpc_schema::AutoRegister;
+
+use crate::link::DebugOptions;
+use crate::{DebugInfo, Error, Input};
+
+pub(super) type FailureHandler = Arc<dyn Fn(&Error) + Send + Sync>;
+
+/// The inputs and options of one link, for [`Session::link`](crate::Session::link).
+///
+/// Objects are linked whole, and archive members as they are needed. A symbol that neither
+/// defines is looked for in earlier modules, and then in the executor's process.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Link {
+    pub(super) inputs: Vec<Input>,
+    pub(super) required: Vec<Vec<u8>>,
+    pub(super) options: Options,
+    pub(super) deferred: bool,
+    pub(super) lazy: Option<FailureHandler>,
+}
+
+/// What holds for the later links of a lazy module too.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Options {
+    pub(super) auto_register: AutoRegister,
+    pub(super) debug: DebugOptions,
+}
+
+impl Link {
+    /// A link with no inputs, full debug information, and AutoRegisterCode on.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds an input.
+    pub fn input(self, input: Input) -> Self {
+        self.inputs([input])
+    }
+
+    /// Adds inputs.
+    pub fn inputs(mut self, inputs: impl IntoIterator<Item = Input>) -> Self {
+        self.inputs.extend(inputs);
+        self
+    }
+
+    /// Takes the archive member that defines `symbol`, even if no object refers to it.
+    pub fn require(mut self, symbol: &str) -> Self {
+        self.required.push(symbol.into());
+        self
+    }
+
+    /// Whether debuggers hear of the link at once, or at the next [flush](crate::Session::flush).
+    pub fn auto_register(mut self, when: AutoRegister) -> Self {
+        self.options.auto_register = when;
+        self
+    }
+
+    /// How much debuggers are told.
+    pub fn debug_info(mut self, info: DebugInfo) -> Self {
+        self.options.debug.info = info;
+        self
+    }
+
+    /// Tells debuggers only of the objects that have DWARF.
+    pub fn require_debug_sections(mut self, required: bool) -> Self {
+        self.options.debug.require_sections = required;
+        self
+    }
+
+    /// Runs none of the code, not even constructors or IFUNC resolvers. They wait for
+    /// [`Session::initialize`](crate::Session::initialize) or `main`, and nothing else in the
+    /// module should be called until then.
+    pub fn defer_initializers(mut self, deferred: bool) -> Self {
+        self.deferred = deferred;
+        self
+    }
+
+    /// Links and registers each object only when one of its functions is first called, together
+    /// with the objects whose variables it uses. Objects that have work to do at start-up are
+    /// linked at once.
+    ///
+    /// The caller of a function that then fails to link cannot be given an error. `on_failure`
+    /// gets it instead, and when that returns the executor's process aborts.
+    pub fn lazy(mut self, on_failure: impl Fn(&Error) + Send + Sync + 'static) -> Self {
+        self.lazy = Some(Arc::new(on_failure));
+        self
+    }
+}
+
+impl From<Input> for Link {
+    fn from(input: Input) -> Self {
+        Self::new().input(input)
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut link = f.debug_struct("Link");
+        link.field("inputs", &self.inputs).field("options", &self.options).finish_non_exhaustive()
+    }
+}
