@@ -1,1 +1,22 @@
 //! Links object files into a running process and makes them debuggable in gdb and lldb.
+//!
+//! ```no_run
+//! use jitscope::Input;
+//!
+//! // SAFETY: we trust add.o, and call it as it expects.
+//! let session = unsafe { jitscope::in_process() };
+//! session.link(Input::open("add.o")?)?;
+//! assert_eq!(session.call("add", &[2, 3])? as i32, 5);
+//! # Ok::<(), jitscope::Error>(())
+//! ```
+//!
+//! An engine that emits machine code rather than object files needs only `jitscope-jit-runtime`.
+
+#[allow(unsafe_code)]
+mod local;
+
+pub use jitscope_controller::{
+    DebugInfo, Error, ErrorKind, Input, Link, Module, Namespace, Session, Statistics,
+};
+pub use jitscope_rpc_schema::{AutoRegister, ExecutorAddr, PerfFormat, Termination};
+pub use local::in_process;

@@ -4,6 +4,7 @@
 
 mod debug_server;
 mod inspect;
+mod run;
 
 use std::process::ExitCode;
 
@@ -19,12 +20,17 @@ const FAILURE: u8 = 125;
 #[derive(Parser)]
 #[command(name = "jitscope", version)]
 enum Command {
+    Run(Box<run::Arguments>),
     DebugServer(debug_server::Arguments),
     Inspect(inspect::Arguments),
 }
 
 fn main() -> ExitCode {
-    let command = match Command::try_parse() {
+    let words = match run::expand_response_files(std::env::args_os().collect()) {
+        Ok(words) => words,
+        Err(error) => return fail(&error),
+    };
+    let command = match Command::try_parse_from(words) {
         Ok(command) => command,
         Err(error) => {
             // With the stream closed there is nobody left to tell.
@@ -33,13 +39,16 @@ fn main() -> ExitCode {
         }
     };
     let outcome = start_logging().and_then(|()| match command {
+        Command::Run(arguments) => run::main(*arguments),
         Command::DebugServer(arguments) => debug_server::main(arguments),
         Command::Inspect(arguments) => inspect::main(arguments),
     });
-    outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        FAILURE.into()
-    })
+    outcome.unwrap_or_else(|error| fail(&error))
+}
+
+fn fail(error: &anyhow::Error) -> ExitCode {
+    eprintln!("error: {error:#}");
+    FAILURE.into()
 }
 
 /// Logs to standard error what `RUST_LOG` selects, and nothing without it.
