@@ -1,10 +1,38 @@
 //! A debug server for gdb and lldb that understands JIT code and GPU code objects.
+//!
+//! [`Server`] stands in for gdbserver and lldb-server on Linux x86-64. [`inspect`] reads the JIT
+//! entries and GPU code objects of a process, a core file or a file on disk.
 
+// A request passes down these layers, each of which knows only those below it:
+//
+//   server              the event loop, and which connection is what
+//   session, platform   what each request means
+//   protocol            bytes to requests, and replies to bytes
+//   target, host        the traced processes; the machine's files and programs
+//   x86_64, procfs, sys the CPU and the kernel
+
+#![allow(dead_code, unused_imports)]
+
+mod bytecode;
 #[doc(hidden)]
 pub mod crash;
-pub mod inspect;
-
-/// Entry points for the fuzz targets.
+mod extension;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
-pub mod fuzzing {}
+pub mod fuzzing;
+mod host;
+mod ids;
+pub mod inspect;
+mod log;
+mod platform;
+mod procfs;
+mod protocol;
+mod server;
+mod session;
+#[allow(unsafe_code)]
+mod sys;
+mod target;
+mod x86_64;
+
+pub use server::{ListenAddress, Listener, Server, ServerBuilder, ServerError};
+pub use session::DisabledPacket;

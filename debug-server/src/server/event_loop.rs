@@ -1,0 +1,292 @@
+//! The one loop: wait on every descriptor, then let everything move as far as it can.
+
+use std::io;
+use std::rc::Rc;
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+
+use super::connection::{Connection, Kind, Role};
+use super::{ListenAddress, Listener, Options, empty_debuggee};
+use crate::extension::{self, Surroundings};
+use crate::host::{Launcher, bytes};
+use crate::ids::Pid;
+use crate::log::Log;
+use crate::platform::{Invitation, Platform};
+use crate::protocol::{Link, Reply};
+use crate::session::{Client, Debuggee, Session};
+use crate::sys::signals::SignalFd;
+use crate::target::{self, Target, Unobserved, Waits};
+
+/// Beyond this many, the oldest connection that has said nothing makes room for a new one.
+const MOST_CONNECTIONS: usize = 256;
+
+/// The way to hear from children and tracees.
+pub(super) struct Children {
+    signals: SignalFd,
+    pub(super) waits: Rc<Waits>,
+}
+
+impl Children {
+    pub(super) fn new() -> io::Result<Self> {
+        Ok(Self { signals: SignalFd::new()?, waits: Rc::default() })
+    }
+
+    /// Files the statuses that have come, and says whether the server has been asked to end.
+    fn collect(&self) -> bool {
+        let asked_to_end = self.signals.take();
+        self.waits.drain();
+        asked_to_end
+    }
+
+    /// Waits for a signal and nothing else, and then collects.
+    pub(super) fn wait(&self) -> io::Result<bool> {
+        retry_on_intr(|| poll(&mut [PollFd::new(&self.signals, PollFlags::IN)], None))?;
+        Ok(self.collect())
+    }
+
+    pub(super) fn await_start(&self, target: &mut Target, pid: Pid) -> target::Result<()> {
+        loop {
+            target.advance(&mut Unobserved);
+            if let Some(outcome) = target.started(pid) {
+                return outcome.map(drop);
+            } else if self.wait()? {
+                self.close(target);
+                return Err(io::Error::from(io::ErrorKind::Interrupted).into());
+            }
+        }
+    }
+
+    /// Kills or detaches everything. A second request to end cuts the wait short.
+    pub(super) fn close(&self, target: &mut Target) {
+        target.close();
+        target.advance(&mut Unobserved);
+        while !target.is_empty() && self.wait().is_ok_and(|asked_to_end| !asked_to_end) {
+            target.advance(&mut Unobserved);
+        }
+    }
+}
+
+pub(super) struct EventLoop {
+    options: Options,
+    listener: Option<Listener>,
+    connections: Vec<Connection>,
+    /// The server's own programs, while no client has them.
+    unclaimed: Option<Debuggee>,
+    /// The programs of clients that have left, on their way to being killed or detached.
+    closing: Vec<Target>,
+    invitation: Option<Invitation>,
+    /// What each client of a platform starts with.
+    launcher: Launcher,
+    is_done: bool,
+    log: Rc<Log>,
+    // Last, so that signals stay blocked while the rest is dropped.
+    children: Children,
+}
+
+impl EventLoop {
+    pub(super) fn new(
+        options: Options,
+        debuggee: Debuggee,
+        children: Children,
+        log: Rc<Log>,
+    ) -> Self {
+        Self {
+            options,
+            listener: None,
+            connections: Vec::new(),
+            launcher: debuggee.launcher.clone(),
+            unclaimed: Some(debuggee),
+            closing: Vec::new(),
+            invitation: None,
+            is_done: false,
+            log,
+            children,
+        }
+    }
+
+    pub(super) fn serve(&mut self, link: Link) -> io::Result<()> {
+        self.connections.push(Connection::new(link));
+        self.run()
+    }
+
+    pub(super) fn listen(&mut self, listener: Listener) -> io::Result<()> {
+        // A connection can be reset between the poll and the accept.
+        rustix::io::ioctl_fionbio(&listener, true)?;
+        self.listener = Some(listener);
+        self.run()
+    }
+
+    fn run(&mut self) -> io::Result<()> {
+        while !self.is_done {
+            self.wait()?;
+            self.serve_connections();
+            self.advance_unattended();
+            self.is_done |= self.listener.is_none() && self.connections.is_empty();
+        }
+        Ok(())
+    }
+
+    /// Waits for anything to happen, and takes in what has.
+    fn wait(&mut self) -> io::Result<()> {
+        let readable = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
+        let mut waited = vec![PollFd::new(&self.children.signals, PollFlags::IN)];
+        waited.extend(self.connections.iter().map(|connection| connection.link.interest()));
+        waited.extend(self.listener.iter().map(|listener| PollFd::new(listener, PollFlags::IN)));
+        waited.extend(self.connections.iter().filter_map(Connection::other_interest).map(readable));
+        let deadlines = self.connections.iter().filter_map(|connection| match &connection.role {
+            Role::Platform(platform) => platform.deadline(self.invitation.as_ref()),
+            _ => None,
+        });
+        let patience =
+            deadlines.min().map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
+        retry_on_intr(|| poll(&mut waited, patience.as_ref()))?;
+
+        let ready: Vec<bool> = waited.iter().map(|it| !it.revents().is_empty()).collect();
+        let mut ready = ready.into_iter();
+        if ready.next() == Some(true) {
+            self.is_done |= self.children.collect();
+        }
+        for (connection, _) in
+            self.connections.iter_mut().zip(&mut ready).filter(|(_, ready)| *ready)
+        {
+            connection.link.exchange();
+        }
+        if ready.next() == Some(true) {
+            self.accept();
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self) {
+        let Some(Ok(stream)) = self.listener.as_ref().map(Listener::accept) else { return };
+        let is_idle = |it: &Connection| matches!(it.role, Role::Undecided { .. });
+        if self.connections.len() >= MOST_CONNECTIONS {
+            let Some(oldest) = self.connections.iter().position(is_idle) else { return };
+            self.connections.remove(oldest);
+        }
+        if rustix::io::ioctl_fionbio(&stream, true).is_ok() {
+            self.connections.push(Connection::new(Link::new(stream, None)));
+        }
+    }
+
+    /// Takes them oldest first, so a client that has left is gone before the next one is met.
+    fn serve_connections(&mut self) {
+        let mut index = 0;
+        while let Some(connection) = self.connections.get_mut(index) {
+            if let Some(kind) = connection.identify(self.options.platform) {
+                let link = self.connections.remove(index).link;
+                self.welcome(kind, link)
+                    .into_iter()
+                    .for_each(|it| self.connections.insert(index, it));
+                continue;
+            }
+            connection.serve(&mut self.invitation);
+            if !connection.is_over() {
+                index += 1;
+            } else if let Role::Debugger(session) = self.connections.remove(index).role {
+                self.take_leave(*session);
+            }
+        }
+    }
+
+    /// Gives a connection its role. `None` if it has been handed on or turned away.
+    fn welcome(&mut self, kind: Kind, link: Link) -> Option<Connection> {
+        let waits = &self.children.waits;
+        let client = match kind {
+            Kind::Debugger(client) => client,
+            Kind::Platform => {
+                let platform =
+                    Platform::new(self.launcher.clone(), self.whereabouts(), Rc::clone(waits));
+                return Some(Connection { link, role: Role::Platform(Box::new(platform)) });
+            }
+        };
+        let invitation = self.invitation.take_if(|_| client == Client::Lldb);
+        let mut sessions = self.connections.iter_mut().rev().filter_map(Connection::session);
+        if invitation.is_none()
+            && let Some(session) = sessions.find(|session| session.extension.wants_connection())
+        {
+            session.extension.connection(link);
+            return None;
+        }
+        let debuggee = if self.options.platform {
+            let launcher = invitation.map_or_else(|| self.launcher.clone(), |it| it.launcher);
+            empty_debuggee(launcher, waits, &self.log)
+        } else if let Some(debuggee) = self.unclaimed.take() {
+            debuggee
+        } else {
+            self.log.notice("Turned a debugger away, because another is connected");
+            return None;
+        };
+        self.log.notice("Remote debugging started");
+        let (jit_rescue, connect_url) = (!self.options.no_jit_rescue, self.connect_url());
+        let extension = extension::new(Surroundings { client, jit_rescue, connect_url });
+        let disabled = self.options.disabled.clone();
+        let session = Session::new(debuggee, client, extension, disabled, Rc::clone(&self.log));
+        Some(Connection { link, role: Role::Debugger(Box::new(session)) })
+    }
+
+    fn take_leave(&mut self, session: Session) {
+        let (dismissed, extended) = (session.is_dismissed(), session.is_extended());
+        let mut debuggee = session.end();
+        self.is_done |= self.options.once;
+        if self.options.platform {
+            debuggee.target.close();
+            self.closing.push(debuggee.target);
+        } else {
+            let is_wanted =
+                self.options.multi || extended || debuggee.target.inferiors().next().is_some();
+            self.is_done |= dismissed || !is_wanted;
+            self.unclaimed = Some(debuggee);
+        }
+    }
+
+    fn advance_unattended(&mut self) {
+        let unclaimed = self.unclaimed.iter_mut().map(|debuggee| &mut debuggee.target);
+        let mut has_ended = false;
+        for target in unclaimed.chain(&mut self.closing) {
+            target.advance(&mut Unobserved);
+            while target.acknowledge().is_some() {
+                has_ended |= target.is_empty();
+            }
+        }
+        self.closing.retain(|target| !target.is_empty());
+        self.is_done |= has_ended && !self.options.multi && !self.options.platform;
+    }
+
+    /// How lldb is told to come back to this port.
+    fn whereabouts(&self) -> Option<Reply> {
+        Some(match self.listener.as_ref()?.address() {
+            ListenAddress::Tcp { port, .. } => Reply::new(format_args!("pid:0;port:{port};")),
+            ListenAddress::Unix(path) => {
+                Reply::new("pid:0;port:0;").hex_field("socket_name", bytes(path))
+            }
+            ListenAddress::Stdio => return None,
+        })
+    }
+
+    fn connect_url(&self) -> Option<String> {
+        Some(match self.listener.as_ref()?.address() {
+            ListenAddress::Unix(path) => format!("unix-connect://{}", path.display()),
+            address => format!("connect://{address}"),
+        })
+    }
+}
+
+impl Drop for EventLoop {
+    fn drop(&mut self) {
+        self.listener = None;
+        // The connections close last, so a client that sees them close finds the programs settled.
+        let mut links = Vec::new();
+        for Connection { link, role } in self.connections.drain(..) {
+            links.push(link);
+            if let Role::Debugger(session) = role {
+                self.closing.push(session.end().target);
+            }
+        }
+        self.closing.extend(self.unclaimed.take().map(|debuggee| debuggee.target));
+        self.closing.iter_mut().for_each(|target| self.children.close(target));
+    }
+}

@@ -1,0 +1,228 @@
+//! The server as its user sees it: choose a program, then serve clients.
+
+mod address;
+mod connection;
+mod event_loop;
+mod listener;
+mod unattended;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::rc::Rc;
+
+pub use address::ListenAddress;
+pub use listener::Listener;
+pub(crate) use unattended::observe;
+
+use crate::host::Launcher;
+use crate::ids::Pid;
+use crate::log::Log;
+use crate::protocol::Link;
+use crate::session::{Debuggee, DisabledPacket};
+use crate::target::{self, Target, Waits};
+use event_loop::{Children, EventLoop};
+
+/// Why the server could not start or go on. A client's mistakes are not among the reasons.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ServerError {
+    /// The text is not a [`ListenAddress`].
+    #[error("{0:?} is not an address; write PORT, HOST:PORT, unix://PATH, or - for standard input")]
+    Address(String),
+    /// The host has no address.
+    #[error("{0}: cannot resolve name: {1}")]
+    Resolve(ListenAddress, String),
+    /// The address cannot be listened on.
+    // Scripts that look for a free port for gdbserver match this line to its end.
+    #[error("{0}: Can't bind address: {1}.")]
+    Bind(ListenAddress, String),
+    /// The program could not be launched or attached to.
+    #[error("{0}")]
+    Program(String),
+    /// The system refused something that the server cannot do without.
+    #[error("the debug server cannot go on: {0}")]
+    System(#[from] io::Error),
+}
+
+impl From<target::Error> for ServerError {
+    fn from(error: target::Error) -> Self {
+        Self::Program(error.to_string())
+    }
+}
+
+/// Sets up a [`Server`].
+///
+/// ```no_run
+/// use jitscope_debug_server::{Listener, Server};
+///
+/// let listener = Listener::bind(&"localhost:2345".parse()?)?;
+/// Server::builder().launch(["./engine", "--fast"]).once(true).start()?.listen(listener)?;
+/// # Ok::<(), jitscope_debug_server::ServerError>(())
+/// ```
+#[must_use]
+pub struct ServerBuilder {
+    attach: Option<u32>,
+    launcher: Launcher,
+    options: Options,
+    log: Log,
+}
+
+/// What the event loop needs of the builder.
+#[derive(Default)]
+struct Options {
+    multi: bool,
+    once: bool,
+    platform: bool,
+    no_jit_rescue: bool,
+    disabled: Vec<DisabledPacket>,
+}
+
+impl ServerBuilder {
+    /// Launches a program, stopped before its first instruction. The first word names it.
+    pub fn launch(mut self, command: impl IntoIterator<Item: Into<OsString>>) -> Self {
+        self.launcher.command = command.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Attaches to a running process, in place of launching one.
+    pub fn attach(mut self, pid: u32) -> Self {
+        self.attach = Some(pid);
+        self
+    }
+
+    /// Launches programs through a command, such as `env`, that ends by executing its arguments.
+    pub fn wrapper(mut self, command: impl IntoIterator<Item: Into<OsString>>) -> Self {
+        self.launcher.wrapper = command.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Whether programs are launched through `$SHELL`. They are by default. Either way, their
+    /// arguments reach them unchanged.
+    pub fn startup_with_shell(mut self, on: bool) -> Self {
+        self.launcher.use_shell = on;
+        self
+    }
+
+    /// Whether launched programs get the same addresses on every run. They do by default.
+    pub fn disable_randomization(mut self, on: bool) -> Self {
+        self.launcher.fixed_addresses = on;
+        self
+    }
+
+    /// Keeps standard input and output from launched programs, because they are the connection.
+    /// Programs then read `/dev/null` and write to standard error.
+    pub fn reserve_stdio(mut self, on: bool) -> Self {
+        self.launcher.stdio_is_taken = on;
+        self
+    }
+
+    /// Whether to wait for another client even when no program is left.
+    pub fn multi(mut self, on: bool) -> Self {
+        self.options.multi = on;
+        self
+    }
+
+    /// Whether to end when the first client leaves.
+    pub fn once(mut self, on: bool) -> Self {
+        self.options.once = on;
+        self
+    }
+
+    /// Whether to serve many clients at once, each with its own programs, as lldb's platform does.
+    pub fn platform(mut self, on: bool) -> Self {
+        self.options.platform = on;
+        self
+    }
+
+    /// Whether to show a client the JIT entries that it would miss by itself. On by default.
+    pub fn jit_rescue(mut self, on: bool) -> Self {
+        self.options.no_jit_rescue = !on;
+        self
+    }
+
+    /// Goes without a part of the protocol.
+    pub fn disable_packet(mut self, packet: DisabledPacket) -> Self {
+        self.options.disabled.push(packet);
+        self
+    }
+
+    /// Receives each line that is meant for the server's operator. By default they are dropped.
+    pub fn on_notice(mut self, receiver: impl Fn(&str) + Send + 'static) -> Self {
+        self.log.sink = Box::new(receiver);
+        self
+    }
+
+    /// Whether the notices list every event of the programs.
+    pub fn log_events(self, on: bool) -> Self {
+        self.log.events.set(on);
+        self
+    }
+
+    /// Whether the notices list every packet.
+    pub fn log_packets(self, on: bool) -> Self {
+        self.log.packets.set(on);
+        self
+    }
+
+    /// Launches or attaches to the program, if there is one, and returns when it is stopped.
+    pub fn start(self) -> Result<Server, ServerError> {
+        let (children, log) = (Children::new()?, Rc::new(self.log));
+        let target = Target::new(Rc::clone(&children.waits), Rc::clone(&log));
+        let mut debuggee = Debuggee { target, launcher: self.launcher, foreground: None };
+        if let Some(pid) = self.attach {
+            let pid = Pid(pid.cast_signed());
+            debuggee.target.attach(pid)?;
+            children.await_start(&mut debuggee.target, pid)?;
+            log.notice(format_args!("Attached; pid = {pid}"));
+        } else if !debuggee.launcher.command.is_empty() {
+            let pid = debuggee.launch(&log)?;
+            children.await_start(&mut debuggee.target, pid)?;
+        }
+        Ok(Server(EventLoop::new(self.options, debuggee, children, log)))
+    }
+}
+
+/// A ptrace server for gdb and lldb.
+///
+/// It needs a process of its own. It reaps every child of its thread, and takes SIGCHLD, SIGTERM,
+/// SIGINT and SIGHUP by blocking them, so no other thread may leave them unblocked. Any of the last
+/// three ends it.
+///
+/// However it ends, even by being dropped, it kills the programs that it launched and detaches
+/// from the others, leaving no breakpoint in them.
+pub struct Server(EventLoop);
+
+impl Server {
+    /// A builder for a server with no program.
+    pub fn builder() -> ServerBuilder {
+        let log = Log::new(Box::new(|_| {}));
+        ServerBuilder {
+            attach: None,
+            launcher: Launcher::default(),
+            options: Options::default(),
+            log,
+        }
+    }
+
+    /// Serves one client until it leaves. The two descriptors may be copies of one socket.
+    pub fn serve(mut self, input: OwnedFd, output: OwnedFd) -> Result<(), ServerError> {
+        Ok(self.0.serve(Link::new(input, Some(output)))?)
+    }
+
+    /// Serves one client on standard input and output until it leaves.
+    pub fn serve_stdio(self) -> Result<(), ServerError> {
+        let input = io::stdin().as_fd().try_clone_to_owned()?;
+        self.serve(input, io::stdout().as_fd().try_clone_to_owned()?)
+    }
+
+    /// Serves the clients that connect, until there is nothing left to wait for.
+    pub fn listen(mut self, listener: Listener) -> Result<(), ServerError> {
+        Ok(self.0.listen(listener)?)
+    }
+}
+
+/// Gives a new client of a platform its own, empty set of programs.
+fn empty_debuggee(launcher: Launcher, waits: &Rc<Waits>, log: &Rc<Log>) -> Debuggee {
+    Debuggee { target: Target::new(Rc::clone(waits), Rc::clone(log)), launcher, foreground: None }
+}

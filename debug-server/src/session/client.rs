@@ -1,0 +1,155 @@
+//! Who the client is, and what it and the server have agreed on.
+
+use super::Session;
+use crate::ids::{Signal, SignalSet, ThreadId, Threads};
+use crate::protocol::{Control, Numbering, PACKET_SIZE, Query, Reply, Request, Setup};
+use crate::target::Result;
+
+/// The two dialects of the protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Client {
+    Gdb,
+    Lldb,
+}
+
+impl Client {
+    /// Tells them apart by the first request. lldb offers to read the registers of four CPUs,
+    /// and gdb only those of one.
+    pub(crate) fn of(first: &[u8]) -> Self {
+        let is_lldb = match Request::parse(first) {
+            Some(Request::Setup(Setup::Supported(features))) => features
+                .iter()
+                .any(|it| it.starts_with("xmlRegisters=") && it.contains(",arm,mips")),
+            _ => first == b"QThreadSuffixSupported" || first == b"QListThreadsInStopReply",
+        };
+        if is_lldb { Self::Lldb } else { Self::Gdb }
+    }
+
+    pub(super) fn numbering(self) -> Numbering {
+        match self {
+            Self::Gdb => Numbering::Gdb,
+            Self::Lldb => Numbering::Linux,
+        }
+    }
+}
+
+/// A part of the protocol to go without, for testing how a client copes with an older server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DisabledPacket {
+    /// `vCont`.
+    Resume,
+    /// The `T` form of a stop reply.
+    DetailedStop,
+    /// The thread's id in a stop reply.
+    ThreadInStop,
+    /// `qC`.
+    CurrentThread,
+    /// `qfThreadInfo`.
+    ThreadList,
+}
+
+impl DisabledPacket {
+    pub(super) fn covers(self, request: &Request<'_>) -> bool {
+        match request {
+            Request::Control(Control::Resume(_)) | Request::Setup(Setup::ResumeActions) => {
+                self == Self::Resume
+            }
+            Request::Query(Query::CurrentThread) => self == Self::CurrentThread,
+            Request::Query(Query::FirstThreads | Query::MoreThreads) => self == Self::ThreadList,
+            _ => false,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Features {
+    pub(super) extended: bool,
+    pub(super) multiprocess: bool,
+    pub(super) swbreak: bool,
+    pub(super) hwbreak: bool,
+    pub(super) exec_events: bool,
+    /// lldb's way to take the text of an error.
+    pub(super) error_strings: bool,
+    /// gdb's way.
+    pub(super) error_messages: bool,
+}
+
+const FOR_BOTH: &str = "QStartNoAckMode+;QPassSignals+;QNonStop+;multiprocess+;\
+    qXfer:features:read+;qXfer:auxv:read+;qXfer:siginfo:read+;qXfer:libraries-svr4:read+";
+const FOR_GDB: &str = "QProgramSignals+;QCatchSyscalls+;QThreadEvents+;QStartupWithShell+;\
+    QEnvironmentHexEncoded+;QEnvironmentReset+;QEnvironmentUnset+;QSetWorkingDir+;\
+    QDisableRandomization+;qXfer:siginfo:write+;qXfer:threads:read+;qXfer:exec-file:read+;\
+    qXfer:osdata:read+;augmented-libraries-svr4-read+;ConditionalBreakpoints+;\
+    BreakpointCommands+;vContSupported+;swbreak+;hwbreak+;binary-upload+";
+const FOR_LLDB: &str = "native-signals+;qEcho+;QThreadSuffixSupported+;QListThreadsInStopReply+";
+
+impl Session {
+    pub(super) fn setup(&mut self, request: Setup<'_>) -> Result<Reply> {
+        match request {
+            Setup::Supported(offered) => return Ok(self.negotiate(&offered)),
+            Setup::ResumeActions => return Ok(Reply::new("vCont;c;C;s;S;t;r")),
+            Setup::Extended => self.features.extended = true,
+            Setup::NonStop(on) => self.target.policy.non_stop = on,
+            Setup::ThreadEvents(on) => self.target.policy.thread_events = on,
+            Setup::PassSignals(numbers) => {
+                // glibc's threads signal each other with these, and gdb leaves them to its server.
+                let glibc = SignalSet::from_iter([Signal(32), Signal(33)]);
+                self.target.policy.passed = SignalSet(self.signals(&numbers).0 | glibc.0);
+            }
+            Setup::ProgramSignals(numbers) => {
+                self.target.policy.kept_on_detach = self.signals(&numbers)
+            }
+            Setup::CatchSyscalls(syscalls) => self.inferior()?.caught_syscalls = syscalls,
+            Setup::SelectThread(which) if which == Threads::default() => {
+                // "Any thread" keeps to the process that is selected, while that lasts.
+                let pid = self.selected.pid.filter(|&pid| self.target.inferior(pid).is_ok());
+                self.selected = Threads { pid, tid: None };
+            }
+            Setup::SelectThread(which) => self.selected = self.target.find(which)?.into(),
+            Setup::SelectResumed(which) => self.resumed = which,
+            Setup::ErrorStrings => self.features.error_strings = true,
+            Setup::Courtesy => {}
+        }
+        Ok(Reply::ok())
+    }
+
+    fn negotiate(&mut self, offered: &[&str]) -> Reply {
+        let is_gdb = self.client == Client::Gdb;
+        let (features, policy) = (&mut self.features, &mut self.target.policy);
+        features.multiprocess = offered.contains(&"multiprocess+");
+        features.swbreak = offered.contains(&"swbreak+");
+        features.hwbreak = offered.contains(&"hwbreak+");
+        policy.own_breakpoints = is_gdb && features.swbreak;
+        let mut reply = Reply::new(format_args!("PacketSize={PACKET_SIZE:x};{FOR_BOTH};"))
+            .text(if is_gdb { FOR_GDB } else { FOR_LLDB })
+            .text(self.extension.features());
+        for (name, agreed) in [
+            ("fork-events+", &mut policy.forks),
+            ("vfork-events+", &mut policy.vforks),
+            ("exec-events+", &mut features.exec_events),
+            ("no-resumed+", &mut policy.none_running),
+            ("error-message+", &mut features.error_messages),
+        ] {
+            *agreed = offered.contains(&name);
+            if *agreed {
+                reply = reply.text(';').text(name);
+            }
+        }
+        reply
+    }
+
+    fn signals(&self, numbers: &[u8]) -> SignalSet {
+        numbers.iter().filter_map(|&number| self.client.numbering().decode(number)).collect()
+    }
+
+    /// A thread's id, as this client writes one.
+    pub(super) fn name_of(&self, thread: ThreadId) -> String {
+        let ThreadId { pid, tid } = thread;
+        if self.features.multiprocess {
+            format!("p{:x}.{:x}", pid.0, tid.0)
+        } else {
+            format!("{:x}", tid.0)
+        }
+    }
+}

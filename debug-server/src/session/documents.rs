@@ -1,0 +1,108 @@
+//! The documents that a client reads with `qXfer`. One is made when its first piece is asked for
+//! and kept for the rest, so the pieces agree even while threads come and go.
+
+use super::{Client, Session};
+use crate::host::{bytes, osdata, xml_text};
+use crate::ids::{Address, Pid};
+use crate::procfs;
+use crate::protocol::Reply;
+use crate::target::{Error, Library, Result};
+use crate::x86_64::target_description;
+
+impl Session {
+    pub(super) fn read_document(
+        &mut self,
+        object: &str,
+        annex: &str,
+        offset: u64,
+        length: u64,
+    ) -> Result<Reply> {
+        let name = format!("{object}:{annex}");
+        let kept = self.document.take().filter(|(kept, _)| offset > 0 && *kept == name);
+        let document = match kept {
+            Some((_, document)) => document,
+            None => match self.make_document(object, annex)? {
+                Some(document) => document,
+                None => return Ok(Reply::default()),
+            },
+        };
+        let reply = Reply::chunk(&document, offset, length);
+        self.document = reply.bytes().starts_with(b"m").then_some((name, document));
+        Ok(reply)
+    }
+
+    fn make_document(&mut self, object: &str, annex: &str) -> Result<Option<Vec<u8>>> {
+        let unknown = Error::Refused("there is no such document");
+        Ok(Some(match object {
+            "features" if annex == "target.xml" => target_description().into(),
+            "features" => return Err(unknown),
+            "auxv" => self.inferior()?.auxiliary_vector()?,
+            "exec-file" => {
+                let inferior = match i32::from_str_radix(annex, 16) {
+                    Ok(pid) if self.features.multiprocess => self.target.inferior(Pid(pid)),
+                    _ => self.inferior(),
+                };
+                bytes(&procfs::executable(inferior?.any_thread())?).to_vec()
+            }
+            "siginfo" => {
+                let (inferior, thread) = self.thread(None)?;
+                inferior.signal_info(thread.tid)?.0.to_vec()
+            }
+            "threads" => self.thread_list()?.into(),
+            "libraries-svr4" => self.library_list(annex)?.into(),
+            "osdata" => osdata(annex).ok_or(unknown)?.into(),
+            _ => return Ok(None),
+        }))
+    }
+
+    fn thread_list(&mut self) -> Result<String> {
+        let mut xml = String::from("<threads>");
+        for thread in self.target.threads() {
+            xml += &format!("<thread id=\"{}\"", self.name_of(thread));
+            if let Some((name, core)) = procfs::name_and_core(thread) {
+                xml += &format!(" core=\"{core}\" name=\"{}\"", xml_text(&name));
+            }
+            if let Some(handle) = self.target.inferior(thread.pid)?.thread_handle(thread.tid) {
+                xml += &format!(" handle=\"{:016x}\"", handle.0.swap_bytes());
+            }
+            xml += "/>";
+        }
+        Ok(xml + "</threads>")
+    }
+
+    /// With `start=`, `prev=` and `lmid=` in the annex, gdb asks only for what has been added.
+    fn library_list(&mut self, annex: &str) -> Result<String> {
+        let argument = |name: &str| {
+            let value = annex.split(';').find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
+            Address(value.and_then(|value| u64::from_str_radix(value, 16).ok()).unwrap_or(0))
+        };
+        let is_gdb = self.client == Client::Gdb;
+        let inferior = self.inferior()?;
+        let mut libraries = match argument("start") {
+            Address(0) => inferior.libraries()?,
+            start => inferior.libraries_from(argument("lmid"), start, argument("prev")),
+        };
+        let mut xml = String::from("<library-list-svr4 version=\"1.0\"");
+        if argument("prev").0 == 0 && !libraries.is_empty() {
+            let program = libraries.remove(0);
+            // lldb would take this for the address of `r_debug`.
+            if is_gdb {
+                xml += &format!(" main-lm=\"{}\"", program.link_map);
+            }
+        } else if libraries.is_empty() && !is_gdb {
+            // lldb would take an empty list as the last word.
+            return Err(Error::NoLibraryList);
+        }
+        xml += ">";
+        for Library { name, link_map, bias, dynamic, namespace } in libraries {
+            let name = xml_text(&name.to_string_lossy());
+            if !name.is_empty() {
+                xml += &format!(
+                    "<library name=\"{name}\" lm=\"{link_map}\" l_addr=\"{bias:#x}\" \
+                     l_ld=\"{dynamic}\" lmid=\"{namespace}\"/>"
+                );
+            }
+        }
+        Ok(xml + "</library-list-svr4>")
+    }
+}
