@@ -3,6 +3,9 @@
 //! An [`Executor`] answers the requests of `jitscope-rpc-schema`: it reserves memory, finds host
 //! symbols, installs finished links and calls into them. It knows nothing of object files.
 
+#[allow(unsafe_code)]
+#[doc(hidden)]
+pub mod crash;
 mod error;
 #[allow(unsafe_code)]
 mod executor;
@@ -14,6 +17,8 @@ mod memory;
 mod module;
 #[allow(unsafe_code)]
 mod native;
+#[doc(hidden)]
+pub mod service;
 mod start;
 mod tls;
 #[allow(unsafe_code)]

@@ -10,13 +10,20 @@
 //! # Ok::<(), jitscope::Error>(())
 //! ```
 //!
+//! A [`Remote`] gives the same [`Session`] in a child process or on another machine, with no
+//! `unsafe`.
+//!
 //! An engine that emits machine code rather than object files needs only `jitscope-jit-runtime`.
 
 #[allow(unsafe_code)]
 mod local;
+mod remote;
 
 pub use jitscope_controller::{
     DebugInfo, Error, ErrorKind, Input, Link, Module, Namespace, Session, Statistics,
 };
+#[doc(inline)]
+pub use jitscope_executor::crash::report_crashes;
 pub use jitscope_rpc_schema::{AutoRegister, ExecutorAddr, PerfFormat, Termination};
 pub use local::in_process;
+pub use remote::{Process, Remote, RemoteError};

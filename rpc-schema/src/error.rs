@@ -32,11 +32,20 @@ impl Termination {
     }
 }
 
+/// Linux's standard signals, from 1.
+const SIGNALS: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT \
+                       CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
+
 impl fmt::Display for Termination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Exited(status) => write!(f, "exited with status {status}"),
-            Self::Signalled(signal) => write!(f, "was killed by signal {signal}"),
+            Self::Signalled(signal) => {
+                match SIGNALS.split(' ').nth(usize::from(*signal).wrapping_sub(1)) {
+                    Some(name) => write!(f, "was killed by SIG{name} (signal {signal})"),
+                    None => write!(f, "was killed by signal {signal}"),
+                }
+            }
         }
     }
 }

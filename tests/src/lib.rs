@@ -2,11 +2,13 @@
 //! folders, and batch sessions in gdb and lldb.
 
 mod debugger;
+mod executors;
 mod process;
 mod scratch;
 mod tools;
 
 pub use debugger::{gdb, lldb};
+pub use executors::TcpExecutor;
 pub use process::{Background, Outcome, Run, TIME_LIMIT, assert_in_order};
 pub use scratch::Scratch;
 pub use tools::{cargo, fixture, jitscope, jitscope_path, tool, workspace};

@@ -70,6 +70,9 @@ impl Code {
 
     /// A line for each function that `address` is in, innermost first.
     pub(super) fn describe(&self, address: Address) -> Vec<String> {
+        if self.rules(address).is_some_and(|rules| rules.is_signal_frame) {
+            return vec!["<signal handler called>".into()];
+        }
         let Some((image, address)) = self.find(address) else { return vec!["??".into()] };
         let symbolizer = image.symbolizer.get_or_init(|| {
             Symbolizer::from_bytes(

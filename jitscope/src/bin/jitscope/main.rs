@@ -3,7 +3,9 @@
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
 mod debug_server;
+mod executor;
 mod inspect;
+mod keygen;
 mod run;
 
 use std::process::ExitCode;
@@ -21,6 +23,8 @@ const FAILURE: u8 = 125;
 #[command(name = "jitscope", version)]
 enum Command {
     Run(Box<run::Arguments>),
+    Executor(executor::Arguments),
+    Keygen(keygen::Arguments),
     DebugServer(debug_server::Arguments),
     Inspect(inspect::Arguments),
 }
@@ -40,6 +44,8 @@ fn main() -> ExitCode {
     };
     let outcome = start_logging().and_then(|()| match command {
         Command::Run(arguments) => run::main(*arguments),
+        Command::Executor(arguments) => executor::main(arguments),
+        Command::Keygen(arguments) => keygen::main(arguments),
         Command::DebugServer(arguments) => debug_server::main(arguments),
         Command::Inspect(arguments) => inspect::main(arguments),
     });

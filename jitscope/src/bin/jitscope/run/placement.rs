@@ -1,26 +1,121 @@
 //! Where `jitscope run` puts the executor.
 
-use std::process::ExitCode;
+mod debug;
+#[allow(unsafe_code)]
+mod forward;
 
-use jitscope::Session;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::{env, mem};
+
+use anyhow::{Context, bail};
+use jitscope::{Process, Remote, Session, Termination};
+use jitscope_executor::crash;
+use jitscope_executor::service::{THIS_BINARY, restore_sigpipe};
+
+use self::debug::Debugging;
 
 #[derive(clap::Args)]
 pub(super) struct Placement {
-    /// Where the code runs.
-    #[arg(long, value_name = "WHERE", default_value = "local", value_parser = ["local"])]
-    executor: String,
+    /// Where the code runs: local, spawn, tcp://HOST:PORT, unix://PATH or exec:COMMAND
+    /// [default: local, or spawn if another option needs it].
+    #[arg(long, value_name = "WHERE")]
+    executor: Option<String>,
+    /// The key of a TCP executor [default: $XDG_CONFIG_HOME/jitscope/key].
+    #[arg(long, value_name = "FILE")]
+    key_file: Option<PathBuf>,
+    /// The program's working directory, on the executor's machine.
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// Add a variable to the program's environment.
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    env: Vec<(String, String)>,
+    #[command(flatten)]
+    debugging: Debugging,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    parts.map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE")
 }
 
 impl Placement {
     /// Opens a session, then has `link` load the program and `start` run it.
-    #[allow(unsafe_code)]
     pub(super) fn run<T>(
         self,
         link: impl FnOnce(&Session) -> anyhow::Result<T>,
         start: impl FnOnce(&Session, T) -> anyhow::Result<ExitCode>,
     ) -> anyhow::Result<ExitCode> {
-        // SAFETY: running the user's code in this process is what the user asked for.
-        let session = std::mem::ManuallyDrop::new(unsafe { jitscope::in_process() });
-        start(&session, link(&session)?)
+        let needs_process =
+            self.debugging.is_wanted() || self.cwd.is_some() || !self.env.is_empty();
+        let place =
+            self.executor.as_deref().unwrap_or(if needs_process { "spawn" } else { "local" });
+        if place == "local" {
+            if needs_process {
+                bail!("--debug, --debug-listen, --cwd and --env do not work with --executor local");
+            }
+            let session = local_session()?;
+            return start(&session, link(&session)?);
+        }
+
+        let (session, process) = self.remote(place)?.connect_process()?;
+        let outcome = link(&session).and_then(|linked| {
+            let attached = self.debugging.attach(&process)?;
+            let has_ctrl_c =
+                self.debugging.takes_terminal() || place == "spawn" && !self.debugging.is_wanted();
+            let program = process.clone();
+            forward::signals(move |caught| {
+                if !(caught.from_terminal && has_ctrl_c) {
+                    program.signal(caught.signal);
+                }
+            })?;
+            Ok((start(&session, linked), attached))
+        });
+        // The executor has to end first, or a debugger would never be done with it.
+        drop(session);
+        conclude(outcome.and_then(|(outcome, _attached)| outcome), &process)
     }
+
+    fn remote(&self, place: &str) -> anyhow::Result<Remote> {
+        let binary = || env::current_exe().context("cannot find jitscope's own binary");
+        let mut remote = match place {
+            // The supervisor runs the debug server, and keeps the debugger's Ctrl-C off the program.
+            "spawn" if self.debugging.is_wanted() => Remote::exec(supervisor_command(&binary()?)),
+            "spawn" => Remote::spawn(binary()?),
+            elsewhere => elsewhere.parse()?,
+        };
+        remote = self.key_file.iter().fold(remote, Remote::key_file);
+        remote = self.cwd.iter().fold(remote, Remote::current_dir);
+        remote = self.env.iter().fold(remote, |remote, (name, value)| remote.env(name, value));
+        Ok(self.debugging.share_streams(remote)?)
+    }
+}
+
+/// The session is never dropped: the program's threads and exit handlers need its code.
+fn local_session() -> anyhow::Result<mem::ManuallyDrop<Session>> {
+    restore_sigpipe();
+    jitscope::report_crashes(Path::new(THIS_BINARY))?;
+    // SAFETY: running the user's code in this process is what the user asked for.
+    #[allow(unsafe_code)]
+    Ok(mem::ManuallyDrop::new(unsafe { jitscope::in_process() }))
+}
+
+fn supervisor_command(binary: &Path) -> OsString {
+    let pieces: Vec<_> = binary.as_os_str().as_bytes().split(|&byte| byte == b'\'').collect();
+    OsString::from_vec([b"exec '", &pieces.join(&br"'\''"[..])[..], b"' executor --stdio"].concat())
+}
+
+/// A program that a signal ends is reported as a shell would, whichever step it had reached.
+fn conclude(outcome: anyhow::Result<ExitCode>, process: &Process) -> anyhow::Result<ExitCode> {
+    let Some(end @ Termination::Signalled(signal)) = process.termination() else {
+        return outcome;
+    };
+    // A crash has had its report, and these two are how users and pipelines end a program.
+    let signal = signal.into();
+    if !crash::SIGNALS.contains(&signal) && ![libc::SIGINT, libc::SIGPIPE].contains(&signal) {
+        eprintln!("error: the executor {end}");
+    }
+    Ok(end.status().into())
 }

@@ -1,0 +1,235 @@
+//! The long-lived process: one thread that admits connections and forks a supervisor for each pair.
+//!
+//! It runs no controller's code, parses only messages of a fixed size and never waits on one
+//! connection, so nothing that a client does can stop it or make it grow.
+
+use std::collections::{HashSet, VecDeque};
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use jitscope_rpc_schema::admission::{Applicant, Lane};
+use jitscope_rpc_schema::control::{Control, Notice};
+use jitscope_rpc_schema::handshake::{self, Hello};
+use jitscope_rpc_schema::{Endpoint, Fault, Termination};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Pid, Signal, kill_process};
+use tracing::{info, info_span, warn};
+
+use super::children::Children;
+use super::port::Port;
+use super::process::{Signalled, Signals};
+use super::supervisor::{FAREWELL, supervise};
+use super::{Error, WholeProcess};
+
+/// How much a listener takes on.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Sessions at once. A controller beyond this is told so.
+    pub sessions: usize,
+    /// Connections that are not part of a session yet. A new one beyond this displaces the oldest,
+    /// so that idle ones cannot keep a controller out.
+    pub handshakes: usize,
+    /// How long a connection may take to become part of a session.
+    pub handshake_time: Duration,
+}
+
+/// An open port.
+pub struct Listener {
+    process: WholeProcess,
+    port: Port,
+    limits: Limits,
+    signals: Signals,
+    children: Children,
+    /// Oldest first.
+    waiting: VecDeque<Waiting>,
+    supervisors: HashSet<Pid>,
+}
+
+struct Waiting {
+    applicant: Applicant,
+    peer: String,
+    since: Instant,
+}
+
+impl Listener {
+    /// Opens `endpoint`. TCP takes its key from `key_file`, or the default one.
+    pub fn open(
+        process: WholeProcess,
+        endpoint: &Endpoint,
+        key_file: Option<&Path>,
+        limits: Limits,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            process,
+            limits,
+            signals: Signals::take()?,
+            children: Children::adopt_orphans()?,
+            port: Port::open(endpoint, key_file)?,
+            waiting: VecDeque::new(),
+            supervisors: HashSet::new(),
+        })
+    }
+
+    /// Where controllers find it.
+    pub fn endpoint(&self) -> Result<Endpoint, Error> {
+        Ok(self.port.endpoint()?)
+    }
+
+    /// Serves until `SIGTERM`. This also returns in each process of each session, at its end.
+    pub fn run(mut self) -> Result<(), Error> {
+        loop {
+            let ready = self.poll()?;
+            if ready.signal {
+                match self.signals.next()? {
+                    Signalled::Child => self.reap(),
+                    Signalled::Stop => return self.shut_down(),
+                }
+            }
+            self.advance(&ready.waiting);
+            while let Some((control, requests)) = self.take_pair() {
+                match self.fork() {
+                    Err(reason) => turn_away(control, reason),
+                    Ok(Some(supervisor)) => drop(self.supervisors.insert(supervisor)),
+                    Ok(None) => return self.become_supervisor(control, requests),
+                }
+            }
+            if ready.port {
+                self.accept();
+            }
+        }
+    }
+
+    fn poll(&self) -> Result<Ready, Error> {
+        let mut watched =
+            vec![PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.port, PollFlags::IN)];
+        watched.extend(self.waiting.iter().map(|Waiting { applicant, .. }| {
+            // What follows a ticket is for the session to read.
+            let events =
+                if applicant.ticket().is_some() { PollFlags::RDHUP } else { PollFlags::IN };
+            PollFd::new(applicant, events)
+        }));
+        let oldest = self.waiting.front().map(|oldest| oldest.since.elapsed());
+        let timeout =
+            oldest.and_then(|age| timespec(self.limits.handshake_time.saturating_sub(age)));
+        retry_on_intr(|| poll(&mut watched, timeout.as_ref()))?;
+        let ready = |watched: &PollFd<'_>| !watched.revents().is_empty();
+        let waiting = watched[2..].iter().map(ready).collect();
+        Ok(Ready { signal: ready(&watched[0]), port: ready(&watched[1]), waiting })
+    }
+
+    fn accept(&mut self) {
+        match self.port.accept() {
+            Ok((socket, peer)) => {
+                if self.waiting.len() >= self.limits.handshakes {
+                    self.displace();
+                }
+                let applicant = Applicant::new(socket);
+                self.waiting.push_back(Waiting { applicant, peer, since: Instant::now() });
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::MFILE) => self.displace(),
+            Err(error) => warn!("refused a connection: {error}"),
+        }
+    }
+
+    fn displace(&mut self) {
+        let unproven = self.waiting.iter().position(|other| other.applicant.ticket().is_none());
+        if let Some(Waiting { peer, .. }) = self.waiting.remove(unproven.unwrap_or(0)) {
+            warn!(peer, "refused a connection: too many handshakes are pending");
+        }
+    }
+
+    fn advance(&mut self, ready: &[bool]) {
+        let mut ready = ready.iter();
+        self.waiting.retain_mut(|Waiting { applicant, peer, since }| {
+            let outcome = match (ready.next(), applicant.ticket()) {
+                _ if since.elapsed() >= self.limits.handshake_time => {
+                    Err(jitscope_rpc_schema::Error::TimedOut)
+                }
+                (Some(true), Some(_)) => Err(jitscope_rpc_schema::Error::Closed),
+                (Some(true), None) => applicant.advance(self.port.key()),
+                _ => Ok(()),
+            };
+            outcome.map_err(|error| warn!(peer, "refused a connection: {error}")).is_ok()
+        });
+    }
+
+    /// The control and request connections of one session, once both are admitted.
+    fn take_pair(&mut self) -> Option<(Waiting, Waiting)> {
+        let tickets = || self.waiting.iter().map(|waiting| waiting.applicant.ticket()).enumerate();
+        let (earlier, later, lane) = tickets().find_map(|(earlier, ticket)| {
+            let ticket = ticket?;
+            let (later, _) = tickets().find(|(_, other)| *other == Some(ticket.partner()))?;
+            Some((earlier, later, ticket.lane))
+        })?;
+        let (later, earlier) = (self.waiting.remove(later)?, self.waiting.remove(earlier)?);
+        Some(if lane == Lane::Control { (earlier, later) } else { (later, earlier) })
+    }
+
+    fn fork(&mut self) -> Result<Option<Pid>, Fault> {
+        self.reap();
+        let limit = self.limits.sessions;
+        if self.supervisors.len() >= limit {
+            let advice = "try again later, or raise its --max-sessions";
+            return Err(Fault(format!("it is at its limit of {limit} sessions; {advice}")));
+        }
+        self.process.fork(Signal::TERM).map_err(|error| Fault(format!("cannot fork: {error}")))
+    }
+
+    fn become_supervisor(self, control: Waiting, requests: Waiting) -> Result<(), Error> {
+        let Self { process, signals, port, waiting, .. } = self;
+        drop((port, waiting));
+        signals.release();
+        let _session = info_span!("session", peer = control.peer).entered();
+        supervise(process, control.applicant.into_connection(), requests.applicant, None)
+    }
+
+    fn reap(&mut self) {
+        while let Some((child, how)) = self.children.reap() {
+            if self.supervisors.remove(&child) && how != Termination::Exited(0) {
+                warn!(pid = child.as_raw_pid(), "a session's supervisor {how}");
+                self.children.kill_all(|child| self.supervisors.contains(&child));
+            }
+        }
+    }
+
+    fn shut_down(mut self) -> Result<(), Error> {
+        info!(sessions = self.supervisors.len(), "shutting down");
+        for &supervisor in &self.supervisors {
+            kill_process(supervisor, Signal::TERM)?;
+        }
+        let deadline = Instant::now() + 2 * FAREWELL;
+        while !self.supervisors.is_empty() {
+            let left = timespec(deadline.saturating_duration_since(Instant::now()));
+            if poll(&mut [PollFd::new(&self.signals, PollFlags::IN)], left.as_ref()) == Ok(0) {
+                break;
+            }
+            self.signals.next()?;
+            self.reap();
+        }
+        self.children.kill_all(|_| false);
+        Ok(self.port.remove()?)
+    }
+}
+
+/// What has input.
+struct Ready {
+    signal: bool,
+    port: bool,
+    waiting: Vec<bool>,
+}
+
+fn turn_away(control: Waiting, reason: Fault) {
+    warn!(peer = control.peer, "refused a session: {reason}");
+    let mut connection = control.applicant.into_connection();
+    // So few bytes fit the socket's buffer. If they cannot be sent, the controller is gone.
+    let _ = handshake::introduce(&mut connection, &Hello::ours())
+        .and_then(|()| connection.send(&Control::Notice(Notice::Failed(reason))));
+}
+
+/// `None`, which never expires, for a time too long to count.
+fn timespec(duration: Duration) -> Option<Timespec> {
+    duration.try_into().ok()
+}

@@ -1,0 +1,55 @@
+//! The process that runs the code. It should look to the program like any other process.
+
+use std::io::{self, IoSliceMut};
+use std::mem::{self, MaybeUninit};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+
+use jitscope_rpc_schema::handshake::{self, Hello, Role};
+use jitscope_rpc_schema::{self as rpc, Callback, Connection, Peer, Request, Service, Socket};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::process::{Resource, Signal, getrlimit, set_parent_process_death_signal};
+
+use super::{Error, THIS_BINARY, WholeProcess, process};
+use crate::crash;
+
+/// Serves the controller that started this process. Standard input is a socket to it, and the
+/// first byte there brings the program's real standard input.
+pub fn serve_parent(process: WholeProcess) -> Result<(), Error> {
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    let socket = set_aside(io::stdin())?;
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut attached = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(&socket, &mut [IoSliceMut::new(&mut [0])], &mut attached, RecvFlags::CMSG_CLOEXEC)?;
+    let stdin = attached.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    rustix::stdio::dup2_stdin(stdin.ok_or(rpc::Error::Closed)?)?;
+    process::restore_sigpipe();
+    serve(process, Socket::new(socket).into())
+}
+
+/// Answers requests on this thread until the controller has no more.
+pub(super) fn serve(process: WholeProcess, mut connection: Connection) -> Result<(), Error> {
+    crash::report_crashes(Path::new(THIS_BINARY))?;
+    handshake::exchange(&mut connection, Role::Executor, &Hello::ours())?;
+    let peer = Arc::new(process::without_signals(|| Peer::<Callback, Request>::new(connection))?);
+    let executor = process.executor();
+    rpc::Executor::set_controller(&*executor, Arc::downgrade(&peer) as _);
+    let executor: Arc<dyn Service<Request>> = executor;
+    let reason = peer.serve(&executor);
+    // The program's threads and exit handlers need its code until the process is gone.
+    mem::forget(executor);
+    match reason {
+        rpc::Error::Closed => Ok(()),
+        reason => Err(reason.into()),
+    }
+}
+
+/// A copy of `descriptor` with a high number, so that the program's first `open` gives 3.
+pub(super) fn set_aside(descriptor: impl AsFd) -> io::Result<OwnedFd> {
+    let limit = getrlimit(Resource::Nofile).current.map_or(1024, |limit| limit.min(1024));
+    Ok(rustix::io::fcntl_dupfd_cloexec(descriptor, (limit as i32 - 16).max(3))?)
+}

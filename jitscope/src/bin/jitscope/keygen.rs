@@ -1,0 +1,18 @@
+//! `jitscope keygen`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use jitscope_rpc_schema::Key;
+
+/// Make a key for an executor that listens on TCP, and for its controllers.
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The file to write, with mode 0600; it must not exist yet.
+    file: PathBuf,
+}
+
+pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    Key::create(&arguments.file)?;
+    Ok(ExitCode::SUCCESS)
+}

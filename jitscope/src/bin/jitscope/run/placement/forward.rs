@@ -1,0 +1,55 @@
+//! Passing this command's signals on to a program in another process.
+//!
+//! `SIGQUIT` is left alone, so that Ctrl-\ ends the command even if the network has gone silent.
+
+use std::ffi::{c_int, c_void};
+use std::io::{self, PipeWriter, Read};
+use std::sync::OnceLock;
+use std::{mem, ptr, thread};
+
+const FORWARDED: [c_int; 5] =
+    [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGUSR1, libc::SIGUSR2];
+
+static CAUGHT: OnceLock<PipeWriter> = OnceLock::new();
+
+/// A signal that was meant for the program.
+pub(super) struct Caught {
+    pub(super) signal: c_int,
+    /// If so, the whole foreground process group has had it.
+    pub(super) from_terminal: bool,
+}
+
+/// From now on, calls `forward` on another thread for each signal.
+pub(super) fn signals(forward: impl Fn(Caught) + Send + 'static) -> io::Result<()> {
+    let (mut caught, writer) = io::pipe()?;
+    rustix::io::ioctl_fionbio(&writer, true)?;
+    CAUGHT.get_or_init(|| writer);
+    thread::Builder::new().name("jitscope-signals".into()).spawn(move || {
+        let mut record = [0; 2];
+        while caught.read_exact(&mut record).is_ok() {
+            forward(Caught { signal: record[0].into(), from_terminal: record[1] != 0 });
+        }
+    })?;
+    for signal in FORWARDED {
+        // SAFETY: zeroes are a valid `sigaction`, and the handler is safe to run at any point.
+        unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            libc::sigaction(signal, ptr::null(), &mut action);
+            // Under `nohup`, the program would not have had it either.
+            if action.sa_sigaction != libc::SIG_IGN {
+                action.sa_sigaction = catch as *const () as libc::sighandler_t;
+                action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+                libc::sigaction(signal, &action, ptr::null_mut());
+            }
+        }
+    }
+    Ok(())
+}
+
+extern "C" fn catch(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
+    let from_terminal = signal == libc::SIGINT && info.si_code == libc::SI_KERNEL;
+    if let Some(caught) = CAUGHT.get() {
+        // A full pipe holds this signal many times over. rustix leaves `errno` as it is.
+        let _ = rustix::io::write(caught, &[signal as u8, from_terminal.into()]);
+    }
+}

@@ -1,0 +1,222 @@
+//! Reaching an executor in another process.
+//!
+//! However it is reached, the result is the same pair: a [`Peer`](jitscope_rpc_schema::Peer) for
+//! requests, and a watcher thread that learns how the process ends. When requests find their
+//! connection closed, the watcher has the reason.
+
+mod process;
+mod spawned;
+mod supervised;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use jitscope_rpc_schema::{self as rpc, Endpoint, KeyError};
+
+pub use process::Process;
+
+use crate::Session;
+
+/// How to reach an executor in another process, and what that process starts with.
+///
+/// ```no_run
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let remote: jitscope::Remote = "tcp://10.1.2.3:7000".parse()?;
+/// let session = remote.key_file("lab.key").connect()?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug)]
+#[must_use]
+pub struct Remote {
+    route: Route,
+    key_file: Option<PathBuf>,
+    surroundings: Surroundings,
+}
+
+#[derive(Debug)]
+enum Route {
+    Spawn(PathBuf),
+    Listener(Endpoint),
+    Exec(OsString),
+}
+
+/// What the executor's process starts with. A stream that is absent is this process's own.
+#[derive(Debug, Default)]
+struct Surroundings {
+    directory: Option<PathBuf>,
+    environment: Vec<(OsString, OsString)>,
+    stdin: Option<OwnedFd>,
+    stdout: Option<OwnedFd>,
+    stderr: Option<OwnedFd>,
+}
+
+impl Remote {
+    fn new(route: Route) -> Self {
+        Self { route, key_file: None, surroundings: Surroundings::default() }
+    }
+
+    /// A child process, made from the `jitscope` command at `binary`. A bare name is found in `PATH`.
+    pub fn spawn(binary: impl Into<PathBuf>) -> Self {
+        Self::new(Route::Spawn(binary.into()))
+    }
+
+    /// The listener at `HOST:PORT`.
+    pub fn tcp(address: impl Into<String>) -> Self {
+        Self::new(Route::Listener(Endpoint::Tcp(address.into())))
+    }
+
+    /// The listener at a socket file.
+    pub fn unix(path: impl Into<PathBuf>) -> Self {
+        Self::new(Route::Listener(Endpoint::Unix(path.into())))
+    }
+
+    /// Whatever the shell `command` reaches, such as `ssh host jitscope executor --stdio`.
+    pub fn exec(command: impl Into<OsString>) -> Self {
+        Self::new(Route::Exec(command.into()))
+    }
+
+    /// The key for TCP, instead of `$XDG_CONFIG_HOME/jitscope/key`.
+    pub fn key_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.key_file = Some(path.into());
+        self
+    }
+
+    /// The executor's working directory, on its own machine.
+    pub fn current_dir(mut self, path: impl Into<PathBuf>) -> Self {
+        self.surroundings.directory = Some(path.into());
+        self
+    }
+
+    /// Adds a variable to the executor's environment.
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.surroundings.environment.push((name.into(), value.into()));
+        self
+    }
+
+    /// The program's standard input, instead of this process's. Unless the executor is spawned, it
+    /// is read ahead of the program, as `ssh` does.
+    pub fn stdin(mut self, source: impl Into<OwnedFd>) -> Self {
+        self.surroundings.stdin = Some(source.into());
+        self
+    }
+
+    /// The program's standard output, instead of this process's.
+    pub fn stdout(mut self, sink: impl Into<OwnedFd>) -> Self {
+        self.surroundings.stdout = Some(sink.into());
+        self
+    }
+
+    /// The program's standard error, instead of this process's. Crash reports go there too.
+    pub fn stderr(mut self, sink: impl Into<OwnedFd>) -> Self {
+        self.surroundings.stderr = Some(sink.into());
+        self
+    }
+
+    /// Starts the executor. Dropping the session makes it exit, and waits for that and for the
+    /// last of its output.
+    pub fn connect(self) -> Result<Session, RemoteError> {
+        self.connect_process().map(|(session, _)| session)
+    }
+
+    /// As [`Remote::connect`], with a handle for signalling and debugging the executor's process.
+    pub fn connect_process(self) -> Result<(Session, Process), RemoteError> {
+        let Self { route, key_file, surroundings } = self;
+        let _span = tracing::info_span!("connect", executor = %route).entered();
+        let executor = match &route {
+            Route::Spawn(binary) => spawned::start(binary, surroundings),
+            Route::Listener(endpoint) => {
+                supervised::dial(endpoint, key_file.as_deref(), surroundings)
+            }
+            Route::Exec(command) => supervised::exec(command, surroundings),
+        };
+        let executor =
+            executor.map_err(|cause| RemoteError(Kind::Connect(route.to_string(), cause)))?;
+        let process = executor.process.clone();
+        Ok((jitscope_controller::open(Arc::new(executor)), process))
+    }
+}
+
+/// The spellings of `--executor`: `spawn` (the `jitscope` in `PATH`), `tcp://HOST:PORT`,
+/// `unix://PATH` and `exec:COMMAND`.
+impl FromStr for Remote {
+    type Err = RemoteError;
+
+    fn from_str(text: &str) -> Result<Self, RemoteError> {
+        match text.strip_prefix("exec:") {
+            Some(command) if !command.trim().is_empty() => Ok(Self::exec(command)),
+            None if text == "spawn" => Ok(Self::spawn("jitscope")),
+            _ => match text.parse() {
+                Ok(endpoint) => Ok(Self::new(Route::Listener(endpoint))),
+                Err(rpc::BadEndpoint) => Err(RemoteError(Kind::Spelling(text.into()))),
+            },
+        }
+    }
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Spawn(binary) => write!(f, "spawned from {}", binary.display()),
+            Self::Listener(endpoint) => write!(f, "at {endpoint}"),
+            Self::Exec(command) => write!(f, "behind `{}`", command.display()),
+        }
+    }
+}
+
+impl Surroundings {
+    /// Standard input, output and error.
+    fn take_streams(&mut self) -> io::Result<[File; 3]> {
+        let stream = |chosen: &mut Option<OwnedFd>, own: BorrowedFd<'_>| match chosen.take() {
+            Some(chosen) => Ok(File::from(chosen)),
+            // A C host may have closed its own.
+            None => own
+                .try_clone_to_owned()
+                .map(File::from)
+                .or_else(|_| File::options().read(true).write(true).open("/dev/null")),
+        };
+        Ok([
+            stream(&mut self.stdin, rustix::stdio::stdin())?,
+            stream(&mut self.stdout, rustix::stdio::stdout())?,
+            stream(&mut self.stderr, rustix::stdio::stderr())?,
+        ])
+    }
+}
+
+/// Why an executor in another process could not be named, reached or debugged.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct RemoteError(Kind);
+
+#[derive(Debug, thiserror::Error)]
+enum Kind {
+    #[error("`{0}` names no executor; use spawn, tcp://HOST:PORT, unix://PATH or exec:COMMAND")]
+    Spelling(String),
+    #[error("cannot use the executor {0}: {1}")]
+    Connect(String, Cause),
+    #[error("cannot debug the executor: {0}")]
+    Debug(Cause),
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Cause {
+    #[error(transparent)]
+    System(#[from] io::Error),
+    #[error(transparent)]
+    Key(#[from] KeyError),
+    #[error(transparent)]
+    Protocol(#[from] rpc::Error),
+    #[error(transparent)]
+    Refused(#[from] rpc::Fault),
+    #[error("the command {0} before it answered; it should run `jitscope executor --stdio`")]
+    Command(rpc::Termination),
+    #[error("it is a child process, so attach a debugger to it directly, or use `exec:`")]
+    Unsupervised,
+    #[error("a session takes one debugger")]
+    DebuggedAlready,
+}

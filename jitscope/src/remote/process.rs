@@ -1,0 +1,191 @@
+//! An executor's process as its controller sees it: requests, signals, and the news of its end.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::{Arc, Mutex, OnceLock, Weak, mpsc};
+use std::time::Duration;
+use std::{fmt, io, thread};
+
+use jitscope_rpc_schema::control::{Channel, Notice};
+use jitscope_rpc_schema::handshake::{self, Hello, Role};
+use jitscope_rpc_schema::relay::Relay;
+use jitscope_rpc_schema::{
+    Callback, Connection, Error, Executor, Fault, Peer, Reply, Request, Service, Socket,
+    Termination,
+};
+use rustix::process::{Signal, pidfd_send_signal};
+
+use super::{Cause, Kind, RemoteError};
+
+/// How long an executor may take over each step of connecting. Nothing has a deadline afterwards,
+/// since an executor that is stopped in a debugger is not dead.
+pub(super) const PATIENCE: Duration = Duration::from_secs(15);
+
+/// A handle on the process of a session's executor. It does not keep the process alive.
+#[derive(Clone)]
+pub struct Process {
+    handle: Arc<Handle>,
+    fate: Fate,
+}
+
+pub(super) enum Handle {
+    /// A pidfd, which cannot come to mean another process.
+    Child(OwnedFd),
+    Supervisor {
+        relay: Arc<Relay>,
+        socket: Socket,
+        /// Where the answer to the one [`Notice::Debug`] will come.
+        debugging: Mutex<Option<mpsc::Receiver<Result<(), Fault>>>>,
+    },
+}
+
+impl Process {
+    /// Sends the program a standard signal, such as `SIGINT`. Does nothing once it has ended.
+    pub fn signal(&self, signal: i32) {
+        let Some(signal) = Signal::from_named_raw(signal) else { return };
+        match &*self.handle {
+            Handle::Child(child) => drop(pidfd_send_signal(child, signal)),
+            Handle::Supervisor { relay, .. } => {
+                drop(relay.notify(Notice::Signal(signal.as_raw() as u8)))
+            }
+        }
+    }
+
+    /// How it ended, if it is known to have.
+    pub fn termination(&self) -> Option<Termination> {
+        match self.fate.get()? {
+            Error::Ended(termination) => Some(*termination),
+            _ => None,
+        }
+    }
+
+    /// Stops the executor, and returns a stream on which a debug server for it speaks to gdb or
+    /// lldb. Requests wait until the debugger continues, or the stream is closed.
+    ///
+    /// This works once in a session, and for every executor but a spawned one.
+    pub fn debug(&self) -> Result<UnixStream, RemoteError> {
+        self.handle.debug().map_err(|cause| RemoteError(Kind::Debug(cause)))
+    }
+}
+
+impl fmt::Debug for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Process").finish_non_exhaustive()
+    }
+}
+
+impl Handle {
+    fn debug(&self) -> Result<UnixStream, Cause> {
+        let Self::Supervisor { relay, debugging, .. } = self else {
+            return Err(Cause::Unsupervised);
+        };
+        let answer = debugging.lock().ok().and_then(|mut answer| answer.take());
+        let answer = answer.ok_or(Cause::DebuggedAlready)?;
+        relay.notify(Notice::Debug)?;
+        answer.recv().map_err(|_| Error::Closed)??;
+        let (client, relayed) = UnixStream::pair()?;
+        relay.join(Channel::Debug, Socket::new(relayed))?;
+        Ok(client)
+    }
+
+    fn kill(&self) {
+        match self {
+            Self::Child(child) => drop(pidfd_send_signal(child, Signal::KILL)),
+            Self::Supervisor { socket, .. } => socket.hang_up(),
+        }
+    }
+}
+
+/// Why the process is gone, once its watcher knows.
+pub(super) type Fate = Arc<OnceLock<Error>>;
+
+/// Runs `wait` on a watcher thread, and then wakes whatever waits on `requests`. The socket alone
+/// would not: a child of the program may hold its other end.
+pub(super) fn watch(
+    requests: Socket,
+    wait: impl FnOnce() -> Error + Send + 'static,
+) -> io::Result<Fate> {
+    let fate = Fate::default();
+    let known = Arc::clone(&fate);
+    thread::Builder::new().name("jitscope-watch".into()).spawn(move || {
+        known.get_or_init(wait);
+        requests.hang_up();
+    })?;
+    Ok(fate)
+}
+
+pub(super) fn termination(status: ExitStatus) -> Termination {
+    match status.signal() {
+        Some(signal) => Termination::Signalled(signal as u8),
+        None => Termination::Exited(status.code().unwrap_or_default() as u8),
+    }
+}
+
+pub(super) struct RemoteExecutor {
+    peer: Peer<Request, Callback>,
+    socket: Socket,
+    pub(super) process: Process,
+}
+
+impl RemoteExecutor {
+    /// Greets the executor on `connection`, which runs over `socket`. A failure ends its process.
+    pub(super) fn new(
+        mut connection: Connection,
+        socket: Socket,
+        handle: Handle,
+        fate: Fate,
+    ) -> Result<Self, Error> {
+        let peer = greet(&mut connection, &socket, PATIENCE)
+            .and_then(|()| Ok(socket.set_patience(None)?))
+            .and_then(|()| Peer::new(connection));
+        match peer {
+            Ok(peer) => {
+                Ok(Self { peer, socket, process: Process { handle: Arc::new(handle), fate } })
+            }
+            Err(Error::Closed) => Err(fate.wait().clone()),
+            Err(error) => {
+                handle.kill();
+                fate.wait();
+                Err(error)
+            }
+        }
+    }
+}
+
+/// Shakes hands, and leaves `socket` with that much `patience`.
+pub(super) fn greet(
+    connection: &mut Connection,
+    socket: &Socket,
+    patience: Duration,
+) -> Result<(), Error> {
+    socket.set_patience(Some(patience))?;
+    handshake::exchange(connection, Role::Controller, &Hello::ours()).map(drop)
+}
+
+impl Service<Request> for RemoteExecutor {
+    fn request(&self, request: Request) -> Result<Reply, Error> {
+        match self.peer.request(request) {
+            Err(Error::Closed) => Err(self.process.fate.wait().clone()),
+            outcome => outcome,
+        }
+    }
+}
+
+impl Executor for RemoteExecutor {
+    fn set_controller(&self, controller: Weak<dyn Service<Callback>>) {
+        self.peer.set_controller(controller);
+    }
+}
+
+impl Drop for RemoteExecutor {
+    fn drop(&mut self) {
+        if self.peer.is_closed() {
+            // A call may still be running there, with no way left to end it in good order.
+            self.process.handle.kill();
+        }
+        self.socket.finish_writing();
+        self.process.fate.wait();
+    }
+}

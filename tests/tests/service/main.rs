@@ -1,0 +1,13 @@
+//! Executors in other processes: spawned, behind a command, and behind a listener.
+
+mod crashes;
+mod debugging;
+mod keys;
+mod killing;
+mod load;
+mod programs;
+mod proxy;
+mod refusals;
+mod sessions;
+mod support;
+mod versions;
