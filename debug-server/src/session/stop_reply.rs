@@ -125,8 +125,10 @@ impl Session {
             if let Ok(general) = inferior.general(thread.tid) {
                 let value =
                     |number: usize| Some((number.to_string(), hex(general.bytes(number)?).into()));
-                entry["registers"] =
-                    Value::Object(FRAME_REGISTERS.into_iter().filter_map(value).collect());
+                // These replace the ones from the stop reply, so the thread that stopped needs them all.
+                let numbers =
+                    EXPEDITED.filter(|it| reason != Reason::Paused || FRAME_REGISTERS.contains(it));
+                entry["registers"] = Value::Object(numbers.filter_map(value).collect());
             }
             if let Some((name, description)) = lldb_reason(inferior, &Stop { thread, reason }) {
                 entry["reason"] = name.into();

@@ -1,0 +1,95 @@
+//! lldb on a plain debug connection.
+
+use jitscope_tests::{Scratch, assert_in_order, jitscope_path};
+
+use crate::support::{Server, in_lldb, jitted_object};
+
+#[test]
+fn breaks_steps_watches_and_calls() {
+    let commands = [
+        "breakpoint set --name add --one-shot true",
+        "continue",
+        "bt",
+        "expression twice(21) + (int)strlen(\"four\")",
+        "next",
+        "finish",
+        "watchpoint set variable total",
+        "continue",
+        "watchpoint delete 1",
+        "expression own",
+        "register read eax rip",
+        "memory region $sp",
+        "expression total = 50",
+        "continue",
+    ];
+    assert_in_order(
+        &in_lldb("sum", "", &commands),
+        &[
+            "add(amount=1)",
+            "main(count=2",
+            "= 46",
+            "stop reason = step over",
+            "Return value: (int) $1 = 1",
+            "old value: 1\nnew value: 3",
+            "= 7",
+            "eax = 0x00000003",
+            "rw- [stack]",
+            "exited with status = 62",
+        ],
+    );
+}
+
+#[test]
+fn debugs_code_under_jitscope_run() {
+    let scratch = Scratch::new();
+    let server = Server::start(&["--once"], &[&jitscope_path(), &"run", &jitted_object(&scratch)]);
+    let commands =
+        ["breakpoint set --name jitted", "continue", "bt 2", "expression value = 25", "continue"];
+    assert_in_order(
+        &server.lldb(&commands).success().text(),
+        &["jitted(value=21) at jitted.c:2", "main at jitted.c:6", "exited with status = 5"],
+    );
+}
+
+#[test]
+fn counts_every_hit_of_every_thread() {
+    let commands =
+        ["breakpoint set --name visit --auto-continue true", "continue", "breakpoint list"];
+    let text = in_lldb("crowd", "", &commands);
+    assert_in_order(&text, &["exited with status = 0", "hit count = 400", "400 calls"]);
+}
+
+#[test]
+fn names_signals_and_faults() {
+    let text = in_lldb("events", "crash", &["continue"]);
+    assert_in_order(&text, &["SIGSEGV: address not mapped to object (fault address=0x10)"]);
+    let text =
+        in_lldb("events", "real-time", &["process handle --stop true SIGRTMIN+5", "continue"]);
+    assert_in_order(&text, &["stop reason = signal SIGRTMIN+5", "exited with status = 5"]);
+}
+
+#[test]
+fn follows_fork_vfork_and_exec() {
+    for call in ["fork", "vfork"] {
+        let text = in_lldb("events", call, &["b marker", "continue", "continue"]);
+        assert_in_order(&text, &["events`marker at", "exited with status = 6"]);
+    }
+    let commands =
+        ["settings set target.process.stop-on-exec false", "b marker", "continue", "continue"];
+    let text = in_lldb("events", "exec-in-thread", &commands);
+    assert_in_order(&text, &["stop reason = breakpoint", "exited with status = 0"]);
+}
+
+#[test]
+fn reads_a_whole_vector() {
+    let commands = [
+        "breakpoint set --file events.c --source-pattern-regexp 'return back'",
+        "process handle --stop false --pass false SIGTRAP",
+        "continue",
+        "register read --format uint32_t[] ymm3",
+    ];
+    assert_in_order(
+        &in_lldb("events", "vectors", &commands),
+        &["ymm3 = {0x00000001", "0x00000008}"],
+    );
+}
