@@ -1,0 +1,40 @@
+//! Why a request about an inferior failed. The client is told, and the connection goes on.
+
+use std::io;
+use std::path::PathBuf;
+
+use crate::ids::{Address, Pid, Tid};
+use crate::sys::signals::Exit;
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("no such process is being debugged")]
+    NoProcess,
+    #[error("no such thread is being debugged")]
+    NoThread,
+    #[error("thread {0} is running; stop it first")]
+    Running(Tid),
+    #[error("there is no register {0} of that size")]
+    NoRegister(usize),
+    #[error("cannot access memory at {0}")]
+    Memory(Address),
+    #[error("the four debug registers cannot cover that as well; watch fewer or smaller objects")]
+    NoDebugRegister,
+    #[error("the program has no list of libraries")]
+    NoLibraryList,
+    #[error("the thread has no storage for that file's thread-local variables yet")]
+    NoThreadStorage,
+    #[error("Cannot attach to process {pid}: {why}")]
+    Attach { pid: Pid, why: String },
+    #[error("Cannot run {}: {source}", program.display())]
+    Launch { program: PathBuf, source: io::Error },
+    // Scripts that drive gdbserver look for these words.
+    #[error("During startup program {0}.")]
+    Startup(Exit),
+    #[error("{0}")]
+    Refused(&'static str),
+    #[error(transparent)]
+    System(#[from] io::Error),
+}
