@@ -1,6 +1,7 @@
 //! How JIT and GPU support takes part in a debug session.
 
 use crate::ids::{Address, Pid};
+use crate::inspect::{Follower, JitPolicy};
 use crate::protocol::{Link, Reply};
 use crate::session::Client;
 use crate::target::{Inferior, Observer};
@@ -9,41 +10,31 @@ use crate::target::{Inferior, Observer};
 /// inferiors. Where a method takes an optional inferior, that is the one the client has selected.
 pub(crate) trait Extension: Observer {
     /// What to add to the reply to `qSupported`, each with a semicolon before it.
-    fn features(&self) -> &'static str {
-        ""
-    }
+    fn features(&self) -> &'static str;
 
     /// The client has set a software breakpoint.
-    fn breakpoint_inserted(&mut self, _inferior: &mut Inferior, _address: Address) {}
+    fn breakpoint_inserted(&mut self, inferior: &mut Inferior, address: Address);
 
     /// The client has resumed some thread of a process.
-    fn resuming(&mut self, _pid: Pid) {}
+    fn resuming(&mut self, pid: Pid);
 
     /// The last word on memory that the client has asked to read.
-    fn patch_read(&self, _pid: Pid, _address: Address, _bytes: &mut [u8]) {}
+    fn patch_read(&self, pid: Pid, address: Address, bytes: &mut [u8]);
 
     /// Lines for `monitor help`.
-    fn monitor_help(&self) -> &'static str {
-        ""
-    }
+    fn monitor_help(&self) -> &'static str;
 
     /// The output of a monitor command, if it is one of this extension's.
-    fn monitor(&mut self, _inferior: Option<&mut Inferior>, _command: &str) -> Option<String> {
-        None
-    }
+    fn monitor(&mut self, command: &str) -> Option<String>;
 
     /// The reply to a packet that the server does not know. Binary data in it is still escaped.
-    fn packet(&mut self, _inferior: Option<&mut Inferior>, _packet: &[u8]) -> Option<Reply> {
-        None
-    }
+    fn packet(&mut self, inferior: Option<&mut Inferior>, packet: &[u8]) -> Option<Reply>;
 
     /// Whether a further debugger that connects to the server's port is meant for this extension.
-    fn wants_connection(&self) -> bool {
-        false
-    }
+    fn wants_connection(&self) -> bool;
 
     /// Takes over such a connection. Its first request is yet to be read.
-    fn connection(&mut self, _link: Link) {}
+    fn connection(&mut self, link: Link);
 }
 
 /// What a session's extension is made from.
@@ -55,8 +46,8 @@ pub(crate) struct Surroundings {
     pub(crate) connect_url: Option<String>,
 }
 
-impl Extension for crate::target::Unobserved {}
-
-pub(crate) fn new(_: Surroundings) -> Box<dyn Extension> {
-    Box::new(crate::target::Unobserved)
+pub(crate) fn new(surroundings: Surroundings) -> Box<dyn Extension> {
+    let Surroundings { client, jit_rescue, connect_url } = surroundings;
+    let policy = if jit_rescue { JitPolicy::Rescue(client) } else { JitPolicy::Ignore };
+    Box::new(Follower::new(policy, connect_url))
 }

@@ -11,8 +11,7 @@
 //   target, host        the traced processes; the machine's files and programs
 //   x86_64, procfs, sys the CPU and the kernel
 
-#![allow(dead_code, unused_imports)]
-
+mod accelerator;
 mod bytecode;
 #[doc(hidden)]
 pub mod crash;

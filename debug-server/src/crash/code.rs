@@ -11,11 +11,12 @@ use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection, ObjectSegment, SectionKind};
 
 use super::unwind::Rules;
+use crate::ids::Address;
 use crate::inspect::DEFAULT_SIZE_LIMIT;
 use crate::inspect::fault::{Budget, Fault};
 use crate::inspect::jit::{self, Descriptor};
 use crate::inspect::loaded::LoadedFile;
-use crate::inspect::memory::{Address, Mapping, Memory, PAGE_SIZE, Program};
+use crate::inspect::memory::{Mapping, Memory, PAGE_SIZE, Program};
 
 type Elf<'a> = ElfFile64<'a, object::LittleEndian>;
 

@@ -14,8 +14,9 @@ use std::str::FromStr;
 use self::code::Code;
 use self::unwind::Frame;
 use self::x86_64 as arch;
+use crate::ids::{Address, Pid};
 use crate::inspect::Error;
-use crate::inspect::memory::{Address, Memory, PAGE_SIZE};
+use crate::inspect::memory::{Memory, PAGE_SIZE};
 use crate::inspect::process::Process;
 
 /// How many frames are shown at each end of a long backtrace.
@@ -50,7 +51,7 @@ impl Scene {
     /// A line with the signal and its cause, then a line for each frame, innermost first.
     pub fn report(self) -> Result<String, Error> {
         let process =
-            Process::open(self.process).map_err(|e| Error::of_process(self.process, &e))?;
+            Process::open(Pid(self.process)).map_err(|e| Error::of_process(self.process, &e))?;
         let unreadable = |fault| Error::Unreadable(format!("process {}: {fault}", self.process));
         let memory: &dyn Memory = &process;
         let info = memory.words(self.info).map_err(unreadable)?;

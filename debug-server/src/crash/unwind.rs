@@ -12,7 +12,8 @@ use gimli::{
 
 use super::arch::{self, PROGRAM_COUNTER, Registers, STACK_POINTER};
 use super::code::Code;
-use crate::inspect::memory::{Address, Memory};
+use crate::ids::Address;
+use crate::inspect::memory::Memory;
 
 /// Enough for the smallest frames to fill the usual 8 MiB.
 const MAX_FRAMES: usize = 1 << 20;

@@ -3,8 +3,9 @@
 use std::mem::offset_of;
 
 use super::unwind::{Rule, Rules};
+use crate::ids::Address;
 use crate::inspect::fault::Fault;
-use crate::inspect::memory::{Address, Memory};
+use crate::inspect::memory::Memory;
 
 const FRAME_POINTER: usize = 6;
 pub(super) const STACK_POINTER: usize = 7;
@@ -16,7 +17,7 @@ pub(super) type Registers = [Option<u64>; 17];
 /// Reads a `ucontext_t`.
 pub(super) fn registers_at(memory: &dyn Memory, context: Address) -> Result<Registers, Fault> {
     use libc::*;
-    let start = context.plus(offset_of!(ucontext_t, uc_mcontext.gregs) as u64);
+    let start = context + offset_of!(ucontext_t, uc_mcontext.gregs) as u64;
     let saved: [u64; 17] = memory.words(start)?;
     let order = [
         REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8, REG_R9,

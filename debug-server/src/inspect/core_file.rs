@@ -15,7 +15,8 @@ use object::{LittleEndian as LE, ReadCache};
 
 use super::fault::Fault;
 use super::fields::Fields;
-use super::memory::{Address, Mapping, Memory, Program, open_regular};
+use super::memory::{Mapping, Memory, Program, open_regular};
+use crate::ids::Address;
 
 pub(crate) struct CoreFile {
     file: File,
@@ -33,7 +34,7 @@ impl CoreFile {
         for segment in header.ok_or(Fault::Not("a core file"))?.program_headers(LE, data)? {
             if segment.p_type(LE) == elf::PT_LOAD && segment.p_filesz(LE) > 0 {
                 let start = Address(segment.p_vaddr(LE));
-                let range = start..start.plus(segment.p_filesz(LE));
+                let range = start..start + segment.p_filesz(LE);
                 dumped.push(Mapping { range, offset: segment.p_offset(LE), path: "".into() });
             }
             let notes = segment.notes(LE, data).map_err(|_| Fault::Truncated("the core file"))?;
@@ -91,7 +92,7 @@ impl Memory for CoreFile {
     fn read(&self, mut address: Address, mut buffer: &mut [u8]) -> Result<(), Fault> {
         while !buffer.is_empty() {
             let length = self.read_some(address, buffer).ok_or(Fault::Unreadable(address))?;
-            address = address.plus(length as u64);
+            address = address + length as u64;
             buffer = &mut buffer[length..];
         }
         Ok(())

@@ -5,7 +5,7 @@
 
 use std::io;
 
-use super::memory::Address;
+use crate::ids::Address;
 
 /// Why one thing could not be read.
 #[derive(Debug, thiserror::Error)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::container;
 use super::fault::{Budget, Fault};
 use super::image::{Image, Origin};
-use super::memory::Address;
+use crate::ids::Address;
 
 /// GPU code as a runtime or a file holds it: one image, or a container of them.
 #[derive(Debug)]
@@ -49,5 +49,10 @@ impl Findings {
                 Err(fault) => self.problem(&source.origin, &fault),
             }
         }
+    }
+
+    pub(crate) fn extend(&mut self, other: &Self) {
+        self.images.extend_from_slice(&other.images);
+        self.problems.extend_from_slice(&other.problems);
     }
 }

@@ -6,10 +6,11 @@ use std::path::Path;
 
 use super::fault::{Budget, Fault};
 use super::findings::{Findings, Source};
-use super::image::{Image, Origin};
+use super::image::{Image, Origin, disguise};
 use super::jit::Engine;
-use super::memory::{Address, Mapping, Program};
-use super::{Format, report, rocm};
+use super::memory::{Mapping, Program};
+use super::{Format, container, report, rocm};
+use crate::ids::Address;
 
 const SIZE_LIMIT: u64 = 4 << 20;
 
@@ -25,11 +26,12 @@ pub fn containers(bytes: &[u8]) {
 /// Walks both kinds of list in a program whose memory is `bytes`, from a head at address zero.
 pub fn lists(bytes: &[u8]) {
     let (mut findings, budget) = (Findings::default(), &mut Budget::new(SIZE_LIMIT));
-    Engine { file: Path::new(""), descriptor: Address::NULL }.collect(
+    Engine { file: String::new(), descriptor: Address::NULL }.collect(
         &bytes,
         budget,
         &mut findings,
     );
+    let _ = container::copy(&bytes, Address::NULL, budget);
     rocm::collect(&bytes, Address::NULL, budget, &mut findings);
     exercise(&findings, 0);
 }
@@ -40,6 +42,9 @@ fn exercise(findings: &Findings, given: usize) {
     assert!(held <= SIZE_LIMIT as usize + given, "{held} bytes are over the limit");
     let text = report::listing(findings, Format::Text) + &report::warnings(findings);
     assert!(!text.contains(|it: char| it.is_control() && it != '\n'), "{text:?}");
+    for image in findings.images.iter().take(3) {
+        let _ = disguise(&image.bytes, false, &mut Budget::new(SIZE_LIMIT));
+    }
     let functions = findings.images.iter().flat_map(|image| &image.contents.functions);
     for address in functions.filter_map(|function| function.address).take(3) {
         report::lookup(findings, address, Format::Json, &mut Budget::new(SIZE_LIMIT));

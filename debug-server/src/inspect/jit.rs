@@ -4,15 +4,16 @@
 //! announce a change, the engine names one entry and an action in the descriptor, and calls an
 //! empty function, the *rendezvous*, on which debuggers keep a breakpoint.
 
-use std::path::Path;
-
 use super::fault::{Budget, Fault};
 use super::findings::Findings;
 use super::image::{Image, Origin};
 use super::list::{self, Node, Walk};
-use super::memory::{Address, Memory};
+use super::loaded::LoadedFile;
+use super::memory::Memory;
+use crate::ids::Address;
 
 pub(crate) const DESCRIPTOR: &str = "__jit_debug_descriptor";
+pub(crate) const RENDEZVOUS: &str = "__jit_debug_register_code";
 const VERSION: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,11 @@ pub(crate) struct Descriptor {
 }
 
 impl Descriptor {
+    /// The offsets of the fields.
+    pub(crate) const ACTION: u64 = 4;
+    pub(crate) const RELEVANT: u64 = 8;
+    pub(crate) const FIRST: u64 = 16;
+
     pub(crate) fn read(memory: &dyn Memory, address: Address) -> Result<Self, Fault> {
         let [head, relevant, first] = memory.words(address)?;
         let version = head as u32;
@@ -70,6 +76,11 @@ pub(crate) struct Entry {
     pub(crate) size: u64,
 }
 
+impl Entry {
+    /// The offset of the field.
+    pub(crate) const NEXT: u64 = 0;
+}
+
 impl Node for Entry {
     fn read(memory: &dyn Memory, address: Address) -> Result<Self, Fault> {
         let [next, previous, image, size] = memory.words(address)?;
@@ -86,16 +97,26 @@ impl Node for Entry {
 }
 
 /// One engine's descriptor.
-#[derive(Clone, Copy)]
-pub(crate) struct Engine<'a> {
-    pub(crate) file: &'a Path,
+#[derive(Clone)]
+pub(crate) struct Engine {
+    pub(crate) file: String,
     pub(crate) descriptor: Address,
 }
 
-impl Engine<'_> {
+impl Engine {
+    pub(crate) fn all_in(file: &LoadedFile) -> impl Iterator<Item = Self> {
+        let engine = |descriptor| Self { file: file.path.display().to_string(), descriptor };
+        file.symbols(DESCRIPTOR).map(engine)
+    }
+
     /// Adds every entry to `findings`.
-    pub(crate) fn collect(self, memory: &dyn Memory, budget: &mut Budget, findings: &mut Findings) {
-        let place = format!("JIT descriptor {} in {}", self.descriptor, self.file.display());
+    pub(crate) fn collect(
+        &self,
+        memory: &dyn Memory,
+        budget: &mut Budget,
+        findings: &mut Findings,
+    ) {
+        let place = format!("JIT descriptor {} in {}", self.descriptor, self.file);
         let walk = match Descriptor::read(memory, self.descriptor) {
             Ok(descriptor) => descriptor.entries(memory),
             Err(fault) => return findings.problem(&place, &fault),
@@ -109,14 +130,14 @@ impl Engine<'_> {
     }
 
     pub(crate) fn collect_entry(
-        self,
+        &self,
         memory: &dyn Memory,
         address: Address,
         entry: Entry,
         budget: &mut Budget,
         findings: &mut Findings,
     ) {
-        let file = self.file.display().to_string();
+        let file = self.file.clone();
         let origin = Origin::Jit { file, descriptor: self.descriptor, entry: address };
         match memory.copy(entry.image, entry.size, budget) {
             Ok(bytes) => findings.add(Image::jit(origin, bytes), budget),

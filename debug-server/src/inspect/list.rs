@@ -6,7 +6,8 @@
 use std::collections::HashSet;
 
 use super::fault::Fault;
-use super::memory::{Address, Memory};
+use super::memory::Memory;
+use crate::ids::Address;
 
 /// Far more than any debugger could load, and still quick to walk.
 const MAX_ENTRIES: usize = 1 << 22;

@@ -11,11 +11,14 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, ReadCache};
 
 use super::fault::Fault;
-use super::memory::{Address, Mapping, PAGE_SIZE, Program};
+use super::memory::{Mapping, PAGE_SIZE, Program};
+use crate::ids::Address;
 
 #[derive(Clone, Debug)]
 pub(crate) struct LoadedFile {
     pub(crate) path: PathBuf,
+    /// Where its last segment ends.
+    pub(crate) end: Address,
     symbols: Vec<(&'static str, Address)>,
 }
 
@@ -35,7 +38,8 @@ impl LoadedFile {
         let file = program.open_mapped(first)?;
         let data = &ReadCache::new(&file);
         let Ok(header) = FileHeader64::<LE>::parse(data) else { return Ok(None) };
-        let Some(bias) = load_bias(header.program_headers(LE, data)?, &mappings[index..]) else {
+        let Some((bias, end)) = placement(header.program_headers(LE, data)?, &mappings[index..])
+        else {
             return Ok(None);
         };
 
@@ -51,18 +55,22 @@ impl LoadedFile {
                 let Some(name) = wanted.iter().find(|wanted| is_named(name, wanted)) else {
                     continue;
                 };
-                let found = (*name, bias.plus(symbol.st_value(LE)));
+                let found = (*name, bias + symbol.st_value(LE));
                 if !symbol.is_undefined(LE) && !symbols.contains(&found) {
                     symbols.push(found);
                 }
             }
         }
-        Ok(Some(Self { path: first.path.clone(), symbols }))
+        Ok(Some(Self { path: first.path.clone(), end, symbols }))
     }
 
     /// Every definition of `name`: two static libraries can each bring a local one.
     pub(crate) fn symbols(&self, name: &str) -> impl Iterator<Item = Address> {
         self.symbols.iter().filter(move |(found, _)| *found == name).map(|&(_, address)| address)
+    }
+
+    pub(crate) fn symbol(&self, name: &str) -> Option<Address> {
+        self.symbols(name).next()
     }
 }
 
@@ -80,20 +88,20 @@ fn may_start_a_file(program: &dyn Program, mapping: &Mapping) -> bool {
         && magic == elf::ELFMAG
 }
 
-/// What was added to the file's addresses, if it was loaded at `mappings[0]`.
+/// What was added to the file's addresses and where it ends, if it was loaded at `mappings[0]`.
 ///
 /// Programs also map ELF files just to read them. That is one mapping, while a loader makes one
 /// for each segment, so the last segment tells the two apart.
-fn load_bias(segments: &[ProgramHeader64<LE>], mappings: &[Mapping]) -> Option<Address> {
+fn placement(segments: &[ProgramHeader64<LE>], mappings: &[Mapping]) -> Option<(Address, Address)> {
     let (start, later) = mappings.split_first()?;
     let mut loads = segments
         .iter()
         .filter(|segment| segment.p_type(LE) == elf::PT_LOAD && segment.p_filesz(LE) > 0);
     let first_page = loads.next()?.p_vaddr(LE) / PAGE_SIZE * PAGE_SIZE;
-    let bias = start.range.start.plus(first_page.wrapping_neg());
+    let bias = start.range.start - first_page;
     let last = loads.next_back()?;
-    let address = bias.plus(last.p_vaddr(LE));
+    let address = bias + last.p_vaddr(LE);
     let mapping = later.iter().find(|mapping| address < mapping.range.end)?;
     (mapping.path == start.path && mapping.offset_of(address) == Some(last.p_offset(LE)))
-        .then_some(bias)
+        .then_some((bias, address + last.p_memsz(LE)))
 }

@@ -1,7 +1,6 @@
 //! The two views that the readers take of a program, alive or dumped: its memory, and the files
 //! mapped into it.
 
-use std::fmt;
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
@@ -9,26 +8,12 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::fault::{Budget, Fault};
+use crate::ids::Address;
 
 pub(crate) const PAGE_SIZE: u64 = 4096;
 
-/// An address in the inspected program or on its GPU, never in this process.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Address(pub(crate) u64);
-
 impl Address {
     pub(crate) const NULL: Self = Self(0);
-
-    /// Wraps around, as the program's own arithmetic would.
-    pub(crate) fn plus(self, offset: u64) -> Self {
-        Self(self.0.wrapping_add(offset))
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:#x}", self.0)
-    }
 }
 
 /// As a string, because many JSON readers round numbers beyond 2⁵³.
@@ -59,7 +44,7 @@ impl dyn Memory + '_ {
         budget: &mut Budget,
     ) -> Result<Vec<u8>, Fault> {
         // A wrong size nearly always ends in unmapped memory, and then it costs no budget.
-        if size > 0 && self.read(address.plus(size - 1), &mut [0]).is_err() {
+        if size > 0 && self.read(address + (size - 1), &mut [0]).is_err() {
             return Err(Fault::Overrun { start: address, size });
         }
         let mut bytes = vec![0; budget.spend(size)?];
@@ -71,7 +56,7 @@ impl dyn Memory + '_ {
     pub(crate) fn c_string(&self, start: Address, budget: &mut Budget) -> Result<Vec<u8>, Fault> {
         let mut text = Vec::new();
         loop {
-            let address = start.plus(text.len() as u64);
+            let address = start + text.len() as u64;
             let page = &mut [0; PAGE_SIZE as usize][(address.0 % PAGE_SIZE) as usize..];
             self.read(address, page)?;
             let end = page.iter().position(|&byte| byte == 0);
@@ -133,6 +118,10 @@ pub(crate) trait Program: Memory {
 
     /// Opens a path as the program would.
     fn open(&self, path: &Path) -> io::Result<File>;
+}
+
+pub(crate) fn read_whole(file: &File, budget: &mut Budget) -> Result<Vec<u8>, Fault> {
+    (file as &dyn Memory).copy(Address::NULL, file.metadata()?.len(), budget)
 }
 
 /// Opens a path that untrusted input named. Opening a device can have effects, and opening a pipe

@@ -8,6 +8,7 @@ mod core_file;
 pub(crate) mod fault;
 mod fields;
 pub(crate) mod findings;
+pub(crate) mod follow;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -17,16 +18,20 @@ pub(crate) mod list;
 pub(crate) mod loaded;
 pub(crate) mod memory;
 pub(crate) mod process;
+pub(crate) mod r_debug;
 pub(crate) mod report;
 pub(crate) mod rocm;
 mod snapshot;
 mod survey;
+mod watch;
 
 use std::io;
 use std::path::PathBuf;
 
+pub(crate) use self::follow::{Follower, JitPolicy};
 pub use self::report::Lookup;
 pub use self::snapshot::Snapshot;
+pub use self::watch::watch;
 
 /// How many bytes are copied and decompressed for one input, unless the caller sets a limit.
 pub const DEFAULT_SIZE_LIMIT: u64 = 2 << 30;
@@ -67,12 +72,12 @@ pub enum Error {
     #[error("{0}")]
     Unreadable(String),
     /// An image could not be extracted.
-    #[error("cannot write {}", path.display())]
+    #[error("cannot write {}: {cause}", path.display())]
     Write {
-        /// The file or folder.
+        /// The file.
         path: PathBuf,
         /// What the system said.
-        source: io::Error,
+        cause: io::Error,
     },
 }
 

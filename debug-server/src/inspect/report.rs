@@ -10,7 +10,7 @@ use super::Format;
 use super::fault::Budget;
 use super::findings::Findings;
 use super::image::{Contents, Frame, Image, Kind, Origin};
-use super::memory::Address;
+use crate::ids::Address;
 
 /// The version of the JSON. Fields may be added within a version, but never changed.
 pub(crate) const JSON_VERSION: u32 = 1;

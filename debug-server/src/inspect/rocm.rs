@@ -12,26 +12,16 @@ use super::fault::{Budget, Fault};
 use super::findings::{Findings, Source};
 use super::image::Origin;
 use super::list::{self, Node};
-use super::memory::{Address, Memory, Program};
+use super::memory::{Memory, Program};
+use super::r_debug::RDebug;
+use crate::ids::Address;
 
 pub(crate) const R_DEBUG: &str = "_amdgpu_r_debug";
-
-/// `struct r_debug`. It is all zero in some releases until the runtime starts.
-pub(crate) struct RDebug {
-    pub(crate) first: Address,
-}
-
-impl RDebug {
-    pub(crate) fn read(memory: &dyn Memory, address: Address) -> Result<Self, Fault> {
-        let [_version, first, _function, _state] = memory.words(address)?;
-        Ok(Self { first: Address(first) })
-    }
-}
 
 /// `struct link_map`.
 #[derive(Clone, Copy)]
 pub(crate) struct LinkMap {
-    pub(crate) bias: Address,
+    bias: Address,
     uri: Address,
     next: Address,
     previous: Address,

@@ -1,16 +1,18 @@
 //! The images of a subject at one moment.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::core_file::CoreFile;
 use super::fault::{Budget, Fault};
 use super::findings::Findings;
-use super::memory::{Address, open_regular};
+use super::image::Image;
+use super::memory::open_regular;
 use super::process::Process;
 use super::report::{self, Lookup, Plain};
 use super::{Error, Format, Subject, survey};
+use crate::ids::{Address, Pid};
 
 /// How often a live process is read before its problems are believed.
 const ATTEMPTS: usize = 5;
@@ -64,22 +66,31 @@ impl Snapshot {
     /// Writes each image to `folder` under its number in the listing, and returns the paths.
     /// No file is replaced, and after a failure none is left behind.
     pub fn extract(&self, folder: &Path) -> Result<Vec<PathBuf>, Error> {
-        let failed = |path: &Path, source| Error::Write { path: path.to_owned(), source };
-        fs::create_dir_all(folder).map_err(|error| failed(folder, error))?;
         let mut written = Vec::new();
         for (id, image) in report::numbered(&self.findings) {
-            let path = folder.join(format!("{id}.{}", image.extension()));
-            let outcome = fs::File::create_new(&path).and_then(|mut file| {
-                written.push(path.clone());
-                file.write_all(&image.bytes)
-            });
-            if let Err(error) = outcome {
-                // The first error is the one to report.
-                let _: io::Result<()> = written.iter().try_for_each(fs::remove_file);
-                return Err(failed(&path, error));
+            match extract(folder, id, image) {
+                Ok(path) => written.push(path),
+                Err(error) => {
+                    // The first error is the one to report.
+                    let _ = written.iter().try_for_each(fs::remove_file);
+                    return Err(error);
+                }
             }
         }
         Ok(written)
+    }
+}
+
+/// Writes one image to a new file in `folder`, whole or not at all.
+pub(super) fn extract(folder: &Path, id: usize, image: &Image) -> Result<PathBuf, Error> {
+    let path = folder.join(format!("{id}.{}", image.extension()));
+    let written = fs::create_dir_all(folder).and_then(|()| {
+        let mut file = fs::File::create_new(&path)?;
+        file.write_all(&image.bytes).inspect_err(|_| _ = fs::remove_file(&path))
+    });
+    match written {
+        Ok(()) => Ok(path),
+        Err(cause) => Err(Error::Write { path, cause }),
     }
 }
 
@@ -95,7 +106,7 @@ fn of_file(
 /// on the next reading, while real damage stays.
 fn of_process(pid: i32, size_limit: u64) -> Result<Findings, Error> {
     let read = || {
-        let process = Process::open(pid).map_err(|error| Error::of_process(pid, &error))?;
+        let process = Process::open(Pid(pid)).map_err(|error| Error::of_process(pid, &error))?;
         survey::program(&process, &mut Budget::new(size_limit))
             .map_err(|fault| Error::Unreadable(format!("process {pid}: {fault}")))
     };

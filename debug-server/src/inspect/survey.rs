@@ -14,8 +14,9 @@ use super::findings::{Findings, Source};
 use super::image::{Image, Origin};
 use super::jit::{self, Engine};
 use super::loaded::LoadedFile;
-use super::memory::{Address, Memory, Program};
+use super::memory::{Memory, Program, read_whole};
 use super::rocm;
+use crate::ids::Address;
 
 /// JIT entries, then the code objects that ROCm has loaded, then those inside loaded files.
 pub(crate) fn program(program: &dyn Program, budget: &mut Budget) -> Result<Findings, Fault> {
@@ -28,11 +29,7 @@ pub(crate) fn program(program: &dyn Program, budget: &mut Budget) -> Result<Find
             Err(fault) => findings.problem(&mapping.path.display(), &fault),
         }
     }
-    for (file, _) in &files {
-        for descriptor in file.symbols(jit::DESCRIPTOR) {
-            Engine { file: &file.path, descriptor }.collect(program, budget, &mut findings);
-        }
-    }
+    jit(program, files.iter().map(|(file, _)| file), budget, &mut findings);
     for address in files.iter().flat_map(|(file, _)| file.symbols(rocm::R_DEBUG)) {
         rocm::collect(program, address, budget, &mut findings);
     }
@@ -45,6 +42,16 @@ pub(crate) fn program(program: &dyn Program, budget: &mut Budget) -> Result<Find
         }
     }
     Ok(findings)
+}
+
+/// The entries of every engine in `files`.
+pub(crate) fn jit<'a>(
+    memory: &dyn Memory,
+    files: impl Iterator<Item = &'a LoadedFile>,
+    budget: &mut Budget,
+    findings: &mut Findings,
+) {
+    files.flat_map(Engine::all_in).for_each(|engine| engine.collect(memory, budget, findings));
 }
 
 fn host_file(
@@ -63,9 +70,6 @@ fn host_file(
 pub(crate) fn file(file: File, path: &Path, budget: &mut Budget) -> Result<Findings, Fault> {
     let mut findings = Findings::default();
     let origin = Origin::File { file: path.to_string_lossy().into_owned(), section: None };
-    let whole = |budget: &mut Budget| {
-        (&file as &dyn Memory).copy(Address::NULL, file.metadata()?.len(), budget)
-    };
 
     let mut start = [0; size_of::<FileHeader64<LE>>()];
     let header = file.read(Address::NULL, &mut start).ok();
@@ -80,10 +84,11 @@ pub(crate) fn file(file: File, path: &Path, budget: &mut Budget) -> Result<Findi
             let dynamic = header.sections(LE, data)?.dynamic(LE, data)?.is_some();
             // What is neither a program nor a library may be a JIT entry that was extracted.
             if findings.images.is_empty() && !dynamic && header.e_entry(LE) == 0 {
-                findings.add(Image::jit(origin, whole(budget)?), budget);
+                findings.add(Image::jit(origin, read_whole(&file, budget)?), budget);
             }
         }
-        None => findings.unpack(&Source { origin, bias: None, bytes: whole(budget) }, budget),
+        None => findings
+            .unpack(&Source { origin, bias: None, bytes: read_whole(&file, budget) }, budget),
     }
     Ok(findings)
 }

@@ -6,7 +6,7 @@
 use std::os::fd::OwnedFd;
 
 use rustix::buffer::spare_capacity;
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags};
 use rustix::io::Errno;
 
 use super::Reply;
@@ -102,18 +102,6 @@ impl Link {
     /// Makes `packet` the next again.
     pub(crate) fn put_back(&mut self, packet: Vec<u8>) {
         self.unread = Some(packet);
-    }
-
-    /// Waits for the next packet, on a thread that has nothing else to do. `None` at the end.
-    pub(crate) fn receive(&mut self) -> Option<Vec<u8>> {
-        loop {
-            let packet = self.next();
-            if packet.is_some() || self.is_closed() {
-                return packet;
-            }
-            rustix::io::retry_on_intr(|| poll(&mut [self.interest()], None)).ok()?;
-            self.exchange();
-        }
     }
 
     pub(crate) fn send(&mut self, reply: &Reply) {

@@ -1,6 +1,6 @@
 //! `monitor` commands. Those that gdbserver has keep its wording, which scripts match.
 
-use super::{Session, selected_inferior};
+use super::Session;
 use crate::protocol::{Link, Reply};
 
 const HELP: &str = "\
@@ -42,10 +42,7 @@ impl Session {
             ["set", "debug-format", value] => {
                 (&log.timestamps, value, "All extra debug format options")
             }
-            _ => {
-                let inferior = selected_inferior(&mut self.target, self.selected).ok();
-                return self.extension.monitor(inferior, command);
-            }
+            _ => return self.extension.monitor(command),
         };
         switch.set(match value {
             "1" | "on" | "all" | "timestamp" => true,

@@ -50,6 +50,10 @@ impl General {
         Address(self.get(libc::RSP))
     }
 
+    pub(crate) fn set_sp(&mut self, sp: Address) {
+        self.set(libc::RSP, sp.0);
+    }
+
     pub(crate) fn frame_pointer(&self) -> Address {
         Address(self.get(libc::RBP))
     }

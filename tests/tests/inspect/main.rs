@@ -1,8 +1,13 @@
 //! `jitscope inspect`, and the debug server's readers of JIT code and GPU code objects.
 
+mod accelerators;
 mod files;
+mod packets;
 mod processes;
+mod rescue;
+mod server;
 mod subjects;
+mod watch;
 
 use std::ffi::OsStr;
 

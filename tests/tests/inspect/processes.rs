@@ -3,23 +3,14 @@
 use std::fs;
 use std::process::Command;
 
-use jitscope_tests::{Background, Run, Scratch, assert_in_order, jitscope};
+use jitscope_tests::{Run, Scratch, assert_in_order, jitscope};
 use serde_json::{Value, json};
 
-use crate::subjects::{self, dump_core, python_tool, source};
+use crate::subjects::{self, dump_core, python_tool, source, waiting_host};
 use crate::{function, functions, hex, inspect, items, text};
 
 fn names(listing: &Value) -> Vec<&str> {
     functions(listing).map(|function| text(&function["name"])).collect()
-}
-
-/// Starts the host that `subjects::jit_host` built, and waits for it to get through `script`.
-fn waiting_host(scratch: &Scratch, script: &str) -> Background {
-    let mut host = Command::new(scratch.path("jit_host"));
-    let mut host =
-        host.current_dir(scratch.root()).args(script.split(' ')).arg("wait").background();
-    host.await_stdout("waiting");
-    host
 }
 
 #[test]
@@ -65,7 +56,7 @@ fn damaged_lists_get_a_message_and_whatever_was_readable() {
         ("odd-next", "not aligned", "first second"),
         ("bad-version engine ./engine.so append third", "version 99 is not supported", "third"),
     ] {
-        let host = waiting_host(&scratch, &format!("append first append second {damage}"));
+        let host = waiting_host(&scratch, &format!("append first append second {damage} wait"));
         let listing = inspect(&[&"--pid", &host.id().to_string()]);
         assert_eq!(names(&listing).join(" "), readable, "{damage}");
         let [problem] = items(&listing["problems"]) else { panic!("{damage}: {listing}") };
@@ -78,7 +69,7 @@ fn damaged_lists_get_a_message_and_whatever_was_readable() {
 fn a_garbage_list_in_a_core_is_survived_and_so_is_a_core_cut_short() {
     let scratch = Scratch::new();
     subjects::jit_host(&scratch);
-    let host = waiting_host(&scratch, "append first append second huge append third cycle");
+    let host = waiting_host(&scratch, "append first append second huge append third cycle wait");
     let core = dump_core(&scratch, host.id());
     // A core is recognised without `--core`, too.
     let outcome = jitscope().arg("inspect").arg(&core).run().success();
@@ -94,7 +85,7 @@ fn a_garbage_list_in_a_core_is_survived_and_so_is_a_core_cut_short() {
 fn a_file_rebuilt_since_the_core_is_not_trusted() {
     let scratch = Scratch::new();
     subjects::jit_host(&scratch);
-    let host = waiting_host(&scratch, "append first engine ./engine.so append second");
+    let host = waiting_host(&scratch, "append first engine ./engine.so append second wait");
     let core = dump_core(&scratch, host.id());
     host.finish().success();
     scratch.build("gcc", &[source("engine.c")], &["-shared", "-fPIC"], "engine.so");
@@ -107,7 +98,7 @@ fn a_file_rebuilt_since_the_core_is_not_trusted() {
 fn an_engine_that_is_only_mapped_as_data_has_no_descriptor() {
     let scratch = Scratch::new();
     subjects::jit_host(&scratch);
-    let host = waiting_host(&scratch, "map engine.so append first");
+    let host = waiting_host(&scratch, "map engine.so append first wait");
     let listing = inspect(&[&"--pid", &host.id().to_string()]);
     assert_eq!((names(&listing), &listing["problems"]), (vec!["first"], &json!([])));
 }
@@ -116,7 +107,7 @@ fn an_engine_that_is_only_mapped_as_data_has_no_descriptor() {
 fn lookup_and_extract() {
     let scratch = Scratch::new();
     subjects::jit_host(&scratch);
-    let host = waiting_host(&scratch, "append first append second");
+    let host = waiting_host(&scratch, "append first append second wait");
     let inspect_host = |arguments: &[&str]| {
         let mut command = jitscope();
         command.current_dir(scratch.root()).args(["inspect", "--pid", &host.id().to_string()]);

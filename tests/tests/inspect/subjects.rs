@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use jitscope_tests::{Run, Scratch, fixture, gdb, workspace};
+use jitscope_tests::{Background, Run, Scratch, fixture, gdb, workspace};
 
 pub fn source(name: &str) -> PathBuf {
     fixture("inspect").join(name)
@@ -50,6 +50,14 @@ pub fn jit_host(scratch: &Scratch) -> PathBuf {
     // At -O2 the rendezvous is a lone `ret`; the host's has a frame.
     scratch.build("gcc", &[source("engine.c")], &["-O2", "-shared", "-fPIC"], "engine.so");
     scratch.build("gcc", &[source("jit_host.c"), source("engine.c")], &["-g"], "jit_host")
+}
+
+/// Starts the host that [`jit_host`] built, and lets it get to the first `wait` in `script`.
+pub fn waiting_host(scratch: &Scratch, script: &str) -> Background {
+    let mut command = Command::new(scratch.path("jit_host"));
+    let mut host = command.current_dir(scratch.root()).args(words(script)).background();
+    host.await_stdout("waiting");
+    host
 }
 
 /// saxpy.cl as a code object that Debian's runtime can load.

@@ -85,7 +85,7 @@ impl Entry {
 }
 
 /// The length of the fatbin that starts with `header`.
-pub(crate) fn length(header: &[u8]) -> Result<u64, Fault> {
+pub(super) fn length(header: &[u8]) -> Result<u64, Fault> {
     let mut fields = Fields::new("the fatbin", header);
     let (_magic, version, header_size) = (fields.u32()?, fields.u16()?, fields.u16()?);
     if (version, header_size) != (1, 16) {

@@ -18,7 +18,8 @@ pub(crate) use self::decompress::{Method, decompress};
 use super::fault::{Budget, Fault};
 use super::findings::Source;
 use super::image::Origin;
-use super::memory::{Address, Memory};
+use super::memory::Memory;
+use crate::ids::Address;
 
 const HOST_SECTIONS: [&str; 3] = [".hip_fatbin", ".nv_fatbin", "__nv_relfatbin"];
 
@@ -68,6 +69,34 @@ fn is_ptx(bytes: &[u8]) -> bool {
     let mut lines = bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
     let first = lines.find(|line| line.starts_with(b"."));
     first.is_some_and(|line| line.starts_with(b".version"))
+}
+
+/// Copies an image or a fatbin of which only the address is known, as CUDA's driver must.
+pub(crate) fn copy(
+    memory: &dyn Memory,
+    start: Address,
+    budget: &mut Budget,
+) -> Result<Vec<u8>, Fault> {
+    let mut first = [0; 16];
+    memory.read(start, &mut first)?;
+    let size = if first.starts_with(fatbin::MAGIC) {
+        fatbin::length(&first)?
+    } else if first.starts_with(&elf::ELFMAG) {
+        // Both tables come after the sections in a cubin.
+        let header = memory.copy(start, size_of::<FileHeader64<LE>>() as u64, budget)?;
+        let header = FileHeader64::<LE>::parse(&*header)?;
+        let end = |offset: u64, count: u16, size: u16| {
+            offset.saturating_add(u64::from(count) * u64::from(size))
+        };
+        end(header.e_shoff(LE), header.e_shnum(LE), header.e_shentsize(LE)).max(end(
+            header.e_phoff(LE),
+            header.e_phnum(LE),
+            header.e_phentsize(LE),
+        ))
+    } else {
+        return memory.c_string(start, budget);
+    };
+    memory.copy(start, size, budget)
 }
 
 /// The sections of a host file that hold containers.

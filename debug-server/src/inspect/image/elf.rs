@@ -12,8 +12,8 @@ use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTabl
 use object::{LittleEndian as LE, SectionIndex, SymbolIndex};
 
 use super::super::fault::{Budget, Fault};
-use super::super::memory::Address;
 use super::{Contents, Function, gpu};
+use crate::ids::Address;
 
 /// In `st_other`: a cubin's function is a kernel.
 const STO_CUDA_ENTRY: u8 = 0x10;
@@ -76,8 +76,8 @@ impl<'data> Elf<'data> {
             let name = self.sections.section_name(LE, section)?;
             contents.dwarf |= name == b".debug_info" || name == b".debug_line";
             if has_flag(section, elf::SHF_ALLOC) && has_flag(section, elf::SHF_EXECINSTR) {
-                let start = bias.plus(self.section_address(section));
-                contents.code.push(start..start.plus(section.sh_size(LE)));
+                let start = bias + self.section_address(section);
+                contents.code.push(start..start + section.sh_size(LE));
             }
         }
         contents.code.sort_by_key(|range| range.start);
@@ -103,7 +103,7 @@ impl<'data> Elf<'data> {
                 functions.push(Function {
                     name: demangle(name),
                     symbol: String::from_utf8_lossy(name).into_owned(),
-                    address: Some(bias.plus(self.symbol_address(index, symbol))),
+                    address: Some(bias + self.symbol_address(index, symbol)),
                     size: symbol.st_size(LE),
                     kernel: is_cubin && symbol.st_other().0 & STO_CUDA_ENTRY != 0,
                 });

@@ -1,6 +1,7 @@
 //! An *image* is one unit of code with its symbols: the ELF file of a JIT entry, an AMDGPU code
 //! object, a cubin, or PTX text.
 
+mod disguise;
 mod elf;
 mod gpu;
 mod settle;
@@ -11,9 +12,10 @@ use std::ops::Range;
 use jitscope_debug_object::Symbolizer;
 use serde::Serialize;
 
+pub(crate) use self::disguise::disguise;
 use super::container::Member;
 use super::fault::{Budget, Fault};
-use super::memory::Address;
+use crate::ids::Address;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -30,6 +32,7 @@ pub(crate) enum Kind {
 pub(crate) enum Origin {
     Jit { file: String, descriptor: Address, entry: Address },
     Rocm { uri: String },
+    Cuda { function: &'static str, address: Address },
     File { file: String, section: Option<&'static str> },
 }
 
@@ -40,6 +43,7 @@ impl fmt::Display for Origin {
                 write!(out, "entry {entry} of descriptor {descriptor} in {file}")
             }
             Self::Rocm { uri } => out.write_str(uri),
+            Self::Cuda { function, address } => write!(out, "{address} given to {function}"),
             Self::File { file, section: None } => out.write_str(file),
             Self::File { file, section: Some(section) } => write!(out, "{section} in {file}"),
         }

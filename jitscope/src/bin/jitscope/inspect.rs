@@ -1,10 +1,11 @@
 //! `jitscope inspect`.
 
 use std::io::{self, Write};
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use jitscope_debug_server::inspect::{DEFAULT_SIZE_LIMIT, Format, Snapshot, Subject};
+use jitscope_debug_server::inspect::{DEFAULT_SIZE_LIMIT, Format, Snapshot, Subject, watch};
 
 /// Lists the JIT entries and GPU code objects of a process, a core file or a file on disk.
 #[derive(clap::Args)]
@@ -25,6 +26,9 @@ pub(crate) struct Arguments {
     /// Write each image to this folder, named by its number in the listing
     #[arg(long, value_name = "DIR")]
     extract: Option<PathBuf>,
+    /// Follow the process's loads and unloads until it ends or this is interrupted
+    #[arg(long, conflicts_with_all = ["core", "file", "lookup", "size_limit"])]
+    watch: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -40,6 +44,14 @@ fn parse_address(text: &str) -> Result<u64, &'static str> {
 
 pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let format = if arguments.json { Format::Json } else { Format::Text };
+    if let Some(pid) = arguments.pid.filter(|_| arguments.watch) {
+        let mut print = |text: &str| match io::stdout().write_all(text.as_bytes()) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(_) => ControlFlow::Break(()),
+        };
+        watch(pid, format, arguments.extract.as_deref(), &mut print)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let subject = match (arguments.pid, arguments.core, arguments.file) {
         (Some(pid), ..) => Subject::Process(pid),
         (_, Some(core), _) => Subject::Core(core),

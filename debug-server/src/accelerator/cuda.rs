@@ -1,0 +1,132 @@
+//! The plug-in for NVIDIA's CUDA.
+//!
+//! The driver keeps no list that ptrace can read, so images are caught as the program hands them
+//! over, and are dropped when it gives back their handle. Where they lie on the GPU stays unknown.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use super::plugin::{Call, Host, Plugin};
+use super::state::{Accelerator, LoadId};
+use crate::ids::Address;
+use crate::inspect::container;
+use crate::inspect::fault::{Budget, Fault};
+use crate::inspect::findings::Source;
+use crate::inspect::image::Origin;
+use crate::inspect::memory::{Memory, Program, read_whole};
+
+const NAME: &str = "cuda";
+
+/// `handle = register(wrapper)`, which nvcc's start-up code calls in the runtime.
+const REGISTER: &str = "__cudaRegisterFatBinary";
+const UNREGISTER: &str = "__cudaUnregisterFatBinary";
+/// The driver's functions are `status = load(&handle, image or path, ...)` and `unload(handle)`.
+const FUNCTIONS: [&str; 10] = [
+    REGISTER,
+    UNREGISTER,
+    "cuLibraryLoadData",
+    "cuLibraryLoadFromFile",
+    "cuLibraryUnload",
+    "cuModuleLoad",
+    "cuModuleLoadData",
+    "cuModuleLoadDataEx",
+    "cuModuleLoadFatBinary",
+    "cuModuleUnload",
+];
+
+/// The start of `{u32 magic, u32 version, fatbin pointer}`.
+const WRAPPER_MAGIC: u32 = 0x4662_43b1;
+
+#[derive(Clone)]
+struct Module {
+    handle: u64,
+    /// Where the fatbin is, if the runtime has it.
+    registered: Option<Address>,
+    id: LoadId,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Cuda {
+    modules: Vec<Module>,
+}
+
+impl Cuda {
+    fn unload(&mut self, accelerator: &Accelerator, which: impl Fn(&Module) -> bool) {
+        for module in self.modules.extract_if(.., |module| which(module)) {
+            accelerator.unload(module.id);
+        }
+    }
+
+    fn load(&mut self, host: &Host, accelerator: &Accelerator, call: Call, handle: u64) {
+        let (memory, budget) = (host.program as &dyn Memory, &mut Budget::default());
+        let is_registration = call.function == REGISTER;
+        let argument = Address(call.arguments[usize::from(!is_registration)]);
+        let address = match memory.words(argument) {
+            Ok([head, fatbin]) if head as u32 == WRAPPER_MAGIC => Address(fatbin),
+            _ => argument,
+        };
+        // The runtime passes its fatbins on to the driver, whose functions may call each other.
+        let is_known = |it: &Module| it.handle == handle || it.registered == Some(address);
+        if self.modules.iter().any(is_known) {
+            return;
+        }
+        let (origin, bytes) = match call.function {
+            "cuModuleLoad" | "cuLibraryLoadFromFile" => read_file(host.program, argument, budget),
+            function => {
+                (Origin::Cuda { function, address }, container::copy(memory, address, budget))
+            }
+        };
+        let id = accelerator.load(NAME, Source { origin, bias: None, bytes });
+        self.modules.push(Module { handle, registered: is_registration.then_some(address), id });
+    }
+}
+
+fn read_file(
+    program: &dyn Program,
+    path: Address,
+    budget: &mut Budget,
+) -> (Origin, Result<Vec<u8>, Fault>) {
+    let path = (program as &dyn Memory).c_string(path, budget).unwrap_or_default();
+    let path = Path::new(OsStr::from_bytes(&path));
+    let bytes = program.open(path).map_err(Fault::from).and_then(|it| read_whole(&it, budget));
+    (Origin::File { file: path.display().to_string(), section: None }, bytes)
+}
+
+impl Plugin for Cuda {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn functions(&self) -> &'static [&'static str] {
+        &FUNCTIONS
+    }
+
+    fn files_changed(&mut self, host: &Host, accelerator: &Accelerator) {
+        if FUNCTIONS.iter().all(|name| host.files.symbols(name).next().is_none()) {
+            self.unload(accelerator, |_| true);
+            accelerator.stop(NAME);
+        }
+    }
+
+    fn returned(&mut self, host: &Host, accelerator: &Accelerator, call: Call, result: u64) {
+        let first = call.arguments[0];
+        match call.function {
+            REGISTER => self.load(host, accelerator, call, result),
+            UNREGISTER => self.unload(accelerator, |module| module.handle == first),
+            _ if result as u32 != 0 => {}
+            "cuModuleUnload" | "cuLibraryUnload" => {
+                self.unload(accelerator, |module| module.handle == first);
+            }
+            _ => {
+                if let Ok([handle]) = (host.program as &dyn Memory).words(Address(first)) {
+                    self.load(host, accelerator, call, handle);
+                }
+            }
+        }
+    }
+
+    fn fork(&self) -> Box<dyn Plugin> {
+        Box::new(self.clone())
+    }
+}

@@ -1,0 +1,92 @@
+//! Code objects as a debugger's shared libraries.
+//!
+//! A debugger wants a file for each library, and one that it can make sense of. So each image is
+//! [disguised](disguise) and written to a private folder, which goes when the connection ends.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{fs, io};
+
+use tempfile::TempDir;
+
+use super::state::{CodeObject, LoadId};
+use crate::host::xml_text;
+use crate::ids::Address;
+use crate::inspect::fault::{Budget, Fault};
+use crate::inspect::image::{Image, Kind, disguise};
+
+/// CUDA does not say where it puts a cubin, so the libraries are set this far apart instead.
+const NOMINAL_SPACING: u64 = 1 << 32;
+
+struct Library {
+    number: u64,
+    path: PathBuf,
+    bias: Address,
+    dynamic: Address,
+}
+
+pub(super) struct Libraries {
+    folder: TempDir,
+    /// Whether AMD's code objects keep their machine number.
+    as_amdgpu: bool,
+    libraries: BTreeMap<LoadId, Vec<Library>>,
+    last_number: u64,
+}
+
+impl Libraries {
+    pub(super) fn new(as_amdgpu: bool) -> io::Result<Self> {
+        let private = fs::Permissions::from_mode(0o700);
+        let folder =
+            tempfile::Builder::new().prefix("jitscope-gpu-").permissions(private).tempdir()?;
+        Ok(Self { folder, as_amdgpu, libraries: BTreeMap::new(), last_number: 0 })
+    }
+
+    /// Whether the last [`Self::list`] was of these.
+    pub(super) fn are(&self, loaded: &[Arc<CodeObject>]) -> bool {
+        loaded.iter().map(|object| &object.id).eq(self.libraries.keys())
+    }
+
+    /// The document `qXfer:libraries-svr4`.
+    pub(super) fn list(&mut self, loaded: &[Arc<CodeObject>]) -> String {
+        let mut earlier = std::mem::take(&mut self.libraries);
+        for object in loaded {
+            let libraries = earlier.remove(&object.id).unwrap_or_else(|| self.write_all(object));
+            self.libraries.insert(object.id, libraries);
+        }
+        for unloaded in earlier.into_values().flatten() {
+            // If this fails, the file goes with the folder.
+            let _ = fs::remove_file(unloaded.path);
+        }
+        let entries = self.libraries.values().flatten().map(|library| {
+            let Library { number, path, bias, dynamic } = library;
+            let name = xml_text(&path.to_string_lossy());
+            format!(r#"<library name="{name}" lm="{number:#x}" l_addr="{bias}" l_ld="{dynamic}" lmid="0x0"/>"#)
+        });
+        format!(
+            r#"<library-list-svr4 version="1.0">{}</library-list-svr4>"#,
+            entries.collect::<String>()
+        )
+    }
+
+    fn write_all(&mut self, object: &CodeObject) -> Vec<Library> {
+        let images = object.findings().images.iter().filter(|image| image.kind != Kind::Ptx);
+        let written = images.filter_map(|image| {
+            self.write(image).inspect_err(|fault| tracing::warn!("{}: {fault}", image.origin)).ok()
+        });
+        written.collect()
+    }
+
+    fn write(&mut self, image: &Image) -> Result<Library, Fault> {
+        let keep_machine = self.as_amdgpu && image.kind == Kind::Amdgpu;
+        let disguised = disguise(&image.bytes, keep_machine, &mut Budget::default())?;
+        self.last_number += 1;
+        let number = self.last_number;
+        let gpu = image.contents.gpu.as_deref().unwrap_or("gpu");
+        let path = self.folder.path().join(format!("{number}-{gpu}.{}", image.extension()));
+        fs::write(&path, disguised.bytes)?;
+        let bias = image.bias.unwrap_or(Address(number * NOMINAL_SPACING));
+        Ok(Library { number, path, bias, dynamic: bias + disguised.dynamic })
+    }
+}

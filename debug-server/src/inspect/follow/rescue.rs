@@ -1,0 +1,224 @@
+//! Telling a debugger of the JIT entries that it would miss.
+//!
+//! At a rendezvous a debugger reads only the entry that the descriptor names, and lldb watches only
+//! one engine. So before a thread goes through its own rendezvous, it is sent on an *errand* for
+//! each entry that the client would miss: it calls a rendezvous that the client does watch, while
+//! the client's reads of that engine's descriptor are made to name the entry.
+//!
+//! The errand is a real call, which returns to where the thread was. It therefore works however the
+//! client steps past its breakpoint, and ends well if the client detaches halfway. The program's
+//! descriptors and lists are never written to.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+
+use super::super::jit::{Action, Descriptor, Entry};
+use super::super::list;
+use super::super::memory::{Memory, PAGE_SIZE};
+use super::{Change, Tracker};
+use crate::ids::{Address, Tid};
+use crate::procfs;
+use crate::target::{Inferior, Result};
+use crate::x86_64::General;
+
+/// `ret`.
+const RETURN: u8 = 0xc3;
+
+/// What a descriptor says at a rendezvous.
+type Notice = (Action, Address);
+
+/// The errands of one thread.
+struct Errands {
+    /// As it arrived at its own rendezvous.
+    registers: General,
+    /// The rendezvous that the client watches.
+    destination: Address,
+    /// A `ret` to come back by. A rendezvous can be a lone `ret`, and if that led straight to the
+    /// rendezvous again, lldb would think that its step had not moved the thread.
+    springboard: Address,
+    notices: VecDeque<Notice>,
+    /// Whether the client has had the entry of the thread's own rendezvous already.
+    repeats: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Rescue {
+    /// The rendezvous that the client has had a breakpoint on.
+    watched: HashSet<Address>,
+    /// The thread that the client was last shown at each of those.
+    visitors: HashMap<Address, Tid>,
+    errands: HashMap<Tid, Errands>,
+    /// Entries that the client got by errand, and that their engine may yet announce.
+    unannounced: HashSet<Address>,
+    /// What the client is to read in descriptors, by their addresses.
+    notices: BTreeMap<Address, Notice>,
+    /// Pointers that the client is to read otherwise, until it resumes the program.
+    splices: BTreeMap<Address, Address>,
+}
+
+impl Rescue {
+    pub(super) fn patch_read(&self, address: Address, bytes: &mut [u8]) {
+        let mut patch = |place: Address, new: &[u8]| {
+            for (offset, byte) in (0..).zip(new) {
+                let index = (place + offset).0.wrapping_sub(address.0) as usize;
+                bytes.get_mut(index).into_iter().for_each(|old| *old = *byte);
+            }
+        };
+        for (&descriptor, &(action, entry)) in &self.notices {
+            patch(descriptor + Descriptor::ACTION, &(action as u32).to_le_bytes());
+            patch(descriptor + Descriptor::RELEVANT, &entry.0.to_le_bytes());
+        }
+        for (&place, pointer) in &self.splices {
+            patch(place, &pointer.0.to_le_bytes());
+        }
+    }
+
+    /// On attaching, lldb sets its breakpoint and then reads that one engine's list. The other
+    /// engines' lists are spliced on to its end for the occasion.
+    pub(super) fn lldb_inserted(&mut self, memory: &dyn Memory, engines: &[Tracker], at: Address) {
+        let Some(chosen) = engines.iter().find(|engine| engine.rendezvous == at) else { return };
+        if engines.iter().any(|engine| self.watched.contains(&engine.rendezvous)) {
+            return;
+        }
+        self.watched.insert(at);
+        let others = engines.iter().filter(|engine| engine.rendezvous != at);
+        let mut end = chosen.engine.descriptor + Descriptor::FIRST;
+        for tracker in [chosen].into_iter().chain(others) {
+            let Ok(descriptor) = Descriptor::read(memory, tracker.engine.descriptor) else {
+                continue;
+            };
+            if let Some(&(last, _)) = list::walk::<Entry>(memory, descriptor.first).entries.last() {
+                self.splices.insert(end, descriptor.first);
+                end = last + Entry::NEXT;
+            }
+        }
+        self.splices.insert(end, Address::NULL);
+    }
+
+    pub(super) fn resuming(&mut self) {
+        self.splices.clear();
+    }
+
+    /// A thread is at the rendezvous of `engines[index]`.
+    pub(super) fn hit(
+        &mut self,
+        memory: &dyn Memory,
+        engines: &mut [Tracker],
+        index: usize,
+        inferior: &mut Inferior,
+        tid: Tid,
+    ) -> Result<()> {
+        let rendezvous = engines.iter().map(|engine| engine.rendezvous);
+        self.watched.extend(rendezvous.filter(|&address| inferior.has_breakpoint(address)));
+        let (here, descriptor) = (engines[index].rendezvous, engines[index].engine.descriptor);
+        let registers = inferior.general(tid)?;
+
+        // Two engines' threads can meet here, and one descriptor cannot show two notices at once.
+        // The later one goes round a loop until the client has moved the earlier one on.
+        let other = self.visitors.get(&here).filter(|&&other| other != tid);
+        if (self.notices.contains_key(&descriptor) || self.errands.contains_key(&tid))
+            && other.is_some_and(|&other| inferior.general(other).is_ok_and(|it| it.pc() == here))
+            && let Some(springboard) = find_springboard(memory, here)
+        {
+            return call(inferior, tid, registers, springboard, &[here]);
+        }
+        self.visitors.insert(here, tid);
+        self.notices.remove(&descriptor);
+
+        let errands = match self.errands.remove(&tid) {
+            Some(errands) => Some(errands),
+            None => self.plan(memory, engines, index, registers, tid),
+        };
+        let Some(mut errands) = errands else { return Ok(()) };
+        if registers.sp() == errands.registers.sp() {
+            if errands.notices.is_empty() {
+                if errands.repeats {
+                    self.notices.insert(descriptor, (Action::None, Address::NULL));
+                }
+                return inferior.set_general(tid, errands.registers);
+            }
+            let way_back = [errands.springboard, here];
+            call(inferior, tid, errands.registers, errands.destination, &way_back)?;
+        }
+        if here == errands.destination {
+            self.notices.extend(errands.notices.pop_front().map(|notice| (descriptor, notice)));
+        }
+        self.errands.insert(tid, errands);
+        Ok(())
+    }
+
+    /// Decides what the client must be told beyond what this rendezvous would tell it.
+    fn plan(
+        &mut self,
+        memory: &dyn Memory,
+        engines: &mut [Tracker],
+        index: usize,
+        registers: General,
+        tid: Tid,
+    ) -> Option<Errands> {
+        let changes = engines[index].changes(memory);
+        let here = engines[index].rendezvous;
+        let others = engines.iter().map(|engine| engine.rendezvous);
+        let destination = [here].into_iter().chain(others).find(|it| self.watched.contains(it))?;
+        let own = Descriptor::read(memory, engines[index].engine.descriptor).ok()?;
+
+        let mut notices = VecDeque::new();
+        let mut repeats = self.unannounced.remove(&own.relevant) && own.action == Action::Register;
+        for change in changes {
+            match change {
+                Change::Added(entry, _)
+                    if (own.action, own.relevant) == (Action::Register, entry) =>
+                {
+                    repeats = false;
+                }
+                Change::Added(entry, _) => {
+                    self.unannounced.insert(entry);
+                    notices.push_back((Action::Register, entry));
+                }
+                // It may have been freed, and lldb would read it to learn what to forget.
+                Change::Removed(_) => {}
+            }
+        }
+        if destination != here && own.action != Action::None && !repeats {
+            notices.push_back((own.action, own.relevant));
+        }
+        if notices.is_empty() && !repeats || has_shadow_stack(tid) {
+            return None;
+        }
+        let springboard = find_springboard(memory, here)?;
+        Some(Errands { registers, destination, springboard, notices, repeats })
+    }
+}
+
+/// Sends a thread to `function`, to return through each of `way_back` in turn. The thread is at the
+/// start of a function, where nothing below its stack pointer is in use.
+fn call(
+    inferior: &mut Inferior,
+    tid: Tid,
+    mut registers: General,
+    function: Address,
+    way_back: &[Address],
+) -> Result<()> {
+    let stack: Vec<_> = way_back.iter().flat_map(|address| address.0.to_le_bytes()).collect();
+    registers.set_sp(registers.sp() - stack.len() as u64);
+    registers.set_pc(function);
+    inferior.write(registers.sp(), &stack)?;
+    inferior.set_general(tid, registers)
+}
+
+/// Any byte that reads as `ret` will do. `memory` shows breakpoints, so it is none of those.
+fn find_springboard(memory: &dyn Memory, code: Address) -> Option<Address> {
+    let start = code - code.0 % PAGE_SIZE;
+    let mut page = [0; PAGE_SIZE as usize];
+    memory.read(start, &mut page).ok()?;
+    (0..)
+        .zip(page)
+        .map(|(offset, byte)| (start + offset, byte))
+        .find_map(|(address, byte)| (byte == RETURN && address != code).then_some(address))
+}
+
+/// A shadow stack makes a return fault unless a real `call` came before it.
+fn has_shadow_stack(tid: Tid) -> bool {
+    procfs::Status::read(tid).is_ok_and(|status| {
+        status.text("x86_Thread_features").is_some_and(|it| it.contains("shstk"))
+    })
+}

@@ -1,0 +1,189 @@
+//! The entries that debuggers lose by themselves, and get through the debug server.
+
+use jitscope_tests::{Run, Scratch, assert_in_order, gdb, lldb};
+
+use crate::server::Client::{self, Gdb, Lldb};
+use crate::server::Server;
+use crate::subjects::{self, JIT_FUNCTIONS, python_tool, source, waiting_host};
+
+/// Commands that break in every JIT'd function and, whichever of them stop, run to the end.
+fn commands(client: Client, start: Option<&'static str>) -> Vec<&'static str> {
+    let mut commands = match client {
+        Gdb => vec!["break first", "break second", "break third"],
+        Lldb => vec![
+            "br set -n first -G1 -C 'f 0'",
+            "br set -n second -G1 -C 'f 0'",
+            "br set -n third -G1 -C 'f 0'",
+        ],
+    };
+    commands.push(start.unwrap_or("continue"));
+    if client == Gdb {
+        commands.extend(["continue"; 3]);
+    }
+    commands
+}
+
+/// The functions that a debugger stopped in, with source.
+fn stops(transcript: &str) -> String {
+    let stopped_in = |name: &&str| {
+        let frames = [format!(", {name} (value="), format!("`{name}(value=")];
+        transcript
+            .lines()
+            .any(|it| frames.iter().any(|frame| it.contains(frame)) && it.contains("function.c:3"))
+    };
+    JIT_FUNCTIONS.into_iter().filter(stopped_in).collect::<Vec<_>>().join(" ")
+}
+
+#[track_caller]
+fn through_server(scratch: &Scratch, client: Client, options: &[&str], script: &str) -> String {
+    let program: Vec<_> = ["./jit_host"].into_iter().chain(script.split(' ')).collect();
+    let (transcript, output) =
+        Server::start(scratch, options, &program).debug(client, &commands(client, None));
+    assert!(output.contains("value 3\n"), "{transcript}{output}");
+    // gdb would give the breakpoint two locations if it were told of an entry twice.
+    assert!(!transcript.contains("Breakpoint 1.") && !transcript.contains("JITed"), "{transcript}");
+    stops(&transcript)
+}
+
+fn alone(scratch: &Scratch, client: Client, script: &str) -> String {
+    let commands = commands(client, Some("run"));
+    let (mut debugger, flag) = match client {
+        Gdb => (gdb(&commands), "--args"),
+        Lldb => (lldb(&commands), "--"),
+    };
+    debugger.current_dir(scratch.root()).args([flag, "./jit_host"]).args(script.split(' '));
+    stops(&debugger.run().text())
+}
+
+const ALL: &str = "first second third";
+
+fn a_batch_with_one_rendezvous(client: Client) {
+    let scratch = Scratch::new();
+    subjects::jit_host(&scratch);
+    let script = "append first append second append third register call";
+    assert_eq!(through_server(&scratch, client, &[], script), ALL);
+    assert_eq!(through_server(&scratch, client, &["--no-jit-rescue"], script), "third");
+    assert_eq!(alone(&scratch, client, script), "third");
+}
+
+#[test]
+fn gdb_stops_in_each_of_three_entries_that_had_one_rendezvous() {
+    a_batch_with_one_rendezvous(Gdb);
+}
+
+#[test]
+fn lldb_stops_in_each_of_three_entries_that_had_one_rendezvous() {
+    a_batch_with_one_rendezvous(Lldb);
+}
+
+#[test]
+fn a_rendezvous_that_is_a_lone_return_is_replayed_too() {
+    let scratch = Scratch::new();
+    subjects::jit_host(&scratch);
+    scratch.build("gcc", &[source("jit_host.c"), source("engine.c")], &["-O2"], "jit_host");
+    for client in [Gdb, Lldb] {
+        let script = "prepend first prepend second prepend third register call";
+        assert_eq!(through_server(&scratch, client, &[], script), ALL, "{client:?}");
+    }
+}
+
+#[test]
+fn an_entry_that_is_announced_after_its_rescue_is_not_added_twice() {
+    let scratch = Scratch::new();
+    subjects::jit_host(&scratch);
+    let script =
+        "prepend first prepend second prepend third register older register older register call";
+    assert_eq!(through_server(&scratch, Gdb, &[], script), ALL);
+}
+
+#[test]
+fn lldb_sees_a_second_engine() {
+    let scratch = Scratch::new();
+    subjects::jit_host(&scratch);
+    let script =
+        "append first register engine ./engine.so append second append third register call";
+    assert_eq!(through_server(&scratch, Lldb, &[], script), ALL);
+    assert_eq!(through_server(&scratch, Gdb, &[], script), ALL);
+    assert_eq!(alone(&scratch, Lldb, script), "first");
+
+    let script = "append first register engine ./engine.so append second register \
+                  append third register unregister call";
+    assert_eq!(through_server(&scratch, Lldb, &[], script), "first second");
+}
+
+#[test]
+fn lldb_sees_both_engines_when_it_attaches() {
+    let scratch = Scratch::new();
+    subjects::jit_host(&scratch);
+    let script = "append first register engine ./engine.so append second register wait \
+                  append third register call";
+    let mut host = waiting_host(&scratch, script);
+    let server = Server::start(&scratch, &["--attach"], &[host.id().to_string()]);
+    host.send("\n");
+    assert_eq!(stops(&server.debug(Lldb, &commands(Lldb, None)).0), ALL);
+    assert!(host.finish().success().stdout.ends_with("value 3\n"));
+}
+
+#[test]
+fn lldb_sees_llvmlite_and_wasmtime_in_one_process() {
+    let scratch = Scratch::new();
+    let program = [python_tool("bin/python"), source("engines.py"), "no-wait".into()];
+    // Indexing the symbols of libraries this large is nearly all of lldb's time.
+    let settings = ["-O", "settings set target.preload-symbols false"];
+    let server = Server::start(&scratch, &[], &program);
+    let commands = ["br set -n getppid", "continue", "image list -b", "kill"];
+    let transcript = server.client(Lldb, &commands).args(settings).run().text();
+    assert_eq!(transcript.matches("JIT(0x").count(), 2, "{transcript}");
+}
+
+#[test]
+fn a_client_that_detaches_in_the_middle_of_a_rescue_does_no_harm() {
+    let scratch = Scratch::new();
+    subjects::jit_host(&scratch);
+    let mut host =
+        waiting_host(&scratch, "wait append first append second append third register call");
+    let server = Server::start(&scratch, &["--attach"], &[host.id().to_string()]);
+    host.send("\n");
+    let commands = ["break __jit_debug_register_code", "continue", "maint info jit", "detach"];
+    let (transcript, _) = server.debug(Gdb, &commands);
+    assert_in_order(&transcript, &["Breakpoint 1, ", "detached"]);
+    assert!(host.finish().success().stdout.ends_with("value 3\n"));
+}
+
+#[test]
+fn monitor_commands_list_look_up_and_extract() {
+    let scratch = Scratch::new();
+    subjects::jit_host(&scratch);
+    let program = ["./jit_host", "append", "first", "append", "second", "checkpoint"];
+    let commands = [
+        "break checkpoint",
+        "continue",
+        "monitor jit list",
+        "monitor jit lookup 0x21001007",
+        "monitor jit lookup 21001007 --json",
+        "monitor jit extract out",
+        "monitor jit list --pid 1",
+        "monitor jit events",
+        "monitor gpu list",
+        "monitor help",
+        "kill",
+    ];
+    let server = Server::start(&scratch, &[], &program);
+    let transcript = server.client(Gdb, &commands).run().stderr;
+    assert_in_order(
+        &transcript,
+        &[
+            "1: JIT entry",
+            "first",
+            "2: JIT entry",
+            "second+0x7 at",
+            "\"line\":3",
+            "out/2.elf",
+            "no such inferior",
+            "Usage:",
+            "No GPU runtime is running",
+            "jit|gpu list",
+        ],
+    );
+    assert!(scratch.path("out/2.elf").exists());
+}
