@@ -19,8 +19,15 @@ pub enum Channel {
     Stderr,
     /// Requests and replies, where they have no connection of their own.
     Requests,
-    /// The GDB remote protocol.
+    /// A connection to the debug server.
     Debug,
+    /// Another, since lldb fetches files over one of its own.
+    SecondDebug,
+}
+
+impl Channel {
+    /// The debug server's.
+    pub const DEBUG: [Self; 2] = [Self::Debug, Self::SecondDebug];
 }
 
 /// What one frame of a control connection holds.
@@ -55,7 +62,7 @@ pub enum Notice {
     Opened,
     /// From the controller: send this signal to the program's process group.
     Signal(u8),
-    /// From the controller: stop the executor and serve a debugger on [`Channel::Debug`]. Answered
+    /// From the controller: stop the executor and serve a debugger on [`Channel::DEBUG`]. Answered
     /// by [`Notice::Debugging`].
     Debug,
     /// The executor is stopped, or why not.

@@ -28,7 +28,7 @@ const CHUNK: usize = 32 << 10;
 /// The sending half of a control connection, and the state of its channels.
 pub struct Relay {
     outgoing: Mutex<Box<dyn Write + Send>>,
-    channels: [Stream; 5],
+    channels: [Stream; Channel::SecondDebug as usize + 1],
     /// Readable once the connection is over.
     over: OwnedFd,
 }

@@ -139,6 +139,7 @@ fn control(golden: &mut Golden) {
         ("end", Channel::Stdin, Flow::End),
         ("delivered", Channel::Stderr, Flow::Delivered(300)),
         ("unwanted", Channel::Debug, Flow::Unwanted),
+        ("second-debug", Channel::SecondDebug, Flow::End),
         ("requests", Channel::Requests, Flow::Data(bytes("frame"))),
     ];
     for (name, channel, flow) in flows {

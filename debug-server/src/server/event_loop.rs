@@ -106,8 +106,8 @@ impl EventLoop {
         }
     }
 
-    pub(super) fn serve(&mut self, link: Link) -> io::Result<()> {
-        self.connections.push(Connection::new(link));
+    pub(super) fn serve(&mut self, links: impl IntoIterator<Item = Link>) -> io::Result<()> {
+        self.connections.extend(links.into_iter().map(Connection::new));
         self.run()
     }
 

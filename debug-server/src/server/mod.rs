@@ -207,7 +207,15 @@ impl Server {
 
     /// Serves one client until it leaves. The two descriptors may be copies of one socket.
     pub fn serve(mut self, input: OwnedFd, output: OwnedFd) -> Result<(), ServerError> {
-        Ok(self.0.serve(Link::new(input, Some(output)))?)
+        Ok(self.0.serve([Link::new(input, Some(output))])?)
+    }
+
+    /// Serves connections that are made already, such as lldb's platform and debugger.
+    pub fn serve_sockets(
+        mut self,
+        sockets: impl IntoIterator<Item = OwnedFd>,
+    ) -> Result<(), ServerError> {
+        Ok(self.0.serve(sockets.into_iter().map(|socket| Link::new(socket, None)))?)
     }
 
     /// Serves one client on standard input and output until it leaves.

@@ -10,7 +10,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -239,10 +239,11 @@ impl Supervisor {
     fn debug(&mut self) -> io::Result<()> {
         let executor = self.executor.ok_or_else(|| io::Error::other("the executor has ended"))?;
         let (mut ours, theirs) = UnixStream::pair()?;
+        let (our_second, their_second) = UnixStream::pair()?;
         let server = Command::new(THIS_BINARY)
             .args(["executor", "--debug-attach", &executor.to_string()])
             .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
+            .stdout(OwnedFd::from(their_second))
             .process_group(0)
             .spawn()?;
         // It sends a zero byte once the executor is stopped, or else the reason why it is not.
@@ -254,7 +255,9 @@ impl Supervisor {
         }
         info!("a debugger is attached");
         self.debug_server = Some(Pid::from_child(&server));
-        self.senders.push(self.relay.join(Channel::Debug, Socket::new(ours))?);
+        for (channel, socket) in Channel::DEBUG.into_iter().zip([ours, our_second]) {
+            self.senders.push(self.relay.join(channel, Socket::new(socket))?);
+        }
         Ok(())
     }
 }

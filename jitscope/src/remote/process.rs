@@ -61,11 +61,12 @@ impl Process {
         }
     }
 
-    /// Stops the executor, and returns a stream on which a debug server for it speaks to gdb or
-    /// lldb. Requests wait until the debugger continues, or the stream is closed.
+    /// Stops the executor, and returns two connections to a debug server for it. gdb needs either;
+    /// lldb takes one as its platform. Requests wait until the debugger continues or leaves, or both
+    /// connections are closed.
     ///
     /// This works once in a session, and for every executor but a spawned one.
-    pub fn debug(&self) -> Result<UnixStream, RemoteError> {
+    pub fn debug(&self) -> Result<[UnixStream; 2], RemoteError> {
         self.handle.debug().map_err(|cause| RemoteError(Kind::Debug(cause)))
     }
 }
@@ -77,7 +78,7 @@ impl fmt::Debug for Process {
 }
 
 impl Handle {
-    fn debug(&self) -> Result<UnixStream, Cause> {
+    fn debug(&self) -> Result<[UnixStream; 2], Cause> {
         let Self::Supervisor { relay, debugging, .. } = self else {
             return Err(Cause::Unsupervised);
         };
@@ -85,9 +86,12 @@ impl Handle {
         let answer = answer.ok_or(Cause::DebuggedAlready)?;
         relay.notify(Notice::Debug)?;
         answer.recv().map_err(|_| Error::Closed)??;
-        let (client, relayed) = UnixStream::pair()?;
-        relay.join(Channel::Debug, Socket::new(relayed))?;
-        Ok(client)
+        let connect = |channel| {
+            let (client, relayed) = UnixStream::pair()?;
+            relay.join(channel, Socket::new(relayed)).map(|_| client)
+        };
+        let [first, second] = Channel::DEBUG.map(connect);
+        Ok([first?, second?])
     }
 
     fn kill(&self) {

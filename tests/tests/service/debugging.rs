@@ -25,7 +25,7 @@ fn debug(name: &str, debugger: &Command) -> Vec<String> {
     [format!("--debug={name}")].into_iter().chain(arguments).collect()
 }
 
-/// Two network namespaces joined by a cable. The far one has a listener, whose binary is in a
+/// Two network namespaces joined by a cable. The far one has a listener, whose stripped binary is in a
 /// mount that only it can see.
 struct Machines {
     far: Background,
@@ -45,7 +45,7 @@ impl Machines {
             "ip link add far type veth peer name near netns {near}
              ip address add 192.0.2.2/24 dev far; ip link set far up
              nsenter --target {near} --net sh -ec 'ip address add 192.0.2.1/24 dev near; ip link set near up'
-             mkdir private; mount -t tmpfs tmpfs private; strip --strip-debug -o private/jitscope \"$0\"
+             mkdir private; mount -t tmpfs tmpfs private; strip -o private/jitscope \"$0\"
              exec private/jitscope executor --listen {URL}",
             near = near.id()
         );
@@ -123,7 +123,7 @@ fn a_gdb_of_ones_own_through_a_pipe_across_namespaces() {
 fn gdb_for_a_spawned_executor_and_lldb_for_one_behind_a_command() {
     let lab = Lab::tcp();
     let mut spawned = configured(&lab.scratch);
-    spawned.arg("run").args(debug("gdb", gdb(&GDB_SESSION).args(["-iex", "set sysroot /"])));
+    spawned.arg("run").args(debug("gdb", &gdb(&GDB_SESSION)));
     assert_in_order(&spawned.arg(source("prog")).run().status(4).stdout, &GDB_SAYS);
 
     let mut behind = lab.controller(&exec_here());
@@ -141,6 +141,35 @@ fn a_debugger_at_a_port_sees_the_fault_and_can_leave() {
     let commands = ["set sysroot /", &format!("target remote {address}"), "continue", "detach"];
     assert_in_order(&gdb(&commands).run().success().stdout, &["SIGSEGV", "store (target=0x0)"]);
     assert_in_order(&controller.finish().status(139).stderr, &["crashed with SIGSEGV", "in store"]);
+}
+
+#[test]
+fn an_lldb_of_ones_own_brings_both_its_connections_to_one_address() {
+    let machines = Machines::new();
+    let mut controller = machines.controller();
+    let mut controller =
+        controller.args(["--debug-listen", "unix://door"]).arg(source("prog")).background();
+    let url = controller.await_stderr("Listening on").replace("unix", "unix-connect");
+    let connect = [
+        "platform select remote-linux",
+        &format!("platform connect {url}"),
+        &format!("process connect {url}"),
+    ];
+    let outcome =
+        lldb(&[&connect[..], &LLDB_SESSION].concat()).env("HOME", machines.scratch.root()).run();
+    assert_in_order(&outcome.success().stdout, &LLDB_SAYS);
+    assert_eq!(controller.finish().status(4).stdout, "area 49\n");
+}
+
+#[test]
+fn a_debugger_that_never_connects_is_an_error_and_runs_nothing() {
+    let lab = Lab::tcp();
+    let mut controller = lab.controller(&lab.url);
+    let outcome =
+        controller.args(["--debug=gdb", "--debug-arg=--version"]).arg(source("prog")).run();
+    assert!(outcome.stderr.contains("ended before they met") && !outcome.stdout.contains("area"));
+    outcome.status(125);
+    lab.await_no_sessions();
 }
 
 #[test]

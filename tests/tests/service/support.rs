@@ -114,6 +114,8 @@ impl Lab {
 pub fn configured(scratch: &Scratch) -> Command {
     let mut command = jitscope();
     command.current_dir(scratch.root()).env("XDG_CONFIG_HOME", scratch.root());
+    // lldb keeps the files that it fetches there.
+    command.env("HOME", scratch.root());
     command
 }
 

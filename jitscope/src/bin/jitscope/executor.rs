@@ -50,7 +50,7 @@ pub(crate) struct Arguments {
     #[arg(long, hide = true, group = "mode")]
     report_crash: Option<Scene>,
 
-    /// Serve a debugger for this process, on the socket that is standard input.
+    /// Serve a debugger for this process, on the sockets that are standard input and output.
     #[arg(long, hide = true, group = "mode")]
     debug_attach: Option<u32>,
 }
@@ -87,12 +87,13 @@ pub(crate) fn announce(endpoint: &impl Display) -> io::Result<()> {
 
 /// Sends a zero byte once the process is stopped, or else the reason why it is not.
 fn debug(pid: u32) -> anyhow::Result<()> {
-    let socket = || io::stdin().as_fd().try_clone_to_owned();
-    let mut supervisor = Socket::new(socket()?);
-    match Server::builder().attach(pid).start() {
+    let sockets =
+        [io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?];
+    let mut supervisor = Socket::new(sockets[0].try_clone()?);
+    match Server::builder().attach(pid).once(true).start() {
         Ok(server) => {
             supervisor.write_all(&[0])?;
-            Ok(server.serve(socket()?, socket()?)?)
+            Ok(server.serve_sockets(sockets)?)
         }
         Err(error) => Ok(write!(supervisor, "{error}")?),
     }

@@ -62,7 +62,7 @@ impl Placement {
 
         let (session, process) = self.remote(place)?.connect_process()?;
         let outcome = link(&session).and_then(|linked| {
-            let attached = self.debugging.attach(&process)?;
+            let attached = self.debugging.attach(&process, place == "spawn")?;
             let has_ctrl_c =
                 self.debugging.takes_terminal() || place == "spawn" && !self.debugging.is_wanted();
             let program = process.clone();

@@ -1,5 +1,6 @@
 //! `--debug` and `--debug-listen`: joining a debugger here to the debug server over there.
 
+use std::env;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -7,15 +8,16 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::{env, thread};
+use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use jitscope::{Process, Remote};
 use jitscope_debug_server::{ListenAddress, Listener};
 use jitscope_rpc_schema::Socket;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use tempfile::TempDir;
 
 use crate::executor::announce;
 
@@ -62,69 +64,119 @@ impl Debugging {
         Ok(remote)
     }
 
-    /// Stops the executor and hands it to the debugger, if one is wanted.
-    pub(super) fn attach(&self, process: &Process) -> anyhow::Result<Attached> {
+    /// Stops the executor and hands it to the debugger, if one is wanted. The debugger fetches the
+    /// executor's files through the connection, unless they `are_here`.
+    pub(super) fn attach(&self, process: &Process, are_here: bool) -> anyhow::Result<Attached> {
+        let mut attached = Attached::default();
         match (self.debug, &self.debug_listen) {
-            (Some(debugger), _) => debugger.start(&self.debug_arg, process.debug()?),
+            (None, None) => {}
             (None, Some(ListenAddress::Stdio)) => {
-                let (input, output) = (own(io::stdin())?, own(io::stdout())?);
-                join(process.debug()?, File::from(input), File::from(output), || ())
+                let (input, output) =
+                    (File::from(own(io::stdin())?), File::from(own(io::stdout())?));
+                let [server, _] = process.debug()?;
+                attached.threads.push(join(server, input, output, || ())?);
             }
-            (None, Some(address)) => join_socket(process.debug()?, accept(address)?),
-            (None, None) => Ok(Attached::default()),
+            (None, Some(address)) => {
+                let listener = Listener::bind(address)?;
+                let servers = process.debug()?;
+                announce(listener.address())?;
+                attached.admit(Door { listener, debugger: None, _folder: None }, servers)?;
+            }
+            (Some(debugger), _) => {
+                // A socket file that only this user can reach.
+                let folder = tempfile::Builder::new().prefix("jitscope-").tempdir()?;
+                let socket = folder.path().join("debug");
+                let listener = Listener::bind(&ListenAddress::Unix(socket.clone()))?;
+                let servers = process.debug()?;
+                let mut command = debugger.command(&socket, are_here);
+                let child = command.args(&self.debug_arg).spawn();
+                let child = child
+                    .with_context(|| format!("cannot start {}", command.get_program().display()))?;
+                let child = Pid::from_child(attached.debugger.insert(child));
+                let debugger = Some(pidfd_open(child, PidfdFlags::empty())?);
+                attached.admit(Door { listener, debugger, _folder: Some(folder) }, servers)?;
+            }
         }
+        Ok(attached)
     }
 }
 
 /// Dropping this waits until the debugger has all that the server said, and has quit if it is ours.
 #[derive(Default)]
 pub(super) struct Attached {
-    replies: Option<thread::JoinHandle<()>>,
+    threads: Vec<JoinHandle<()>>,
     debugger: Option<Child>,
+}
+
+impl Attached {
+    /// Waits for the first connection. Only lldb makes a second, so that may come at any time.
+    fn admit(&mut self, door: Door, [first, second]: [UnixStream; 2]) -> anyhow::Result<()> {
+        let replies = door.admit(first)?;
+        self.threads.push(replies.context("the debugger or the executor ended before they met")?);
+        self.threads.push(thread::Builder::new().spawn(move || {
+            let replies = door.admit(second);
+            drop(door);
+            replies.ok().flatten().map(JoinHandle::join);
+        })?);
+        Ok(())
+    }
 }
 
 impl Drop for Attached {
     fn drop(&mut self) {
-        self.replies.take().map(thread::JoinHandle::join);
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
         self.debugger.as_mut().map(Child::wait);
     }
 }
 
-impl Debugger {
-    /// The debugger comes in through a socket file that only this user can reach.
-    fn start(self, arguments: &[OsString], server: UnixStream) -> anyhow::Result<Attached> {
-        let folder = tempfile::Builder::new().prefix("jitscope-").tempdir()?;
-        let path = folder.path().join("debug");
-        let listener = Listener::bind(&ListenAddress::Unix(path.clone()))?;
-        let mut command = self.command(&path);
-        let name = command.get_program().display().to_string();
-        let mut debugger =
-            command.args(arguments).spawn().with_context(|| format!("cannot start {name}"))?;
+/// Where a debugger comes in.
+struct Door {
+    listener: Listener,
+    /// A pidfd, if the debugger is our child.
+    debugger: Option<OwnedFd>,
+    _folder: Option<TempDir>,
+}
 
-        let end = pidfd_open(Pid::from_child(&debugger), PidfdFlags::empty())?;
+impl Door {
+    /// Joins the next connection to `server`, unless the server or the debugger ends first.
+    fn admit(&self, server: UnixStream) -> io::Result<Option<JoinHandle<()>>> {
         let mut watched =
-            [listener.as_fd(), end.as_fd()].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            vec![PollFd::new(&self.listener, PollFlags::IN), PollFd::new(&server, PollFlags::IN)];
+        watched.extend(self.debugger.iter().map(|end| PollFd::new(end, PollFlags::IN)));
         retry_on_intr(|| poll(&mut watched, None))?;
         if watched[0].revents().is_empty() {
-            bail!("{name} ended before it connected ({})", debugger.wait()?);
+            return Ok(None);
         }
-        let mut attached = join_socket(server, Socket::new(listener.accept()?))?;
-        attached.debugger = Some(debugger);
-        Ok(attached)
+        let client = Socket::new(self.listener.accept()?);
+        join(server, client.clone(), client.clone(), move || client.finish_writing()).map(Some)
     }
+}
 
-    fn command(self, socket: &Path) -> Command {
-        let (program, option, connect) = match self {
-            Self::Gdb => ("gdb".into(), "-ex", "target remote "),
-            Self::Lldb => (lldb(), "-o", "process connect --plugin gdb-remote unix-connect://"),
-        };
-        let mut command = Command::new(program);
-        if let Self::Gdb = self {
-            // With `--lazy`, code arrives after the breakpoints are set.
-            command.args(["-quiet", "-iex", "set breakpoint pending on"]);
+impl Debugger {
+    fn command(self, socket: &Path, files_are_here: bool) -> Command {
+        let at_socket = |text: &str| OsString::from_iter([text.as_ref(), socket.as_os_str()]);
+        match self {
+            Self::Gdb => {
+                let mut gdb = Command::new("gdb");
+                // With `--lazy`, code arrives after the breakpoints are set.
+                gdb.args(["-quiet", "-iex", "set breakpoint pending on"]);
+                if files_are_here {
+                    gdb.args(["-iex", "set sysroot /"]);
+                }
+                gdb.arg("-ex").arg(at_socket("target remote "));
+                gdb
+            }
+            Self::Lldb => {
+                let mut lldb = Command::new(lldb());
+                if !files_are_here {
+                    lldb.args(["-o", "platform select remote-linux"]);
+                    lldb.arg("-o").arg(at_socket("platform connect unix-connect://"));
+                }
+                lldb.arg("-o")
+                    .arg(at_socket("process connect --plugin gdb-remote unix-connect://"));
+                lldb
+            }
         }
-        command.arg(option).arg(OsString::from_iter([connect.as_ref(), socket.as_os_str()]));
-        command
     }
 }
 
@@ -139,35 +191,24 @@ fn lldb() -> PathBuf {
     files.filter_map(version).max().map_or("lldb".into(), |(_, name)| name.into())
 }
 
-/// Takes one connection, and stops listening.
-fn accept(address: &ListenAddress) -> anyhow::Result<Socket> {
-    let listener = Listener::bind(address)?;
-    announce(listener.address())?;
-    Ok(Socket::new(listener.accept()?))
-}
-
-fn join_socket(server: UnixStream, client: Socket) -> anyhow::Result<Attached> {
-    join(server, client.clone(), client.clone(), move || client.finish_writing())
-}
-
-/// Copies in both directions. A failure of either end shows at the other as an end of input.
+/// Copies in both directions, and returns the thread that carries replies. A failure of either end
+/// shows at the other as an end of input.
 fn join(
     server: UnixStream,
     mut input: impl Read + Send + 'static,
     mut output: impl Write + Send + 'static,
     end_output: impl FnOnce() + Send + 'static,
-) -> anyhow::Result<Attached> {
+) -> io::Result<JoinHandle<()>> {
     let mut to_server = Socket::new(server);
     let mut from_server = to_server.clone();
     thread::Builder::new().spawn(move || {
         let _ = io::copy(&mut input, &mut to_server);
         to_server.finish_writing();
     })?;
-    let replies = thread::Builder::new().spawn(move || {
+    thread::Builder::new().spawn(move || {
         let _ = io::copy(&mut from_server, &mut output);
         end_output();
-    })?;
-    Ok(Attached { replies: Some(replies), debugger: None })
+    })
 }
 
 fn own(stream: impl AsFd) -> io::Result<OwnedFd> {
