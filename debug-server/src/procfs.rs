@@ -70,8 +70,9 @@ impl Status {
 }
 
 /// A thread's name, and the core that it last ran on.
-pub(crate) fn name_and_core(thread: ThreadId) -> Option<(String, u32)> {
-    let file = path(thread.pid.leader(), &format!("task/{}/stat", thread.tid));
+pub(crate) fn name_and_core(tid: Tid) -> Option<(String, u32)> {
+    // The `stat` beside `task` would add up all threads, which is slow when there are many.
+    let file = path(tid, &format!("task/{tid}/stat"));
     // Debuggers ask at every stop, and one read is half the calls that `fs::read` makes.
     let mut line = [0; 1024];
     let length = fs::File::open(file).ok()?.read(&mut line).ok()?;

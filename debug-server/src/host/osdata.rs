@@ -5,7 +5,7 @@ use std::fs;
 
 use super::processes::{Process, user_name};
 use super::xml_text;
-use crate::ids::ThreadId;
+use crate::ids::{Pid, Tid};
 use crate::procfs;
 
 type Rows = Vec<Vec<(&'static str, String)>>;
@@ -54,10 +54,10 @@ fn command_line(process: &Process) -> String {
 }
 
 /// Each thread and the core that it last ran on.
-fn cores(process: &Process) -> impl Iterator<Item = (ThreadId, u32)> {
-    let threads =
-        procfs::threads(process.pid).into_iter().map(|tid| ThreadId { pid: process.pid, tid });
-    threads.filter_map(|thread| Some((thread, procfs::name_and_core(thread)?.1)))
+fn cores(process: &Process) -> impl Iterator<Item = (Tid, u32)> {
+    procfs::threads(process.pid)
+        .into_iter()
+        .filter_map(|tid| Some((tid, procfs::name_and_core(tid)?.1)))
 }
 
 fn processes(process: &Process) -> Rows {
@@ -73,7 +73,7 @@ fn processes(process: &Process) -> Rows {
 
 fn groups(process: &Process) -> Rows {
     let group = process.status.number("NSpgid", 0).unwrap_or(0);
-    let leader = Process::read(crate::ids::Pid(group.cast_signed()));
+    let leader = Process::read(Pid(group.cast_signed()));
     vec![vec![
         ("pgid", group.to_string()),
         ("leader command", leader.as_ref().map(short_name).unwrap_or_default()),
@@ -83,8 +83,8 @@ fn groups(process: &Process) -> Rows {
 }
 
 fn threads(process: &Process) -> Rows {
-    let row = |(thread, core): (ThreadId, u32)| {
-        row_of(process, [("tid", thread.tid.to_string()), ("core", core.to_string())])
+    let row = |(tid, core): (Tid, u32)| {
+        row_of(process, [("tid", tid.to_string()), ("core", core.to_string())])
     };
     cores(process).map(row).collect()
 }

@@ -59,7 +59,7 @@ fn lettered<'a>(scan: &mut Scanner<'a>) -> Option<Request<'a>> {
         }
         b'p' => registers(Registers::Read(scan.number()?), scan)?,
         b'P' => registers(Registers::Write(scan.number()?, scan.expect("=")?.hex()?), scan)?,
-        b'R' => scan.hex().map(|_| R::Control(Control::Restart))?,
+        b'R' => scan.flag().map(|_| R::Control(Control::Restart))?,
         b'T' => R::Query(Query::IsAlive(scan.threads()?)),
         b'Z' | b'z' => breakpoint(scan, letter == b'Z')?,
         b'_' if scan.skip("M") => {

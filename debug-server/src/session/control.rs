@@ -30,7 +30,7 @@ pub(super) enum Awaited {
 pub(super) enum Started {
     WithStop,
     WithOk,
-    /// With `OK`, leaving all but one thread running: an attach in non-stop mode.
+    /// With `OK`, leaving it running: an attach in non-stop mode.
     WithOkAndRunning,
     Silently,
 }
@@ -78,7 +78,11 @@ impl Session {
         let non_stop = self.target.policy.non_stop;
         match request {
             Control::StopReason if non_stop => {
-                self.target.report_stopped_threads();
+                self.target.forget_reports();
+                let mut stops = self.target.stops();
+                // gdb 13 crashes if the first round holds two stops, and takes a second round well.
+                self.second_round = stops.split_off(stops.len().min(1));
+                self.target.report_again(stops);
                 return Ok(Some(self.oldest_report()));
             }
             Control::StopReason => {
@@ -105,7 +109,11 @@ impl Session {
                 if self.notified {
                     self.target.acknowledge();
                 }
-                return Ok(Some(self.oldest_report()));
+                let reply = self.oldest_report();
+                if !self.notified {
+                    self.target.report_again(std::mem::take(&mut self.second_round));
+                }
+                return Ok(Some(reply));
             }
             Control::Run(command) => self.run(command, Started::WithStop)?,
             Control::Arguments(command) => self.run(command, Started::WithOk)?,
@@ -265,13 +273,12 @@ impl Session {
         self.selected = thread.into();
         self.target.cancel_interrupt();
         match started {
-            Started::WithStop => Some(self.stop_reply(&Stop { thread, reason: Reason::Started })),
+            Started::WithStop => Some(self.last_stop()),
             Started::WithOk => Some(Reply::ok()),
             Started::WithOkAndRunning => {
                 self.send(link, &Reply::ok());
                 let process = Threads { pid: Some(thread.pid), tid: None };
                 self.target.resume(&[(process, Action::Run(Motion::Continue, None))]);
-                self.target.resume(&[(thread.into(), Action::Pause)]);
                 self.target.advance(self.extension.as_mut());
                 None
             }
@@ -309,11 +316,7 @@ impl Session {
 
     /// The selected thread's stop, or for a new client that of the thread which has one.
     fn last_stop(&mut self) -> Reply {
-        let threads = self.target.threads();
-        let stops = threads.into_iter().filter_map(|thread| {
-            let reason = self.target.inferior(thread.pid).ok()?.stop_reason(thread.tid)?;
-            Some(Stop { thread, reason })
-        });
+        let stops = self.target.stops().into_iter();
         let selected = self.selected;
         match stops
             .min_by_key(|stop| (!selected.contains(stop.thread), stop.reason == Reason::Paused))

@@ -59,7 +59,7 @@ impl Session {
         let mut xml = String::from("<threads>");
         for thread in self.target.threads() {
             xml += &format!("<thread id=\"{}\"", self.name_of(thread));
-            if let Some((name, core)) = procfs::name_and_core(thread) {
+            if let Some((name, core)) = procfs::name_and_core(thread.tid) {
                 xml += &format!(" core=\"{core}\" name=\"{}\"", xml_text(&name));
             }
             if let Some(handle) = self.target.inferior(thread.pid)?.thread_handle(thread.tid) {

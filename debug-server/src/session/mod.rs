@@ -24,7 +24,7 @@ use crate::host::{Foreground, Host, Launcher, Terminal};
 use crate::ids::{Address, Pid, ThreadId, Threads};
 use crate::log::Log;
 use crate::protocol::{Link, Reply, Request};
-use crate::target::{Error, Inferior, Result, Target};
+use crate::target::{Error, Inferior, Result, Stop, Target};
 use crate::x86_64::RegisterFile;
 
 /// What outlasts a session when the server waits for another client.
@@ -53,6 +53,8 @@ pub(crate) struct Session {
     awaited: Option<Awaited>,
     /// In non-stop mode, whether the client has been sent the oldest report.
     notified: bool,
+    /// Stops to announce once the client has taken the present round of them.
+    second_round: Vec<Stop>,
     /// Whether the client has asked the server to exit.
     dismissed: bool,
 
@@ -90,6 +92,7 @@ impl Session {
             resumed: Threads::default(),
             awaited: None,
             notified: false,
+            second_round: Vec::new(),
             dismissed: false,
             document: None,
             saved_registers: BTreeMap::new(),

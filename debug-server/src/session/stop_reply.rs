@@ -119,7 +119,7 @@ impl Session {
             let Some(reason) = self.inferior()?.stop_reason(thread.tid) else { continue };
             let mut entry = json!({ "tid": thread.tid.0, "signal": self.signal_number(&reason) });
             let inferior = self.inferior()?;
-            if let Some((name, _)) = procfs::name_and_core(thread) {
+            if let Some((name, _)) = procfs::name_and_core(thread.tid) {
                 entry["name"] = name.into();
             }
             if let Ok(general) = inferior.general(thread.tid) {
@@ -148,7 +148,7 @@ fn add_for_lldb(
     stop: &Stop,
     general: &General,
 ) -> Reply {
-    if let Some((name, _)) = procfs::name_and_core(stop.thread) {
+    if let Some((name, _)) = procfs::name_and_core(stop.thread.tid) {
         reply = reply.hex_field("hexname", name);
     }
     let tids: Vec<_> = inferior.thread_ids().iter().map(|thread| thread.tid).collect();

@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::{null, null_mut};
 
 use super::checked;
-use crate::ids::{Pid, Signal, ThreadId, Tid};
+use crate::ids::{Pid, Signal, Tid};
 
 /// How a thread or process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,10 +70,10 @@ pub(crate) fn wait(block: bool) -> Option<(Tid, Status)> {
     Some((tid, status))
 }
 
-/// Sends a signal to one thread, unless it is gone.
-pub(crate) fn signal_thread(thread: ThreadId, signal: Signal) {
+/// Sends a signal to a traced thread that has not been reaped.
+pub(crate) fn signal_thread(tid: Tid, signal: Signal) {
     // SAFETY: the call takes only numbers.
-    unsafe { libc::syscall(libc::SYS_tgkill, thread.pid.0, thread.tid.0, signal.0) };
+    unsafe { libc::syscall(libc::SYS_tkill, tid.0, signal.0) };
 }
 
 /// Kills a child or tracee that has not been reaped, so that its number is still its own.

@@ -66,7 +66,12 @@ impl Inferior {
                 ptrace::restart(tid, Restart::Continue, None)?;
             }
             _ if matches!(self.phase, Phase::Launching { .. }) => self.launch_step(status)?,
-            Status::Event(libc::PTRACE_EVENT_EXEC) => self.executed()?,
+            Status::Event(libc::PTRACE_EVENT_EXEC) if tid != self.pid().leader() => {
+                self.thread(tid)?.stopped(State::Stopped);
+                found.children.extend(self.see_off(tid, false));
+                found.lost_runner = true;
+            }
+            Status::Event(libc::PTRACE_EVENT_EXEC) => self.executed(found)?,
             Status::Event(libc::PTRACE_EVENT_STOP) => self.paused(tid, policy)?,
             Status::Event(event) => {
                 let is_vfork = event == libc::PTRACE_EVENT_VFORK;
@@ -104,12 +109,16 @@ impl Inferior {
     fn paused(&mut self, tid: Tid, policy: &Policy) -> Result<()> {
         self.born(tid, policy);
         let stepping_over = self.step_over.as_ref().is_some_and(|over| over.tid == tid);
+        let is_attaching = matches!(self.phase, Phase::Attaching);
         let thread = self.thread(tid)?;
         // An interrupt overtakes the SIGTRAP of a breakpoint or step that has already happened.
         // The thread must receive that first, or it would be seen in the middle of an instruction.
-        let trapped = ptrace::queued_signals(tid)
-            .any(|queued| queued.signal() == Signal::TRAP && queued.code() > 0);
-        if trapped || stepping_over {
+        // Likewise a signal that was on its way when the server attached is worth showing.
+        let is_overtaken = ptrace::queued_signals(tid).any(|queued| {
+            (is_attaching || queued.signal() == Signal::TRAP && queued.code() > 0)
+                && ptrace::blocked_signals(tid).is_ok_and(|set| !set.contains(queued.signal()))
+        });
+        if is_overtaken || stepping_over {
             thread.state = State::Stopping;
             ptrace::restart(tid, thread.restarted, None)?;
         } else {
@@ -137,10 +146,19 @@ impl Inferior {
             self.born(new, policy);
             return Ok(None);
         }
+        let shares_memory = self.is_sharing_memory(tid).unwrap_or(is_vfork);
+        if shares_memory && !is_vfork {
+            // A thread that has come and gone already looks like this too.
+            if procfs::path(new, "").exists() {
+                self.born(new, policy);
+                self.thread(new)?.is_guest = true;
+            }
+            return Ok(None);
+        }
         let pid = Pid(new.0);
         let mut child = Self::new(pid, Phase::Unannounced, Rc::clone(&self.waits))?;
         child.attached = self.attached;
-        child.borrows_space = self.is_sharing_memory(tid).unwrap_or(is_vfork);
+        child.borrows_space = shares_memory;
         if child.borrows_space {
             child.space = Rc::clone(&self.space);
         } else {
@@ -161,8 +179,30 @@ impl Inferior {
         Some(flags & libc::CLONE_VM as u64 != 0)
     }
 
+    /// Makes a guest a process of its own, to be detached.
+    fn see_off(&mut self, tid: Tid, keeps_space: bool) -> Option<Self> {
+        let mut thread = self.threads.remove(&tid)?;
+        self.events.retain(|event| event.tid != tid);
+        let mut alone = Self::new(Pid(tid.0), Phase::Unannounced, Rc::clone(&self.waits)).ok()?;
+        if keeps_space {
+            alone.space = Rc::clone(&self.space);
+        }
+        thread.id.pid = alone.pid();
+        alone.threads.insert(tid, thread);
+        Some(alone)
+    }
+
+    /// Guests outlive the process and its `exec`.
+    fn see_guests_off(&mut self, found: &mut Consequences) {
+        let guests = self.threads.values().filter(|thread| thread.is_guest);
+        for tid in guests.map(|thread| thread.id.tid).collect::<Vec<_>>() {
+            found.children.extend(self.see_off(tid, true));
+        }
+    }
+
     /// Whichever thread called `exec`, it is now the leader and the only one.
-    fn executed(&mut self) -> Result<()> {
+    fn executed(&mut self, found: &mut Consequences) -> Result<()> {
+        self.see_guests_off(found);
         let leader = self.pid().leader();
         let former = Tid(ptrace::event_message(leader)?);
         let caller = self.threads.remove(&former);
@@ -203,11 +243,12 @@ impl Inferior {
 
     /// Whether the process is on its way out, though it has not been reaped.
     pub(super) fn is_ending(&self) -> bool {
-        self.threads.values().all(|thread| thread.is_doomed())
+        self.threads.values().all(|thread| thread.is_guest || thread.is_doomed())
     }
 
     fn process_ended(&mut self, exit: Exit, found: &mut Consequences) {
         self.reaped = true;
+        self.see_guests_off(found);
         self.threads.clear();
         self.step_over = None;
         self.events.retain(|event| matches!(event.reason, Reason::ThreadExited(_)));

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use libc::c_int;
 
-use super::inferior::{Inferior, Phase};
+use super::inferior::{Event, Inferior, Phase};
 use super::thread::{State, Thread};
 use super::{Error, Motion, Observer, Policy, Reason, Result, Syscalls, Target};
 use crate::ids::{Pid, Signal, ThreadId};
@@ -227,7 +227,11 @@ impl Inferior {
                 Err(Error::Attach { pid: self.pid(), why: error.to_string() })
             }
             (Ok(_), _) => {
-                self.thread(first)?.reported = Some(Reason::Started);
+                let is_signal =
+                    |it: &Event| it.tid == first && matches!(it.reason, Reason::Signal(_));
+                let signal =
+                    self.events.iter().position(is_signal).and_then(|at| self.events.remove(at));
+                self.thread(first)?.reported = Some(signal.map_or(Reason::Started, |it| it.reason));
                 self.phase = Phase::Live;
                 Ok(())
             }
@@ -239,7 +243,8 @@ impl Inferior {
         if self.reaped {
             self.phase = Phase::Gone;
         } else {
-            signals::kill(self.pid());
+            let guests = self.threads.values().filter(|thread| thread.is_guest);
+            guests.map(|guest| Pid(guest.id.tid.0)).chain([self.pid()]).for_each(signals::kill);
             self.phase = Phase::Dying;
         }
     }

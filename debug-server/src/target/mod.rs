@@ -170,14 +170,21 @@ impl Target {
         self.reports.pop_front()
     }
 
-    /// Starts the reports afresh, with one for each stopped thread.
-    pub(crate) fn report_stopped_threads(&mut self) {
+    /// Drops the reports that [`Self::stops`] can give again.
+    pub(crate) fn forget_reports(&mut self) {
         self.reports.retain(|stop| matches!(stop.reason, Reason::Exited(_)));
-        for thread in self.threads() {
-            if let Some(reason) = self.inferiors[&thread.pid].stop_reason(thread.tid) {
-                self.reports.push_back(Stop { thread, reason });
-            }
-        }
+    }
+
+    /// The stop of each thread that the client believes to be stopped.
+    pub(crate) fn stops(&mut self) -> Vec<Stop> {
+        let stop = |thread: ThreadId, this: &Self| {
+            Some(Stop { thread, reason: this.inferiors[&thread.pid].stop_reason(thread.tid)? })
+        };
+        self.threads().into_iter().filter_map(|thread| stop(thread, self)).collect()
+    }
+
+    pub(crate) fn report_again(&mut self, stops: Vec<Stop>) {
+        self.reports.extend(stops);
     }
 
     /// Does all that can be done without waiting.

@@ -26,6 +26,9 @@ pub(super) struct Thread {
     pub(super) id: ThreadId,
     /// Its place in the order of birth.
     pub(super) ordinal: u64,
+    /// Whether the kernel counts it as another process, made by `clone` with `CLONE_VM` alone.
+    /// Debuggers call it a thread, since it shares the code and so the breakpoints.
+    pub(super) is_guest: bool,
     pub(super) state: State,
     /// How it was last restarted.
     pub(super) restarted: Restart,
@@ -54,6 +57,7 @@ impl Thread {
         Self {
             id,
             ordinal,
+            is_guest: false,
             state: State::Stopping,
             restarted: Restart::Continue,
             wish,
@@ -116,7 +120,7 @@ impl Thread {
         }
         let mut due = self.signals.drain(..);
         let carried = if self.state == State::AtSignal { due.next() } else { None };
-        due.for_each(|signal| signals::signal_thread(self.id, signal));
+        due.for_each(|signal| signals::signal_thread(self.id.tid, signal));
         self.restarted = how;
         if self.state == State::AtVfork {
             // Its registers cannot be read while it sleeps, and cannot change either.

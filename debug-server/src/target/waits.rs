@@ -29,11 +29,21 @@ impl Waits {
         }
     }
 
-    /// Keeps this thread's statuses from now on.
+    /// Keeps this thread's statuses under this process, with any that were filed under another.
     pub(crate) fn watch(&self, thread: ThreadId) {
         let mut queues = self.0.borrow_mut();
-        queues.owners.insert(thread.tid, thread.pid);
-        queues.statuses.entry(thread.pid).or_default();
+        let former = queues.owners.insert(thread.tid, thread.pid).filter(|&pid| pid != thread.pid);
+        let mut its = VecDeque::new();
+        if let Some(pid) = former
+            && let Some(filed) = queues.statuses.remove(&pid)
+        {
+            let others;
+            (its, others) = filed.into_iter().partition(|(tid, _)| *tid == thread.tid);
+            if pid.leader() != thread.tid {
+                queues.statuses.insert(pid, others);
+            }
+        }
+        queues.statuses.entry(thread.pid).or_default().extend(its);
     }
 
     /// For a thread id that went away without a status, as one does in `exec`.
