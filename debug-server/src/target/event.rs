@@ -28,7 +28,7 @@ pub(crate) enum Action {
 /// Why a thread stopped, or what else became of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Reason {
-    /// Its process was just launched or attached to.
+    /// Its process was just launched or attached to, or was left so by an earlier client.
     Started,
     /// For no reason of its own.
     Paused,

@@ -121,6 +121,10 @@ impl Target {
             for thread in inferior.threads.values_mut() {
                 thread.wish = thread.wish.take().map(|_| Motion::Continue);
                 thread.requested_stop = None;
+                // The next client must not follow a fork again, or look for a breakpoint.
+                if !matches!(thread.reported, None | Some(Reason::Signal(_) | Reason::Paused)) {
+                    thread.reported = Some(Reason::Started);
+                }
             }
         }
     }
