@@ -2,6 +2,7 @@
 
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
+mod bench;
 mod debug_server;
 mod executor;
 mod inspect;
@@ -27,6 +28,7 @@ enum Command {
     Keygen(keygen::Arguments),
     DebugServer(debug_server::Arguments),
     Inspect(inspect::Arguments),
+    Bench(Box<bench::Arguments>),
 }
 
 fn main() -> ExitCode {
@@ -48,6 +50,7 @@ fn main() -> ExitCode {
         Command::Keygen(arguments) => keygen::main(arguments),
         Command::DebugServer(arguments) => debug_server::main(arguments),
         Command::Inspect(arguments) => inspect::main(arguments),
+        Command::Bench(arguments) => bench::main(*arguments),
     });
     outcome.unwrap_or_else(|error| fail(&error))
 }
