@@ -231,6 +231,7 @@ impl EventLoop {
     fn take_leave(&mut self, session: Session) {
         let (dismissed, extended) = (session.is_dismissed(), session.is_extended());
         let mut debuggee = session.end();
+        self.log.notice("Remote debugging ended");
         self.is_done |= self.options.once;
         if self.options.platform {
             debuggee.target.close();
@@ -248,7 +249,7 @@ impl EventLoop {
         let mut has_ended = false;
         for target in unclaimed.chain(&mut self.closing) {
             target.advance(&mut Unobserved);
-            while target.acknowledge().is_some() {
+            while target.next_report().is_some() {
                 has_ended |= target.is_empty();
             }
         }

@@ -83,7 +83,7 @@ impl Session {
                 // gdb 13 crashes if the first round holds two stops, and takes a second round well.
                 self.second_round = stops.split_off(stops.len().min(1));
                 self.target.report_again(stops);
-                return Ok(Some(self.oldest_report()));
+                return Ok(Some(self.next_report()));
             }
             Control::StopReason => {
                 self.target.halt();
@@ -106,11 +106,8 @@ impl Session {
                 return Ok(Some(Reply::ok()));
             }
             Control::NextStop => {
-                if self.notified {
-                    self.target.acknowledge();
-                }
-                let reply = self.oldest_report();
-                if !self.notified {
+                let reply = self.next_report();
+                if reply == Reply::ok() {
                     self.target.report_again(std::mem::take(&mut self.second_round));
                 }
                 return Ok(Some(reply));
@@ -235,8 +232,8 @@ impl Session {
         if let Some(awaited) = self.awaited.take() {
             self.awaited = self.settle(awaited, link);
         }
-        if self.target.policy.non_stop && !self.notified && self.target.report().is_some() {
-            let notification = Reply::new("Stop:").append(&self.oldest_report());
+        if self.target.policy.non_stop && self.target.has_news() {
+            let notification = Reply::new("Stop:").append(&self.next_report());
             self.log.packet("->", notification.bytes());
             link.notify(&notification);
         }
@@ -247,7 +244,7 @@ impl Session {
         let reply = match awaited {
             Awaited::Stop => {
                 self.forward_output(link);
-                let Some(stop) = self.target.acknowledge() else { return Some(awaited) };
+                let Some(stop) = self.target.next_report() else { return Some(awaited) };
                 if self.client == Client::Lldb {
                     self.target.cancel_interrupt();
                 }
@@ -290,8 +287,7 @@ impl Session {
     /// so that a talkative program does not keep the server from anything else.
     fn forward_output(&self, link: &mut Link) {
         let Some(terminal) = &self.terminal else { return };
-        let blocks =
-            if self.target.report().is_some() { 256 } else { usize::from(!link.is_congested()) };
+        let blocks = if self.target.has_news() { 256 } else { usize::from(!link.is_congested()) };
         for bytes in std::iter::from_fn(|| terminal.read()).take(blocks) {
             self.send(link, &Reply::new('O').hex(bytes));
         }
@@ -308,10 +304,8 @@ impl Session {
         self.stop_reply(stop)
     }
 
-    fn oldest_report(&mut self) -> Reply {
-        let stop = self.target.report().cloned();
-        self.notified = stop.is_some();
-        stop.map_or_else(Reply::ok, |stop| self.announce(&stop))
+    fn next_report(&mut self) -> Reply {
+        self.target.next_report().map_or_else(Reply::ok, |stop| self.announce(&stop))
     }
 
     /// The selected thread's stop, or for a new client that of the thread which has one.

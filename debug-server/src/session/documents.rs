@@ -34,6 +34,10 @@ impl Session {
     fn make_document(&mut self, object: &str, annex: &str) -> Result<Option<Vec<u8>>> {
         let unknown = Error::Refused("there is no such document");
         Ok(Some(match object {
+            // With no program, gdb keeps the architecture that the user chose.
+            "features" if self.client == Client::Gdb && self.target.is_empty() => {
+                return Err(Error::NoProcess);
+            }
             "features" if annex == "target.xml" => target_description().into(),
             "features" => return Err(unknown),
             "auxv" => self.inferior()?.auxiliary_vector()?,

@@ -51,8 +51,6 @@ pub(crate) struct Session {
     /// The threads that the old, one-letter resume packets are about.
     resumed: Threads,
     awaited: Option<Awaited>,
-    /// In non-stop mode, whether the client has been sent the oldest report.
-    notified: bool,
     /// Stops to announce once the client has taken the present round of them.
     second_round: Vec<Stop>,
     /// Whether the client has asked the server to exit.
@@ -91,7 +89,6 @@ impl Session {
             selected: Threads::default(),
             resumed: Threads::default(),
             awaited: None,
-            notified: false,
             second_round: Vec::new(),
             dismissed: false,
             document: None,

@@ -19,6 +19,8 @@ pub(crate) enum Restart {
     Step,
     /// Until it next enters or leaves a system call.
     Syscall,
+    /// Not at all, until its stopped process is sent SIGCONT.
+    Listen,
     Detach,
 }
 
@@ -99,6 +101,7 @@ pub(crate) fn restart(tid: Tid, how: Restart, signal: Option<Signal>) -> io::Res
         Restart::Continue => libc::PTRACE_CONT,
         Restart::Step => libc::PTRACE_SINGLESTEP,
         Restart::Syscall => libc::PTRACE_SYSCALL,
+        Restart::Listen => libc::PTRACE_LISTEN,
         Restart::Detach => libc::PTRACE_DETACH,
     };
     command(request, tid, 0, signal.map_or(0, |signal| signal.0 as usize))

@@ -45,6 +45,8 @@ pub(crate) enum Status {
     Signal(Signal),
     /// Stopped entering or leaving a system call.
     Syscall,
+    /// Stopped because its whole process is, by SIGSTOP or Ctrl-Z.
+    JobStop,
     /// Stopped with one of the `PTRACE_EVENT_*`.
     Event(i32),
 }
@@ -65,6 +67,7 @@ pub(crate) fn wait(block: bool) -> Option<(Tid, Status)> {
         _ if !libc::WIFSTOPPED(raw) => Status::Ended(Exit::from_status(raw)),
         (signal, 0) if signal == libc::SIGTRAP | 0x80 => Status::Syscall,
         (signal, 0) => Status::Signal(Signal(signal)),
+        (signal, libc::PTRACE_EVENT_STOP) if signal != libc::SIGTRAP => Status::JobStop,
         (_, event) => Status::Event(event),
     };
     Some((tid, status))

@@ -72,7 +72,10 @@ impl Inferior {
                 found.lost_runner = true;
             }
             Status::Event(libc::PTRACE_EVENT_EXEC) => self.executed(found)?,
-            Status::Event(libc::PTRACE_EVENT_STOP) => self.paused(tid, policy)?,
+            Status::Event(libc::PTRACE_EVENT_STOP) => self.paused(tid, State::Stopped, policy)?,
+            // A client that resumes a thread means it to run. With no client, job control decides.
+            Status::JobStop if policy.attended => self.paused(tid, State::Stopped, policy)?,
+            Status::JobStop => self.paused(tid, State::AtJobStop, policy)?,
             Status::Event(event) => {
                 let is_vfork = event == libc::PTRACE_EVENT_VFORK;
                 self.thread(tid)?.stopped(if is_vfork { State::AtVfork } else { State::Stopped });
@@ -106,7 +109,7 @@ impl Inferior {
     }
 
     /// A thread has stopped because it was interrupted, or is new, or its process was sent SIGSTOP.
-    fn paused(&mut self, tid: Tid, policy: &Policy) -> Result<()> {
+    fn paused(&mut self, tid: Tid, state: State, policy: &Policy) -> Result<()> {
         self.born(tid, policy);
         let stepping_over = self.step_over.as_ref().is_some_and(|over| over.tid == tid);
         let is_attaching = matches!(self.phase, Phase::Attaching);
@@ -122,7 +125,7 @@ impl Inferior {
             thread.state = State::Stopping;
             ptrace::restart(tid, thread.restarted, None)?;
         } else {
-            thread.stopped(State::Stopped);
+            thread.stopped(state);
         }
         Ok(())
     }

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::thread::Thread;
+use super::thread::{State, Thread};
 use super::{Inferior, Motion, Syscalls};
 use crate::ids::{Address, SignalSet, Tid};
 use crate::sys::ptrace::{self, Restart};
@@ -53,6 +53,7 @@ impl Inferior {
         let Some(thread) = self.threads.get_mut(&tid) else { return };
         let how = match thread.wish {
             Some(Motion::Step(_)) => Restart::Step,
+            _ if thread.state == State::AtJobStop => Restart::Listen,
             _ if self.caught_syscalls == Syscalls::None => Restart::Continue,
             _ => Restart::Syscall,
         };

@@ -64,7 +64,7 @@ impl Inferior {
             self.set_general(tid, general)?;
             ptrace::restart(tid, Restart::Step, None)?;
             let mut status = self.waits.next_of(tid);
-            while status == Some(Status::Event(libc::PTRACE_EVENT_STOP)) {
+            while let Some(Status::Event(libc::PTRACE_EVENT_STOP) | Status::JobStop) = status {
                 ptrace::restart(tid, Restart::Step, None)?;
                 status = self.waits.next_of(tid);
             }

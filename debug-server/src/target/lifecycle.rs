@@ -101,8 +101,11 @@ impl Target {
     pub(crate) fn attend(&mut self) {
         self.policy = Policy::attended();
         self.change_observer();
+        let threads =
+            self.inferiors.values_mut().flat_map(|inferior| inferior.threads.values_mut());
+        threads.filter(|it| it.state == State::AtJobStop).for_each(|it| it.state = State::Stopped);
         self.reports.clear();
-        self.resumed = false;
+        (self.unacknowledged, self.resumed) = (None, false);
     }
 
     /// The next observer has yet to hear of any inferior.
@@ -184,7 +187,7 @@ impl Inferior {
         let Phase::Launching { execs_left, .. } = &mut self.phase else { return Ok(()) };
         let mut signal = None;
         match status {
-            Status::Event(libc::PTRACE_EVENT_STOP) if *execs_left == 0 => {
+            Status::Event(libc::PTRACE_EVENT_STOP) | Status::JobStop if *execs_left == 0 => {
                 self.enter_program()?;
                 return Ok(ptrace::set_options(leader, TRACE_ALL | libc::PTRACE_O_EXITKILL)?);
             }

@@ -46,8 +46,10 @@ use inferior::Phase;
 pub(crate) struct Target {
     pub(crate) policy: Policy,
     inferiors: BTreeMap<Pid, Inferior>,
-    /// What the client has been told, or is about to be, and has not acknowledged.
+    /// What the client is yet to be told.
     reports: VecDeque<Stop>,
+    /// In non-stop mode, what the client has been told and has not acknowledged.
+    unacknowledged: Option<Stop>,
     /// In all-stop mode, whether the client is waiting for a report.
     resumed: bool,
     /// In all-stop mode, whether a report is waiting for the other threads to stop.
@@ -70,6 +72,7 @@ impl Target {
             policy: Policy::unattended(),
             inferiors: BTreeMap::new(),
             reports: VecDeque::new(),
+            unacknowledged: None,
             resumed: false,
             halting: false,
             interrupt: false,
@@ -121,7 +124,11 @@ impl Target {
         for inferior in self.inferiors.values_mut().filter(|inferior| inferior.is_live()) {
             for thread in inferior.threads.values_mut() {
                 // The client sent this before it saw the stop, so it cannot mean to undo it.
-                let unseen = self.reports.iter().any(|stop| stop.concerns(thread.id));
+                let unseen = self
+                    .reports
+                    .iter()
+                    .chain(&self.unacknowledged)
+                    .any(|stop| stop.concerns(thread.id));
                 let action = actions.iter().find(|(which, _)| !unseen && which.contains(thread.id));
                 match action.map(|(_, action)| action) {
                     Some(Action::Run(motion, signal)) if thread.wish.is_none() => {
@@ -161,13 +168,16 @@ impl Target {
         self.inferiors.values().filter(|inferior| inferior.is_live()).all(Inferior::is_still)
     }
 
-    /// The oldest report that the client has not acknowledged.
-    pub(crate) fn report(&self) -> Option<&Stop> {
-        self.reports.front()
+    /// Whether there is a report, and the client is not still busy with the last.
+    pub(crate) fn has_news(&self) -> bool {
+        self.unacknowledged.is_none() && !self.reports.is_empty()
     }
 
-    pub(crate) fn acknowledge(&mut self) -> Option<Stop> {
-        self.reports.pop_front()
+    /// Takes the oldest report. In non-stop mode, asking for it acknowledges the one before.
+    pub(crate) fn next_report(&mut self) -> Option<Stop> {
+        let stop = self.reports.pop_front();
+        self.unacknowledged = stop.clone().filter(|_| self.policy.non_stop);
+        stop
     }
 
     /// Drops the reports that [`Self::stops`] can give again.

@@ -20,6 +20,8 @@ pub(super) enum State {
     AtSignal,
     /// Stopped at the start of `vfork`'s sleep.
     AtVfork,
+    /// Stopped by job control, which a restart is to leave in force.
+    AtJobStop,
 }
 
 pub(super) struct Thread {
@@ -73,7 +75,7 @@ impl Thread {
     }
 
     pub(super) fn is_stopped(&self) -> bool {
-        matches!(self.state, State::Stopped | State::AtSignal | State::AtVfork)
+        matches!(self.state, State::Stopped | State::AtSignal | State::AtVfork | State::AtJobStop)
     }
 
     /// Whether it can execute nothing without the server's leave.

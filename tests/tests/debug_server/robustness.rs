@@ -171,3 +171,45 @@ fn a_program_that_is_killed_while_stopped_is_reported_at_the_next_resume() {
     running.signal(Signal::KILL);
     assert!(client.ask("vCont;c").starts_with("X09"));
 }
+
+/// Detaching from one process drops its reports, and must not make the client skip another's.
+#[test]
+fn a_detach_loses_no_stop_of_another_process() {
+    let scratch = Scratch::new();
+    let programs = [echo(&scratch).0, echo(&Scratch::new()).0];
+    let [first, second] = programs.each_ref().map(|program| format!("{:x}", program.id()));
+    let server = Server::start(&["--multi"], &[]);
+    let mut client = Client::debugger(server.port);
+    for packet in ["QNonStop:1", &format!("vAttach;{first}"), &format!("vAttach;{second}")] {
+        assert_eq!(client.ask(packet), "OK");
+    }
+    assert_eq!(client.ask(&format!("vCont;t:p{first}.-1")), "OK");
+    assert!(client.receive().unwrap().starts_with(&format!("Stop:T00thread:p{first}.")));
+    assert_eq!(client.ask(&format!("vCont;t:p{second}.-1")), "OK");
+    assert_eq!(client.ask(&format!("D;{first}")), "OK");
+    // It comes as a notification if the thread has yet to stop.
+    let stop =
+        Some(client.ask("vStopped")).filter(|reply| reply != "OK").or_else(|| client.receive());
+    assert!(stop.unwrap().contains(&format!("T00thread:p{second}.")));
+}
+
+#[test]
+fn job_control_works_on_a_program_that_has_no_client() {
+    let scratch = Scratch::new();
+    let (running, _) = echo(&scratch);
+    let mut server = Server::start(&["--debug", "--attach"], &[&running.id().to_string()]);
+    let mut client = Client::debugger(server.port);
+    assert_eq!([client.ask("QNonStop:1"), client.ask("vCont;c")], ["OK", "OK"]);
+    drop(client);
+    server.process.await_stderr("Remote debugging ended");
+    running.signal(Signal::STOP);
+    server.process.await_stderr("JobStop");
+    // The server sleeps only when it has done all that it will, and the program is still stopped.
+    let state = |pid: u32| fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    while !state(server.process.id()).contains("State:\tS") {
+        std::thread::yield_now();
+    }
+    assert!(state(running.id()).contains("State:\tt"));
+    running.signal(Signal::CONT);
+    assert_unharmed(running);
+}

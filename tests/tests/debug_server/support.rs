@@ -105,7 +105,7 @@ impl Client {
         assert!(self.send_bytes(format!("${packet}#{sum:02x}").as_bytes()));
     }
 
-    /// The next reply. `None` if the server has closed the connection.
+    /// The next reply or notification. `None` if the server has closed the connection.
     pub fn receive(&mut self) -> Option<String> {
         let mut bytes = Vec::new();
         let read = self.0.read_until(b'#', &mut bytes).and_then(|_| self.0.read_exact(&mut [0; 2]));
@@ -114,7 +114,7 @@ impl Client {
             return None;
         }
         let text = String::from_utf8_lossy(&bytes);
-        Some(text.split_once('$')?.1.strip_suffix('#')?.to_owned())
+        Some(text.split_once(['$', '%'])?.1.strip_suffix('#')?.to_owned())
     }
 
     #[track_caller]
