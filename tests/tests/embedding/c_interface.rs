@@ -1,0 +1,65 @@
+//! The C library: its calls, its errors, exceptions, and a host that has a JIT of its own.
+
+use std::process::Command;
+
+use jitscope_tests::{Run, Scratch, assert_in_order, tool};
+
+use crate::support::{Linkage, assert_debuggable, c_host, in_gdb, in_lldb, input, libraries};
+
+#[test]
+fn mistakes_get_a_code_and_a_message_and_text_in_memory_is_listed() {
+    let scratch = Scratch::new();
+    let host = c_host(&scratch, &input("calls.c"), Linkage::Shared, &[]);
+    let outcome = Command::new(&host).env("TMPDIR", scratch.root()).run().success();
+    assert_eq!(outcome.text(), "caller: typed typed.toy:3\n");
+    assert_eq!(std::fs::read_dir(scratch.root()).unwrap().count(), 1, "the source was left");
+
+    let commands = ["b typed.toy:3", "run", "continue"];
+    assert_in_order(&in_gdb(&commands, &[&host]), &["3\tthe third line", "exited normally"]);
+    assert_in_order(&in_lldb(&commands, &[&host]), &["-> 3", "the third line", "status = 0"]);
+}
+
+fn tables_while_throwing(flags: &[&str]) -> u32 {
+    let scratch = Scratch::new();
+    let host = c_host(&scratch, &input("throw.cpp"), Linkage::Static, flags);
+    let output = Command::new(host).run().success().text();
+    output.trim().strip_prefix("tables ").and_then(|count| count.parse().ok()).expect(&output)
+}
+
+#[test]
+fn exceptions_pass_through_with_libgcc() {
+    let version = tool("gcc").arg("-dumpversion").run().success().stdout;
+    let has_list = version.split(['.', '\n']).next().unwrap().parse::<u32>().unwrap() < 13;
+    let tables = tables_while_throwing(&[]);
+    assert!(!has_list || tables < 50, "{tables}");
+}
+
+#[test]
+fn exceptions_pass_through_with_llvms_libunwind() {
+    assert_eq!(tables_while_throwing(&["-Wl,--no-as-needed", "-l:libunwind.so.1"]), 601);
+}
+
+#[test]
+fn a_host_that_defines_the_two_symbols_links_and_shares_its_list() {
+    for linkage in [Linkage::Static, Linkage::Shared] {
+        let scratch = Scratch::new();
+        let host = c_host(&scratch, &input("other_jit.c"), linkage, &[]);
+        for arguments in [&[][..], &["with its lock"]] {
+            let outcome = Command::new(&host).args(arguments).run().success();
+            assert_eq!(outcome.text(), "the list is intact\n");
+        }
+        assert_debuggable(&[&host, &"with its lock"], "toy_3", "toy_3.toy", "main");
+    }
+}
+
+#[test]
+fn the_shared_library_exports_its_header_and_the_two_symbols() {
+    let mut nm = tool("nm");
+    nm.args(["--dynamic", "--defined-only", "--just-symbols"])
+        .arg(libraries().join("libjitscope.so"));
+    let exported = nm.run().success().stdout;
+    let header = std::fs::read_to_string(libraries().join("../include/jitscope.h")).unwrap();
+    let others: Vec<_> =
+        exported.lines().filter(|name| !header.contains(&format!("{name}("))).collect();
+    assert_eq!(others, ["__jit_debug_descriptor", "__jit_debug_register_code"]);
+}

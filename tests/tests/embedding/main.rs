@@ -1,0 +1,10 @@
+//! Engines that embed jitscope, in C, C++ and Rust, under real debuggers, unwinders and perf.
+
+mod c_interface;
+mod cranelift;
+mod debugging;
+mod hosts;
+mod manual;
+mod perf;
+mod support;
+mod swapping;

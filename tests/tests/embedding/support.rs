@@ -1,0 +1,123 @@
+//! Building hosts as a user would: against the installed C library, or in a crate of their own.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use jitscope_tests::{Run, Scratch, assert_in_order, cargo, fixture, gdb, lldb, tool, workspace};
+
+pub const BUILD_LIMIT: Duration = Duration::from_secs(1200);
+
+/// Where builds are kept between runs.
+fn cache(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("embedding").join(name)
+}
+
+pub fn input(name: &str) -> PathBuf {
+    fixture("embedding").join(name)
+}
+
+/// The folder with the installed libraries.
+pub fn libraries() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| {
+        let mut install = Command::new(workspace().join("capi/install"));
+        for (name, _) in cargo().get_envs() {
+            install.env_remove(name);
+        }
+        install.arg(cache("prefix")).args(["--profile", "dev"]).run_within(BUILD_LIMIT).success();
+        cache("prefix/lib")
+    })
+}
+
+#[derive(Clone, Copy)]
+pub enum Linkage {
+    Shared,
+    Static,
+}
+
+/// Builds a C or C++ host with the flags that pkg-config gives.
+pub fn c_host(scratch: &Scratch, source: &Path, linkage: Linkage, extra: &[&str]) -> PathBuf {
+    let mut query = tool("pkg-config");
+    query.env("PKG_CONFIG_PATH", libraries().join("pkgconfig"));
+    let flags = query.args(["--cflags", "--libs", "--static", "jitscope"]).run().success().stdout;
+    let flags = match linkage {
+        Linkage::Shared => format!("{flags} -Wl,-rpath,{}", libraries().display()),
+        Linkage::Static => flags.replace("-ljitscope", "-l:libjitscope.a -Wl,--gc-sections"),
+    };
+    let mut all = vec!["-g", "-Wall", "-Werror"];
+    all.extend(extra.iter().copied().chain(flags.split_whitespace()));
+    let compiler = if source.extension().unwrap() == "cpp" { "g++" } else { "gcc" };
+    scratch.build(compiler, &[source], &all, "host")
+}
+
+/// `scenarios.c`, built.
+pub fn scenarios() -> &'static Path {
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    PATH.get_or_init(|| {
+        let scratch = Scratch::new();
+        let built = c_host(&scratch, &input("scenarios.c"), Linkage::Static, &[]);
+        tool("install").arg("-C").arg(built).arg(cache("scenarios")).run().success();
+        cache("scenarios")
+    })
+}
+
+/// A crate outside the checkout that depends on one of ours.
+pub struct Outside(pub Scratch);
+
+impl Outside {
+    /// `rest` goes after the dependencies in the manifest.
+    pub fn new(name: &str, rest: &str) -> Self {
+        let scratch = Scratch::new();
+        let manifest = format!(
+            r#"package = {{ name = "{name}", edition = "2024" }}
+            [profile.dev]
+            debug = false
+            # Only our crates need optimising to show what the optimiser does to them.
+            [profile.release.package]
+            "*".opt-level = 0
+            jitscope-jit-runtime.opt-level = 3
+            [dependencies]
+            memmap2 = "0.9"
+            jitscope-jit-runtime.path = {:?}
+            {rest}"#,
+            workspace().join("jit-runtime"),
+        );
+        scratch.write("Cargo.toml", manifest);
+        fs::copy(workspace().join("Cargo.lock"), scratch.path("Cargo.lock")).unwrap();
+        Self(scratch)
+    }
+
+    pub fn cargo(&self, arguments: &[&str]) -> Command {
+        let mut command = cargo();
+        command.current_dir(self.0.root()).env("CARGO_TARGET_DIR", cache("target"));
+        command.arg("--offline").args(arguments);
+        command
+    }
+
+    pub fn output(&self, path: &str) -> PathBuf {
+        cache("target").join(path)
+    }
+}
+
+pub fn in_gdb(commands: &[&str], program: &[&dyn AsRef<OsStr>]) -> String {
+    // With this, glibc overwrites what gdb frees, so that a use of it shows.
+    gdb(commands).env("MALLOC_PERTURB_", "165").arg("--args").args(program).run().success().text()
+}
+
+pub fn in_lldb(commands: &[&str], program: &[&dyn AsRef<OsStr>]) -> String {
+    lldb(commands).arg("--").args(program).run().success().text()
+}
+
+/// Both debuggers stop at `function`, on line 2 of `file`, and find `caller` above it.
+#[track_caller]
+pub fn assert_debuggable(program: &[&dyn AsRef<OsStr>], function: &str, file: &str, caller: &str) {
+    let (stop, line) = (format!("b {function}"), format!("at {file}:2"));
+    let text = in_gdb(&[&stop, "run", "bt"], program);
+    assert_in_order(&text, &[&format!("#0  {function} ("), &line, "#1 ", caller]);
+    let text = in_lldb(&[&stop, "run", "bt"], program);
+    assert_in_order(&text, &["(lldb) bt", &format!("`{function}"), &line, "frame #1", caller]);
+}
