@@ -17,11 +17,23 @@
 // A description being built. Mistakes in it are reported by jitscope_register_function.
 typedef struct jitscope_function jitscope_function;
 
+// A link being built. Mistakes in it are reported by jitscope_session_link.
+typedef struct jitscope_link jitscope_link;
+
 // Registered code.
 typedef struct jitscope_registration jitscope_registration;
 
+// A linker, and the process in which its code runs: the executor.
+//
+// Calls take a `space`: the name of a set of modules in which each symbol has one definition.
+// NULL means "main", and any other name makes the set on first use.
+typedef struct jitscope_session jitscope_session;
+
 // A temporary file that lets debuggers show source text which is held in memory.
 typedef struct jitscope_source jitscope_source;
+
+// A registered .eh_frame section.
+typedef struct jitscope_unwind_table jitscope_unwind_table;
 
 // The outcome of a call. Later releases may add codes.
 typedef uint32_t jitscope_status;
@@ -70,6 +82,12 @@ typedef struct jitscope_location {
   int32_t offset;
 } jitscope_location;
 
+// How much debuggers are told about linked code.
+typedef uint32_t jitscope_debug_info;
+
+// Names what one link made. It is never 0, and never reused.
+typedef uint64_t jitscope_module;
+
 // The call succeeded.
 #define JITSCOPE_OK 0
 
@@ -90,6 +108,21 @@ typedef struct jitscope_location {
 
 // A bug in jitscope.
 #define JITSCOPE_ERROR_INTERNAL 6
+
+// Nothing defines a symbol.
+#define JITSCOPE_ERROR_UNDEFINED 7
+
+// Two things define a symbol.
+#define JITSCOPE_ERROR_DUPLICATE 8
+
+// A reference cannot reach its target.
+#define JITSCOPE_ERROR_RELOCATION 9
+
+// The request makes no sense, or the executor cannot meet it.
+#define JITSCOPE_ERROR_REFUSED 10
+
+// The executor cannot be reached, or has ended.
+#define JITSCOPE_ERROR_DISCONNECTED 11
 
 // At the next jitscope_flush, together with everything else that is pending.
 #define JITSCOPE_AUTO_REGISTER_OFF 0
@@ -171,6 +204,15 @@ typedef struct jitscope_location {
 // void *
 #define JITSCOPE_POINTER 11
 
+// Symbols, unwind rules and all DWARF. This is the default.
+#define JITSCOPE_DEBUG_INFO_FULL 0
+
+// Symbols and unwind rules.
+#define JITSCOPE_DEBUG_INFO_SYMBOLS 1
+
+// Nothing. Exceptions still unwind.
+#define JITSCOPE_DEBUG_INFO_NONE 2
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -185,6 +227,18 @@ jitscope_status jitscope_register_elf(const void *image,
                                       size_t size,
                                       jitscope_auto_register when,
                                       struct jitscope_registration **registration);
+
+// Lets exceptions pass through the `code_size` bytes at `code`, for an image that has been loaded.
+// `eh_frame` is its relocated .eh_frame section, with the terminator. It is not copied, and must
+// stay in place until jitscope_unwind_table_free.
+jitscope_status jitscope_register_eh_frame(const void *eh_frame,
+                                           size_t size,
+                                           const void *code,
+                                           size_t code_size,
+                                           struct jitscope_unwind_table **table);
+
+// Deregisters a table whose code no thread is in, and frees the handle, which may be NULL.
+void jitscope_unwind_table_free(struct jitscope_unwind_table *table);
 
 // Unregisters code that no thread is in, and frees the handle, which may be NULL.
 //
@@ -283,6 +337,105 @@ const char *jitscope_source_path(const struct jitscope_source *source);
 
 // Removes the file and frees the handle, which may be NULL.
 void jitscope_source_free(struct jitscope_source *source);
+
+// Starts a link with no inputs. It never returns NULL.
+struct jitscope_link *jitscope_link_new(void);
+
+// Adds an object file, a static archive or a shared library.
+void jitscope_link_file(struct jitscope_link *link, const char *path);
+
+// Adds an object or an archive that is in memory. `name` is for messages.
+void jitscope_link_bytes(struct jitscope_link *link,
+                         const char *name,
+                         const void *data,
+                         size_t size);
+
+// Adds what `cc -lNAME` would.
+void jitscope_link_library(struct jitscope_link *link, const char *name);
+
+// Takes the archive member that defines `symbol`, even if no object refers to it.
+void jitscope_link_require(struct jitscope_link *link, const char *symbol);
+
+// Chooses how much debuggers are told.
+void jitscope_link_debug_info(struct jitscope_link *link, jitscope_debug_info info);
+
+// Links each object only when one of its functions is first called.
+//
+// If such a link fails, `on_failure`, unless NULL, is called on any thread and finds the reason in
+// jitscope_last_error. When it returns, the executor's process aborts.
+void jitscope_link_lazy(struct jitscope_link *link, jitscope_callback on_failure, void *context);
+
+// Frees a link without making it. It may be NULL.
+void jitscope_link_free(struct jitscope_link *link);
+
+// Starts a session whose code runs in this process, on the threads that call it.
+jitscope_status jitscope_session_new(struct jitscope_session **session);
+
+// Starts a session whose code runs in another process. `executor` is "spawn", which runs the
+// `jitscope` command in $PATH, or "tcp://HOST:PORT", "unix://PATH" or "exec:COMMAND". `key_file`
+// is for TCP, and may be NULL for the default key.
+jitscope_status jitscope_session_connect(const char *executor,
+                                         const char *key_file,
+                                         struct jitscope_session **session);
+
+// Unloads every module and ends the session, which may be NULL. No thread may be using it.
+void jitscope_session_free(struct jitscope_session *session);
+
+// Links a module, registers it and runs its constructors, and frees `link` whether or not that
+// succeeds. If `module` is NULL, it stays loaded until the session ends.
+jitscope_status jitscope_session_link(const struct jitscope_session *session,
+                                      const char *space,
+                                      struct jitscope_link *link,
+                                      jitscope_auto_register when,
+                                      jitscope_module *module);
+
+// Makes `name` mean `address` in the executor, until `module` is unloaded. That may be NULL.
+jitscope_status jitscope_session_define(const struct jitscope_session *session,
+                                        const char *space,
+                                        const char *name,
+                                        uint64_t address,
+                                        jitscope_module *module);
+
+// Sets the `count` spaces to search after `space` and before the executor's own symbols.
+jitscope_status jitscope_session_set_search_order(const struct jitscope_session *session,
+                                                  const char *space,
+                                                  const char *const *order,
+                                                  size_t count);
+
+// Finds a function or a variable. In this process, the address can be cast to a pointer.
+jitscope_status jitscope_session_lookup(const struct jitscope_session *session,
+                                        const char *space,
+                                        const char *name,
+                                        uint64_t *address);
+
+// Calls a function with up to six integer or pointer arguments. `result`, which may be NULL, gets
+// the whole register, so cast it to the function's type.
+jitscope_status jitscope_session_call(const struct jitscope_session *session,
+                                      uint64_t function,
+                                      const uint64_t *arguments,
+                                      size_t count,
+                                      uint64_t *result);
+
+// Reads `size` bytes of the session's modules into `buffer`.
+jitscope_status jitscope_session_read(const struct jitscope_session *session,
+                                      uint64_t address,
+                                      void *buffer,
+                                      size_t size);
+
+// Writes `size` bytes to variables of the session's modules.
+jitscope_status jitscope_session_write(const struct jitscope_session *session,
+                                       uint64_t address,
+                                       const void *data,
+                                       size_t size);
+
+// Runs a module's destructors, takes it from unwinders and debuggers, and frees its names and its
+// memory. This is refused while another module refers to it.
+jitscope_status jitscope_session_unload(const struct jitscope_session *session,
+                                        jitscope_module module,
+                                        jitscope_auto_register when);
+
+// As jitscope_flush, in the executor's process.
+jitscope_status jitscope_session_flush(const struct jitscope_session *session);
 
 #ifdef __cplusplus
 }  // extern "C"

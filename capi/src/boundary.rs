@@ -10,6 +10,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::slice;
 
+use crate::registry::jitscope_callback;
 use crate::status::{
     Failure, JITSCOPE_ERROR_INTERNAL, JITSCOPE_ERROR_INVALID, JITSCOPE_OK, jitscope_status,
 };
@@ -80,6 +81,15 @@ pub(crate) unsafe fn from_handle<T>(handle: *mut T) -> Option<T> {
     (!handle.is_null()).then(|| *unsafe { Box::from_raw(handle) })
 }
 
+/// Drops what [`into_handle`] gave out, where a panic can only be recorded.
+pub(crate) unsafe fn free<T>(handle: *mut T) {
+    guard(|| {
+        // SAFETY: the module's contract.
+        drop(unsafe { from_handle(handle) });
+        Ok(())
+    });
+}
+
 /// Text for C, which ends at the first zero byte.
 pub(crate) fn to_c(text: &[u8]) -> CString {
     CString::new(text.split(|&byte| byte == 0).next().unwrap_or_default()).unwrap_or_default()
@@ -92,9 +102,27 @@ pub(crate) struct Context(pub(crate) *mut c_void);
 // SAFETY: the header says on which threads each callback runs.
 unsafe impl Send for Context {}
 
+// SAFETY: as above; only the callback uses the pointer.
+unsafe impl Sync for Context {}
+
 impl Context {
-    /// A closure that calls this captures the whole `Context`, and so is `Send`.
-    pub(crate) fn get(self) -> *mut c_void {
-        self.0
+    pub(crate) unsafe fn call(self, callback: jitscope_callback) {
+        if let Some(callback) = callback {
+            // SAFETY: the module's contract.
+            unsafe { callback(self.0) };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::status::jitscope_last_error;
+
+    #[test]
+    fn a_panic_becomes_a_status_and_a_message() {
+        assert_eq!(guard(|| panic!("lost {}", 1 + 1)), JITSCOPE_ERROR_INTERNAL);
+        // SAFETY: the message is valid until the next failure.
+        assert_eq!(unsafe { CStr::from_ptr(jitscope_last_error()) }, c"jitscope has a bug: lost 2");
     }
 }

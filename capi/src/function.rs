@@ -216,7 +216,7 @@ pub unsafe extern "C" fn jitscope_function_returns(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_function_free(function: *mut jitscope_function) {
     // SAFETY: the header's contract.
-    unsafe { from_handle(function) };
+    unsafe { boundary::free(function) };
 }
 
 /// Registers the function, and frees `function` whether or not that succeeds. Unwind rules take
@@ -266,5 +266,5 @@ pub unsafe extern "C" fn jitscope_source_path(source: *const jitscope_source) ->
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_source_free(source: *mut jitscope_source) {
     // SAFETY: the header's contract.
-    unsafe { from_handle(source) };
+    unsafe { boundary::free(source) };
 }

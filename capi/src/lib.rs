@@ -8,8 +8,12 @@
 #![allow(clippy::missing_safety_doc, reason = "the header states the one contract for pointers")]
 
 mod boundary;
+// The header has its declarations in this order.
 pub mod status;
 
 pub mod registry;
 
 pub mod function;
+
+pub mod link;
+pub mod session;

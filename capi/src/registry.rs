@@ -3,9 +3,9 @@
 use std::ffi::{c_char, c_void};
 use std::ptr;
 
-use jitscope_jit_runtime::{self as runtime, AutoRegister, PerfFormat, Registration};
+use jitscope_jit_runtime::{self as runtime, AutoRegister, PerfFormat, Registration, UnwindTable};
 
-use crate::boundary::{self, Context, Result, from_handle, guard, into_handle, null, to_c};
+use crate::boundary::{self, Context, Result, from_handle, guard, into_handle, null, output, to_c};
 use crate::status::{Failure, jitscope_status};
 
 /// When a debugger hears of a change.
@@ -39,6 +39,11 @@ pub const JITSCOPE_COUNT_UNWIND_TABLES: jitscope_counter = 5;
 
 /// Registered code.
 pub struct jitscope_registration(Registration);
+
+/// A registered .eh_frame section.
+pub struct jitscope_unwind_table {
+    _table: UnwindTable,
+}
 
 /// A function of the caller's, and the pointer that the caller gave with it.
 pub type jitscope_callback = Option<unsafe extern "C" fn(context: *mut c_void)>;
@@ -95,6 +100,35 @@ pub unsafe extern "C" fn jitscope_register_elf(
     })
 }
 
+/// Lets exceptions pass through the `code_size` bytes at `code`, for an image that has been loaded.
+/// `eh_frame` is its relocated .eh_frame section, with the terminator. It is not copied, and must
+/// stay in place until jitscope_unwind_table_free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_register_eh_frame(
+    eh_frame: *const c_void,
+    size: usize,
+    code: *const c_void,
+    code_size: usize,
+    table: *mut *mut jitscope_unwind_table,
+) -> jitscope_status {
+    // SAFETY: the header's contract, which includes that the rules are correct.
+    guard(|| unsafe {
+        let (table, section) =
+            (output(table, "table")?, boundary::bytes(eh_frame, size, "eh_frame")?);
+        let code = code.into()..code.wrapping_byte_add(code_size).into();
+        let _table = UnwindTable::register(section.as_ptr(), size, code)?;
+        table.write(into_handle(jitscope_unwind_table { _table }));
+        Ok(())
+    })
+}
+
+/// Deregisters a table whose code no thread is in, and frees the handle, which may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_unwind_table_free(table: *mut jitscope_unwind_table) {
+    // SAFETY: the header's contract.
+    unsafe { boundary::free(table) };
+}
+
 /// Unregisters code that no thread is in, and frees the handle, which may be NULL.
 ///
 /// `release`, unless NULL, is called once no debugger has a description of the code: the time to
@@ -108,7 +142,7 @@ pub unsafe extern "C" fn jitscope_unregister(
 ) -> jitscope_status {
     let context = Context(context);
     // SAFETY: the header's contract.
-    let release = move || release.into_iter().for_each(|release| unsafe { release(context.get()) });
+    let release = move || unsafe { context.call(release) };
     guard(|| {
         let when = auto_register(when)?;
         // SAFETY: the header's contract.
@@ -209,7 +243,7 @@ pub unsafe extern "C" fn jitscope_use_descriptor(
 ) -> jitscope_status {
     let context = Context(context);
     // SAFETY: the header's contract.
-    let call = move |hook: jitscope_callback| hook.map(|hook| unsafe { hook(context.get()) });
+    let call = move |hook| unsafe { context.call(hook) };
     let with_lock = move |change: &mut dyn FnMut()| {
         call(lock);
         change();

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_char};
 use std::fmt::Display;
 
+use ::jitscope::ErrorKind;
 use jitscope_jit_runtime as runtime;
 
 /// The outcome of a call. Later releases may add codes.
@@ -22,6 +23,16 @@ pub const JITSCOPE_ERROR_HIDDEN_SYMBOLS: jitscope_status = 4;
 pub const JITSCOPE_ERROR_IN_USE: jitscope_status = 5;
 /// A bug in jitscope.
 pub const JITSCOPE_ERROR_INTERNAL: jitscope_status = 6;
+/// Nothing defines a symbol.
+pub const JITSCOPE_ERROR_UNDEFINED: jitscope_status = 7;
+/// Two things define a symbol.
+pub const JITSCOPE_ERROR_DUPLICATE: jitscope_status = 8;
+/// A reference cannot reach its target.
+pub const JITSCOPE_ERROR_RELOCATION: jitscope_status = 9;
+/// The request makes no sense, or the executor cannot meet it.
+pub const JITSCOPE_ERROR_REFUSED: jitscope_status = 10;
+/// The executor cannot be reached, or has ended.
+pub const JITSCOPE_ERROR_DISCONNECTED: jitscope_status = 11;
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
@@ -48,6 +59,19 @@ impl Failure {
         Self::new(JITSCOPE_ERROR_INVALID, format!("{value} is not a {what}"))
     }
 
+    pub(crate) fn of_session(error: &::jitscope::Error) -> Self {
+        let status = match error.kind() {
+            ErrorKind::Input => JITSCOPE_ERROR_INVALID,
+            ErrorKind::Undefined => JITSCOPE_ERROR_UNDEFINED,
+            ErrorKind::Duplicate => JITSCOPE_ERROR_DUPLICATE,
+            ErrorKind::Relocation => JITSCOPE_ERROR_RELOCATION,
+            ErrorKind::InUse => JITSCOPE_ERROR_IN_USE,
+            ErrorKind::Disconnected => JITSCOPE_ERROR_DISCONNECTED,
+            _ => JITSCOPE_ERROR_REFUSED,
+        };
+        Self::new(status, error)
+    }
+
     /// Keeps the message for `jitscope_last_error`, unless the thread is ending.
     pub(crate) fn report(self) -> jitscope_status {
         let message = CString::new(self.message.replace('\0', "\\0")).unwrap_or_default();
@@ -66,5 +90,11 @@ impl From<runtime::Error> for Failure {
             _ => JITSCOPE_ERROR_INVALID,
         };
         Self::new(status, error)
+    }
+}
+
+impl From<::jitscope::Error> for Failure {
+    fn from(error: ::jitscope::Error) -> Self {
+        Self::of_session(&error)
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use jitscope_debug_object::Region;
 
 use super::MemberId;
+use crate::arch::PAGE_SIZE;
 use crate::{Address, Error};
 
 /// Disjoint ranges, by their start.
@@ -55,8 +56,9 @@ impl Claims {
         (address < claim.end).then_some(claim.owner)
     }
 
-    /// The owner of the nearest range that starts before `address`.
-    pub(super) fn owner_before(&self, address: Address) -> Option<MemberId> {
-        self.0.range(..address).next_back().map(|(_, claim)| claim.owner)
+    /// The owners of the ranges that end less than a page before `address`, nearest first.
+    pub(super) fn owners_just_before(&self, address: Address) -> impl Iterator<Item = MemberId> {
+        let claims = self.0.range(..address).rev().map(|(_, claim)| claim);
+        claims.take_while(move |claim| address.0 - claim.end.0 < PAGE_SIZE).map(|claim| claim.owner)
     }
 }

@@ -183,7 +183,9 @@ impl Registry {
 
     /// Rewrites the entry, if any, that has a section over the gap where new code has landed.
     fn uncover(&mut self, address: Address) {
-        let neighbour = self.claims.owner_before(address).and_then(|id| self.homes[id.0]);
+        let neighbour =
+            self.claims.owners_just_before(address).find(|id| !self.arriving.contains_key(id));
+        let neighbour = neighbour.and_then(|id| self.homes[id.0]);
         if let Some(entry) = neighbour.filter(|&entry| self.entries.get(entry).covers(address)) {
             let (old, members) = self.entries.take(entry);
             let near = members.partition_point(|member| member.start() < Some(address));

@@ -48,24 +48,23 @@ pub(super) fn wants_merging() -> bool {
 fn probe() -> Unwinder {
     static NEVER_RUN: [u8; 2] = [0; 2];
     let [first, second] = [&raw const NEVER_RUN[0], &raw const NEVER_RUN[1]];
-    // A CIE with no augmentation and no rules, an FDE for each byte, and the terminator.
-    let section = || -> *const u8 {
-        let cie = [12, u64::from_le_bytes([1, 0, 1, 0x78, 16, 0, 0, 0])];
-        let fde = |back: u64, code: *const u8| [20 | back << 32, code.addr() as u64, 1];
-        [&cie[..], &fde(20, first), &fde(44, second), &[0]].concat().leak().as_ptr().cast()
-    };
+    // Twice: a CIE with no augmentation and no rules, an FDE for each byte, and the terminator.
+    static SECTIONS: OnceLock<[[u64; 9]; 2]> = OnceLock::new();
+    let cie = u64::from_le_bytes([1, 0, 1, 0x78, 16, 0, 0, 0]);
+    let [low, high] = [first, second].map(|code| code.addr() as u64);
+    let section = [12, cie, 20 | 20 << 32, low, 1, 20 | 44 << 32, high, 1, 0];
+    let [old, new] = SECTIONS.get_or_init(|| [section; 2]);
+    let (old, new) = (old[2..].as_ptr().cast(), new.as_ptr().cast());
     // SAFETY: the sections are well formed and never freed, and each unwinder accepts a pointer to
-    // an FDE. Only what is known to be registered is deregistered.
+    // an FDE, which `old` is. Only what is known to be registered is deregistered.
     unsafe {
         let is_found = |pc| !_Unwind_Find_FDE(pc, &mut [0; 3]).is_null();
-        let old = section().add(16);
         __register_frame(old);
         if !is_found(second) {
             __deregister_frame(old);
             return Unwinder::Llvm;
         }
         // A tree ignores a second table for the same code, and is then left with none.
-        let new = section();
         __register_frame(new);
         __deregister_frame(old);
         if !is_found(second) {

@@ -82,6 +82,15 @@ fn a_flush_loses_no_image() {
 }
 
 #[test]
+fn code_in_a_gap_splits_the_entry_around_it_even_behind_pending_code() {
+    let _turn = debugger::attach();
+    let _ends = [add(0, Off), add(3, Off)];
+    flush();
+    let _between = [add(1, Off), add(2, On)];
+    assert_eq!(known(), [0, 2, 3].map(address));
+}
+
+#[test]
 fn a_refused_function_leaves_nothing_behind() {
     let _turn = debugger::attach();
     let _held = register(Function::new("f", address(1) + 23, 1).to_debug_object().unwrap(), On);

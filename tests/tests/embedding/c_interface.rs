@@ -4,7 +4,9 @@ use std::process::Command;
 
 use jitscope_tests::{Run, Scratch, assert_in_order, tool};
 
-use crate::support::{Linkage, assert_debuggable, c_host, in_gdb, in_lldb, input, libraries};
+use crate::support::{
+    Linkage, assert_debuggable, c_host, in_gdb, in_lldb, input, libraries, with_jitscope,
+};
 
 #[test]
 fn mistakes_get_a_code_and_a_message_and_text_in_memory_is_listed() {
@@ -17,6 +19,21 @@ fn mistakes_get_a_code_and_a_message_and_text_in_memory_is_listed() {
     let commands = ["b typed.toy:3", "run", "continue"];
     assert_in_order(&in_gdb(&commands, &[&host]), &["3\tthe third line", "exited normally"]);
     assert_in_order(&in_lldb(&commands, &[&host]), &["-> 3", "the third line", "status = 0"]);
+}
+
+#[test]
+fn a_session_links_calls_and_unloads_here_or_in_a_child() {
+    let scratch = Scratch::new();
+    let host = c_host(&scratch, &input("session.c"), Linkage::Shared, &[]);
+    let [library, client] = ["library", "client"].map(|name| {
+        scratch.build("gcc", &[input(&format!("{name}.c"))], &["-c", "-g"], &format!("{name}.o"))
+    });
+    for executor in ["local", "spawn"] {
+        let mut command = Command::new(&host);
+        command.current_dir(scratch.root()).arg(executor).arg(&library).arg(&client);
+        assert_eq!(with_jitscope(&mut command).run().success().text(), "result 42\nlazily 6\n");
+    }
+    assert_debuggable(&[&host, &"local", &library, &client], "scaled", "library.c", "client");
 }
 
 fn tables_while_throwing(flags: &[&str]) -> u32 {

@@ -7,7 +7,9 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use jitscope_tests::{Run, Scratch, assert_in_order, cargo, fixture, gdb, lldb, tool, workspace};
+use jitscope_tests::{
+    Run, Scratch, assert_in_order, cargo, fixture, gdb, jitscope_path, lldb, tool, workspace,
+};
 
 pub const BUILD_LIMIT: Duration = Duration::from_secs(1200);
 
@@ -65,6 +67,11 @@ pub fn scenarios() -> &'static Path {
     })
 }
 
+/// Puts the `jitscope` command on the host's `PATH`.
+pub fn with_jitscope(host: &mut Command) -> &mut Command {
+    host.env("PATH", jitscope_path().parent().unwrap())
+}
+
 /// A crate outside the checkout that depends on one of ours.
 pub struct Outside(pub Scratch);
 
@@ -81,7 +88,7 @@ impl Outside {
             "*".opt-level = 0
             jitscope-jit-runtime.opt-level = 3
             [dependencies]
-            memmap2 = "0.9"
+            libc = "0.2"
             jitscope-jit-runtime.path = {:?}
             {rest}"#,
             workspace().join("jit-runtime"),
@@ -115,7 +122,7 @@ pub fn in_lldb(commands: &[&str], program: &[&dyn AsRef<OsStr>]) -> String {
 /// Both debuggers stop at `function`, on line 2 of `file`, and find `caller` above it.
 #[track_caller]
 pub fn assert_debuggable(program: &[&dyn AsRef<OsStr>], function: &str, file: &str, caller: &str) {
-    let (stop, line) = (format!("b {function}"), format!("at {file}:2"));
+    let (stop, line) = (format!("b {function}"), format!("{file}:2"));
     let text = in_gdb(&[&stop, "run", "bt"], program);
     assert_in_order(&text, &[&format!("#0  {function} ("), &line, "#1 ", caller]);
     let text = in_lldb(&[&stop, "run", "bt"], program);

@@ -38,6 +38,19 @@ fn a_busy_thread_misses_no_breakpoint_in_lldb() {
 }
 
 #[test]
+fn a_busy_threads_backtrace_keeps_its_names_while_its_entry_is_merged() {
+    let scratch = Scratch::new();
+    let script = "break identity\ncommands\nframe 1\ncontinue\nend\nrun\n";
+    let source = format!("source {}", scratch.write("script", script).display());
+    let text = in_gdb(&[&source], &[&scenarios(), &"hot_compaction"]);
+    assert_every_hit(&text, |slot, n| format!("toy_{slot} (n={n}) at toy_{slot}.toy:3"));
+
+    let stop = "breakpoint set -n identity --auto-continue true -C 'thread backtrace -c 2'";
+    let text = in_lldb(&[stop, "run"], &[&scenarios(), &"hot_compaction"]);
+    assert_every_hit(&text, |slot, n| format!("`toy_{slot}(n={n}) at toy_{slot}.toy:3"));
+}
+
+#[test]
 fn a_condition_in_gdb_survives_compaction() {
     let commands = ["break toy_5 if n < 0", "run", "info breakpoints"];
     let text = in_gdb(&commands, &[&scenarios(), &"hot_compaction"]);

@@ -1,0 +1,118 @@
+//! The inputs and options of one link. As with functions, the builder keeps its first error.
+
+use std::ffi::{c_char, c_void};
+
+use ::jitscope::{DebugInfo, Input, Link};
+
+use crate::boundary::{self, Context, Result, catch, into_handle};
+use crate::registry::jitscope_callback;
+use crate::status::Failure;
+
+/// How much debuggers are told about linked code.
+pub type jitscope_debug_info = u32;
+/// Symbols, unwind rules and all DWARF. This is the default.
+pub const JITSCOPE_DEBUG_INFO_FULL: jitscope_debug_info = 0;
+/// Symbols and unwind rules.
+pub const JITSCOPE_DEBUG_INFO_SYMBOLS: jitscope_debug_info = 1;
+/// Nothing. Exceptions still unwind.
+pub const JITSCOPE_DEBUG_INFO_NONE: jitscope_debug_info = 2;
+
+/// A link being built. Mistakes in it are reported by jitscope_session_link.
+pub struct jitscope_link(pub(crate) Result<Link>);
+
+/// Applies `step` to a builder that has no error yet.
+unsafe fn build(builder: *mut jitscope_link, step: impl FnOnce(Link) -> Result<Link>) {
+    // SAFETY: the header's contract.
+    if let Some(jitscope_link(state)) = unsafe { builder.as_mut() } {
+        *state = std::mem::replace(state, Ok(Link::new())).and_then(|link| catch(|| step(link)));
+    }
+}
+
+/// Starts a link with no inputs. It never returns NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn jitscope_link_new() -> *mut jitscope_link {
+    into_handle(jitscope_link(Ok(Link::new())))
+}
+
+/// Adds an object file, a static archive or a shared library.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_file(link: *mut jitscope_link, path: *const c_char) {
+    // SAFETY: the header's contract.
+    unsafe { build(link, |link| Ok(link.input(Input::open(boundary::path(path, "path")?)?))) }
+}
+
+/// Adds an object or an archive that is in memory. `name` is for messages.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_bytes(
+    link: *mut jitscope_link,
+    name: *const c_char,
+    data: *const c_void,
+    size: usize,
+) {
+    // SAFETY: the header's contract.
+    unsafe {
+        build(link, |link| {
+            let bytes = boundary::bytes(data, size, "data")?.to_vec();
+            Ok(link.input(Input::from_bytes(boundary::text(name, "name")?, bytes)?))
+        });
+    }
+}
+
+/// Adds what `cc -lNAME` would.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_library(link: *mut jitscope_link, name: *const c_char) {
+    // SAFETY: the header's contract.
+    unsafe {
+        build(link, |link| Ok(link.input(Input::library(boundary::text(name, "name")?, &[])?)))
+    }
+}
+
+/// Takes the archive member that defines `symbol`, even if no object refers to it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_require(link: *mut jitscope_link, symbol: *const c_char) {
+    // SAFETY: the header's contract.
+    unsafe { build(link, |link| Ok(link.require(boundary::text(symbol, "symbol")?))) }
+}
+
+/// Chooses how much debuggers are told.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_debug_info(
+    link: *mut jitscope_link,
+    info: jitscope_debug_info,
+) {
+    let info = match info {
+        JITSCOPE_DEBUG_INFO_FULL => Ok(DebugInfo::Full),
+        JITSCOPE_DEBUG_INFO_SYMBOLS => Ok(DebugInfo::Symbols),
+        JITSCOPE_DEBUG_INFO_NONE => Ok(DebugInfo::None),
+        _ => Err(Failure::unknown("jitscope_debug_info", info)),
+    };
+    // SAFETY: the header's contract.
+    unsafe { build(link, |link| Ok(link.debug_info(info?))) }
+}
+
+/// Links each object only when one of its functions is first called.
+///
+/// If such a link fails, `on_failure`, unless NULL, is called on any thread and finds the reason in
+/// jitscope_last_error. When it returns, the executor's process aborts.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_lazy(
+    link: *mut jitscope_link,
+    on_failure: jitscope_callback,
+    context: *mut c_void,
+) {
+    let context = Context(context);
+    let on_failure = move |error: &::jitscope::Error| {
+        Failure::of_session(error).report();
+        // SAFETY: the header's contract.
+        unsafe { context.call(on_failure) };
+    };
+    // SAFETY: the header's contract.
+    unsafe { build(link, |link| Ok(link.lazy(on_failure))) }
+}
+
+/// Frees a link without making it. It may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_free(link: *mut jitscope_link) {
+    // SAFETY: the header's contract.
+    unsafe { boundary::free(link) };
+}
