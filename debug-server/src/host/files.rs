@@ -64,7 +64,6 @@ impl Files {
                 return self.open(&directory.join(path), flags, mode).map(u64::from).map(number);
             }
             F::Read { file, length, offset } => {
-                // Escapes may double the data, and lldb takes no more than a packet's worth.
                 let mut buffer = vec![0; length.min(PACKET_SIZE)];
                 let length = self.file(file)?.read_at(&mut buffer, offset)?;
                 return Ok(data(&buffer[..length]));

@@ -81,9 +81,7 @@ impl Launcher {
 
     /// Prepares to run `command`. `with_terminal` gives it a new terminal in place of the server's.
     pub(crate) fn prepare(&self, with_terminal: bool) -> io::Result<Launch> {
-        let Some((program, arguments)) = self.command.split_first() else {
-            return Err(io::Error::other("no program is named; use `set remote exec-file`"));
-        };
+        let (program, arguments) = self.command.split_first().ok_or(io::ErrorKind::NotFound)?;
         let program = self.locate(program);
         let mut words = [&self.wrapper[..], &[program.clone().into()], arguments].concat();
         if self.use_shell {

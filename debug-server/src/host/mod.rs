@@ -21,7 +21,7 @@ pub(crate) use files::Files;
 pub(crate) use launch::{Launch, Launcher};
 pub(crate) use osdata::osdata;
 pub(crate) use processes::{Process, find_by_name};
-pub(crate) use terminal::{Foreground, Terminal};
+pub(crate) use terminal::{Console, Terminal};
 
 use crate::protocol::{self, Reply};
 use crate::x86_64::TRIPLE;

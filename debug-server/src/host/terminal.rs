@@ -55,20 +55,36 @@ impl AsFd for Terminal {
     }
 }
 
-/// The server's own terminal, lent to a program until this is dropped.
-pub(crate) struct Foreground(());
+/// Where the program that was launched last has its input and output.
+pub(crate) enum Console {
+    /// On the server's streams.
+    Inherited,
+    /// The same, and it has the keyboard until this is dropped.
+    Foreground,
+    Forwarded(Terminal),
+}
 
-impl Foreground {
-    /// `None` if the server has no terminal or is not in its foreground.
-    pub(crate) fn lend(pid: Pid) -> Option<Self> {
-        termios::tcgetpgrp(stdio::stdin()).ok().filter(|&group| group == process::getpgrp())?;
-        termios::tcsetpgrp(stdio::stdin(), process::Pid::from_raw(pid.0)?).ok().map(Self)
+impl Console {
+    pub(crate) fn terminal(&self) -> Option<&Terminal> {
+        if let Self::Forwarded(terminal) = self { Some(terminal) } else { None }
+    }
+
+    /// Gives a program the keyboard, if the server has it.
+    pub(crate) fn lend(&mut self, pid: Pid) {
+        if termios::tcgetpgrp(stdio::stdin()) == Ok(process::getpgrp())
+            && let Some(group) = process::Pid::from_raw(pid.0)
+            && termios::tcsetpgrp(stdio::stdin(), group).is_ok()
+        {
+            *self = Self::Foreground;
+        }
     }
 }
 
-impl Drop for Foreground {
+impl Drop for Console {
     fn drop(&mut self) {
-        // If the terminal has hung up, there is nothing to take back.
-        let _ = termios::tcsetpgrp(stdio::stdin(), process::getpgrp());
+        if matches!(self, Self::Foreground) {
+            // If the terminal has hung up, there is nothing to take back.
+            let _ = termios::tcsetpgrp(stdio::stdin(), process::getpgrp());
+        }
     }
 }

@@ -8,7 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 
 use super::connection::{Connection, Kind, Role};
-use super::{ListenAddress, Listener, Options, empty_debuggee};
+use super::{ListenAddress, Listener, Options};
 use crate::extension::{self, Surroundings};
 use crate::host::{Launcher, bytes};
 use crate::ids::Pid;
@@ -79,6 +79,8 @@ pub(super) struct EventLoop {
     invitation: Option<Invitation>,
     /// What each client of a platform starts with.
     launcher: Launcher,
+    /// Whether descriptors have run out, so that the listener must wait for something to change.
+    is_refusing: bool,
     is_done: bool,
     log: Rc<Log>,
     // Last, so that signals stay blocked while the rest is dropped.
@@ -100,6 +102,7 @@ impl EventLoop {
             unclaimed: Some(debuggee),
             closing: Vec::new(),
             invitation: None,
+            is_refusing: false,
             is_done: false,
             log,
             children,
@@ -133,7 +136,9 @@ impl EventLoop {
         let readable = |descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN);
         let mut waited = vec![PollFd::new(&self.children.signals, PollFlags::IN)];
         waited.extend(self.connections.iter().map(|connection| connection.link.interest()));
-        waited.extend(self.listener.iter().map(|listener| PollFd::new(listener, PollFlags::IN)));
+        let arrivals =
+            if std::mem::take(&mut self.is_refusing) { PollFlags::empty() } else { PollFlags::IN };
+        waited.extend(self.listener.iter().map(|listener| PollFd::new(listener, arrivals)));
         waited.extend(self.connections.iter().filter_map(Connection::other_interest).map(readable));
         let deadlines = self.connections.iter().filter_map(|connection| match &connection.role {
             Role::Platform(platform) => platform.deadline(self.invitation.as_ref()),
@@ -161,7 +166,15 @@ impl EventLoop {
     }
 
     fn accept(&mut self) {
-        let Some(Ok(stream)) = self.listener.as_ref().map(Listener::accept) else { return };
+        let stream = match self.listener.as_ref().map(Listener::accept) {
+            Some(Ok(stream)) => stream,
+            Some(Err(error)) => {
+                self.is_refusing =
+                    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE));
+                return;
+            }
+            None => return,
+        };
         let is_idle = |it: &Connection| matches!(it.role, Role::Undecided { .. });
         if self.connections.len() >= MOST_CONNECTIONS {
             let Some(oldest) = self.connections.iter().position(is_idle) else { return };
@@ -213,7 +226,7 @@ impl EventLoop {
         }
         let debuggee = if self.options.platform {
             let launcher = invitation.map_or_else(|| self.launcher.clone(), |it| it.launcher);
-            empty_debuggee(launcher, waits, &self.log)
+            Debuggee::new(launcher, waits, &self.log)
         } else if let Some(debuggee) = self.unclaimed.take() {
             debuggee
         } else {

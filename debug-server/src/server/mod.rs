@@ -20,7 +20,7 @@ use crate::ids::Pid;
 use crate::log::Log;
 use crate::protocol::Link;
 use crate::session::{Debuggee, DisabledPacket};
-use crate::target::{self, Target, Waits};
+use crate::target;
 use event_loop::{Children, EventLoop};
 
 /// Why the server could not start or go on. A client's mistakes are not among the reasons.
@@ -168,8 +168,7 @@ impl ServerBuilder {
     /// Launches or attaches to the program, if there is one, and returns when it is stopped.
     pub fn start(self) -> Result<Server, ServerError> {
         let (children, log) = (Children::new()?, Rc::new(self.log));
-        let target = Target::new(Rc::clone(&children.waits), Rc::clone(&log));
-        let mut debuggee = Debuggee { target, launcher: self.launcher, foreground: None };
+        let mut debuggee = Debuggee::new(self.launcher, &children.waits, &log);
         if let Some(pid) = self.attach {
             let pid = Pid(pid.cast_signed());
             debuggee.target.attach(pid)?;
@@ -228,9 +227,4 @@ impl Server {
     pub fn listen(mut self, listener: Listener) -> Result<(), ServerError> {
         Ok(self.0.listen(listener)?)
     }
-}
-
-/// Gives a new client of a platform its own, empty set of programs.
-fn empty_debuggee(launcher: Launcher, waits: &Rc<Waits>, log: &Rc<Log>) -> Debuggee {
-    Debuggee { target: Target::new(Rc::clone(waits), Rc::clone(log)), launcher, foreground: None }
 }

@@ -98,7 +98,7 @@ fn search(
     for offset in (0..length).step_by(BLOCK as usize) {
         let mut block = vec![0; reach.min(length - offset) as usize];
         let readable = inferior.read_some(address + offset, &mut block);
-        if let Some(at) = block[..readable].windows(pattern.len()).position(|it| it == pattern) {
+        if let Some(at) = memchr::memmem::find(&block[..readable], pattern) {
             return Ok(Some(address + offset + at as u64));
         } else if readable < block.len() {
             return Err(Error::Memory(address + offset + readable as u64));

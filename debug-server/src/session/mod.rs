@@ -3,8 +3,10 @@
 //! Most requests are answered at once. One that has to wait for a process leaves an [`Awaited`],
 //! and [`Session::advance`] answers it when the time comes.
 
+mod awaited;
 mod client;
 mod control;
+mod debuggee;
 mod documents;
 mod memory;
 mod monitor;
@@ -15,31 +17,23 @@ mod stop_reply;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
+use awaited::Awaited;
 pub(crate) use client::Client;
 pub use client::DisabledPacket;
-use control::Awaited;
+pub(crate) use debuggee::Debuggee;
 
 use crate::extension::Extension;
-use crate::host::{Foreground, Host, Launcher, Terminal};
+use crate::host::{Console, Host};
 use crate::ids::{Address, Pid, ThreadId, Threads};
 use crate::log::Log;
 use crate::protocol::{Link, Reply, Request};
 use crate::target::{Error, Inferior, Result, Stop, Target};
 use crate::x86_64::RegisterFile;
 
-/// What outlasts a session when the server waits for another client.
-pub(crate) struct Debuggee {
-    pub(crate) target: Target,
-    pub(crate) launcher: Launcher,
-    pub(crate) foreground: Option<Foreground>,
-}
-
 pub(crate) struct Session {
     target: Target,
     host: Host,
-    foreground: Option<Foreground>,
-    /// The terminal of the program that lldb launched.
-    terminal: Option<Terminal>,
+    console: Console,
     pub(crate) extension: Box<dyn Extension>,
     log: Rc<Log>,
 
@@ -73,14 +67,13 @@ impl Session {
         disabled: Vec<DisabledPacket>,
         log: Rc<Log>,
     ) -> Self {
-        let Debuggee { mut target, launcher, foreground } = debuggee;
+        let Debuggee { mut target, launcher, console } = debuggee;
         target.attend();
         target.policy.all_at_once = client == Client::Lldb;
         Self {
             target,
             host: Host::new(launcher),
-            foreground,
-            terminal: None,
+            console,
             extension,
             log,
             client,
@@ -100,7 +93,7 @@ impl Session {
     /// Ends the session, and leaves nothing of the client's in the inferiors.
     pub(crate) fn end(mut self) -> Debuggee {
         self.target.abandon();
-        Debuggee { target: self.target, launcher: self.host.launcher, foreground: self.foreground }
+        Debuggee { target: self.target, launcher: self.host.launcher, console: self.console }
     }
 
     pub(crate) fn is_dismissed(&self) -> bool {

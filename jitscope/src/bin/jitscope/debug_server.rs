@@ -15,11 +15,14 @@ use jitscope_debug_server::{
 
 /// Lets gdb and lldb debug programs on this machine, in place of gdbserver and lldb-server.
 #[derive(clap::Args)]
-#[command(override_usage = "\
+#[command(
+    version,
+    override_usage = "\
 jitscope debug-server [OPTIONS] ADDRESS PROGRAM [ARGUMENT]...
        jitscope debug-server [OPTIONS] --attach ADDRESS PID
        jitscope debug-server [OPTIONS] --multi ADDRESS
-       jitscope debug-server [OPTIONS] --platform ADDRESS")]
+       jitscope debug-server [OPTIONS] --platform ADDRESS"
+)]
 #[command(after_help = "\
 ADDRESS is PORT or :PORT (on loopback), HOST:PORT, unix://PATH, or - for standard input and output.
 Whoever can connect to it can run any code as you.")]
