@@ -72,6 +72,11 @@ pub(crate) enum Problem {
         "the link's {what} would take over {limit} bytes, which is the limit; it got there at {file}"
     )]
     TooLarge { what: &'static str, limit: u64, file: String },
+    #[error(
+        "{file} defines `free`, but libc's `{function}` would not allocate with the program's \
+         `malloc`; build the allocator as a shared library and put it in the executor's LD_PRELOAD"
+    )]
+    TwoAllocators { file: String, function: String },
     #[error("cannot describe the link to debuggers: {0}")]
     DebugObject(jitscope_debug_object::Error),
     #[error("cannot unload {module}: {user} uses its `{symbol}`; unload that first")]
@@ -100,7 +105,7 @@ impl Problem {
             Self::Input { .. } | Self::NoLibrary { .. } => ErrorKind::Input,
             Self::TooLarge { .. } | Self::DebugObject(_) => ErrorKind::Input,
             Self::Undefined(_) | Self::NoSymbol(_) => ErrorKind::Undefined,
-            Self::Duplicate { .. } => ErrorKind::Duplicate,
+            Self::Duplicate { .. } | Self::TwoAllocators { .. } => ErrorKind::Duplicate,
             Self::Relocation { .. } => ErrorKind::Relocation,
             Self::InUse { .. } => ErrorKind::InUse,
             Self::Lazy { cause, .. } | Self::Link { cause, .. } => cause.kind(),

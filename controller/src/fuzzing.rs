@@ -8,18 +8,23 @@ use jitscope_rpc_schema::{
     Registry, Reply, Request, Segments, Service,
 };
 
-use crate::{Error, Input, Link, Session, open};
+use crate::{Error, Input, Link, open};
 
 /// Where the code segment goes. The others follow at steps of [`SPACING`].
 pub const BASE: u64 = 0x7000_0000_0000;
 /// As much as a link may fill.
 pub const SPACING: u64 = 1 << 29;
 
-/// Finds every symbol: far away, unless it is asked to be near or its name starts with `near`.
+/// Where a host symbol is that is asked to be near, or whose name starts with `near`.
+pub const NEAR: u64 = BASE - 0x1000;
+/// Where the others are.
+pub const FAR: u64 = 0x5555_0000_0000;
+
+/// Grants `request`, and finds every symbol.
 pub fn prepare(request: &Prepare) -> Prepared {
     let symbols = request.symbols.iter().map(|query| {
         let near = query.near || query.name.starts_with(b"near");
-        Some(ExecutorAddr(if near { BASE - 0x1000 } else { 0x5555_0000_0000 }))
+        Some(ExecutorAddr(if near { NEAR } else { FAR }))
     });
     Prepared {
         allocation: AllocationId(0),
@@ -62,7 +67,7 @@ impl Executor for Paper {
 pub fn link(bytes: &[u8]) -> Result<(), Error> {
     let input = Input::from_bytes("fuzzed", bytes.to_vec())?;
     let link = Link::from(input.clone()).require("main").defer_initializers(true);
-    let session: Session = open(Arc::new(Paper));
+    let session = open(Arc::new(Paper));
     let lazy = session.namespace("lazy").link(link.clone().lazy(|_| {}));
     // The second copy has its COMDAT groups discarded.
     let twice = session.namespace("twice").link(link.clone().input(input));

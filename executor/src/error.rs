@@ -1,6 +1,7 @@
 //! Why the executor refuses a request. The controller gets these as text.
 
 use std::io;
+use std::path::PathBuf;
 
 use jitscope_rpc_schema::{AllocationId, ExecutorAddr, ModuleId};
 
@@ -8,6 +9,8 @@ use jitscope_rpc_schema::{AllocationId, ExecutorAddr, ModuleId};
 pub(crate) enum Refusal {
     #[error("cannot load {name}: {reason}")]
     Library { name: String, reason: String },
+    #[error("cannot make {} use the program's definitions: {source}", .library.display())]
+    Interpose { library: PathBuf, source: io::Error },
     #[error("cannot get {size} bytes of memory for the link: {source}")]
     Memory { size: u64, source: io::Error },
     #[error("cannot set the protection of the link's memory: {0}; is vm.max_map_count too low?")]

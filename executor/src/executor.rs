@@ -107,7 +107,9 @@ impl Executor {
         let pending = self.take_pending(request.allocation)?;
         let used = |id| lock(&self.modules).get(&id).cloned().ok_or(Refusal::NoModule(id));
         let uses = request.uses.into_iter().map(used).collect::<Result<_, _>>()?;
-        let link = link::install(self.trust, pending, request.contents, request.actions)?;
+        let libraries = lock(&self.libraries).clone();
+        let link =
+            link::install(self.trust, pending, request.contents, request.actions, &libraries)?;
         let new = || Module::new(request.module, self.trust, self.controller.get().cloned());
         lock(&self.modules).entry(request.module).or_insert_with(new).add(link, uses);
         Ok(registry())

@@ -1,9 +1,9 @@
 //! The dynamic loader: shared libraries, and the symbols of the executor's own process.
 
-use std::ffi::{CStr, CString, OsStr, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
 
 use jitscope_rpc_schema::{ExecutorAddr, LAZY_ENTRY, SharedLibrary};
@@ -58,6 +58,16 @@ impl Library {
         Some(unsafe { std::slice::from_raw_parts(start.as_ptr(), count) }.to_vec())
     }
 
+    /// The file that the loader mapped, and the amount that it added to that file's addresses.
+    pub(crate) fn location(&self) -> (PathBuf, u64) {
+        // SAFETY: an open handle has a `link_map`, which begins with that amount and a C string.
+        let (base, name) = unsafe {
+            let [base, name] = *self.link_map().cast::<[*const c_char; 2]>();
+            (base.addr() as u64, CStr::from_ptr(name))
+        };
+        (OsStr::from_bytes(name.to_bytes()).into(), base)
+    }
+
     fn link_map(&self) -> *mut c_void {
         let mut map: *mut c_void = ptr::null_mut();
         // SAFETY: the handle is open, and this request stores one pointer.
@@ -104,6 +114,7 @@ fn built_in(name: &[u8]) -> Option<u64> {
     }
     let function = match name {
         b"jitscope_flush" => flush as *const (),
+        b"pthread_create" => return crate::crash::thread_creator(),
         b"__cxa_thread_atexit" | b"__cxa_thread_atexit_impl" => tls::at_thread_exit as *const (),
         _ => return (name == LAZY_ENTRY.as_bytes()).then(arch::lazy_entry),
     };

@@ -11,6 +11,7 @@ mod error;
 mod executor;
 #[allow(unsafe_code)]
 mod host;
+mod interpose;
 mod lazy;
 mod link;
 mod memory;

@@ -11,6 +11,8 @@ use jitscope_rpc_schema::{
 };
 
 use crate::error::Refusal;
+use crate::host::Library;
+use crate::interpose::Interposition;
 use crate::memory::{Memory, Reservation};
 use crate::module::{Link, Undo};
 use crate::native::Trust;
@@ -87,6 +89,7 @@ pub(crate) fn install(
     pending: Pending,
     contents: Segments<ByteBuf>,
     actions: Vec<Action>,
+    libraries: &[Arc<Library>],
 ) -> Result<Link, Refusal> {
     let memory = Arc::new(pending.reservation.fill(&contents)?);
     drop(contents);
@@ -96,7 +99,7 @@ pub(crate) fn install(
         if let Action::DebugObject { auto_register, .. } = action {
             told = convert(auto_register);
         }
-        match take(trust, &link.memory, action) {
+        match take(trust, &link.memory, libraries, action) {
             Ok(undo) => link.undo.push(undo),
             Err(refusal) => {
                 link.release(told);
@@ -107,7 +110,12 @@ pub(crate) fn install(
     Ok(link)
 }
 
-fn take(trust: Trust, memory: &Memory, action: Action) -> Result<Undo, Refusal> {
+fn take(
+    trust: Trust,
+    memory: &Memory,
+    libraries: &[Arc<Library>],
+    action: Action,
+) -> Result<Undo, Refusal> {
     let check = |address, length| match memory.holds(Segment::ReadOnly, address, length) {
         true => Ok(()),
         false => Err(Refusal::Outside { address, length, which: "link" }),
@@ -124,6 +132,9 @@ fn take(trust: Trust, memory: &Memory, action: Action) -> Result<Undo, Refusal> 
         Action::ExitHandlers(dso_handle) => {
             check(dso_handle, 1)?;
             Ok(Undo::RunExitHandlers(dso_handle))
+        }
+        Action::Interpose(definitions) => {
+            Ok(Undo::Restore(Interposition::new(trust, libraries, &definitions)?))
         }
         _ => Err(Refusal::Invalid("an action that this executor does not know")),
     }

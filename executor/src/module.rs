@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, Weak};
 use jitscope_jit_runtime::{AutoRegister, Registration, UnwindTable};
 use jitscope_rpc_schema::{Callback, ExecutorAddr, ModuleId, Segment, Service};
 
+use crate::interpose::Interposition;
 use crate::memory::Memory;
 use crate::native::Trust;
 use crate::{lock, tls};
@@ -44,6 +45,7 @@ pub(crate) enum Undo {
     Unregister(Registration),
     Deregister(#[expect(dead_code, reason = "dropping it does the work")] UnwindTable),
     RunExitHandlers(ExecutorAddr),
+    Restore(#[expect(dead_code, reason = "dropping it does the work")] Interposition),
 }
 
 impl Module {

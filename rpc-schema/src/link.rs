@@ -187,4 +187,6 @@ pub enum Action {
     UnwindTable(Range<ExecutorAddr>),
     /// Does nothing at first, and in the end runs the exit handlers of this `__dso_handle`.
     ExitHandlers(ExecutorAddr),
+    /// Points the session's shared libraries at these definitions instead of their own, and back.
+    Interpose(Vec<(ByteBuf, ExecutorAddr)>),
 }

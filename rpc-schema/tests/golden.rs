@@ -88,6 +88,7 @@ fn commit() -> Commit {
             Action::DebugObject { bytes: bytes("debug"), auto_register: AutoRegister::Off },
             Action::UnwindTable(at(2)..at(3)),
             Action::ExitHandlers(at(4)),
+            Action::Interpose(vec![(bytes("_Znwm"), at(5))]),
         ],
     }
 }

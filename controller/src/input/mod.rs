@@ -111,6 +111,14 @@ impl fmt::Debug for Input {
 }
 
 impl Part {
+    /// The shared libraries among `parts`.
+    pub(crate) fn shared<'a>(parts: &[&'a Self]) -> impl Iterator<Item = &'a Shared> {
+        parts.iter().filter_map(|part| match part {
+            Self::Shared(library) => Some(&**library),
+            _ => None,
+        })
+    }
+
     pub(crate) fn blob(&self) -> &Blob {
         match self {
             Self::Object(blob) => blob,

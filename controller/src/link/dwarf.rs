@@ -11,13 +11,13 @@ use jitscope_debug_object::linked::{Builder, DwarfSection, Reference};
 use object::read::elf::CompressionHeader;
 use object::{CompressedData, CompressionFormat, LittleEndian as LE, elf, pod};
 
-use super::Placed;
 use super::layout::Position;
 use super::object::{Object, Site};
 use super::relocation::{Field, Fixup, Formula};
 use super::resolve::ObjectId;
 use super::section::{Role, Section};
 use super::symbols::Target;
+use super::{Placed, tombstone};
 use crate::error::{Flaw, Misfit, Problem, Result};
 use crate::names::{demangled, printable};
 
@@ -61,16 +61,22 @@ struct Merger<'m, 'p, 'a> {
     outputs: Vec<Output>,
     /// By the current object's section index.
     copied: Vec<Copied<'a>>,
+    /// Whether the current object got a tombstone.
+    has_dead_code: bool,
     /// How much more may be read.
     budget: u64,
 }
 
 pub(super) fn merge(placed: &Placed<'_, '_>, builder: &mut Builder) -> Result<()> {
     let outputs = DwarfSection::ALL.iter().map(|_| Output::default()).collect();
-    let mut merger = Merger { placed, outputs, copied: Vec::new(), budget: LIMIT };
+    let mut merger =
+        Merger { placed, outputs, copied: Vec::new(), has_dead_code: false, budget: LIMIT };
     for (id, object) in placed.plan.resolution.objects() {
         merger.copy(object)?;
         merger.relocate(id, object)?;
+        if std::mem::take(&mut merger.has_dead_code) {
+            merger.empty_dead_ranges();
+        }
     }
     for (&kind, output) in DwarfSection::ALL.iter().zip(merger.outputs) {
         if !output.bytes.is_empty() {
@@ -125,6 +131,23 @@ impl<'a> Merger<'_, '_, 'a> {
         Ok(())
     }
 
+    fn empty_dead_ranges(&mut self) {
+        // The current object's part of a section is its end.
+        let start = |wanted| {
+            self.copied.iter().find_map(|copied| match *copied {
+                Copied::Whole { kind, start, .. } if kind == wanted => Some(start),
+                _ => None,
+            })
+        };
+        let kinds = [DwarfSection::RngLists, DwarfSection::Addr];
+        if let ([Some(first), first_address], Ok([lists, addresses])) =
+            (kinds.map(start), self.outputs.get_disjoint_mut(kinds.map(|kind| kind as usize)))
+        {
+            let addresses = first_address.map_or(&[][..], |start| &addresses.bytes[start..]);
+            tombstone::empty_dead_ranges(&mut lists.bytes[first..], addresses);
+        }
+    }
+
     /// Fills in the field at `at` in the output section `kind`.
     fn apply(
         &mut self,
@@ -143,7 +166,11 @@ impl<'a> Merger<'_, '_, 'a> {
                     self.outputs[kind as usize].references.push(reference);
                     offset
                 }
-                None => self.address(object, fixup).unwrap_or(tombstone(kind)),
+                None => self.address(object, fixup).unwrap_or_else(|| {
+                    self.has_dead_code = true;
+                    field = Field::Any(field.size() as u8);
+                    tombstone::value(kind, &self.outputs[kind as usize].bytes[at - fixup.offset..])
+                }),
             },
             Formula::FromTlsBlock => {
                 // GCC relocates only the low half of this operand, and ours may be negative.
@@ -158,6 +185,17 @@ impl<'a> Merger<'_, '_, 'a> {
                 let offset = self.tls_offset(object, fixup).unwrap_or(UNREADABLE);
                 field.write(&mut self.outputs[kind as usize].bytes[at..], offset);
                 return Ok(());
+            }
+            // GCC describes values that the large code model computes from the GOT.
+            formula @ (Formula::FromGot | Formula::EntryFromGot) => {
+                let Placed { plan, prepared } = self.placed;
+                let address = match formula {
+                    Formula::FromGot => self.address(object, fixup),
+                    _ => (self.target(object, fixup))
+                        .and_then(|(target, _)| plan.tables.got.get(target))
+                        .map(|entry| prepared.address(*entry).0),
+                };
+                address.map_or(0, |it| it.wrapping_sub(prepared.address(plan.symbols.got).0))
             }
             _ => return Err(Misfit::Unknown),
         };
@@ -231,11 +269,6 @@ const DW_OP_CONST8U: u8 = 0x0e;
 
 /// A thread-local offset that makes a debugger fail, rather than show some other memory.
 const UNREADABLE: u64 = 1 << 62;
-
-/// The address of discarded code. Zero would end a list of the kinds that DWARF 4 has.
-fn tombstone(kind: DwarfSection) -> u64 {
-    matches!(kind, DwarfSection::Ranges | DwarfSection::Loc).into()
-}
 
 /// A section's bytes as they are in the file, and how to get the real ones.
 fn stored<'a>(section: &Section<'a>) -> Option<CompressedData<'a>> {

@@ -10,6 +10,7 @@
 //!
 //! 4. [`relocate`] writes the segments, and [`debug`] and [`dwarf`] the debug object.
 
+mod allocator;
 mod debug;
 mod dwarf;
 mod eh_frame;
@@ -24,6 +25,9 @@ mod section;
 mod startup;
 mod symbols;
 mod tables;
+#[cfg(test)]
+mod tests;
+mod tombstone;
 pub(crate) mod x86_64;
 
 use std::ops::Range;
@@ -82,6 +86,7 @@ impl<'a> Plan<'a> {
         let symbols = Symbols::new(&resolution, &mut layout, scope);
         let tables = Tables::new(&resolution, &mut layout, &symbols)?;
         layout.check_limits("its stubs")?;
+        allocator::check(&resolution, &tables)?;
         Ok(Self { resolution, layout, symbols, tables })
     }
 
@@ -177,7 +182,9 @@ impl<'a> Placed<'_, 'a> {
                 target => Value::Address(self.address(target)),
             };
             let (name, hidden, size) = (global.name, global.hidden, symbol.size);
-            (!resolution.is_private(object)).then_some(Export { name, hidden, value, size })
+            let export =
+                Export { name, hidden, can_interpose: global.can_interpose(), value, size };
+            (!resolution.is_private(object)).then_some(export)
         };
         resolution.globals().filter_map(export).collect()
     }

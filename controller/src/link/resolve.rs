@@ -39,6 +39,15 @@ pub(crate) struct Global<'a> {
     pub(super) common_align: u64,
 }
 
+impl Global<'_> {
+    /// Whether the link's definition is meant to replace a shared library's. Weak ones are copies
+    /// of inline code, which the library may as well keep.
+    pub(crate) fn can_interpose(&self) -> bool {
+        !self.hidden
+            && matches!(self.definition, Definition::Own { strength: Strength::Strong, .. })
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Definition {
     /// Left to the linker or the host.

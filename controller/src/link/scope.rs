@@ -41,6 +41,10 @@ pub(crate) enum Value {
 pub(crate) struct Export<'a> {
     pub(crate) name: &'a [u8],
     pub(crate) hidden: bool,
+    /// Whether it would replace a shared library's: see [`Global::can_interpose`].
+    ///
+    /// [`Global::can_interpose`]: super::Global::can_interpose
+    pub(crate) can_interpose: bool,
     pub(crate) value: Value,
     pub(crate) size: u64,
 }

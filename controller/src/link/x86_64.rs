@@ -71,6 +71,10 @@ pub(super) fn relocation_name(kind: elf::RelocationType) -> String {
 /// Turns the instruction that ends with `code` and a displacement from a load of a GOT entry into
 /// a direct use of the entry's value. Says whether it knew the instruction.
 pub(super) fn relax(code: &mut [u8], addend: i64) -> bool {
+    // A call of `__tls_get_addr` is padded with prefixes, which would make a direct call 16-bit.
+    if matches!(code, [.., 0x66, 0x48, 0xff, _]) {
+        return false;
+    }
     // With any other addend the displacement is not the end of the instruction.
     let (Some(opcode), -4) = (code.last_chunk_mut(), addend) else { return false };
     *opcode = match *opcode {

@@ -81,7 +81,15 @@ impl Linker {
         on_failure: &FailureHandler,
     ) -> Result<Startup> {
         let resolution = resolve(parts, &link.required, &self.catalogue.view(module)?)?;
-        let eager: Vec<_> = resolution.objects.iter().map(is_eager).collect();
+        let mut eager: Vec<_> = resolution.objects.iter().map(is_eager).collect();
+        // A library calls what replaces its own functions without going through a stub.
+        for library in Part::shared(parts).filter(|_| link.options.interpose) {
+            let globals = resolution.globals.iter();
+            let replacing = globals.filter(|it| it.can_interpose() && library.defines(it.name));
+            for (object, _) in replacing.filter_map(|global| resolution.definer(global)) {
+                eager[object.0 as usize] = true;
+            }
+        }
 
         // Aliases share a stub, since they share an address.
         let mut slots = Vec::<Name>::new();

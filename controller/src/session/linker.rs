@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 use jitscope_rpc_schema::{
-    Action, AutoRegister, ByteBuf, Commit, ModuleId, Prepare, Prepared, Registry, Request, Segment,
-    Segments,
+    Action, ByteBuf, Commit, ModuleId, Prepare, Prepared, Registry, Request, Segment, Segments,
 };
 use tracing::debug_span;
 
@@ -17,7 +16,7 @@ use super::request::{Link, Options};
 use super::statistics::{Statistics, timed};
 use crate::error::{Error, ErrorKind, Problem, Result};
 use crate::input::Part;
-use crate::link::{LinkedImage, Plan, Startup, resolve};
+use crate::link::{Export, LinkedImage, Plan, Startup, Value, resolve};
 
 /// A session's state. It is locked for the whole of a link, which runs none of the linked code.
 pub(super) struct Linker {
@@ -96,7 +95,7 @@ impl Linker {
         let objects = plan.resolution.objects.len() as u64;
         drop(plan);
         let committed = image.and_then(|mut image| {
-            let commit = self.commit_for(module, &prepared, &mut image, options.auto_register);
+            let commit = self.commit_for(module, &prepared, &mut image, parts, options);
             self.commit(commit).map_err(|cause| self.blame(module, cause))?;
             Ok(image)
         });
@@ -116,10 +115,8 @@ impl Linker {
 
     /// Sends `request`, along with those shared libraries among `parts` that are new.
     pub(super) fn prepare(&mut self, mut request: Prepare, parts: &[&Part]) -> Result<Prepared> {
-        let new: Vec<_> = (parts.iter())
-            .filter_map(|part| if let Part::Shared(library) = part { Some(library) } else { None })
-            .filter(|library| !self.libraries.contains(&library.path))
-            .collect();
+        let new: Vec<_> =
+            Part::shared(parts).filter(|library| !self.libraries.contains(&library.path)).collect();
         request.libraries = new.iter().map(|library| library.request()).collect();
         let ask = || self.channel.ask(Request::Prepare(request));
         let prepared = timed(&mut self.statistics.prepare_time, debug_span!("prepare"), ask)?;
@@ -133,14 +130,26 @@ impl Linker {
         module: ModuleId,
         prepared: &Prepared,
         image: &mut LinkedImage<'_>,
-        auto_register: AutoRegister,
+        parts: &[&Part],
+        Options { auto_register, interpose, .. }: Options,
     ) -> Commit {
+        let libraries: Vec<_> = Part::shared(parts).filter(|_| interpose).collect();
+        let replaces = |export: &&Export<'_>| {
+            export.can_interpose && libraries.iter().any(|library| library.defines(export.name))
+        };
+        let replaced =
+            image.exports.iter().filter(replaces).filter_map(|export| match export.value {
+                Value::Address(address) => Some((ByteBuf::from(export.name), address)),
+                _ => None,
+            });
+        let replaced: Vec<_> = replaced.collect();
         let debug = image.debug_object.take().map(|object| ByteBuf::from(object.to_bytes()));
         self.statistics.debug_bytes += debug.as_ref().map_or(0, |bytes| bytes.len() as u64);
-        // Undone in reverse: destructors, unwind tables, debugger.
+        // Undone in reverse: destructors, libraries, unwind tables, debugger.
         let actions = [
             debug.map(|bytes| Action::DebugObject { bytes, auto_register }),
             image.unwind_table.clone().map(Action::UnwindTable),
+            (!replaced.is_empty()).then_some(Action::Interpose(replaced)),
             image.dso_handle.map(Action::ExitHandlers),
         ];
         let is_loaded = |id: &_| self.catalogue.modules.get(id).is_some_and(|it| it.committed);

@@ -61,7 +61,8 @@ impl Namespace<'_> {
         }
         let module = catalogue.add_module(second.into(), self.id);
         let name = name.as_bytes();
-        let export = Export { name, hidden: false, value: Value::Address(address), size: 0 };
+        let value = Value::Address(address);
+        let export = Export { name, hidden: false, can_interpose: false, value, size: 0 };
         catalogue.define(name.into(), Entry::new(module, &export));
         Ok(Module(module))
     }

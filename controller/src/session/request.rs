@@ -29,6 +29,7 @@ pub struct Link {
 pub(super) struct Options {
     pub(super) auto_register: AutoRegister,
     pub(super) debug: DebugOptions,
+    pub(super) interpose: bool,
 }
 
 impl Link {
@@ -69,6 +70,14 @@ impl Link {
     /// Tells debuggers only of the objects that have DWARF.
     pub fn require_debug_sections(mut self, required: bool) -> Self {
         self.options.debug.require_sections = required;
+        self
+    }
+
+    /// Lets the module's definitions replace those of the shared libraries among its inputs, even
+    /// for the libraries' own use, as a program's `operator new` does. That holds for the whole of
+    /// the executor's process until the module is unloaded, so it is for whole programs.
+    pub fn interpose(mut self, interpose: bool) -> Self {
+        self.options.interpose = interpose;
         self
     }
 

@@ -1,10 +1,11 @@
 //! Source files on the command line, handed to the user's own compiler.
 
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
+use std::sync::Mutex;
+use std::{env, io};
 
 use anyhow::{Context, ensure};
 use jitscope::Input;
@@ -56,7 +57,8 @@ pub(super) fn compile(source: &Path, language: Language) -> anyhow::Result<Input
     compiler.args(["-g", "-c"]).arg(source).arg("-o").arg(&object);
     let program = compiler.get_program().to_owned();
     let program = program.display();
-    let output = compiler.output().with_context(|| format!("{name}: cannot run {program}"))?;
+    let output =
+        output_of(&mut compiler).with_context(|| format!("{name}: cannot run {program}"))?;
     // Warnings would be taken for the program's own output.
     let messages = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{name}: {program} failed:\n{}", messages.trim_end());
@@ -66,6 +68,16 @@ pub(super) fn compile(source: &Path, language: Language) -> anyhow::Result<Input
     let bytes =
         std::fs::read(&object).with_context(|| format!("{name}: {program} wrote no object"))?;
     Ok(Input::from_bytes(&name, bytes)?)
+}
+
+/// Compilers run side by side but start in turn: lldb lifts its breakpoints for a `vfork`, and two
+/// at once leave it with a trap that it can never remove.
+fn output_of(command: &mut Command) -> io::Result<Output> {
+    static STARTING: Mutex<()> = Mutex::new(());
+    let turn = STARTING.lock();
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    drop(turn);
+    child.wait_with_output()
 }
 
 /// Where a compiler that the user chose keeps its libraries. The default one's are known.

@@ -9,6 +9,7 @@ mod response;
 mod stats;
 
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -46,6 +47,9 @@ struct Options {
     /// Make each object a module and a link of its own, in the order given.
     #[arg(long)]
     one_at_a_time: bool,
+    /// The same, with N objects in each link.
+    #[arg(long, value_name = "N", conflicts_with = "one_at_a_time")]
+    batch: Option<NonZeroUsize>,
     /// Link an object when one of its functions is first called.
     #[arg(long)]
     lazy: bool,
@@ -121,8 +125,9 @@ impl Options {
                 Perf::Jitdump => PerfFormat::Jitdump,
             })?;
         }
-        if self.one_at_a_time && !self.lazy {
-            self.link_each(session, inputs)?;
+        let batch = self.batch.or(self.one_at_a_time.then_some(NonZeroUsize::MIN));
+        if let Some(batch) = batch.filter(|_| !self.lazy) {
+            self.link_each(session, inputs, batch)?;
         } else {
             session.link(self.request().inputs(inputs).require(&self.entry))?;
         }
@@ -138,18 +143,24 @@ impl Options {
     }
 
     /// Libraries are at hand in every link, and each gives a member to the first that needs it.
-    fn link_each(&self, session: &Session, inputs: Vec<Input>) -> anyhow::Result<()> {
+    fn link_each(
+        &self,
+        session: &Session,
+        inputs: Vec<Input>,
+        batch: NonZeroUsize,
+    ) -> anyhow::Result<()> {
         let (objects, libraries): (Vec<_>, Vec<_>) = inputs.into_iter().partition(Input::is_object);
         let mut objects = objects.into_iter();
         loop {
-            let mut link = self.request().inputs(objects.next()).inputs(libraries.iter().cloned());
+            let link = self.request().inputs(objects.by_ref().take(batch.get()));
+            let mut link = link.inputs(libraries.iter().cloned());
             let is_last = objects.len() == 0;
             if is_last {
                 link = link.require(&self.entry);
             }
             match session.link(link) {
                 Err(error) if error.kind() == ErrorKind::Undefined && !is_last => anyhow::bail!(
-                    "{error}\nwith --one-at-a-time, an object sees only the objects before it"
+                    "{error}\nwith --one-at-a-time or --batch, a link sees only the links before it"
                 ),
                 Ok(_) if is_last => return Ok(()),
                 outcome => outcome?,
@@ -160,6 +171,7 @@ impl Options {
     fn request(&self) -> Link {
         let link = Link::new()
             .defer_initializers(true)
+            .interpose(true)
             .require_debug_sections(self.require_debug_sections)
             .auto_register(match self.auto_register {
                 Switch::On => AutoRegister::On,

@@ -1,0 +1,27 @@
+//! The one replacement that cannot work: a program's own `free`, given memory from libc.
+//!
+//! Natively libc would allocate with the program's `malloc`. Here it serves the executor too, and
+//! keeps its own. Mixing the two corrupts a heap long after the fact, so it is refused.
+
+use super::resolve::Resolution;
+use super::tables::Tables;
+use crate::error::{Problem, Result};
+use crate::names::printable;
+
+/// The functions of libc that hand their caller memory to free.
+const ALLOCATING: &str = "__asprintf_chk __getdelim __vasprintf_chk asprintf backtrace_symbols \
+    canonicalize_file_name get_current_dir_name getdelim getline open_memstream open_wmemstream \
+    scandir scandir64 strdup strndup tempnam vasprintf wcsdup";
+
+pub(super) fn check(resolution: &Resolution<'_>, tables: &Tables) -> Result<()> {
+    let free = resolution.globals.iter().find(|it| it.name == b"free" && it.can_interpose());
+    let Some((definer, _)) = free.and_then(|free| resolution.definer(free)) else { return Ok(()) };
+    let mut imports = tables.imports.entries.iter().map(|(id, _)| resolution[*id].name);
+    match imports.find(|name| ALLOCATING.split(' ').any(|it| it.as_bytes() == *name)) {
+        Some(name) => {
+            let file = resolution[definer].file.to_string();
+            Err(Problem::TwoAllocators { file, function: printable(name) }.into())
+        }
+        None => Ok(()),
+    }
+}
