@@ -3,6 +3,7 @@
 
 mod debugger;
 mod executors;
+mod objects;
 mod process;
 mod scratch;
 mod tools;

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use crate::Run;
@@ -46,18 +46,18 @@ pub fn cargo() -> Command {
 
 /// The `jitscope` binary, freshly built. Cargo hands a binary only to its own package's tests.
 pub fn jitscope_path() -> &'static Path {
-    static PATH: OnceLock<PathBuf> = OnceLock::new();
-    PATH.get_or_init(|| {
+    // A failure is kept too, or every test would build again.
+    static BUILT: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
         let build = cargo()
             .args(["build", "--package=jitscope", "--message-format=json-render-diagnostics"])
-            .run_within(Duration::from_secs(900))
-            .success();
+            .run_within(Duration::from_secs(900));
         let messages = build.stdout.lines().filter_map(|line| serde_json::from_str(line).ok());
-        messages
-            .filter_map(|message: serde_json::Value| message["executable"].as_str().map(Into::into))
-            .next_back()
-            .expect("cargo built no executable")
-    })
+        let mut executables = messages.filter_map(|message: serde_json::Value| {
+            message["executable"].as_str().map(Into::into)
+        });
+        executables.next_back().filter(|_| build.status == 0).ok_or(build.stderr)
+    });
+    BUILT.as_ref().unwrap_or_else(|messages| panic!("jitscope does not build:\n{messages}"))
 }
 
 /// A command for the `jitscope` binary.

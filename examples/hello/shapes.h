@@ -1,0 +1,6 @@
+struct rectangle {
+  int width, height;
+};
+
+extern int measured;
+int area(struct rectangle shape, int scale);

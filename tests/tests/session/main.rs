@@ -1,0 +1,57 @@
+//! The Session API, with the same code for a local and a spawned executor.
+
+mod damaged;
+mod debuggers;
+mod failures;
+mod lazy;
+mod namespaces;
+mod threads;
+mod unloading;
+
+use jitscope::{Input, Remote, Session};
+use jitscope_tests::{Scratch, jitscope_path};
+
+#[expect(unsafe_code)]
+fn local() -> Session {
+    // SAFETY: the tests link their own objects, and call them as they expect.
+    unsafe { jitscope::in_process() }
+}
+
+fn spawned() -> Session {
+    Remote::spawn(jitscope_path()).connect().unwrap()
+}
+
+fn in_each_executor(test: impl Fn(&Session)) {
+    test(&local());
+    test(&spawned());
+}
+
+/// `text`, compiled as the source file `name`.
+fn object(name: &str, text: &str, flags: &[&str]) -> Input {
+    let scratch = Scratch::new();
+    let path = scratch.object(name, text, flags);
+    let bytes = std::fs::read(&path).unwrap();
+    Input::from_bytes(path.file_name().unwrap().to_str().unwrap(), bytes).unwrap()
+}
+
+fn c(name: &str, text: &str) -> Input {
+    object(&format!("{name}.c"), text, &[])
+}
+
+fn cpp(name: &str, text: &str) -> Input {
+    object(&format!("{name}.cpp"), text, &["-std=c++17"])
+}
+
+fn call(session: &Session, name: &str) -> i32 {
+    session.call(name, &[]).unwrap() as i32
+}
+
+/// Links `void note(char)`, and returns a way to read what it was given.
+fn notebook(session: &Session) -> impl Fn() -> String {
+    let text = "char notes[64]; void note(char c) { static _Atomic int used; notes[used++] = c; }";
+    session.link(c("notes", text)).unwrap();
+    move || {
+        let bytes = session.read(session.lookup("notes").unwrap(), 64).unwrap();
+        String::from_utf8(bytes).unwrap().trim_end_matches('\0').to_owned()
+    }
+}
