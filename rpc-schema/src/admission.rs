@@ -26,7 +26,7 @@ use crate::cipher::{self, TAG};
 use crate::handshake::{MAGIC, Role};
 use crate::{Connection, Error, Key, Socket, key};
 
-const NOISE: &str = "Noise_NNpsk0_25519_ChaChaPoly_BLAKE2s";
+const NOISE: &str = "Noise_NNpsk0_25519_AESGCM_BLAKE2s";
 
 /// Either Noise message: a public key and a tag.
 const NOISE_MESSAGE: usize = 32 + TAG;

@@ -27,6 +27,9 @@ use crate::{
 /// As much as a main thread gets by default, since these threads run the user's code.
 const WORKER_STACK: usize = 8 << 20;
 
+/// Any socket or pipe has room for this many bytes.
+const SMALL_FRAME: usize = 1024;
+
 /// One end of a connection, after its handshake. It sends `Out` requests and answers `In` ones.
 pub struct Peer<Out, In> {
     shared: Arc<Shared<In>>,
@@ -88,16 +91,13 @@ impl<Out, In: DeserializeOwned + Send + 'static> Peer<Out, In> {
     pub fn serve(&self, handler: &Arc<dyn Service<In>>) -> Error {
         let shared = &self.shared;
         self.set_handler(Arc::downgrade(handler));
-        let mut answer = None;
+        let mut answer = Vec::new();
         loop {
             // Idle before the answer leaves, or the next request could overtake this thread.
             shared.state().primary = Primary::Idle;
-            if let Some((id, outcome)) = answer.take() {
-                shared.answer(id, outcome);
-            }
-            shared.enter(&mut shared.state());
+            shared.send_and_enter(&std::mem::take(&mut answer));
             match shared.wait(|state| state.primary.take()) {
-                Ok((id, request)) => answer = Some((id, handler.request(request))),
+                Ok((id, request)) => answer = reply_frame(id, handler.request(request)),
                 Err(reason) => return reason,
             }
         }
@@ -119,10 +119,7 @@ impl<Out: Serialize, In: DeserializeOwned + Send + 'static> Service<Out> for Pee
         }
         state.replies.insert(id, None);
         drop(state);
-        // A write can block while the other side is blocked writing too, so this thread offers to
-        // read only once it is through.
-        shared.send(&frame);
-        shared.enter(&mut shared.state());
+        shared.send_and_enter(&frame);
         let reply = shared.wait(|state| {
             let reply = state.replies.get_mut(&id)?.take()?;
             state.replies.remove(&id);
@@ -185,8 +182,7 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
 
     /// A failed write is not reported here: reading finds the end too, after the other side's
     /// last words.
-    fn send(&self, frame: &[u8]) {
-        let mut outgoing = lock(&self.outgoing);
+    fn send(&self, mut outgoing: MutexGuard<'_, Box<dyn Write + Send>>, frame: &[u8]) {
         let sent = outgoing.write_all(frame).and_then(|()| outgoing.flush());
         drop(outgoing);
         match sent.map_err(Error::from) {
@@ -195,13 +191,17 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
         }
     }
 
-    fn answer(&self, id: RequestId, outcome: Result<Reply, Error>) {
-        let encode = |outcome: Result<Reply, Error>| {
-            let outcome = outcome.map_err(|error| Fault(error.to_string()));
-            frame::encode(&Message::<()>::Reply(id, outcome))
-        };
-        if let Ok(frame) = encode(outcome).or_else(|too_large| encode(Err(too_large))) {
-            self.send(&frame);
+    /// A waiter that is blocked writing reads nothing, and the other side may be blocked likewise.
+    /// But a small frame blocks only behind whole ones, for each of which some thread is reading.
+    /// Entering first then spares the standby thread a wake-up by the quick answer.
+    fn send_and_enter(&self, frame: &[u8]) {
+        let outgoing = lock(&self.outgoing);
+        if frame.len() <= SMALL_FRAME {
+            self.enter(&mut self.state());
+            self.send(outgoing, frame);
+        } else {
+            self.send(outgoing, frame);
+            self.enter(&mut self.state());
         }
     }
 
@@ -273,7 +273,9 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
                 let worker = thread::Builder::new().name("jitscope-call".into());
                 worker.stack_size(WORKER_STACK).spawn(move || {
                     let handler = shared.handler.get().and_then(Weak::upgrade).ok_or(Error::Closed);
-                    shared.answer(id, handler.and_then(|handler| handler.request(request)));
+                    let reply =
+                        reply_frame(id, handler.and_then(|handler| handler.request(request)));
+                    shared.send(lock(&shared.outgoing), &reply);
                 })?;
             }
         }
@@ -317,6 +319,15 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
     fn readable(&self) -> bool {
         poll(&mut [PollFd::new(&self.input, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
     }
+}
+
+/// An answer that is too large becomes a fault that says so.
+fn reply_frame(id: RequestId, outcome: Result<Reply, Error>) -> Vec<u8> {
+    let encode = |outcome: Result<Reply, Error>| {
+        let outcome = outcome.map_err(|error| Fault(error.to_string()));
+        frame::encode(&Message::<()>::Reply(id, outcome))
+    };
+    encode(outcome).or_else(|too_large| encode(Err(too_large))).unwrap_or_default()
 }
 
 impl<In> Primary<In> {
