@@ -71,7 +71,8 @@ fn handle(signal: c_int, handler: Handler) {
         let mut action: libc::sigaction = mem::zeroed();
         action.sa_sigaction = handler as libc::sighandler_t;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
-        // None of the program's handlers may run, or jump out, once it has crashed.
+        // The program's handlers must not run once it has crashed. Only Ctrl-C gets through, since
+        // the report may be stuck behind a full pipe.
         libc::sigfillset(&mut action.sa_mask);
         libc::sigdelset(&mut action.sa_mask, libc::SIGINT);
         libc::sigaction(signal, &action, ptr::null_mut());

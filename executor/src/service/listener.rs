@@ -23,6 +23,10 @@ use super::process::{Signalled, Signals};
 use super::supervisor::{FAREWELL, supervise};
 use super::{Error, WholeProcess};
 
+/// How long a controller waits for room before it is turned away. Often it follows one that has
+/// just left, and whose session is still ending.
+const QUEUE_TIME: Duration = Duration::from_millis(500);
+
 /// How much a listener takes on.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -110,9 +114,13 @@ impl Listener {
                 if applicant.ticket().is_some() { PollFlags::RDHUP } else { PollFlags::IN };
             PollFd::new(applicant, events)
         }));
-        let oldest = self.waiting.front().map(|oldest| oldest.since.elapsed());
+        let expiry = self
+            .waiting
+            .front()
+            .map(|oldest| self.limits.handshake_time.saturating_sub(oldest.since.elapsed()));
         let timeout =
-            oldest.and_then(|age| timespec(self.limits.handshake_time.saturating_sub(age)));
+            expiry.map(|left| if self.is_full() { left.min(QUEUE_TIME / 4) } else { left });
+        let timeout = timeout.and_then(timespec);
         retry_on_intr(|| poll(&mut watched, timeout.as_ref()))?;
         let ready = |watched: &PollFd<'_>| !watched.revents().is_empty();
         let waiting = watched[2..].iter().map(ready).collect();
@@ -164,14 +172,20 @@ impl Listener {
             let (later, _) = tickets().find(|(_, other)| *other == Some(ticket.partner()))?;
             Some((earlier, later, ticket.lane))
         })?;
+        if self.is_full() && self.waiting[earlier].since.elapsed() < QUEUE_TIME {
+            return None;
+        }
         let (later, earlier) = (self.waiting.remove(later)?, self.waiting.remove(earlier)?);
         Some(if lane == Lane::Control { (earlier, later) } else { (later, earlier) })
     }
 
-    fn fork(&mut self) -> Result<Option<Pid>, Fault> {
-        self.reap();
-        let limit = self.limits.sessions;
-        if self.supervisors.len() >= limit {
+    fn is_full(&self) -> bool {
+        self.supervisors.len() >= self.limits.sessions
+    }
+
+    fn fork(&self) -> Result<Option<Pid>, Fault> {
+        if self.is_full() {
+            let limit = self.limits.sessions;
             let advice = "try again later, or raise its --max-sessions";
             return Err(Fault(format!("it is at its limit of {limit} sessions; {advice}")));
         }

@@ -241,6 +241,7 @@ impl Supervisor {
         let (mut ours, theirs) = UnixStream::pair()?;
         let (our_second, their_second) = UnixStream::pair()?;
         let server = Command::new(THIS_BINARY)
+            .arg0("jitscope")
             .args(["executor", "--debug-attach", &executor.to_string()])
             .stdin(OwnedFd::from(theirs))
             .stdout(OwnedFd::from(their_second))

@@ -5,6 +5,8 @@
 mod bench;
 mod debug_server;
 mod executor;
+#[allow(unsafe_code)]
+mod forward;
 mod inspect;
 mod keygen;
 mod run;

@@ -1,8 +1,6 @@
 //! Where `jitscope run` puts the executor.
 
 mod debug;
-#[allow(unsafe_code)]
-mod forward;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -16,6 +14,7 @@ use jitscope_executor::crash;
 use jitscope_executor::service::{THIS_BINARY, restore_sigpipe};
 
 use self::debug::Debugging;
+use crate::forward;
 
 #[derive(clap::Args)]
 pub(super) struct Placement {

@@ -13,14 +13,14 @@ const FORWARDED: [c_int; 5] =
 static CAUGHT: OnceLock<PipeWriter> = OnceLock::new();
 
 /// A signal that was meant for the program.
-pub(super) struct Caught {
-    pub(super) signal: c_int,
+pub(crate) struct Caught {
+    pub(crate) signal: c_int,
     /// If so, the whole foreground process group has had it.
-    pub(super) from_terminal: bool,
+    pub(crate) from_terminal: bool,
 }
 
 /// From now on, calls `forward` on another thread for each signal.
-pub(super) fn signals(forward: impl Fn(Caught) + Send + 'static) -> io::Result<()> {
+pub(crate) fn signals(forward: impl Fn(Caught) + Send + 'static) -> io::Result<()> {
     let (mut caught, writer) = io::pipe()?;
     rustix::io::ioctl_fionbio(&writer, true)?;
     CAUGHT.get_or_init(|| writer);
