@@ -13,6 +13,7 @@ use jitscope_rpc_schema::{ExecutorAddr, Extent, Segment, Segments};
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 
 use super::slab::{self, Ranges, SlabId};
+use crate::arch::REACH;
 use crate::error::Refusal;
 
 /// The most that a segment may take or be aligned to. It keeps sums of sizes from overflowing.
@@ -57,7 +58,10 @@ impl Reservation {
         let valid = |Extent { size, align }: Extent| {
             size.max(align) <= SEGMENT_LIMIT && align.is_power_of_two()
         };
-        if !Segment::ALL.into_iter().all(|segment| valid(extents[segment])) {
+        let code = extents[Segment::Code];
+        if !Segment::ALL.into_iter().all(|segment| valid(extents[segment]))
+            || code.size + code.align > REACH
+        {
             return Err(Refusal::Invalid("a segment's size or alignment is out of range"));
         }
         let in_pages = Segments::from_fn(|segment| Extent {

@@ -76,14 +76,22 @@ impl Slab {
             });
             starts.into_iter().find_map(|start| pages::reserve(Some(start), size, |_| true).ok()?)
         });
-        Ok(start.map(|start| {
-            let mut end = start;
-            let zones = Segments::from_fn(|segment| {
-                end += sizes[segment];
-                FreeList::new(end - sizes[segment]..end)
-            });
-            Self { start, referring, zones }
-        }))
+        Ok(start.map(|start| Self::at(start, &sizes)))
+    }
+
+    fn at(start: u64, sizes: &Segments<u64>) -> Self {
+        let mut end = start;
+        let mut zones = Segments::from_fn(|segment| {
+            end += sizes[segment];
+            FreeList::new(end - sizes[segment]..end)
+        });
+        // libgcc takes a function whose address ends in 32 zero bits for a discarded one, and will
+        // not unwind through it. Address randomisation does put slabs there.
+        let boundary = start.next_multiple_of(1 << 32);
+        if boundary < start + sizes[Segment::Code] {
+            zones[Segment::Code].take(&(boundary..boundary + pages::size()));
+        }
+        Self { start, referring: sizes[Segment::Code] + sizes[Segment::ReadOnly], zones }
     }
 
     fn lies_in(&self, window: &Window) -> bool {
@@ -128,4 +136,18 @@ fn gaps() -> Vec<Range<u64>> {
     };
     let maps = String::from_utf8_lossy(&maps);
     maps.lines().take_while(|line| !line.ends_with("[stack]")).filter_map(gap_before).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_code_lies_at_a_multiple_of_four_gibibytes() {
+        let page = Extent { size: pages::size(), align: pages::size() };
+        let boundary = 0x7fbb_0000_0000;
+        let mut slab = Slab::at(boundary - page.size, &Segments::from_fn(|_| ZONE_SIZE));
+        let mut next = || slab.take(&Segments::from_fn(|_| page)).unwrap()[Segment::Code].start;
+        assert_eq!([next(), next()], [boundary - page.size, boundary + page.size]);
+    }
 }
