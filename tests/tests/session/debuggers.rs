@@ -42,7 +42,7 @@ fn assert_known(steps: &str, expected: &[&str]) {
     // A lookup that finds nothing would end lldb's batch.
     let mut debugger = lldb(&rounds(
         ["breakpoint set --name checkpoint", "run"],
-        "image lookup -r -n ^(fn_[abc]|__jit_debug_register_code)$",
+        "image lookup -r -s ^(fn_[abc]|__jit_debug_register_code)$",
     ));
     debugger.arg("--");
     known(debug(debugger, steps), "(lldb) image lookup", &|name| format!("`fn_{name} at"));

@@ -39,7 +39,7 @@ fn c(name: &str, text: &str) -> Input {
 }
 
 fn cpp(name: &str, text: &str) -> Input {
-    object(&format!("{name}.cpp"), text, &["-std=c++17"])
+    object(&format!("{name}.cpp"), text, &["-std=c++17", "-fno-exceptions"])
 }
 
 fn call(session: &Session, name: &str) -> i32 {

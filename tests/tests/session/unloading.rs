@@ -1,6 +1,6 @@
 //! Unloading: what runs, what is refused, and what is left.
 
-use jitscope::{AutoRegister, ErrorKind, Input, Link};
+use jitscope::{AutoRegister, ErrorKind, Link};
 use jitscope_tests::{Run, Scratch};
 
 use crate::{c, call, cpp, in_each_executor, local, notebook};
@@ -15,13 +15,9 @@ const LIFETIMES: &str = r#"
     __attribute__((destructor)) static void end() { note('D'); }
     extern "C" int use() { std::atexit([] { note('a'); }); return per_thread.name; }"#;
 
-fn with_libstdcxx(input: Input) -> Link {
-    Link::from(input).input(Input::library("stdc++", &[]).unwrap())
-}
-
 #[test]
 fn destructors_run_as_at_exit_and_only_the_modules_own() {
-    let module = with_libstdcxx(cpp("lifetimes", LIFETIMES));
+    let module = cpp("lifetimes", LIFETIMES);
     in_each_executor(|session| {
         let notes = notebook(session);
         let neighbour = session.namespace("neighbour");
@@ -38,7 +34,7 @@ fn destructors_run_as_at_exit_and_only_the_modules_own() {
 
 #[test]
 fn a_module_stays_until_other_threads_have_destroyed_their_objects() {
-    let module = with_libstdcxx(cpp("lifetimes", LIFETIMES));
+    let module = cpp("lifetimes", LIFETIMES);
     let session = local();
     let notes = notebook(&session);
     let loaded = session.link(module).unwrap();
