@@ -29,18 +29,16 @@ struct Library {
 
 pub(super) struct Libraries {
     folder: TempDir,
-    /// Whether AMD's code objects keep their machine number.
-    as_amdgpu: bool,
     libraries: BTreeMap<LoadId, Vec<Library>>,
     last_number: u64,
 }
 
 impl Libraries {
-    pub(super) fn new(as_amdgpu: bool) -> io::Result<Self> {
+    pub(super) fn new() -> io::Result<Self> {
         let private = fs::Permissions::from_mode(0o700);
         let folder =
             tempfile::Builder::new().prefix("jitscope-gpu-").permissions(private).tempdir()?;
-        Ok(Self { folder, as_amdgpu, libraries: BTreeMap::new(), last_number: 0 })
+        Ok(Self { folder, libraries: BTreeMap::new(), last_number: 0 })
     }
 
     /// Whether the last [`Self::list`] was of these.
@@ -79,8 +77,7 @@ impl Libraries {
     }
 
     fn write(&mut self, image: &Image) -> Result<Library, Fault> {
-        let keep_machine = self.as_amdgpu && image.kind == Kind::Amdgpu;
-        let disguised = disguise(&image.bytes, keep_machine, &mut Budget::default())?;
+        let disguised = disguise(&image.bytes, &mut Budget::default())?;
         self.last_number += 1;
         let number = self.last_number;
         let gpu = image.contents.gpu.as_deref().unwrap_or("gpu");

@@ -18,6 +18,7 @@ use crate::ids::{Address, Pid};
 use crate::inspect::image::Origin;
 use crate::inspect::rocm::Uri;
 use crate::protocol::{Reply, unescape};
+use crate::x86_64::TRIPLE;
 
 const INITIALIZE: &[u8] = b"jAcceleratorPluginInitialize";
 const BREAKPOINT_HIT: &[u8] = b"jAcceleratorPluginBreakpointHit:";
@@ -117,8 +118,8 @@ impl Conversation {
     ) -> Value {
         let name = slot.plugin.name();
         let is_due = !self.connected && accelerator.loaded().iter().any(|it| it.plugin == name);
-        let connect_info = is_due.then(|| targets.invite(accelerator, name)).flatten().map(|(url, triple)| {
-            json!({"connect_url": url, "platform_name": "host", "triple": triple, "synchronous": true})
+        let connect_info = is_due.then(|| targets.invite(accelerator)).flatten().map(|url| {
+            json!({"connect_url": url, "platform_name": "host", "triple": TRIPLE, "synchronous": true})
         });
         self.connected |= is_due;
         for address in slot.addresses().into_iter().filter(|_| !self.connected) {

@@ -14,7 +14,7 @@ use crate::inspect::list;
 use crate::inspect::r_debug::RDebug;
 use crate::inspect::rocm::{LinkMap, R_DEBUG};
 
-pub(super) const NAME: &str = "rocm";
+const NAME: &str = "rocm";
 const INIT: &str = "hsa_init";
 const SHUT_DOWN: &str = "hsa_shut_down";
 

@@ -3,6 +3,9 @@
 //! Clients need a thread and a program counter before they will look at libraries, so there is one
 //! thread, whose registers are unavailable. Whatever would need a GPU is refused. To continue is to
 //! wait until the code objects change.
+//!
+//! It claims to be an x86-64 machine even to a client that knows GPUs. LLDB 23 accepts an `amdgpu`
+//! target, but then aborts at the first stop unless the user has told it the model beforehand.
 
 use std::io;
 use std::path::Path;
@@ -22,27 +25,14 @@ use crate::x86_64;
 
 const REFUSAL: &str = "the accelerator target only shows code objects, and cannot reach the GPU";
 
-/// What the target claims to be.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Flavor {
-    /// The server's own kind of machine, which any client knows.
-    Host,
-    /// An AMD GPU, whose instructions an LLDB with the accelerator packets can disassemble.
-    Amdgpu,
-}
+/// Beyond Linux's range. lldb would load the program of a process that it can find on its machine.
+const NO_PROCESS: u32 = 1 << 23;
 
-impl Flavor {
-    pub(super) fn triple(self) -> &'static str {
-        match self {
-            Self::Host => x86_64::TRIPLE,
-            Self::Amdgpu => "amdgpu-amd-unknown",
-        }
-    }
-}
+const DESCRIPTION: &str =
+    "<target><architecture>i386:x86-64</architecture><osabi>GNU/Linux</osabi></target>";
 
 struct Target {
     accelerator: Accelerator,
-    flavor: Flavor,
     libraries: Libraries,
     told: Told,
     files: Files,
@@ -55,16 +45,10 @@ struct Target {
 }
 
 /// Serves one client until it leaves or `bell` is closed.
-pub(super) fn serve(
-    mut link: Link,
-    accelerator: Accelerator,
-    flavor: Flavor,
-    bell: &Bell,
-) -> io::Result<()> {
+pub(super) fn serve(mut link: Link, accelerator: Accelerator, bell: &Bell) -> io::Result<()> {
     let mut target = Target {
         accelerator,
-        flavor,
-        libraries: Libraries::new(flavor == Flavor::Amdgpu)?,
+        libraries: Libraries::new()?,
         told: Told::default(),
         files: Files::default(),
         list: String::new(),
@@ -101,7 +85,7 @@ impl Target {
         } else if !self.libraries.are(&self.accelerator.loaded()) {
             // A client need not ask for the list, and must not be stopped again for this change.
             self.libraries.list(&self.accelerator.loaded());
-            stop_reply(libc::SIGTRAP)
+            stop_reply(libc::SIGTRAP, "the code objects have changed")
         } else {
             return None;
         };
@@ -115,7 +99,7 @@ impl Target {
             Some(Request::Control(request)) => return self.control(request),
             Some(Request::Setup(request)) => self.setup(&request),
             Some(Request::Query(request)) => self.query(&request),
-            Some(Request::Host(Host::Info)) => self.machine(),
+            Some(Request::Host(Host::Info)) => machine(),
             Some(Request::File(request)) => self.files.answer(request, Path::new("/")),
             Some(Request::Registers(Registers::ReadAll | Registers::Read(_), _))
                 if !self.is_lldb =>
@@ -141,10 +125,6 @@ impl Target {
         if self.is_lldb { Reply::error().text(';').hex(REFUSAL) } else { Reply::error() }
     }
 
-    fn machine(&self) -> Reply {
-        Reply::new("endian:little;ptrsize:8;").hex_field("triple", self.flavor.triple())
-    }
-
     fn setup(&mut self, request: &Setup) -> Reply {
         match request {
             Setup::Supported(_) => Reply::new(format_args!(
@@ -163,13 +143,13 @@ impl Target {
     fn control(&mut self, request: Control) -> Option<Reply> {
         let continues = |(_, how): &(_, Resume)| matches!(how, Resume::Run(Motion::Continue, _));
         match request {
-            Control::StopReason => return Some(stop_reply(libc::SIGTRAP)),
+            Control::StopReason => return Some(stop_reply(libc::SIGTRAP, "code objects only")),
             Control::ResumeSelected { motion: Motion::Continue, from: None, .. } => {
                 self.running = true
             }
             Control::Resume(actions) if actions.iter().all(continues) => self.running = true,
             Control::Break => {
-                return std::mem::take(&mut self.running).then(|| stop_reply(libc::SIGINT));
+                return std::mem::take(&mut self.running).then(|| stop_reply(libc::SIGINT, "interrupted"));
             }
             // The native program is not this client's to end.
             Control::Detach(_) | Control::Kill(_) | Control::KillAll => {
@@ -182,8 +162,7 @@ impl Target {
             }
             // lldb takes an error here for a lost connection.
             Control::ResumeSelected { .. } | Control::Resume(_) if self.is_lldb => {
-                let stop = stop_reply(libc::SIGTRAP).text("reason:exception;");
-                return Some(stop.hex_field("description", REFUSAL));
+                return Some(stop_reply(libc::SIGTRAP, REFUSAL).text("reason:exception;"));
             }
             _ => return Some(self.refusal()),
         }
@@ -197,17 +176,9 @@ impl Target {
             Query::MoreThreads => Reply::new("l"),
             Query::IsAlive(_) => Reply::ok(),
             Query::Attached(_) => Reply::new("1"),
-            Query::Process => {
-                self.machine().text(format_args!("pid:{:x};", self.accelerator.pid.0))
-            }
+            Query::Process => machine().text(format_args!("pid:{NO_PROCESS:x};")),
             Query::Read { object: "features", offset, length, .. } => {
-                let description = match self.flavor {
-                    Flavor::Host => {
-                        "<target><architecture>i386:x86-64</architecture><osabi>GNU/Linux</osabi></target>"
-                    }
-                    Flavor::Amdgpu => "<target></target>",
-                };
-                Reply::chunk(description.as_bytes(), offset, length)
+                Reply::chunk(DESCRIPTION.as_bytes(), offset, length)
             }
             Query::Read { object: "libraries-svr4", offset, length, .. } => {
                 if offset == 0 {
@@ -220,7 +191,11 @@ impl Target {
     }
 }
 
-/// Every stop has the client read the libraries again.
-fn stop_reply(signal: i32) -> Reply {
-    Reply::new(format_args!("T{signal:02x}thread:1;library:;"))
+fn machine() -> Reply {
+    Reply::new("endian:little;ptrsize:8;").hex_field("triple", x86_64::TRIPLE)
+}
+
+/// Every stop has the client read the libraries again. lldb shows `why` in place of the signal.
+fn stop_reply(signal: i32, why: &str) -> Reply {
+    Reply::new(format_args!("T{signal:02x}thread:1;library:;")).hex_field("description", why)
 }

@@ -8,12 +8,12 @@ use std::thread::{self, JoinHandle};
 
 use super::bell::Bell;
 use super::state::Accelerator;
-use super::target::{self, Flavor};
+use super::target;
 use crate::protocol::Link;
 
 pub(crate) struct Targets {
     url: Option<String>,
-    expected: Option<(Accelerator, Flavor)>,
+    expected: Option<Accelerator>,
     /// Each is on a thread of its own: LLDB connects from within its handling of a native stop.
     connected: Vec<(Arc<Bell>, JoinHandle<()>)>,
     last_identifier: i64,
@@ -30,25 +30,18 @@ impl Targets {
         self.last_identifier
     }
 
-    /// Expects LLDB to connect by itself. Returns the URL and the triple, if there is a URL.
-    pub(super) fn invite(
-        &mut self,
-        accelerator: &Accelerator,
-        plugin: &str,
-    ) -> Option<(String, &'static str)> {
-        let url = self.url.clone()?;
-        let flavor = if plugin == super::rocm::NAME { Flavor::Amdgpu } else { Flavor::Host };
-        self.expected = Some((accelerator.clone(), flavor));
-        Some((url, flavor.triple()))
+    /// Gives the next connection to `accelerator`, and returns the URL for it if there is one.
+    pub(super) fn invite(&mut self, accelerator: &Accelerator) -> Option<String> {
+        self.expected = Some(accelerator.clone());
+        self.url.clone()
     }
 
     /// Expects the user to connect, and says how.
     pub(crate) fn instructions(&mut self, accelerator: &Accelerator) -> String {
-        let Some(url) = &self.url else {
+        let Some(url) = self.invite(accelerator) else {
             return "The server must listen on a port or a socket for that.\n".to_owned();
         };
-        self.expected = Some((accelerator.clone(), Flavor::Host));
-        let address = url.split_once("://").map_or(&**url, |(_, address)| address);
+        let address = url.split_once("://").map_or(&*url, |(_, address)| address);
         format!(
             "The next connection gets the code objects of process {}.\n  \
              gdb:  target remote {address}, then sharedlibrary\n  \
@@ -60,15 +53,12 @@ impl Targets {
     /// Serves the accelerator that is expected, or else `default`.
     pub(crate) fn serve(&mut self, link: Link, default: Option<&Accelerator>) {
         self.connected.retain(|(_, thread)| !thread.is_finished());
-        let expected = self.expected.take().filter(|(accelerator, _)| !accelerator.has_ended());
-        let Some((accelerator, flavor)) = expected.or(default.map(|it| (it.clone(), Flavor::Host)))
-        else {
-            return;
-        };
+        let expected = self.expected.take().filter(|accelerator| !accelerator.has_ended());
+        let Some(accelerator) = expected.or(default.cloned()) else { return };
         let started = accelerator.bell().and_then(|bell| {
             let handle = Arc::clone(&bell);
             let thread = thread::Builder::new().spawn(move || {
-                if let Err(error) = target::serve(link, accelerator, flavor, &bell) {
+                if let Err(error) = target::serve(link, accelerator, &bell) {
                     tracing::warn!("an accelerator target has failed: {error}");
                 }
             })?;

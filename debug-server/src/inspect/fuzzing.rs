@@ -43,7 +43,7 @@ fn exercise(findings: &Findings, given: usize) {
     let text = report::listing(findings, Format::Text) + &report::warnings(findings);
     assert!(!text.contains(|it: char| it.is_control() && it != '\n'), "{text:?}");
     for image in findings.images.iter().take(3) {
-        let _ = disguise(&image.bytes, false, &mut Budget::new(SIZE_LIMIT));
+        let _ = disguise(&image.bytes, &mut Budget::new(SIZE_LIMIT));
     }
     let functions = findings.images.iter().flat_map(|image| &image.contents.functions);
     for address in functions.filter_map(|function| function.address).take(3) {

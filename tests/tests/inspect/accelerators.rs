@@ -69,6 +69,18 @@ fn rocm_loads_and_unloads_are_reported_at_the_runtimes_own_addresses() {
     assert_in_order(&transcript, &pieces);
 }
 
+/// For a buffer at the start of `.bss`, this runtime names a range of the program's file.
+#[test]
+fn a_wrong_uri_is_reported_and_passed_over() {
+    let scratch = Scratch::new();
+    let host = subjects::rocm_host_with(&scratch, "-DBUFFER_IN_BSS");
+    let server = Server::start(&scratch, &[], &[host, subjects::code_object(&scratch, "a.hsaco")]);
+    let commands = ["tbreak show", "continue", "monitor gpu list", "continue"];
+    let (transcript, _) = server.debug(Gdb, &commands);
+    assert_in_order(&transcript, &["1: AMDGPU", "warning: file://", "rocm_host#offset=", "it is not"]);
+    assert!(transcript.contains("exited normally") && !transcript.contains("2: AMDGPU"));
+}
+
 #[test]
 fn three_children_that_start_rocm_at_once_each_get_exactly_their_own_events() {
     let scratch = Scratch::new();

@@ -137,7 +137,7 @@ fn the_three_packets_lead_to_a_second_target_on_the_same_port() {
     let expected = json!({
         "connect_url": format!("connect://{}", server.address),
         "platform_name": "host",
-        "triple": "amdgpu-amd-unknown",
+        "triple": "x86_64-pc-linux-gnu",
         "synchronous": true,
     });
     assert_eq!(actions["connect_info"], expected);

@@ -1,5 +1,7 @@
 //! The entries that debuggers lose by themselves, and get through the debug server.
 
+use std::collections::HashSet;
+
 use jitscope_tests::{Run, Scratch, assert_in_order, gdb, lldb};
 
 use crate::server::Client::{self, Gdb, Lldb};
@@ -112,6 +114,18 @@ fn lldb_sees_a_second_engine() {
 }
 
 #[test]
+fn lldb_hears_once_of_each_entry_when_two_engines_register_at_the_same_time() {
+    let scratch = Scratch::new();
+    subjects::jit_host(&scratch);
+    let program = ["./jit_host", "load", "first", "engine", "./engine.so", "race", "checkpoint"];
+    let commands = ["br set -n checkpoint", "continue", "image list -b", "kill"];
+    let (transcript, _) = Server::start(&scratch, &[], &program).debug(Lldb, &commands);
+    let images: Vec<_> = transcript.lines().filter_map(|line| line.split_once("JIT(0x")).collect();
+    let distinct: HashSet<_> = images.iter().map(|(_, address)| address).collect();
+    assert_eq!((images.len(), distinct.len()), (100, 100), "{transcript}");
+}
+
+#[test]
 fn lldb_sees_both_engines_when_it_attaches() {
     let scratch = Scratch::new();
     subjects::jit_host(&scratch);
@@ -144,7 +158,7 @@ fn a_client_that_detaches_in_the_middle_of_a_rescue_does_no_harm() {
         waiting_host(&scratch, "wait append first append second append third register call");
     let server = Server::start(&scratch, &["--attach"], &[host.id().to_string()]);
     host.send("\n");
-    let commands = ["break __jit_debug_register_code", "continue", "maint info jit", "detach"];
+    let commands = ["break __jit_debug_register_code", "continue", "detach"];
     let (transcript, _) = server.debug(Gdb, &commands);
     assert_in_order(&transcript, &["Breakpoint 1, ", "detached"]);
     assert!(host.finish().success().stdout.ends_with("value 3\n"));

@@ -68,9 +68,13 @@ pub fn code_object(scratch: &Scratch, name: &str) -> PathBuf {
 
 /// A program that uses ROCm's real runtime, over a stand-in for the kernel driver.
 pub fn rocm_host(scratch: &Scratch) -> PathBuf {
+    rocm_host_with(scratch, "-g")
+}
+
+pub fn rocm_host_with(scratch: &Scratch, flag: &str) -> PathBuf {
     let flags = ["-shared", "-fPIC"];
     let driver = scratch.build("gcc", &[source("driver_stand_in.c")], &flags, "driver.so");
-    let flags = ["-g", "-Wl,--no-as-needed", driver.to_str().unwrap(), "-lhsa-runtime64"];
+    let flags = [flag, "-Wl,--no-as-needed", driver.to_str().unwrap(), "-lhsa-runtime64"];
     scratch.build("gcc", &[source("rocm_host.c")], &flags, "rocm_host")
 }
 

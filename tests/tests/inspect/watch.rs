@@ -71,6 +71,18 @@ fn an_interrupted_watch_leaves_the_process_unharmed() {
 }
 
 #[test]
+fn a_killed_watch_leaves_the_process_unharmed() {
+    let scratch = Scratch::new();
+    subjects::jit_host(&scratch);
+    let host = waiting_host(&scratch, "wait engine ./engine.so append first register call");
+    let watcher = watch(&host, &[]);
+    watcher.signal(Signal::KILL);
+    // Its streams close when the tracer has gone too.
+    watcher.finish().status(128 + libc::SIGKILL);
+    assert!(host.finish().success().stdout.ends_with("value 1\n"));
+}
+
+#[test]
 fn the_process_gets_its_signals_and_is_followed_through_exec() {
     let scratch = Scratch::new();
     subjects::jit_host(&scratch);

@@ -2,7 +2,7 @@
 //!
 //! gdb and most builds of lldb refuse a file for a processor that they do not know, though DWARF is
 //! the same for all. So the copy claims to be a shared library for x86-64, less whatever would
-//! contradict that. A debugger that knows AMD's GPUs can be given their real machine number.
+//! contradict that.
 
 use object::LittleEndian as LE;
 use object::elf::{self, SectionHeader64};
@@ -19,11 +19,7 @@ pub(crate) struct Disguised {
     pub(crate) dynamic: u64,
 }
 
-pub(crate) fn disguise(
-    original: &[u8],
-    keep_machine: bool,
-    budget: &mut Budget,
-) -> Result<Disguised, Fault> {
+pub(crate) fn disguise(original: &[u8], budget: &mut Budget) -> Result<Disguised, Fault> {
     let was_unlinked = Elf::parse(original)?.is_unlinked();
     let settled = settle(original, budget)?;
     let elf = Elf::parse(&settled)?;
@@ -31,10 +27,8 @@ pub(crate) fn disguise(
 
     let mut header = *elf.header;
     (header.e_ident.os_abi, header.e_ident.abi_version) = (elf::ELFOSABI_NONE, 0);
-    if !keep_machine {
-        header.e_machine.set(LE, elf::EM_X86_64);
-        header.e_flags.set(LE, elf::FileFlags(0));
-    }
+    header.e_machine.set(LE, elf::EM_X86_64);
+    header.e_flags.set(LE, elf::FileFlags(0));
     overwrite(&mut copy, 0, &[header]);
 
     let mut segments = header.program_headers(LE, &*settled)?.to_vec();
