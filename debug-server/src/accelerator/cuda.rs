@@ -66,9 +66,8 @@ impl Cuda {
             Ok([head, fatbin]) if head as u32 == WRAPPER_MAGIC => Address(fatbin),
             _ => argument,
         };
-        // The runtime passes its fatbins on to the driver, whose functions may call each other.
-        let is_known = |it: &Module| it.handle == handle || it.registered == Some(address);
-        if self.modules.iter().any(is_known) {
+        // The runtime passes its fatbins on to the driver.
+        if self.modules.iter().any(|module| module.registered == Some(address)) {
             return;
         }
         let (origin, bytes) = match call.function {
@@ -77,6 +76,14 @@ impl Cuda {
                 (Origin::Cuda { function, address }, container::copy(memory, address, budget))
             }
         };
+        // A handle is known already if one of these functions called another, or if its earlier
+        // module went with its context, unseen.
+        let earlier = self.modules.iter().find(|module| module.handle == handle);
+        let earlier = earlier.and_then(|module| accelerator.object(module.id));
+        if earlier.is_some_and(|it| it.source.bytes.as_ref().ok() == bytes.as_ref().ok()) {
+            return;
+        }
+        self.unload(accelerator, |module| module.handle == handle);
         let id = accelerator.load(NAME, Source { origin, bias: None, bytes });
         self.modules.push(Module { handle, registered: is_registration.then_some(address), id });
     }

@@ -173,6 +173,10 @@ impl Accelerator {
         !self.state().running.is_empty()
     }
 
+    pub(crate) fn object(&self, id: LoadId) -> Option<Arc<CodeObject>> {
+        self.state().loaded.get(&id).cloned()
+    }
+
     /// Oldest first.
     pub(crate) fn loaded(&self) -> Vec<Arc<CodeObject>> {
         self.state().loaded.values().cloned().collect()

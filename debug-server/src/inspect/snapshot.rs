@@ -34,10 +34,10 @@ impl Snapshot {
             }
             Subject::File(path) => {
                 let findings = of_file(path, |file| survey::file(file, path, budget))?;
-                match (&findings.images[..], &findings.problems[..]) {
-                    ([], [only]) => return Err(Error::Unreadable(Plain(only).to_string())),
-                    _ => findings,
+                if findings.images.is_empty() && !findings.problems.is_empty() {
+                    return Err(Error::Unreadable(Plain(findings.problems.join("; ")).to_string()));
                 }
+                findings
             }
         };
         Ok(Self { findings, size_limit })

@@ -115,7 +115,7 @@ impl Output<'_> {
                 Happening::Stopped => self.emit("stop", runtime, &text),
                 Happening::Unloaded(label) => self.unload(Key::CodeObject(label.id)),
                 Happening::Loaded(label) => {
-                    for object in accelerator.loaded().iter().filter(|it| it.id == label.id) {
+                    if let Some(object) = accelerator.object(label.id) {
                         self.load(Key::CodeObject(label.id), object.findings());
                     }
                 }

@@ -151,6 +151,29 @@ fn lldb_sees_llvmlite_and_wasmtime_in_one_process() {
 }
 
 #[test]
+fn a_rescue_works_in_non_stop_mode_and_while_the_user_steps() {
+    let scratch = Scratch::new();
+    subjects::jit_host(&scratch);
+    let program = "./jit_host append first append second append third register call";
+    let program: Vec<_> = program.split(' ').collect();
+    let gdb_start = ["tbreak announce", "continue", "next 4"];
+    let lldb_start = ["br set -n announce", "continue", "next", "next", "next", "next"];
+    for (client, options, start) in [
+        (Gdb, &[][..], &gdb_start[..]),
+        (Gdb, &["-iex", "set non-stop on"], &gdb_start),
+        (Gdb, &[], &["tbreak announce", "continue", "stepi 100"]),
+        (Lldb, &[], &lldb_start),
+    ] {
+        let server = Server::start(&scratch, &[], &program);
+        let commands = [start, &commands(client, None)].concat();
+        let transcript = server.client(client, &commands).args(options).run().text();
+        assert_eq!(stops(&transcript), ALL, "{transcript}");
+        assert!(!transcript.contains("locations)"), "{transcript}");
+        assert!(server.process.finish().text().contains("value 3\n"), "{transcript}");
+    }
+}
+
+#[test]
 fn a_client_that_detaches_in_the_middle_of_a_rescue_does_no_harm() {
     let scratch = Scratch::new();
     subjects::jit_host(&scratch);

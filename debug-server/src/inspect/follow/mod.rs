@@ -186,6 +186,7 @@ impl Followed {
     fn look_at_files(&mut self, policy: JitPolicy) {
         let added = self.files.refresh(&self.process, &self.plugins.symbols());
         for gone in self.engines.extract_if(.., |it| self.files.at(it.rendezvous).is_none()) {
+            self.rescue.forget(&gone);
             if policy == JitPolicy::Record {
                 self.jit_changes.extend(
                     gone.entries()

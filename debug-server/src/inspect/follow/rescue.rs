@@ -49,8 +49,8 @@ pub(super) struct Rescue {
     errands: HashMap<Tid, Errands>,
     /// Entries that the client got by errand, and that their engine may yet announce.
     unannounced: HashSet<Address>,
-    /// What the client is to read in descriptors, by their addresses.
-    notices: BTreeMap<Address, Notice>,
+    /// What the client is to read in descriptors, by their addresses, and for which thread.
+    notices: BTreeMap<Address, (Tid, Notice)>,
     /// Pointers that the client is to read otherwise, until it resumes the program.
     splices: BTreeMap<Address, Address>,
 }
@@ -63,7 +63,7 @@ impl Rescue {
                 bytes.get_mut(index).into_iter().for_each(|old| *old = *byte);
             }
         };
-        for (&descriptor, &(action, entry)) in &self.notices {
+        for (&descriptor, &(_, (action, entry))) in &self.notices {
             patch(descriptor + Descriptor::ACTION, &(action as u32).to_le_bytes());
             patch(descriptor + Descriptor::RELEVANT, &entry.0.to_le_bytes());
         }
@@ -98,6 +98,12 @@ impl Rescue {
         self.splices.clear();
     }
 
+    /// The engine's file has been unloaded.
+    pub(super) fn forget(&mut self, tracker: &Tracker) {
+        self.watched.remove(&tracker.rendezvous);
+        self.notices.remove(&tracker.engine.descriptor);
+    }
+
     /// A thread is at the rendezvous of `engines[index]`.
     pub(super) fn hit(
         &mut self,
@@ -122,7 +128,7 @@ impl Rescue {
             return call(inferior, tid, registers, springboard, &[here]);
         }
         self.visitors.insert(here, tid);
-        self.notices.remove(&descriptor);
+        self.notices.retain(|&shown, &mut (thread, _)| shown != descriptor && thread != tid);
 
         let errands = match self.errands.remove(&tid) {
             Some(errands) => Some(errands),
@@ -132,7 +138,7 @@ impl Rescue {
         if registers.sp() == errands.registers.sp() {
             if errands.notices.is_empty() {
                 if errands.repeats {
-                    self.notices.insert(descriptor, (Action::None, Address::NULL));
+                    self.notices.insert(descriptor, (tid, (Action::None, Address::NULL)));
                 }
                 return inferior.set_general(tid, errands.registers);
             }
@@ -140,7 +146,7 @@ impl Rescue {
             call(inferior, tid, errands.registers, errands.destination, &way_back)?;
         }
         if here == errands.destination {
-            self.notices.extend(errands.notices.pop_front().map(|notice| (descriptor, notice)));
+            self.notices.extend(errands.notices.pop_front().map(|notice| (descriptor, (tid, notice))));
         }
         self.errands.insert(tid, errands);
         Ok(())

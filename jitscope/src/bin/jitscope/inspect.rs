@@ -2,10 +2,16 @@
 
 use std::io::{self, Write};
 use std::ops::ControlFlow;
-use std::path::PathBuf;
-use std::process::ExitCode;
+use std::env;
+use std::os::unix::process::{CommandExt, parent_id};
+use std::path::{Path, PathBuf};
+use std::process::{self, Command, ExitCode};
 
+use anyhow::Context;
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal, set_parent_process_death_signal};
 use jitscope_debug_server::inspect::{DEFAULT_SIZE_LIMIT, Format, Snapshot, Subject, watch};
+
+use crate::forward;
 
 /// Lists the JIT entries and GPU code objects of a process, a core file or a file on disk.
 #[derive(clap::Args)]
@@ -29,6 +35,9 @@ pub(crate) struct Arguments {
     /// Follow the process's loads and unloads until it ends or this is interrupted
     #[arg(long, conflicts_with_all = ["core", "file", "lookup", "size_limit"])]
     watch: bool,
+    /// Do the watching for this parent process
+    #[arg(long, hide = true, requires = "watch")]
+    tracer_for: Option<u32>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -45,12 +54,10 @@ fn parse_address(text: &str) -> Result<u64, &'static str> {
 pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let format = if arguments.json { Format::Json } else { Format::Text };
     if let Some(pid) = arguments.pid.filter(|_| arguments.watch) {
-        let mut print = |text: &str| match io::stdout().write_all(text.as_bytes()) {
-            Ok(()) => ControlFlow::Continue(()),
-            Err(_) => ControlFlow::Break(()),
+        return match arguments.tracer_for {
+            None => start_tracer(),
+            Some(parent) => trace(parent, pid, format, arguments.extract.as_deref()),
         };
-        watch(pid, format, arguments.extract.as_deref(), &mut print)?;
-        return Ok(ExitCode::SUCCESS);
     }
     let subject = match (arguments.pid, arguments.core, arguments.file) {
         (Some(pid), ..) => Subject::Process(pid),
@@ -74,4 +81,28 @@ pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
         eprint!("{}", snapshot.warnings());
     }
     Ok(status.into())
+}
+
+/// A tracer that is killed leaves its breakpoints behind, and they kill the process. So the tracing
+/// is left to a child, out of the way of signals to this one and to its group.
+fn start_tracer() -> anyhow::Result<ExitCode> {
+    let mut command = Command::new(env::current_exe()?);
+    command.args(env::args_os().skip(1)).arg(format!("--tracer-for={}", process::id()));
+    let mut tracer = command.process_group(0).spawn().context("cannot start the tracer")?;
+    let handle = pidfd_open(Pid::from_child(&tracer), PidfdFlags::empty())?;
+    forward::signals(move |_| _ = pidfd_send_signal(&handle, Signal::TERM))?;
+    let status = tracer.wait()?;
+    let code = status.code().with_context(|| format!("the tracer ended with {status}"))?;
+    Ok((code as u8).into())
+}
+
+fn trace(parent: u32, pid: i32, format: Format, extract: Option<&Path>) -> anyhow::Result<ExitCode> {
+    set_parent_process_death_signal(Some(Signal::TERM))?;
+    if parent_id() == parent {
+        watch(pid, format, extract, &mut |text| match io::stdout().write_all(text.as_bytes()) {
+            Ok(()) => ControlFlow::Continue(()),
+            Err(_) => ControlFlow::Break(()),
+        })?;
+    }
+    Ok(ExitCode::SUCCESS)
 }
