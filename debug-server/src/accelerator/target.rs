@@ -28,9 +28,6 @@ const REFUSAL: &str = "the accelerator target only shows code objects, and canno
 /// Beyond Linux's range. lldb would load the program of a process that it can find on its machine.
 const NO_PROCESS: u32 = 1 << 23;
 
-const DESCRIPTION: &str =
-    "<target><architecture>i386:x86-64</architecture><osabi>GNU/Linux</osabi></target>";
-
 struct Target {
     accelerator: Accelerator,
     libraries: Libraries,
@@ -145,7 +142,7 @@ impl Target {
         match request {
             Control::StopReason => return Some(stop_reply(libc::SIGTRAP, "code objects only")),
             Control::ResumeSelected { motion: Motion::Continue, from: None, .. } => {
-                self.running = true
+                self.running = true;
             }
             Control::Resume(actions) if actions.iter().all(continues) => self.running = true,
             Control::Break => {
@@ -154,11 +151,7 @@ impl Target {
             // The native program is not this client's to end.
             Control::Detach(_) | Control::Kill(_) | Control::KillAll => {
                 self.dismissed = true;
-                return Some(if request == Control::KillAll {
-                    Reply::new("X09")
-                } else {
-                    Reply::ok()
-                });
+                return Some(Reply::new(if request == Control::KillAll { "X09" } else { "OK" }));
             }
             // lldb takes an error here for a lost connection.
             Control::ResumeSelected { .. } | Control::Resume(_) if self.is_lldb => {
@@ -178,7 +171,7 @@ impl Target {
             Query::Attached(_) => Reply::new("1"),
             Query::Process => machine().text(format_args!("pid:{NO_PROCESS:x};")),
             Query::Read { object: "features", offset, length, .. } => {
-                Reply::chunk(DESCRIPTION.as_bytes(), offset, length)
+                Reply::chunk(x86_64::BARE_DESCRIPTION.as_bytes(), offset, length)
             }
             Query::Read { object: "libraries-svr4", offset, length, .. } => {
                 if offset == 0 {

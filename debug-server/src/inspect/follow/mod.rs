@@ -2,7 +2,7 @@
 //!
 //! A program that has neither gets one probe, on the function that the dynamic linker calls around
 //! each change to its libraries. More are set as files turn up that define the symbols of an engine
-//! or a runtime. Each part only says which probes it wants, and [`Followed::set_probes`] makes it so.
+//! or a runtime. Each part only says which probes it wants, and `set_probes` makes it so.
 
 mod files;
 mod monitor;
@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub(crate) use self::files::Files;
 use self::rescue::Rescue;
 pub(crate) use self::tracker::{Change, Tracker};
+use super::jit::Engine;
 use super::process::Process;
 use crate::accelerator::{self, Host, Plugins, Targets};
 use crate::extension::Extension;
@@ -47,7 +48,7 @@ pub(crate) struct Followed {
     probes: BTreeSet<Address>,
     engines: Vec<Tracker>,
     rescue: Rescue,
-    pub(crate) jit_changes: Vec<(super::jit::Engine, Change)>,
+    pub(crate) jit_changes: Vec<(Engine, Change)>,
     pub(crate) plugins: Plugins,
 }
 
@@ -188,18 +189,15 @@ impl Followed {
         for gone in self.engines.extract_if(.., |it| self.files.at(it.rendezvous).is_none()) {
             self.rescue.forget(&gone);
             if policy == JitPolicy::Record {
-                self.jit_changes.extend(
-                    gone.entries()
-                        .map(|(address, _)| (gone.engine.clone(), Change::Removed(address))),
-                );
+                let removed = gone.entries().map(|(address, _)| Change::Removed(address));
+                self.jit_changes.extend(removed.map(|change| (gone.engine.clone(), change)));
             }
         }
         for file in added.iter().filter(|_| policy != JitPolicy::Ignore) {
             for tracker in Tracker::all_in(file, &self.process) {
                 if policy == JitPolicy::Record {
-                    self.jit_changes.extend(tracker.entries().map(|(address, entry)| {
-                        (tracker.engine.clone(), Change::Added(address, entry))
-                    }));
+                    let added = tracker.entries().map(|(at, entry)| Change::Added(at, entry));
+                    self.jit_changes.extend(added.map(|change| (tracker.engine.clone(), change)));
                 }
                 self.engines.push(tracker);
             }

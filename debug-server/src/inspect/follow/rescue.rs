@@ -16,12 +16,8 @@ use super::super::list;
 use super::super::memory::{Memory, PAGE_SIZE};
 use super::{Change, Tracker};
 use crate::ids::{Address, Tid};
-use crate::procfs;
 use crate::target::{Inferior, Result};
-use crate::x86_64::General;
-
-/// `ret`.
-const RETURN: u8 = 0xc3;
+use crate::x86_64::{General, RETURN, has_shadow_stack};
 
 /// What a descriptor says at a rendezvous.
 type Notice = (Action, Address);
@@ -167,24 +163,18 @@ impl Rescue {
         let destination = [here].into_iter().chain(others).find(|it| self.watched.contains(it))?;
         let own = Descriptor::read(memory, engines[index].engine.descriptor).ok()?;
 
-        let mut notices = VecDeque::new();
-        let mut repeats = self.unannounced.remove(&own.relevant) && own.action == Action::Register;
-        for change in changes {
-            match change {
-                Change::Added(entry, _)
-                    if (own.action, own.relevant) == (Action::Register, entry) =>
-                {
-                    repeats = false;
-                }
-                Change::Added(entry, _) => {
-                    self.unannounced.insert(entry);
-                    notices.push_back((Action::Register, entry));
-                }
-                // It may have been freed, and lldb would read it to learn what to forget.
-                Change::Removed(_) => {}
-            }
-        }
-        if destination != here && own.action != Action::None && !repeats {
+        // An entry that left unannounced may have been freed, and lldb would read it to learn what
+        // to forget. So only additions are made up for.
+        let added = changes.into_iter().filter_map(|change| match change {
+            Change::Added(entry, _) => Some((Action::Register, entry)),
+            Change::Removed(_) => None,
+        });
+        let (announced, mut notices): (VecDeque<_>, VecDeque<_>) =
+            added.partition(|&notice| notice == (own.action, own.relevant));
+        let was_rescued = self.unannounced.remove(&own.relevant);
+        let repeats = was_rescued && own.action == Action::Register && announced.is_empty();
+        self.unannounced.extend(notices.iter().map(|&(_, entry)| entry));
+        if destination != here && (own.action == Action::Unregister || !announced.is_empty()) {
             notices.push_back((own.action, own.relevant));
         }
         if notices.is_empty() && !repeats || has_shadow_stack(tid) {
@@ -216,15 +206,6 @@ fn find_springboard(memory: &dyn Memory, code: Address) -> Option<Address> {
     let start = code - code.0 % PAGE_SIZE;
     let mut page = [0; PAGE_SIZE as usize];
     memory.read(start, &mut page).ok()?;
-    (0..)
-        .zip(page)
-        .map(|(offset, byte)| (start + offset, byte))
-        .find_map(|(address, byte)| (byte == RETURN && address != code).then_some(address))
-}
-
-/// A shadow stack makes a return fault unless a real `call` came before it.
-fn has_shadow_stack(tid: Tid) -> bool {
-    procfs::Status::read(tid).is_ok_and(|status| {
-        status.text("x86_Thread_features").is_some_and(|it| it.contains("shstk"))
-    })
+    let mut addresses = (0..PAGE_SIZE).map(|offset| start + offset).zip(page);
+    addresses.find(|&(address, byte)| byte == RETURN && address != code).map(|(address, _)| address)
 }
