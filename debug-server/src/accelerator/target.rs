@@ -146,7 +146,8 @@ impl Target {
             }
             Control::Resume(actions) if actions.iter().all(continues) => self.running = true,
             Control::Break => {
-                return std::mem::take(&mut self.running).then(|| stop_reply(libc::SIGINT, "interrupted"));
+                return std::mem::take(&mut self.running)
+                    .then(|| stop_reply(libc::SIGINT, "interrupted"));
             }
             // The native program is not this client's to end.
             Control::Detach(_) | Control::Kill(_) | Control::KillAll => {

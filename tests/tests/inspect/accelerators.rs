@@ -77,7 +77,10 @@ fn a_wrong_uri_is_reported_and_passed_over() {
     let server = Server::start(&scratch, &[], &[host, subjects::code_object(&scratch, "a.hsaco")]);
     let commands = ["tbreak show", "continue", "monitor gpu list", "continue"];
     let (transcript, _) = server.debug(Gdb, &commands);
-    assert_in_order(&transcript, &["1: AMDGPU", "warning: file://", "rocm_host#offset=", "it is not"]);
+    assert_in_order(
+        &transcript,
+        &["1: AMDGPU", "warning: file://", "rocm_host#offset=", "it is not"],
+    );
     assert!(transcript.contains("exited normally") && !transcript.contains("2: AMDGPU"));
 }
 

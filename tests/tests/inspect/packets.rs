@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::os::unix::fs::FileExt;
 use std::process::Command;
 
 use jitscope_tests::{Run, Scratch, TIME_LIMIT};
@@ -189,4 +190,40 @@ fn the_three_packets_lead_to_a_second_target_on_the_same_port() {
     assert!(target.receive().starts_with("T02"));
     assert_eq!(native.ask("D"), "OK");
     host.finish().success();
+}
+
+/// The files whose code differs in the process from on disk, once for each byte.
+fn patched_code(pid: u32) -> Vec<String> {
+    let memory = fs::File::open(format!("/proc/{pid}/mem")).unwrap();
+    let mut patched = Vec::new();
+    for line in fs::read_to_string(format!("/proc/{pid}/maps")).unwrap().lines() {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        let [range, "r-xp", offset, _, _, path] = fields[..] else { continue };
+        let (Some((start, end)), Ok(file)) = (range.split_once('-'), fs::read(path)) else {
+            continue;
+        };
+        let mut code = vec![0; (hex(end) - hex(start)) as usize];
+        memory.read_exact_at(&mut code, hex(start)).unwrap();
+        let differences = code.iter().zip(&file[hex(offset) as usize..]).filter(|(a, b)| a != b);
+        patched.extend(differences.map(|_| path.to_owned()));
+    }
+    patched
+}
+
+#[test]
+fn an_ordinary_program_gets_one_probe_and_no_accelerator() {
+    let scratch = Scratch::new();
+    let mut cat = Command::new("cat").background();
+    cat.send("running\n");
+    cat.await_stdout("running");
+    let server = Server::start(&scratch, &["--attach"], &[cat.id().to_string()]);
+    let mut native = Connection::open(&server.address);
+    native.ask("?");
+    let actions = native.ask_json("jAcceleratorPluginInitialize");
+    assert!(items(&actions).iter().all(|actions| actions["connect_info"].is_null()));
+    assert_eq!(native.libraries("", true), json!([]));
+    let patched = patched_code(cat.id());
+    assert!(matches!(&patched[..], [only] if only.contains("/ld-")), "{patched:?}");
+    assert_eq!(native.ask("D"), "OK");
+    assert_eq!(patched_code(cat.id()), [""; 0]);
 }

@@ -42,11 +42,12 @@ fn entries_are_followed_through_dlopen_and_extracted_however_briefly_they_live()
     let scratch = Scratch::new();
     subjects::jit_host(&scratch);
     let script = "append first register wait engine ./engine.so \
-                  prepend second prepend third register unregister call";
+                  prepend second prepend third register unregister close call";
     let host = waiting_host(&scratch, script);
     let watcher = watch(&host, &["--json", "--extract", scratch.path("out").to_str().unwrap()]);
     assert!(host.finish().success().stdout.ends_with("value 3\n"));
-    let expected = ["load 1 first", "ready", "load 2 third", "load 3 second", "unload 2", "exit"];
+    let expected =
+        ["load 1 first", "ready", "load 2 third", "load 3 second", "unload 2", "unload 3", "exit"];
     assert_eq!(events(watcher), expected);
     assert!(
         fs::read(scratch.path("out/2.elf")).unwrap() == fs::read(scratch.path("third")).unwrap()

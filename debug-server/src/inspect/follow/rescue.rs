@@ -142,7 +142,8 @@ impl Rescue {
             call(inferior, tid, errands.registers, errands.destination, &way_back)?;
         }
         if here == errands.destination {
-            self.notices.extend(errands.notices.pop_front().map(|notice| (descriptor, (tid, notice))));
+            self.notices
+                .extend(errands.notices.pop_front().map(|notice| (descriptor, (tid, notice))));
         }
         self.errands.insert(tid, errands);
         Ok(())

@@ -1,15 +1,17 @@
 //! `jitscope inspect`.
 
+use std::env;
 use std::io::{self, Write};
 use std::ops::ControlFlow;
-use std::env;
 use std::os::unix::process::{CommandExt, parent_id};
 use std::path::{Path, PathBuf};
 use std::process::{self, Command, ExitCode};
 
 use anyhow::Context;
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal, set_parent_process_death_signal};
 use jitscope_debug_server::inspect::{DEFAULT_SIZE_LIMIT, Format, Snapshot, Subject, watch};
+use rustix::process::{
+    Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal, set_parent_process_death_signal,
+};
 
 use crate::forward;
 
@@ -96,7 +98,12 @@ fn start_tracer() -> anyhow::Result<ExitCode> {
     Ok((code as u8).into())
 }
 
-fn trace(parent: u32, pid: i32, format: Format, extract: Option<&Path>) -> anyhow::Result<ExitCode> {
+fn trace(
+    parent: u32,
+    pid: i32,
+    format: Format,
+    extract: Option<&Path>,
+) -> anyhow::Result<ExitCode> {
     set_parent_process_death_signal(Some(Signal::TERM))?;
     if parent_id() == parent {
         watch(pid, format, extract, &mut |text| match io::stdout().write_all(text.as_bytes()) {
