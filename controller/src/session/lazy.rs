@@ -16,7 +16,7 @@ use object::elf;
 use super::catalogue::{Entry, Name};
 use super::linker::Linker;
 use super::request::{FailureHandler, Link, Options};
-use crate::error::{Problem, Result};
+use crate::error::{ErrorKind, Problem, Result};
 use crate::input::Part;
 use crate::link::{Class, Global, Object, ObjectId, Resolution, Startup, Value, arch, resolve};
 use crate::names::demangled;
@@ -81,7 +81,10 @@ impl Linker {
         on_failure: &FailureHandler,
     ) -> Result<Startup> {
         let resolution = resolve(parts, &link.required, &self.catalogue.view(module)?)?;
-        let mut eager: Vec<_> = resolution.objects.iter().map(is_eager).collect();
+        // A forked child has no controller to call back.
+        let forks =
+            resolution.globals.iter().any(|it| matches!(it.name, b"fork" | b"forkpty" | b"daemon"));
+        let mut eager: Vec<_> = resolution.objects.iter().map(|it| forks || is_eager(it)).collect();
         // A library calls what replaces its own functions without going through a stub.
         for library in Part::shared(parts).filter(|_| link.options.interpose) {
             let globals = resolution.globals.iter();
@@ -238,10 +241,14 @@ impl Linker {
         lazy.options.auto_register = AutoRegister::Off;
         let (first_slot, count) = (lazy.first_slot, lazy.slots.len() as u64);
         for address in (0..count).map(|index| first_slot.offset(index * SLOT_SIZE)) {
-            // What cannot be linked fails only if a destructor does call it.
-            if let Ok(function) = self.link_slot(module, address) {
-                let bytes = function.0.to_le_bytes().to_vec().into();
-                self.channel.ask::<()>(Request::Write { address, bytes })?;
+            match self.link_slot(module, address) {
+                Ok(function) => {
+                    let bytes = function.0.to_le_bytes().to_vec().into();
+                    self.channel.ask::<()>(Request::Write { address, bytes })?;
+                }
+                Err(error) if error.kind() == ErrorKind::Disconnected => return Err(error),
+                // What cannot be linked matters only if a destructor does call it.
+                Err(_) => {}
             }
         }
         Ok(())

@@ -38,7 +38,7 @@ pub fn open(executor: Arc<dyn Executor>) -> Session {
 /// A controller and its one executor, in this process or another.
 ///
 /// Any number of threads may use a session. Links take turns; calls run side by side, and hold no
-/// lock. Dropping the session unloads its modules.
+/// lock. Dropping the session unloads its modules, with one [flush](Self::flush).
 ///
 /// [`link`](Self::link), [`define`](Self::define), [`lookup`](Self::lookup) and
 /// [`call`](Self::call) work on the [`Namespace`] called `main`.
