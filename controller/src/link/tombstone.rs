@@ -28,7 +28,7 @@ pub(super) fn value(kind: DwarfSection, section: &[u8]) -> u64 {
 fn single_table(section: &[u8]) -> Option<&[[u8; 8]]> {
     let (header, addresses) = section.split_first_chunk::<ADDRESS_HEADER>()?;
     let length = u32::from_le_bytes(*header.first_chunk()?) as usize;
-    (length + 4 == section.len() && header[4] == 5).then(|| addresses.as_chunks().0)
+    (length + 4 == section.len() && header[4] == 5).then_some(addresses.as_chunks().0)
 }
 
 /// Empties each dead range in one object's relocated `.debug_rnglists`, given its `.debug_addr`.
