@@ -302,7 +302,10 @@ impl Inferior {
             }
             libc::SI_KERNEL => {
                 let address = thread.general()?.pc() - 1;
-                if stepped_over == Some(address) || self.is_programs_trap(address, policy) {
+                if stepped_over == Some(address) {
+                    // Under the site was a trap of the program's own, which the site stands for.
+                    return Ok(Reason::Step);
+                } else if self.is_programs_trap(address, policy) {
                     return Ok(Reason::Signal(signal));
                 }
                 self.thread(tid)?.set_pc(address)?;

@@ -59,8 +59,7 @@ fn values<'a>(record: &'a str, name: &str) -> impl Iterator<Item = &'a str> + us
 fn four_children_stop_in_the_same_jitted_function_and_are_resumed_alone() {
     let scratch = Scratch::new();
     let (family, object) = (program(&scratch, "family"), jitted_object(&scratch));
-    let rounds = std::env::var("NON_STOP_ROUNDS").map_or(50, |rounds| rounds.parse().unwrap());
-    for _ in 0..rounds {
+    for _ in 0..50 {
         let mut gdb = Gdb::start(&family);
         gdb.command("-break-insert -f jitted");
         gdb.command(&format!("-exec-arguments {} run {}", text(jitscope_path()), text(&object)));
@@ -77,6 +76,21 @@ fn four_children_stop_in_the_same_jitted_function_and_are_resumed_alone() {
         assert_eq!(gdb.next("=thread-group-exited,id=\"i1\"", "exit-code"), "04");
         gdb.0.finish().success();
     }
+}
+
+/// gdb cannot read a stop reply that comes before it knows the new process's registers.
+#[test]
+fn attaches_to_a_running_process() {
+    let scratch = Scratch::new();
+    let events = program(&scratch, "events");
+    let mut running = std::process::Command::new(&events).arg("echo").background();
+    running.await_stdout("marker at");
+    let mut gdb = Gdb::start(&events);
+    gdb.command("-file-exec-and-symbols");
+    gdb.command(&format!("-target-attach {}", running.id()));
+    assert_eq!(gdb.next("*stopped", "thread-id"), "1");
+    assert!(!gdb.0.finish().success().text().contains("badly formatted"));
+    running.finish().success();
 }
 
 #[test]

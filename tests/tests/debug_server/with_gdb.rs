@@ -132,6 +132,18 @@ fn a_detached_child_inherits_no_breakpoint() {
 }
 
 #[test]
+fn a_clone_that_shares_memory_is_a_thread() {
+    let text = in_gdb("events", "clone", &["break marker", "continue", "continue", "continue"]);
+    assert_in_order(&text, &["Thread 2 ", "marker ()", "Thread 1 ", "marker ()", "code 03"]);
+}
+
+#[test]
+fn a_false_condition_silences_a_trap_of_the_programs_own() {
+    let text = in_gdb("events", "trap", &["break *own_trap if 0", "continue"]);
+    assert_in_order(&text, &["exited normally"]);
+}
+
+#[test]
 fn follows_a_child() {
     for call in ["fork", "vfork"] {
         let commands = ["set follow-fork-mode child", "break marker", "continue", "continue"];
