@@ -72,6 +72,22 @@ impl Reply {
         }
     }
 
+    /// Writes each run of a byte as the byte, `*`, and 29 plus the number of repeats.
+    pub(crate) fn compressed(&self) -> Self {
+        let mut short = Vec::with_capacity(self.0.len());
+        for piece in self.0.chunk_by(u8::eq).flat_map(|run| run.chunks(98)) {
+            // Six or seven repeats would be written as `#` or `$`.
+            let repeats = if matches!(piece.len(), 7 | 8) { 5 } else { piece.len() - 1 };
+            if repeats < 3 {
+                short.extend_from_slice(piece);
+            } else {
+                short.extend([piece[0], b'*', repeats as u8 + 29]);
+                short.extend_from_slice(&piece[1 + repeats..]);
+            }
+        }
+        Self(short)
+    }
+
     pub(crate) fn append(mut self, more: &Self) -> Self {
         self.0.extend(&more.0);
         self

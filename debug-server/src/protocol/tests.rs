@@ -86,6 +86,21 @@ proptest! {
     }
 
     #[test]
+    fn runs_expand_to_what_was_compressed(runs in vec((any::<u8>(), 1..210usize), 0..8)) {
+        let plain = runs.iter().fold(Reply::default(), |it, &(byte, n)| it.binary(vec![byte; n]));
+        let short = plain.compressed();
+        let (mut rest, mut expanded) = (short.bytes().iter(), Vec::new());
+        while let Some(&byte) = rest.next() {
+            match byte {
+                b'*' => expanded.extend(vec![expanded[expanded.len() - 1]; usize::from(rest.next().unwrap() - 29)]),
+                _ => expanded.push(byte),
+            }
+        }
+        prop_assert_eq!(expanded, plain.bytes());
+        prop_assert!(!short.bytes().iter().any(|byte| b"#$".contains(byte)));
+    }
+
+    #[test]
     fn chunks_add_up_to_the_document(document in vec(any::<u8>(), 0..200), size in 1..50u64) {
         let mut whole = Vec::new();
         loop {

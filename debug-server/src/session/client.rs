@@ -69,6 +69,10 @@ pub(super) struct Features {
     pub(super) swbreak: bool,
     pub(super) hwbreak: bool,
     pub(super) exec_events: bool,
+    /// Whether replies are compressed. It is not negotiated, so only gdb itself is trusted to cope.
+    pub(super) run_lengths: bool,
+    /// Whether it has read the target description. A gdb built without XML support cannot.
+    pub(super) knows_registers: bool,
     /// lldb's way to take the text of an error.
     pub(super) error_strings: bool,
     /// gdb's way.
@@ -118,6 +122,7 @@ impl Session {
         let is_gdb = self.client == Client::Gdb;
         let (features, policy) = (&mut self.features, &mut self.target.policy);
         features.multiprocess = offered.contains(&"multiprocess+");
+        features.run_lengths = offered.contains(&"qRelocInsn+");
         features.swbreak = offered.contains(&"swbreak+");
         features.hwbreak = offered.contains(&"hwbreak+");
         policy.own_breakpoints = is_gdb && features.swbreak;

@@ -32,14 +32,16 @@ impl Session {
     }
 
     fn make_document(&mut self, object: &str, annex: &str) -> Result<Option<Vec<u8>>> {
-        let unknown = Error::Refused("there is no such document");
         Ok(Some(match object {
             // With no program, gdb keeps the architecture that the user chose.
             "features" if self.client == Client::Gdb && self.target.is_empty() => {
                 return Err(Error::NoProcess);
             }
-            "features" if annex == "target.xml" => target_description().into(),
-            "features" => return Err(unknown),
+            "features" if annex == "target.xml" => {
+                self.features.knows_registers = true;
+                target_description().into()
+            }
+            "features" => return Err(Error::Refused("there is no such document")),
             "auxv" => self.inferior()?.auxiliary_vector()?,
             "exec-file" => {
                 let inferior = match i32::from_str_radix(annex, 16) {
@@ -54,7 +56,7 @@ impl Session {
             }
             "threads" => self.thread_list()?.into(),
             "libraries-svr4" => self.library_list(annex)?.into(),
-            "osdata" => osdata(annex).ok_or(unknown)?.into(),
+            "osdata" => osdata(annex).unwrap_or_default().into(),
             _ => return Ok(None),
         }))
     }

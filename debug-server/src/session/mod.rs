@@ -47,6 +47,8 @@ pub(crate) struct Session {
     awaited: Option<Awaited>,
     /// Stops to announce once the client has taken the present round of them.
     second_round: Vec<Stop>,
+    /// Whether the last stop was a step, and the client has asked for no register since.
+    is_only_stepping: bool,
     /// Whether the client has asked the server to exit.
     dismissed: bool,
 
@@ -83,6 +85,7 @@ impl Session {
             resumed: Threads::default(),
             awaited: None,
             second_round: Vec::new(),
+            is_only_stepping: false,
             dismissed: false,
             document: None,
             saved_registers: BTreeMap::new(),
@@ -143,7 +146,8 @@ impl Session {
 
     fn send(&self, link: &mut Link, reply: &Reply) {
         self.log.packet("->", reply.bytes());
-        link.send(reply);
+        // On a pipe gdb makes a system call for every byte that it reads.
+        if self.features.run_lengths { link.send(&reply.compressed()) } else { link.send(reply) }
     }
 
     fn error_reply(&self, error: &Error) -> Reply {

@@ -15,15 +15,18 @@ impl Session {
         request: Registers,
         thread: Option<Threads>,
     ) -> Result<Reply> {
+        self.is_only_stepping = false;
         let thread = self.target.find(thread.unwrap_or(self.selected))?;
         let (inferior, tid) = (self.target.inferior(thread.pid)?, thread.tid);
         if let Registers::Read(number) = request {
             return Ok(Reply::default().hex(inferior.register(tid, number)?));
         }
+        let described = self.features.knows_registers;
         let mut file = inferior.registers(tid)?;
         match request {
             Registers::Read(_) | Registers::ReadAll => {
-                let values = RegisterFile::in_bulk().map_while(|(number, _)| file.get(number));
+                let values =
+                    RegisterFile::in_bulk(described).map_while(|(number, _)| file.get(number));
                 return Ok(values.fold(Reply::default(), Reply::hex));
             }
             Registers::Save => {
@@ -37,7 +40,7 @@ impl Session {
             }
             Registers::WriteAll(bytes) => {
                 let mut rest = &bytes[..];
-                for (number, size) in RegisterFile::in_bulk() {
+                for (number, size) in RegisterFile::in_bulk(described) {
                     let value = rest.split_off(..size);
                     value
                         .and_then(|value| file.set(number, value))

@@ -58,9 +58,13 @@ impl Session {
         }
         let Ok(inferior) = self.target.inferior(thread.pid) else { return reply };
         let Ok(general) = inferior.general(thread.tid) else { return reply };
+        // In a long run of steps gdb looks only at the frame, and reading the rest would slow it.
+        let is_step = *reason == Reason::Step && self.client == Client::Gdb;
+        let is_brief = std::mem::replace(&mut self.is_only_stepping, is_step) && is_step;
+        let numbers = EXPEDITED.filter(|number| !is_brief || FRAME_REGISTERS.contains(number));
         // After `exec` gdb does not yet know what registers the new program has.
         if !matches!(reason, Reason::Exec(_)) || self.client == Client::Lldb {
-            for (number, value) in EXPEDITED.filter_map(|it| Some((it, general.bytes(it)?))) {
+            for (number, value) in numbers.filter_map(|it| Some((it, general.bytes(it)?))) {
                 reply = reply.hex([number as u8]).hex_field("", value);
             }
         }

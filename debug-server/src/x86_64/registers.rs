@@ -124,8 +124,10 @@ impl RegisterFile {
 
     /// The number and size of each register in the packet that carries them all. It leaves out
     /// AMX's tiles, which are four times the rest and which a client can ask for one by one.
-    pub(crate) fn in_bulk() -> impl Iterator<Item = (usize, usize)> {
-        let registers = REGISTERS.iter().take_while(|register| register.feature != "tiles");
+    /// For a client that has not been given the description, it ends before AVX.
+    pub(crate) fn in_bulk(described: bool) -> impl Iterator<Item = (usize, usize)> {
+        let end = if described { "tiles" } else { "avx" };
+        let registers = REGISTERS.iter().take_while(move |register| register.feature != end);
         registers.map(|register| register.size).enumerate()
     }
 

@@ -21,6 +21,7 @@ fn gdb_asks_for_no_registers() {
         "monitor set remote-debug 1",
         "continue",
         "backtrace",
+        "print $rdi + $r15",
     ];
     assert_in_order(&server.gdb(&commands).success().stdout, &["#0  add", "#1 ", "main"]);
     let requests = requests(server);

@@ -160,6 +160,17 @@ fn reads_and_writes_the_upper_half_of_a_vector() {
 }
 
 #[test]
+fn serves_a_gdb_that_cannot_read_xml() {
+    let scratch = Scratch::new();
+    let server = Server::start(&["--once"], &[&program(&scratch, "events"), &"vectors"]);
+    let connect = format!("target remote :{}", server.port);
+    let setup = ["set remote target-features-packet off", "set sysroot /", &connect];
+    let commands = [&setup[..], &["continue", "print $xmm3.v4_int32"]].concat();
+    let output = gdb(&commands).arg(scratch.path("events")).run().success();
+    assert_in_order(&output.stdout, &["{1, 2, 3, 4}"]);
+}
+
+#[test]
 fn searches_and_compares_memory_underneath_a_breakpoint() {
     let commands = [
         "set breakpoint always-inserted on",
