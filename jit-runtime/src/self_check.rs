@@ -4,8 +4,10 @@
 //! `.dynsym` only if the link was told to export them. The program works either way, so nobody
 //! notices until a breakpoint silently fails to resolve.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use object::read::ReadCache;
@@ -31,14 +33,12 @@ pub(crate) fn check(rendezvous: Address) -> Result<(), Error> {
 }
 
 fn file_at(address: Address) -> io::Result<PathBuf> {
-    use std::os::unix::ffi::OsStrExt;
-
     let maps = fs::read(MAPS)?;
     let mut paths = maps.split(|&byte| byte == b'\n').filter_map(|line| {
         let (start, end) = line.utf8_chunks().next()?.valid().split_once(' ')?.0.split_once('-')?;
         let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
         let path = &line[line.iter().position(|&byte| byte == b'/')?..];
-        range.contains(&address.0).then(|| std::ffi::OsStr::from_bytes(path).into())
+        range.contains(&address.0).then(|| OsStr::from_bytes(path).into())
     });
     paths.next().ok_or_else(|| io::Error::other(format!("no file is mapped at {address}")))
 }

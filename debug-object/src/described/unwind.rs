@@ -26,14 +26,19 @@ pub enum Unwind {
     EhFrame(Vec<u8>),
 }
 
+enum Form<'a> {
+    /// To go under [`ENTRY_RULES`].
+    Instructions(&'a [u8]),
+    Section(&'a [u8]),
+}
+
 impl Unwind {
-    /// The instructions under [`ENTRY_RULES`], or else the caller's own section.
-    fn instructions(&self) -> Result<&[u8], &[u8]> {
+    fn form(&self) -> Form<'_> {
         match self {
-            Self::Leaf => Ok(&[]),
-            Self::FramePointer => Ok(FRAME_POINTER_RULES),
-            Self::Instructions(instructions) => Ok(instructions),
-            Self::EhFrame(section) => Err(section),
+            Self::Leaf => Form::Instructions(&[]),
+            Self::FramePointer => Form::Instructions(FRAME_POINTER_RULES),
+            Self::Instructions(instructions) => Form::Instructions(instructions),
+            Self::EhFrame(section) => Form::Section(section),
         }
     }
 
@@ -41,13 +46,13 @@ impl Unwind {
         if let Self::Instructions(_) | Self::EhFrame(_) = self {
             check(&self.to_eh_frame(&code.range), &code.range)?;
         }
-        match self.instructions() {
-            Ok(instructions) => {
+        match self.form() {
+            Form::Instructions(instructions) => {
                 let cie = ENTRY_RULES.append_to(draft);
                 frame::append_fde(draft, cie, &code.range, instructions);
                 Ok(())
             }
-            Err(section) => {
+            Form::Section(section) => {
                 let regions = std::slice::from_ref(code);
                 frame::append_eh_frame(draft, Address(0), section, regions).map_err(Error::eh_frame)
             }
@@ -55,9 +60,9 @@ impl Unwind {
     }
 
     pub(super) fn to_eh_frame(&self, code: &Range<Address>) -> Vec<u8> {
-        let instructions = match self.instructions() {
-            Ok(instructions) => instructions,
-            Err(section) => return [section, &[0; 4]].concat(),
+        let instructions = match self.form() {
+            Form::Instructions(instructions) => instructions,
+            Form::Section(section) => return [section, &[0; 4]].concat(),
         };
         // A CIE with no augmentation, under which pointers are absolute.
         let mut output = Vec::with_capacity(60 + instructions.len());

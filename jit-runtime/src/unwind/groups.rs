@@ -63,9 +63,7 @@ impl Groups {
             }
             self.regroup(&[start], |mut below| {
                 let above = below.split_off(index);
-                let mut runs = tiers::split(below, index);
-                runs.extend(tiers::split(above, 0));
-                runs
+                around_hole(below, above)
             });
         }
         let start = code.start;
@@ -85,9 +83,7 @@ impl Groups {
             let index = below.partition_point(|table| table.code.start < start);
             let above = below.split_off(index + 1);
             below.pop();
-            let mut runs = tiers::split(below, index);
-            runs.extend(tiers::split(above, 0));
-            runs
+            around_hole(below, above)
         });
     }
 
@@ -173,4 +169,12 @@ impl Groups {
         let handed = Handed::over(tables.iter().map(|table| &table.section));
         self.groups.insert(start, Group { tables, end, may_merge, handed });
     }
+}
+
+/// Cuts the tables on each side of a hole into runs that get shorter towards it.
+fn around_hole(below: Vec<Table>, above: Vec<Table>) -> Vec<Vec<Table>> {
+    let top = below.len();
+    let mut runs = tiers::split(below, top);
+    runs.extend(tiers::split(above, 0));
+    runs
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
-use jitscope_tests::{Run, Scratch, assert_in_order, gdb, lldb, tool};
+use jitscope_tests::{Run, Scratch, assert_in_order, gdb, jitscope, lldb, tool};
 
 use crate::support::{Linkage, c_host, in_gdb, in_lldb, input, scenarios};
 
@@ -121,6 +121,40 @@ fn llvm_dwarfdump_accepts_merged_and_split_entries() {
     let dump = tool("llvm-dwarfdump").args(["--debug-info", "--debug-frame"]).args(&files).run();
     assert_eq!(dump.stdout.matches("DW_TAG_subprogram").count(), 299);
     assert_eq!(dump.stdout.matches(" FDE ").count(), 299);
+}
+
+#[test]
+fn compaction_keeps_the_dwarf_of_mixed_compilers_intact() {
+    let scratch = Scratch::new();
+    let mut run = jitscope();
+    run.args(["run", "--one-at-a-time"]);
+    for number in 0..18_usize {
+        let (compiler, version) = (["gcc", "clang"][number % 2], 4 + number / 2 % 2);
+        let flags = format!(
+            "-c -O2 -ffunction-sections -g -gdwarf-{version} -DNUMBER={number} -DBELOW={}",
+            number.saturating_sub(1)
+        );
+        let flags: Vec<_> = flags.split(' ').collect();
+        run.arg(scratch.build(compiler, &[input("chain.c")], &flags, &format!("{number}.o")));
+    }
+    let mut waiting = run.background();
+    waiting.await_stdout("ready");
+    let id = waiting.id().to_string();
+
+    let entries = scratch.path("entries");
+    jitscope().args(["inspect", "--pid", &id, "--extract"]).arg(&entries).run().success();
+    let files: Vec<_> = fs::read_dir(entries).unwrap().map(|file| file.unwrap().path()).collect();
+    assert_eq!(files.len(), 3, "sixteen merged, and two since");
+    tool("llvm-dwarfdump").arg("--verify").args(&files).run().success();
+
+    let in_gdb = gdb(&["bt -full"]).args(["--pid", &id]).run().success().text();
+    let in_lldb = lldb(&["bt", "detach"]).args(["--attach-pid", &id]).run().success().text();
+    for number in 1..17 {
+        let depth = format!("depth={}", 17 - number);
+        let frame = [&format!("link_{number} ("), &depth, "chain.c:21", &format!("own = {number}")];
+        assert_in_order(&in_gdb, &frame);
+        assert_in_order(&in_lldb, &[&format!("`link_{number}({depth})"), "chain.c:21"]);
+    }
 }
 
 #[test]

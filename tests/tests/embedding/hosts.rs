@@ -26,9 +26,9 @@ fn build(engine: &Outside, arguments: &[&str]) {
 }
 
 #[track_caller]
-fn assert_visible(program: &Path, argument: &Path) {
+fn assert_visible(program: &Path, argument: &Path, caller: &str) {
     assert_eq!(Command::new(program).arg(argument).run().success().text(), "visible\n");
-    assert_debuggable(&[&program, &argument], "call_back", "script.toy", "run_engine");
+    assert_debuggable(&[&program, &argument], "call_back", "script.toy", caller);
 }
 
 fn stripped(scratch: &Scratch, file: &Path, flags: &[&str]) -> PathBuf {
@@ -44,11 +44,15 @@ fn loader(scratch: &Scratch) -> PathBuf {
 /// Checks the program, the static library in a host that is not PIE, and the shared library.
 fn assert_all_visible(engine: &Outside, folder: &str, name: &str) {
     let none = Path::new("");
-    assert_visible(&engine.output(&format!("{folder}/{name}")), none);
+    assert_visible(&engine.output(&format!("{folder}/{name}")), none, "run_engine");
     let sources = [input("engine_loader.c"), engine.output(&format!("{folder}/lib{name}.a"))];
     let flags = ["-DLINKED_IN", "-no-pie", "-fno-pie", "-Wl,--gc-sections"];
-    assert_visible(&engine.0.build("gcc", &sources, &flags, "linked"), none);
-    assert_visible(&loader(&engine.0), &engine.output(&format!("{folder}/lib{name}.so")));
+    assert_visible(&engine.0.build("gcc", &sources, &flags, "linked"), none, "run_engine");
+    assert_visible(
+        &loader(&engine.0),
+        &engine.output(&format!("{folder}/lib{name}.so")),
+        "run_engine",
+    );
 }
 
 #[test]
@@ -84,15 +88,13 @@ fn release_hosts_are_visible_until_stripped_and_the_self_checks_advice_mends_tha
     let advice = Command::new(stripped(scratch, &program, &[])).run().success().text();
     let flags = format!("-Clink-args={}", flags_in(&advice, "-Wl,").join(" "));
     build(&engine, &["rustc", "--release", "--bin=in_release", "--", &flags]);
-    let program = stripped(scratch, &program, &[]);
-    assert_eq!(Command::new(&program).run().success().text(), "visible\n");
-    assert_debuggable(&[&program], "call_back", "script.toy", "__libc_start");
+    assert_visible(&stripped(scratch, &program, &[]), Path::new(""), "__libc_start");
 
     let (loader, library) = (loader(scratch), engine.output("release/libin_release.so"));
     let advice = Command::new(&loader).arg(stripped(scratch, &library, &[])).run().success().text();
     let flags = flags_in(&advice, "--keep-symbol");
     let flags: Vec<_> = flags.iter().map(String::as_str).collect();
-    assert_visible(&loader, &stripped(scratch, &library, &flags));
+    assert_visible(&loader, &stripped(scratch, &library, &flags), "main");
 }
 
 #[test]
