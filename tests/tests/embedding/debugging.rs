@@ -150,10 +150,10 @@ fn compaction_keeps_the_dwarf_of_mixed_compilers_intact() {
     let in_gdb = gdb(&["bt -full"]).args(["--pid", &id]).run().success().text();
     let in_lldb = lldb(&["bt", "detach"]).args(["--attach-pid", &id]).run().success().text();
     for number in 1..17 {
-        let depth = format!("depth={}", 17 - number);
+        let depth = format!("={})", 17 - number);
         let frame = [&format!("link_{number} ("), &depth, "chain.c:21", &format!("own = {number}")];
         assert_in_order(&in_gdb, &frame);
-        assert_in_order(&in_lldb, &[&format!("`link_{number}({depth})"), "chain.c:21"]);
+        assert_in_order(&in_lldb, &[&format!("`link_{number}(depth{depth}"), "chain.c:21"]);
     }
 }
 
