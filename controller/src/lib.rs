@@ -13,6 +13,7 @@ pub mod fuzzing;
 mod input;
 mod link;
 mod names;
+mod parallel;
 mod session;
 
 pub use error::{Error, ErrorKind};

@@ -111,6 +111,14 @@ impl fmt::Debug for Input {
 }
 
 impl Part {
+    /// The object files among `parts`.
+    pub(crate) fn objects<'a>(parts: &[&'a Self]) -> impl Iterator<Item = &'a Blob> {
+        parts.iter().filter_map(|part| match part {
+            Self::Object(file) => Some(file),
+            _ => None,
+        })
+    }
+
     /// The shared libraries among `parts`.
     pub(crate) fn shared<'a>(parts: &[&'a Self]) -> impl Iterator<Item = &'a Shared> {
         parts.iter().filter_map(|part| match part {

@@ -13,6 +13,7 @@ use super::section::Role;
 use super::symbols::Target;
 use super::{Placed, dwarf};
 use crate::error::{Problem, Result};
+use crate::parallel;
 
 /// How much debuggers are told about a link.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,16 +36,29 @@ pub(crate) struct DebugOptions {
 }
 
 impl Placed<'_, '_> {
-    pub(super) fn debug_object(
-        &self,
-        contents: &Contents,
-        options: DebugOptions,
-    ) -> Result<Option<DebugObject>> {
+    /// The segments, and the debug object that describes them. Merging DWARF takes about as long as
+    /// all the rest, and needs nothing from it.
+    pub(super) fn write(&self, options: DebugOptions) -> Result<(Contents, Option<DebugObject>)> {
+        let is_full = options.info == DebugInfo::Full;
+        let files = self.plan.resolution.objects.iter().map(|object| object.file);
+        let (dwarf, rest) = parallel::join(
+            is_full && parallel::is_large(files.map(|file| file.bytes().len()).sum()),
+            || is_full.then(|| dwarf::merge(self)).transpose(),
+            || self.contents().map(|contents| (self.outline(&contents, options), contents)),
+        );
+        let (builder, contents) = rest?;
+        let Some(mut builder) = builder else { return Ok((contents, None)) };
+        dwarf?.into_iter().for_each(|dwarf| dwarf.add_to(&mut builder));
+        Ok((contents, Some(builder.finish().map_err(Problem::DebugObject)?)))
+    }
+
+    /// All of the debug object but its DWARF, if there is to be one.
+    fn outline(&self, contents: &Contents, options: DebugOptions) -> Option<Builder> {
         let objects = self.plan.resolution.objects();
         let mut described =
             objects.filter(|it| !options.require_sections || has_dwarf(it.1)).peekable();
         if options.info == DebugInfo::None || described.peek().is_none() {
-            return Ok(None);
+            return None;
         }
         let mut builder = Builder::new();
         let kinds = [RegionKind::Code, RegionKind::ReadOnly, RegionKind::Data];
@@ -61,10 +75,7 @@ impl Placed<'_, '_> {
         let address = self.prepared.address(Place { segment: Segment::ReadOnly, offset: start });
         let eh_frame = &contents.segments[Segment::ReadOnly][start as usize..end as usize];
         builder.eh_frame(Address(address.0), eh_frame);
-        if options.info == DebugInfo::Full {
-            dwarf::merge(self, &mut builder)?;
-        }
-        Ok(Some(builder.finish().map_err(Problem::DebugObject)?))
+        Some(builder)
     }
 
     /// Adds `symbol` if it names something in this link's memory.

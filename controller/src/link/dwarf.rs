@@ -67,7 +67,20 @@ struct Merger<'m, 'p, 'a> {
     budget: u64,
 }
 
-pub(super) fn merge(placed: &Placed<'_, '_>, builder: &mut Builder) -> Result<()> {
+/// The output sections, by [`DwarfSection`].
+pub(super) struct Merged(Vec<Output>);
+
+impl Merged {
+    pub(super) fn add_to(self, builder: &mut Builder) {
+        for (&kind, output) in DwarfSection::ALL.iter().zip(self.0) {
+            if !output.bytes.is_empty() {
+                builder.dwarf(kind, output.bytes, output.references);
+            }
+        }
+    }
+}
+
+pub(super) fn merge(placed: &Placed<'_, '_>) -> Result<Merged> {
     let outputs = DwarfSection::ALL.iter().map(|_| Output::default()).collect();
     let mut merger =
         Merger { placed, outputs, copied: Vec::new(), has_dead_code: false, budget: LIMIT };
@@ -78,12 +91,7 @@ pub(super) fn merge(placed: &Placed<'_, '_>, builder: &mut Builder) -> Result<()
             merger.empty_dead_ranges();
         }
     }
-    for (&kind, output) in DwarfSection::ALL.iter().zip(merger.outputs) {
-        if !output.bytes.is_empty() {
-            builder.dwarf(kind, output.bytes, output.references);
-        }
-    }
-    Ok(())
+    Ok(Merged(merger.outputs))
 }
 
 impl<'a> Merger<'_, '_, 'a> {

@@ -92,21 +92,23 @@ pub(super) struct Layout<'a> {
     /// The extent of each set of sections that is named like a C identifier.
     pub(super) enumerable: HashMap<&'a [u8], Range<Position>>,
     pub(super) commons: HashMap<GlobalId, Position>,
-    /// For all objects' sections in a row, and where each object's begin.
+    /// For each object's sections up to its last loaded one, all in a row; and where each object's
+    /// begin, and the last one's end.
     placements: Vec<Placement>,
     firsts: Vec<usize>,
 }
 
-/// A loaded section, in the order of the output once sorted.
-type Entry<'a> = (Class, &'a [u8], ObjectId, SectionId);
+/// A loaded section, with its name if that is enumerable. Sorted, they are in the output's order.
+type Entry<'a> = (Class, Option<&'a [u8]>, ObjectId, SectionId);
 
 impl<'a> Layout<'a> {
     pub(super) fn new(resolution: &Resolution<'a>) -> Result<Self> {
-        let mut layout = Self::default();
+        let mut layout = Self { firsts: vec![0], ..Self::default() };
         let mut total = 0;
         for object in &resolution.objects {
+            let last = object.sections.iter().rposition(|section| section.class().is_some());
+            total += last.map_or(0, |index| index + 1);
             layout.firsts.push(total);
-            total += object.sections.len();
         }
         layout.placements = vec![Placement::Nowhere; total];
 
@@ -136,7 +138,7 @@ impl<'a> Layout<'a> {
             relocations: section.relocations,
             to,
         };
-        let pieces = (class == Class::ReadOnly && group.is_empty()).then(|| {
+        let pieces = (class == Class::ReadOnly && group.is_none()).then(|| {
             merger.merge(section, |start, bytes, align| {
                 let to = self.allot(class, bytes.len() as u64, align);
                 self.chunks.push(chunk(start, bytes, to));
@@ -145,8 +147,12 @@ impl<'a> Layout<'a> {
         });
         let placement = pieces.flatten().map(Placement::Pieces).unwrap_or_else(|| {
             let to = self.allot(class, section.size(), section.align());
-            self.chunks.push(chunk(0, section.bytes, to));
-            if !group.is_empty() {
+            // Most objects have a `.data` and a `.bss` with nothing to copy.
+            let is_blank = section.bytes.is_empty() && section.relocations.is_empty();
+            if !(is_blank && matches!(class, Class::Code | Class::Data | Class::Zero)) {
+                self.chunks.push(chunk(0, section.bytes, to));
+            }
+            if let Some(group) = group {
                 self.enumerable.entry(group).or_insert(to..to).end = to.offset(section.size());
             }
             Placement::Whole(to)
@@ -207,6 +213,12 @@ impl<'a> Layout<'a> {
         self.placements[self.firsts[object.0 as usize] + section.0 as usize] = placement;
     }
 
+    fn placement(&self, object: ObjectId, section: SectionId) -> &Placement {
+        let object = object.0 as usize;
+        let own = &self.placements[self.firsts[object]..self.firsts[object + 1]];
+        own.get(section.0 as usize).unwrap_or(&Placement::Nowhere)
+    }
+
     /// Where the byte at `offset` in a section went.
     pub(super) fn find(
         &self,
@@ -214,7 +226,7 @@ impl<'a> Layout<'a> {
         section: SectionId,
         offset: u64,
     ) -> Option<Position> {
-        match &self.placements[self.firsts[object.0 as usize] + section.0 as usize] {
+        match self.placement(object, section) {
             Placement::Nowhere => None,
             Placement::Whole(start) => Some(start.offset(offset)),
             Placement::Pieces(pieces) => {
@@ -226,8 +238,7 @@ impl<'a> Layout<'a> {
 
     /// Whether a section was taken apart, so that its offsets do not move together.
     pub(super) fn is_merged(&self, object: ObjectId, section: SectionId) -> bool {
-        let index = self.firsts[object.0 as usize] + section.0 as usize;
-        matches!(self.placements[index], Placement::Pieces(_))
+        matches!(self.placement(object, section), Placement::Pieces(_))
     }
 }
 
@@ -238,16 +249,16 @@ fn sorted_sections<'a>(resolution: &Resolution<'a>) -> Result<Vec<Entry<'a>>> {
     for (id, object) in resolution.objects() {
         for (index, section) in object.sections() {
             let Role::Loaded(class) = section.role else { continue };
-            let group = if section.is_enumerable() { section.name } else { &[] };
-            if !group.is_empty() {
+            let group = section.is_enumerable().then_some(section.name);
+            if let Some(group) = group {
                 let known = shared.entry(group).or_insert(class);
                 *known = join(*known, class).ok_or_else(|| clash(section).in_file(object.file))?;
             }
             entries.push((class, group, id, index));
         }
     }
-    for (class, group, ..) in entries.iter_mut().filter(|entry| !entry.1.is_empty()) {
-        *class = shared[group];
+    for (class, group, ..) in &mut entries {
+        *class = group.map_or(*class, |group| shared[group]);
     }
     entries.sort_by_key(|&(class, group, ..)| (class, group));
     Ok(entries)

@@ -124,7 +124,7 @@ impl<'a> Plan<'a> {
     ) -> Result<LinkedImage<'a>> {
         self.check(prepared)?;
         let placed = Placed { plan: self, prepared };
-        let contents = placed.contents()?;
+        let (contents, debug_object) = placed.write(debug)?;
         let startup = placed.startup(&contents.segments);
         let read_only = |offset| prepared.address(Place { segment: Segment::ReadOnly, offset });
         let eh_frame = &contents.eh_frame;
@@ -135,7 +135,7 @@ impl<'a> Plan<'a> {
             unwind_table: (!eh_frame.is_empty())
                 .then(|| read_only(eh_frame.start)..read_only(eh_frame.end)),
             dso_handle: has_handlers.then(|| prepared.address(self.symbols.dso_handle)),
-            debug_object: placed.debug_object(&contents, debug)?,
+            debug_object,
             segments: contents.segments,
             startup,
             exports: placed.exports(),

@@ -20,6 +20,7 @@ use super::section::Role;
 use crate::error::{Problem, Result};
 use crate::input::{Archive, MemberId, Part, Shared, runtime_archives};
 use crate::names::demangled;
+use crate::parallel;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ObjectId(pub(crate) u32);
@@ -94,9 +95,13 @@ pub(crate) fn resolve<'a>(
         resolver.want(id);
     }
     let mut shelves = Vec::new();
+    let files: Vec<_> = Part::objects(parts).collect();
+    let objects = parallel::map(&files, |file| Object::parse(file));
+    resolver.resolution.objects.reserve(objects.len());
+    let mut objects = objects.into_iter();
     for part in parts {
         match part {
-            Part::Object(file) => resolver.add(Object::parse(file)?)?,
+            Part::Object(_) => objects.next().into_iter().try_for_each(|it| resolver.add(it?))?,
             Part::Shared(library) => resolver.libraries.push(library),
             Part::Archive(archive) => shelves.push(resolver.shelve(archive, false)?),
         }
@@ -132,6 +137,26 @@ struct Shelf<'a> {
     /// How much of `unsettled` has been looked up.
     searched: usize,
     pulled: HashSet<MemberId>,
+    /// Members that were parsed ahead of their turn.
+    ready: HashMap<MemberId, Result<Object<'a>>>,
+}
+
+impl<'a> Shelf<'a> {
+    /// Parses members that are likely to be pulled, if they are enough for several threads.
+    fn expect(&mut self, members: impl ExactSizeIterator<Item = MemberId>) {
+        if parallel::threads_for(members.len()) > 1 {
+            let is_new = |it: &_| !self.pulled.contains(it) && !self.ready.contains_key(it);
+            let mut members: Vec<_> = members.filter(is_new).collect();
+            members.sort_unstable();
+            members.dedup();
+            let objects = parallel::map(&members, |&it| Object::parse(self.archive.member(it)?));
+            self.ready.extend(members.into_iter().zip(objects));
+        }
+    }
+
+    fn parse(&mut self, member: MemberId) -> Result<Object<'a>> {
+        self.ready.remove(&member).unwrap_or_else(|| Object::parse(self.archive.member(member)?))
+    }
 }
 
 impl<'a, S: Scope> Resolver<'a, '_, S> {
@@ -243,8 +268,8 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
 
     fn shelve(&mut self, archive: &'a Archive, private: bool) -> Result<Shelf<'a>> {
         let libraries = self.libraries.len();
-        let mut shelf =
-            Shelf { archive, private, libraries, searched: 0, pulled: HashSet::default() };
+        let (pulled, ready) = Default::default();
+        let mut shelf = Shelf { archive, private, libraries, searched: 0, pulled, ready };
         self.search(&mut shelf)?;
         Ok(shelf)
     }
@@ -262,10 +287,12 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
         let mut queue = BinaryHeap::new();
         let (mut sweep, mut position) = (0, 0);
         loop {
-            for &id in &self.unsettled[shelf.searched..] {
-                if let Some((at, member)) = shelf.archive.find(self[id].name) {
-                    queue.push(Reverse((sweep + usize::from(at < position), at, member, id)));
-                }
+            let new = self.unsettled[shelf.searched..].iter();
+            let found: Vec<_> =
+                new.filter_map(|&id| Some((shelf.archive.find(self[id].name)?, id))).collect();
+            shelf.expect(found.iter().map(|((_, member), _)| *member));
+            for ((at, member), id) in found {
+                queue.push(Reverse((sweep + usize::from(at < position), at, member, id)));
             }
             shelf.searched = self.unsettled.len();
             let Some(Reverse(next)) = queue.pop() else { return Ok(()) };
@@ -283,25 +310,23 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
 
     fn useful_member(
         &self,
-        shelf: &Shelf<'a>,
+        shelf: &mut Shelf<'a>,
         member: MemberId,
         id: GlobalId,
     ) -> Result<Option<Object<'a>>> {
         let Global { name, definition, .. } = self[id];
         let shadowed = || self.libraries[..shelf.libraries].iter().any(|it| it.defines(name));
-        let parse = || Object::parse(shelf.archive.member(member)?);
         Ok(match definition {
             _ if shelf.pulled.contains(&member) => None,
-            Definition::None if !shadowed() => Some(parse()?),
+            Definition::None if !shadowed() => Some(shelf.parse(member)?),
             // A tentative definition is worth replacing only by an initialised variable.
-            Definition::Own { strength: Strength::Common { .. }, .. } => {
-                Some(parse()?).filter(|it| {
+            Definition::Own { strength: Strength::Common { .. }, .. } => Some(shelf.parse(member)?)
+                .filter(|it| {
                     it.definitions().any(|symbol| {
                         (symbol.name, symbol.kind) == (name, elf::STT_OBJECT)
                             && strength(it, symbol) == Some(Strength::Strong)
                     })
-                })
-            }
+                }),
             _ => None,
         })
     }

@@ -117,9 +117,10 @@ fn role(header: &elf::SectionHeader64<LE>, name: &[u8]) -> Result<Role, &'static
         return Ok(Role::Ignored);
     }
     if !has(elf::SHF_ALLOC) {
-        let dwarf = match name.strip_prefix(b".z") {
-            Some(compressed) => DwarfSection::from_name(&[b".", compressed].concat()),
-            None => DwarfSection::from_name(name),
+        let dwarf = match name {
+            [b'.', b'd', ..] => DwarfSection::from_name(name),
+            [b'.', b'z', compressed @ ..] => DwarfSection::from_name(&[b".", compressed].concat()),
+            _ => None,
         };
         return Ok(dwarf.map_or(Role::Ignored, Role::Dwarf));
     }

@@ -8,6 +8,10 @@ use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use jitscope::Input;
 
 use super::compile::{self, Language};
+use super::mapped;
+
+/// As many small files as are worth a thread.
+const MANY: usize = 256;
 
 enum Item {
     File(PathBuf),
@@ -72,8 +76,9 @@ impl Inputs {
         self.files().next().map(|path| path.with_extension("").into()).unwrap_or_default()
     }
 
-    /// Compiles, finds and reads everything.
-    pub(super) fn open(mut self) -> anyhow::Result<Vec<Input>> {
+    /// Compiles, finds and reads everything. A `lazy` link goes on while the program runs, when
+    /// the files may be rebuilt, so it maps none.
+    pub(super) fn open(mut self, lazy: bool) -> anyhow::Result<Vec<Input>> {
         // What `c++` adds to a link.
         if self.files().any(|path| Language::of(path) == Some(Language::Cpp)) {
             self.items.extend(["stdc++", "m"].map(|name| Item::Library(name.into())));
@@ -83,12 +88,12 @@ impl Inputs {
         }
         // A thread pays for itself on a second compiler, or on a few hundred small files.
         let sources = self.files().filter(|path| Language::of(path).is_some()).count();
-        let worthwhile = sources.max(self.items.len() / 256);
+        let worthwhile = sources.max(self.items.len() / MANY);
         let cores = || thread::available_parallelism().map_or(1, usize::from);
         let threads = if worthwhile > 1 { worthwhile.min(cores()) } else { 1 };
 
         let open_all = |items: &[Item]| -> anyhow::Result<Vec<Input>> {
-            items.iter().map(|item| self.open_one(item)).collect()
+            items.iter().map(|item| self.open_one(item, lazy)).collect()
         };
         let mut shares = self.items.chunks(self.items.len().div_ceil(threads));
         thread::scope(|scope| {
@@ -103,12 +108,16 @@ impl Inputs {
         })
     }
 
-    fn open_one(&self, item: &Item) -> anyhow::Result<Input> {
+    fn open_one(&self, item: &Item, lazy: bool) -> anyhow::Result<Input> {
+        // Asking each of these for its size would cost more than mapping a few would save.
+        let is_one_of_many =
+            |path: &Path| self.items.len() > MANY && path.extension() == Some("o".as_ref());
         Ok(match item {
             Item::Library(name) => Input::library(name, &self.folders)?,
             Item::File(path) => match Language::of(path) {
                 Some(language) => compile::compile(path, language)?,
-                None => Input::open(path)?,
+                None if lazy || is_one_of_many(path) => Input::open(path)?,
+                None => mapped::open(path).map_or_else(|| Input::open(path), Ok)?,
             },
         })
     }

@@ -1,7 +1,11 @@
 //! `jitscope run`: link the inputs and behave as the linked program would.
 
 mod compile;
+#[allow(unsafe_code)]
+mod heap;
 mod inputs;
+#[allow(unsafe_code)]
+mod mapped;
 #[allow(unsafe_code)]
 mod native;
 mod placement;
@@ -95,12 +99,14 @@ enum Perf {
 pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let Arguments { inputs, placement, options, mut arguments } = arguments;
     arguments.insert(0, inputs.program_name());
+    let heap = heap::HugeHeap::new();
     let reading = Instant::now();
-    let inputs = inputs.open()?;
+    let inputs = inputs.open(options.lazy)?;
     let reading = reading.elapsed();
     placement.run(
         |session| {
             let entry = options.link(session, inputs)?;
+            drop(heap);
             if options.stats {
                 stats::print(&session.statistics(), reading);
             }

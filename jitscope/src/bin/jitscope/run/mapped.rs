@@ -1,0 +1,23 @@
+//! Large inputs are mapped, which saves copying them and touches only the pages that a link reads.
+
+use std::fs::File;
+use std::path::Path;
+
+use jitscope::Input;
+use memmap2::Mmap;
+
+/// Below this size, reading is quicker than mapping and unmapping.
+const WORTHWHILE: u64 = 256 << 10;
+
+/// `None` unless `path` is a large, sound object or archive. [`Input::open`] deals with all else.
+pub(super) fn open(path: &Path) -> Option<Input> {
+    // A pipe must not even be opened twice.
+    path.metadata().ok().filter(|it| it.is_file() && it.len() >= WORTHWHILE)?;
+    // SAFETY: like every linker, this trusts its inputs not to change in the course of the link.
+    let bytes = unsafe { Mmap::map(&File::open(path).ok()?) }.ok()?;
+    // Its members are found by its path.
+    if bytes.starts_with(b"!<thin>") {
+        return None;
+    }
+    Input::from_bytes(&path.to_string_lossy(), bytes).ok()
+}
