@@ -17,7 +17,7 @@ use crate::link::{self, Pending};
 use crate::memory::Memory;
 use crate::module::Module;
 use crate::native::Trust;
-use crate::{lock, start};
+use crate::{interpose, lock, start};
 
 /// Runs one controller's code in this process. Dropping it unloads that code, the latest first.
 pub struct Executor {
@@ -94,7 +94,9 @@ impl Executor {
             let library = Library::open_shared(self.trust, library)?;
             let mut libraries = lock(&self.libraries);
             if !libraries.iter().any(|known| **known == library) {
-                libraries.push(Arc::new(library));
+                let library = Arc::new(library);
+                interpose::watch_threads(self.trust, &library);
+                libraries.push(library);
             }
         }
         let (pending, prepared) = link::prepare(self.trust, request, self.lookup())?;

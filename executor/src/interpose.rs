@@ -8,15 +8,16 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use jitscope_rpc_schema::{ByteBuf, ExecutorAddr};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as LE, SymbolIndex, elf};
 
-use crate::arch;
 use crate::error::Refusal;
 use crate::host::Library;
 use crate::native::Trust;
+use crate::{arch, crash};
 
 /// The words that were changed, with their old values, which dropping this restores.
 pub(crate) struct Interposition(Vec<(u64, [u8; 8])>);
@@ -54,6 +55,17 @@ impl Drop for Interposition {
         if let Err(error) = restored {
             tracing::error!(%error, "a library still points into a module that is being unloaded");
         }
+    }
+}
+
+/// While crashes are reported, gives the threads that `library` starts a stack to report on.
+pub(crate) fn watch_threads(trust: Trust, library: &Arc<Library>) {
+    let Some(creator) = crash::thread_creator() else { return };
+    let definition = (ByteBuf::from("pthread_create"), ExecutorAddr(creator));
+    match Interposition::new(trust, &[Arc::clone(library)], &[definition]) {
+        // Neither the library nor the function ever goes away.
+        Ok(interposition) => std::mem::forget(interposition),
+        Err(error) => tracing::warn!(%error, "a stack overflow in its threads will get no report"),
     }
 }
 

@@ -82,6 +82,16 @@ fn awkward_crashes_keep_their_backtrace() {
 }
 
 #[test]
+fn a_stack_overflow_is_reported_on_a_thread_that_a_library_started() {
+    let lab = Lab::tcp();
+    let text =
+        "#include <thread>\nvoid dive() { dive(); }\nint main() { std::thread(dive).join(); }";
+    let source = lab.scratch.write("dive.cpp", text);
+    let report = lab.controller("local").arg(source).run().status(139).stderr;
+    assert_in_order(&report, &["(stack overflow)", "dive", "dive.cpp:2"]);
+}
+
+#[test]
 fn optimised_code_shows_inlined_calls_and_code_without_dwarf_its_names() {
     let lab = Lab::tcp();
     let text =
@@ -111,6 +121,7 @@ fn a_debugger_still_stops_at_the_fault() {
 fn the_core_of_a_spawned_executor_starts_at_the_fault() {
     let pattern = fs::read_to_string("/proc/sys/kernel/core_pattern").unwrap();
     if pattern.contains(['/', '|']) {
+        assert!(std::env::var_os("CI").is_none(), "CI needs a plain core_pattern, not {pattern}");
         return eprintln!("this system sends core files elsewhere: {pattern}");
     }
     let lab = Lab::tcp();
