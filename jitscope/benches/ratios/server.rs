@@ -85,6 +85,7 @@ fn lldb_packets(program: &str, connect: &str) -> usize {
     let mut script = vec![connect, "breakpoint set --name bottom", "continue", "bt"];
     script.extend(["log enable gdb-remote packets", "continue", "bt", "log disable gdb-remote"]);
     let log = lldb(&script).arg(program).run().success();
-    assert_eq!(log.stdout.matches("program`main at").count(), 2, "{}", log.text());
-    log.text().matches("send packet").count()
+    assert_eq!(log.stdout.matches("program`main at program.c:8").count(), 2, "{}", log.text());
+    // The log opens with the packets from before it.
+    log.text().lines().filter(|it| it.contains("send packet") && !it.contains("history[")).count()
 }
