@@ -131,6 +131,7 @@ mod tests {
     #[derive(Default)]
     struct Model {
         list: Vec<u64>,
+        /// The action, and the entry that it names.
         head: [u64; 2],
         reads: Cell<usize>,
     }
@@ -141,7 +142,7 @@ mod tests {
             let at = |index: usize| self.list.get(index).map_or(0, |entry| 32 * entry);
             let words = match self.list.iter().position(|&entry| 32 * entry == address.0) {
                 Some(index) => [at(index + 1), at(index.wrapping_sub(1)), address.0, 1],
-                None => [self.head[0], self.head[1], at(0), 0],
+                None => [1 | self.head[0] << 32, self.head[1], at(0), 0],
             };
             buffer.copy_from_slice(&words.map(u64::to_le_bytes).as_flattened()[..buffer.len()]);
             Ok(())
@@ -155,7 +156,7 @@ mod tests {
 
         /// The entries that the tracker finds added, and those it finds removed, negated.
         fn announce(&mut self, tracker: &mut Tracker, action: Action, entry: u64) -> BTreeSet<i64> {
-            self.head = [1 | (action as u64) << 32, 32 * entry];
+            self.head = [action as u64, 32 * entry];
             let number = |change| match change {
                 Change::Added(address, _) => address.0 as i64 / 32,
                 Change::Removed(address) => address.0 as i64 / -32,
