@@ -34,9 +34,15 @@ impl Target {
         let pid = child.pid;
         // With `EXITKILL`, not even SIGKILL for the server leaves the program orphaned.
         let options = libc::PTRACE_O_TRACEEXEC | libc::PTRACE_O_EXITKILL;
-        ptrace::seize(pid.leader(), options).and_then(|()| child.release()).map_err(failed)?;
+        ptrace::seize(pid.leader(), options).map_err(failed)?;
         let phase = Phase::Launching { child, program: program.clone(), execs_left: execs };
-        let inferior = Inferior::new(pid, phase, Rc::clone(&self.waits));
+        // A child that fails to execute is gone at once, so it is held until its memory is open.
+        let inferior = Inferior::new(pid, phase, Rc::clone(&self.waits)).and_then(|inferior| {
+            if let Phase::Launching { child, .. } = &inferior.phase {
+                child.release().inspect_err(|_| self.waits.forget(pid))?;
+            }
+            Ok(inferior)
+        });
         self.inferiors.insert(pid, inferior.inspect_err(|_| signals::kill(pid)).map_err(failed)?);
         Ok(pid)
     }
