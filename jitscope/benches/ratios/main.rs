@@ -1,5 +1,5 @@
 //! The comparisons in docs/performance.md that `jitscope bench` does not make, because they are of
-//! the library or of the debug server.
+//! the library.
 //!
 //! `cargo bench` runs them all, and `cargo bench -- calls throws` only those two.
 
@@ -9,19 +9,17 @@ mod calls;
 mod modules;
 #[allow(unsafe_code)]
 mod registration;
-mod server;
 
 use std::env;
 use std::time::{Duration, Instant};
 
 const JITSCOPE: &str = env!("CARGO_BIN_EXE_jitscope");
 
-const SCENARIOS: [(&str, fn()); 5] = [
+const SCENARIOS: [(&str, fn()); 4] = [
     ("calls", calls::run),
     ("registration", registration::run),
     ("mappings", modules::mappings),
     ("throws", modules::throws),
-    ("server", server::run),
 ];
 
 fn main() {
