@@ -7,21 +7,24 @@
 use std::hint::black_box;
 
 /// Just under the 32 MiB up to which glibc behaves so.
-const BLOCK: usize = 31 << 20;
+const FIRST: usize = 31 << 20;
 
-/// While this lives, the next 62 MiB that the main thread allocates may come in huge pages.
+/// Two of these, with the heap's padding, must stay below twice [`FIRST`].
+const BLOCK: usize = 30 << 20;
+
+/// While this lives, the next 60 MiB that the main thread allocates may come in huge pages.
 pub(super) struct HugeHeap(());
 
 impl HugeHeap {
     pub(super) fn new() -> Self {
-        let allocate = || {
+        let allocate = |size| {
             let mut block = Vec::<u8>::new();
             // It is only for speed, so a failure here or below is of no account.
-            let _ = block.try_reserve_exact(BLOCK - (1 << 16));
+            let _ = block.try_reserve_exact(size);
             black_box(block)
         };
-        drop(allocate());
-        for block in &mut [allocate(), allocate()] {
+        drop(allocate(FIRST));
+        for block in &mut [BLOCK; 2].map(allocate) {
             let start = block.as_mut_ptr().map_addr(|at| at & !(rustix::param::page_size() - 1));
             // SAFETY: the advice changes the contents of no page.
             unsafe { libc::madvise(start.cast(), block.capacity(), libc::MADV_HUGEPAGE) };
