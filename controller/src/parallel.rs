@@ -3,8 +3,8 @@
 //! Threads last only as long as their piece of work, because the linker lives in other people's
 //! processes. A small link starts none, and if none can be had, the work is done all the same.
 
-use std::sync::LazyLock;
-use std::{panic, thread};
+use std::sync::{LazyLock, Mutex};
+use std::{iter, panic, thread};
 
 /// A thread pays for itself on this many small objects.
 const SHARE: usize = 256;
@@ -43,23 +43,31 @@ pub(crate) fn join<A, B: Send>(
 
 /// Does `work` for each of some objects, and returns the results in order.
 pub(crate) fn map<T: Sync, R: Send>(objects: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    map_on(threads_for(objects.len()), objects, &work)
+    map_on(threads_for(objects.len()), objects, work)
 }
 
-fn map_on<T: Sync, R: Send>(
-    threads: usize,
-    items: &[T],
-    work: &(impl Fn(&T) -> R + Sync),
-) -> Vec<R> {
+/// Threads take a few items at a time, because a new one is slower: it has a heap to fault in.
+fn map_on<T: Sync, R: Send>(threads: usize, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    const FEW: usize = 32;
     if threads < 2 {
         return items.iter().map(work).collect();
     }
-    let half = threads / 2;
-    let (low, high) = items.split_at(items.len() / threads * half);
-    let (mut results, rest) =
-        join(true, || map_on(half, low, work), || map_on(threads - half, high, work));
-    results.extend(rest);
-    results
+    let mut results: Vec<Option<R>> = items.iter().map(|_| None).collect();
+    let queue = Mutex::new(items.chunks(FEW).zip(results.chunks_mut(FEW)));
+    let next = || queue.lock().ok()?.next();
+    let drain = || {
+        for (item, result) in iter::from_fn(next).flat_map(|(items, slots)| iter::zip(items, slots))
+        {
+            *result = Some(work(item));
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 1..threads {
+            let _ = thread::Builder::new().spawn_scoped(scope, drain);
+        }
+        drain();
+    });
+    results.into_iter().map_while(|result| result).collect()
 }
 
 #[cfg(test)]
@@ -68,7 +76,7 @@ mod tests {
     fn results_keep_their_order_on_any_number_of_threads() {
         let items: Vec<_> = (0..1001).collect();
         for threads in 1..8 {
-            assert_eq!(super::map_on(threads, &items, &|item| *item), items);
+            assert_eq!(super::map_on(threads, &items, |item| *item), items);
         }
     }
 }

@@ -165,7 +165,7 @@ impl DebugObject {
             if let Stream::Dwarf(section) = extent.stream
                 && let Some(field) = fields.find(|field| field.range().end > extent.size as usize)
             {
-                return Err(Error::InvalidReference { section, offset: field.offset.into() });
+                return Err(Error::InvalidReference { section, offset: field.offset });
             }
             if extent.stream.holds_symbols() {
                 symbols::check(self.bytes_in(extent), names, &self.regions)?;

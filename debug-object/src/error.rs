@@ -35,7 +35,7 @@ pub enum Error {
         /// The section that holds the field.
         section: DwarfSection,
         /// Where the field starts.
-        offset: u64,
+        offset: u32,
     },
     /// A line was given before any file.
     #[error("line {line} has no file; name the file before its lines")]

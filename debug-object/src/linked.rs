@@ -20,7 +20,7 @@ use crate::{Address, DebugObject, Error, Region, RegionKind, frame};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reference {
     /// Where the field starts in its own section.
-    pub offset: u64,
+    pub offset: u32,
     /// Its size in bytes: 4 or 8.
     pub width: u8,
     /// The section that its value is an offset into.
@@ -136,8 +136,8 @@ impl Builder {
 
 fn field(section: DwarfSection, reference: Reference) -> Result<Field, Error> {
     let Reference { offset, width, target } = reference;
-    match (offset.try_into(), width) {
-        (Ok(offset), 4 | 8) => Ok(Field { offset, is_64_bit: width == 8, target }),
+    match width {
+        4 | 8 => Ok(Field { offset, is_64_bit: width == 8, target }),
         _ => Err(Error::InvalidReference { section, offset }),
     }
 }

@@ -1,7 +1,7 @@
 //! The link's one debug object: regions, symbols, unwind rules and DWARF, at final addresses.
 
 use jitscope_debug_object::linked::{Binding, Builder, DwarfSection, SymbolKind};
-use jitscope_debug_object::{Address, DebugObject, RegionKind};
+use jitscope_debug_object::{Address, RegionKind};
 use jitscope_rpc_schema::{Place, Segment};
 use object::elf;
 
@@ -12,7 +12,7 @@ use super::resolve::ObjectId;
 use super::section::Role;
 use super::symbols::Target;
 use super::{Placed, dwarf};
-use crate::error::{Problem, Result};
+use crate::error::Result;
 use crate::parallel;
 
 /// How much debuggers are told about a link.
@@ -36,9 +36,9 @@ pub(crate) struct DebugOptions {
 }
 
 impl Placed<'_, '_> {
-    /// The segments, and the debug object that describes them. Merging DWARF takes about as long as
-    /// all the rest, and needs nothing from it.
-    pub(super) fn write(&self, options: DebugOptions) -> Result<(Contents, Option<DebugObject>)> {
+    /// The segments, and the parts of the debug object that describes them. Merging DWARF takes
+    /// about as long as all the rest, and needs nothing from it.
+    pub(super) fn write(&self, options: DebugOptions) -> Result<(Contents, Option<Builder>)> {
         let is_full = options.info == DebugInfo::Full;
         let files = self.plan.resolution.objects.iter().map(|object| object.file);
         let (dwarf, rest) = parallel::join(
@@ -49,7 +49,7 @@ impl Placed<'_, '_> {
         let (builder, contents) = rest?;
         let Some(mut builder) = builder else { return Ok((contents, None)) };
         dwarf?.into_iter().for_each(|dwarf| dwarf.add_to(&mut builder));
-        Ok((contents, Some(builder.finish().map_err(Problem::DebugObject)?)))
+        Ok((contents, Some(builder)))
     }
 
     /// All of the debug object but its DWARF, if there is to be one.

@@ -81,7 +81,7 @@ impl Merged {
 }
 
 pub(super) fn merge(placed: &Placed<'_, '_>) -> Result<Merged> {
-    let outputs = DwarfSection::ALL.iter().map(|_| Output::default()).collect();
+    let outputs = reserve(&placed.plan.resolution.objects);
     let mut merger =
         Merger { placed, outputs, copied: Vec::new(), has_dead_code: false, budget: LIMIT };
     for (id, object) in placed.plan.resolution.objects() {
@@ -92,6 +92,28 @@ pub(super) fn merge(placed: &Placed<'_, '_>) -> Result<Merged> {
         }
     }
     Ok(Merged(merger.outputs))
+}
+
+/// Empty outputs with room for what is copied whole. Growing them would touch twice the memory.
+fn reserve(objects: &[Object<'_>]) -> Vec<Output> {
+    let mut sizes = [(0, 0); DwarfSection::ALL.len()];
+    for section in objects.iter().flat_map(|object| &object.sections) {
+        if let Role::Dwarf(kind) = section.role
+            && !section.relocations.is_empty()
+        {
+            let (bytes, references) = &mut sizes[kind as usize];
+            *bytes += section.bytes.len();
+            *references += section.relocations.len();
+        }
+    }
+    // Damaged sections can overlap, and so add up to far more than their file.
+    let most = LIMIT as usize;
+    let output = |(bytes, references): (usize, usize)| Output {
+        bytes: Vec::with_capacity(bytes.min(most)),
+        references: Vec::with_capacity(references.min(most / size_of::<Reference>())),
+        shared: HashMap::default(),
+    };
+    sizes.map(output).into()
 }
 
 impl<'a> Merger<'_, '_, 'a> {
@@ -170,7 +192,7 @@ impl<'a> Merger<'_, '_, 'a> {
             Formula::Absolute => match self.offset_in_dwarf(fixup)? {
                 Some((target, offset)) => {
                     let reference =
-                        Reference { offset: at as u64, width: field.size() as u8, target };
+                        Reference { offset: at as u32, width: field.size() as u8, target };
                     self.outputs[kind as usize].references.push(reference);
                     offset
                 }

@@ -147,11 +147,7 @@ impl<'a> Layout<'a> {
         });
         let placement = pieces.flatten().map(Placement::Pieces).unwrap_or_else(|| {
             let to = self.allot(class, section.size(), section.align());
-            // Most objects have a `.data` and a `.bss` with nothing to copy.
-            let is_blank = section.bytes.is_empty() && section.relocations.is_empty();
-            if !(is_blank && matches!(class, Class::Code | Class::Data | Class::Zero)) {
-                self.chunks.push(chunk(0, section.bytes, to));
-            }
+            self.chunks.push(chunk(0, section.bytes, to));
             if let Some(group) = group {
                 self.enumerable.entry(group).or_insert(to..to).end = to.offset(section.size());
             }

@@ -36,6 +36,7 @@ pub(crate) use self::object::{Object, unversioned};
 pub use debug::DebugInfo;
 pub(crate) use debug::DebugOptions;
 use jitscope_debug_object::DebugObject;
+use jitscope_debug_object::linked::Builder;
 use jitscope_rpc_schema::{
     ByteBuf, ExecutorAddr, ModuleId, Place, Prepare, Prepared, Segment, Segments, SymbolQuery,
     TlsBlock, TlsQuery,
@@ -118,29 +119,33 @@ impl<'a> Plan<'a> {
     }
 
     pub(crate) fn finish(
-        &self,
+        self,
         prepared: &Prepared,
         debug: DebugOptions,
     ) -> Result<LinkedImage<'a>> {
         self.check(prepared)?;
-        let placed = Placed { plan: self, prepared };
-        let (contents, debug_object) = placed.write(debug)?;
+        let placed = Placed { plan: &self, prepared };
+        let (contents, debug_parts) = placed.write(debug)?;
         let startup = placed.startup(&contents.segments);
         let read_only = |offset| prepared.address(Place { segment: Segment::ReadOnly, offset });
         let eh_frame = &contents.eh_frame;
         let has_handlers = startup.has_finalizers()
             || self.resolution.globals.iter().any(|global| global.name == b"__dso_handle");
         let uses = self.tables.uses.entries.iter();
-        Ok(LinkedImage {
+        let image = LinkedImage {
             unwind_table: (!eh_frame.is_empty())
                 .then(|| read_only(eh_frame.start)..read_only(eh_frame.end)),
             dso_handle: has_handlers.then(|| prepared.address(self.symbols.dso_handle)),
-            debug_object,
+            debug_object: None,
             segments: contents.segments,
             startup,
             exports: placed.exports(),
             uses: uses.map(|&(module, id)| (module, self.resolution[id].name)).collect(),
-        })
+        };
+        // This is the link's peak, so the debug object takes over the plan's memory.
+        drop(self);
+        let debug_object = debug_parts.map(Builder::finish).transpose();
+        Ok(LinkedImage { debug_object: debug_object.map_err(Problem::DebugObject)?, ..image })
     }
 
     /// Lists every symbol that is needed and that the executor did not find either.

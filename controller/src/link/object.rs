@@ -14,12 +14,16 @@ pub(super) const ALIGN_LIMIT: u64 = 1 << 28;
 
 pub(crate) struct Object<'a> {
     pub(crate) file: &'a Blob,
+    /// In the file's order, without those that cannot matter. That is half of a small object's,
+    /// and every phase goes through them.
     pub(crate) sections: Vec<Section<'a>>,
     pub(crate) symbols: Vec<Symbol<'a>>,
     pub(super) groups: Vec<Group<'a>>,
+    /// Each section with `SHF_LINK_ORDER`, and the one that it describes.
+    pub(super) companions: Vec<(SectionId, SectionId)>,
 }
 
-/// A section of an object, by its index there. Names are not unique.
+/// An index into [`Object::sections`]. Names are not unique.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct SectionId(pub(crate) u32);
 
@@ -57,6 +61,19 @@ pub(super) struct Group<'a> {
     pub(super) sections: Vec<SectionId>,
 }
 
+/// What became of each section, by its index in the file.
+struct Renumbering(Vec<Option<SectionId>>);
+
+impl Renumbering {
+    fn has(&self, index: u32) -> bool {
+        (index as usize) < self.0.len()
+    }
+
+    fn get(&self, index: u32) -> Option<SectionId> {
+        *self.0.get(index as usize)?
+    }
+}
+
 impl<'a> Object<'a> {
     pub(crate) fn parse(file: &'a Blob) -> Result<Self> {
         Self::parse_bytes(file, file.bytes()).map_err(|flaw| flaw.in_file(file))
@@ -71,19 +88,18 @@ impl<'a> Object<'a> {
         }
         let table = Header::parse(bytes)?.sections(LE, bytes)?;
         let symbols = table.symbols(LE, bytes, elf::SHT_SYMTAB)?;
+        let (sections, ids) = parse_sections(&table, &symbols, bytes)?;
         let mut object = Self {
             file,
-            sections: Vec::with_capacity(table.len()),
+            sections,
             symbols: Vec::with_capacity(symbols.len()),
             groups: Vec::new(),
+            companions: Vec::new(),
         };
-        for header in table.iter() {
-            object.sections.push(Section::parse(header, table.section_name(LE, header)?, bytes)?);
-        }
         for (index, symbol) in symbols.enumerate() {
-            object.symbols.push(object.parse_symbol(&symbols, index, symbol)?);
+            object.symbols.push(object.parse_symbol(&symbols, &ids, index, symbol)?);
         }
-        object.attach(&table, bytes)?;
+        object.attach(&table, &ids, bytes)?;
         if object.definitions().any(|symbol| symbol.name == b"__gnu_lto_slim") {
             return Err(Flaw::GccLto);
         }
@@ -93,6 +109,7 @@ impl<'a> Object<'a> {
     fn parse_symbol(
         &self,
         table: &SymbolTable<'a, Header>,
+        ids: &Renumbering,
         index: SymbolIndex,
         symbol: &elf::Sym64<LE>,
     ) -> Result<Symbol<'a>, Flaw> {
@@ -105,10 +122,9 @@ impl<'a> Object<'a> {
             elf::STB_WEAK | elf::STB_GNU_UNIQUE => Binding::Weak,
             _ => return Err(damaged("has an unknown binding")),
         };
-        let site = match (table.symbol_section(LE, symbol, index)?, symbol.st_shndx(LE)) {
-            (Some(section), _) if section.0 < self.sections.len() => {
-                Site::Section { section: SectionId(section.0 as u32), offset: value }
-            }
+        let home = table.symbol_section(LE, symbol, index)?.map(|it| ids.get(it.0 as u32));
+        let site = match (home, symbol.st_shndx(LE)) {
+            (Some(Some(section)), _) => Site::Section { section, offset: value },
             (None, elf::SHN_UNDEF) => Site::Undefined,
             (None, elf::SHN_ABS) => Site::Absolute(value),
             (None, elf::SHN_COMMON | super::arch::LARGE_COMMON) => {
@@ -135,30 +151,43 @@ impl<'a> Object<'a> {
         })
     }
 
-    /// Reads the sections that are about other sections: relocations and groups.
-    fn attach(&mut self, table: &SectionTable<'a, Header>, bytes: &'a [u8]) -> Result<(), Flaw> {
+    /// Reads what sections say about other sections: relocations, groups and companions.
+    fn attach(
+        &mut self,
+        table: &SectionTable<'a, Header>,
+        ids: &Renumbering,
+        bytes: &'a [u8],
+    ) -> Result<(), Flaw> {
         for (index, header) in table.enumerate() {
-            let name = self.sections[index.0].name;
-            let refuse = |why| Flaw::Section { section: printable(name), why };
-            let info = header.sh_info(LE) as usize;
+            let refuse = |why| {
+                let name = table.section_name(LE, header).unwrap_or_default();
+                Flaw::Section { section: printable(name), why }
+            };
+            let info = header.sh_info(LE);
             if let Some((relocations, _)) = header.rela(LE, bytes)? {
-                let target = self.sections.get_mut(info).filter(|it| it.relocations.is_empty());
-                let target = target.ok_or_else(|| refuse("relocates no section of its own"))?;
-                target.relocations = relocations;
+                match ids.get(info).map(|target| &mut self.sections[target.0 as usize]) {
+                    Some(it) if it.relocations.is_empty() => it.relocations = relocations,
+                    None if ids.has(info) => {}
+                    _ => return Err(refuse("relocates no section of its own")),
+                }
             } else if let Some((flags, members)) = header.group(LE, bytes)? {
-                let signature = self.symbols.get(info).ok_or_else(|| refuse("has no signature"))?;
-                let sections: Vec<_> = members.iter().map(|it| SectionId(it.get(LE))).collect();
-                if sections.iter().any(|section| section.0 as usize >= table.len()) {
+                let signature = self.symbols.get(info as usize);
+                let signature = signature.ok_or_else(|| refuse("has no signature"))?.name;
+                if members.iter().any(|member| !ids.has(member.get(LE))) {
                     return Err(refuse("lists a section that is not there"));
                 }
                 if flags.contains(elf::GRP_COMDAT) {
+                    let sections: Vec<_> =
+                        members.iter().filter_map(|member| ids.get(member.get(LE))).collect();
                     sections.iter().for_each(|it| self.sections[it.0 as usize].in_comdat = true);
-                    self.groups.push(Group { signature: signature.name, sections });
+                    self.groups.push(Group { signature, sections });
                 }
-            } else if matches!(header.sh_type(LE), elf::SHT_REL | elf::SHT_CREL)
-                && self.sections.get(info).is_some_and(|target| target.role != Role::Ignored)
-            {
-                return Err(refuse("has relocations in a format other than RELA"));
+            } else if matches!(header.sh_type(LE), elf::SHT_REL | elf::SHT_CREL) {
+                if ids.get(info).is_some_and(|it| self.section(it).role != Role::Ignored) {
+                    return Err(refuse("has relocations in a format other than RELA"));
+                }
+            } else if header.sh_flags(LE).contains(elf::SHF_LINK_ORDER) {
+                self.companions.extend(ids.get(index.0 as u32).zip(ids.get(header.sh_link(LE))));
             }
         }
         Ok(())
@@ -184,6 +213,33 @@ impl<'a> Object<'a> {
     pub(crate) fn definitions(&self) -> impl Iterator<Item = &Symbol<'a>> {
         self.symbols.iter().filter(|it| it.binding != Binding::Local && it.site != Site::Undefined)
     }
+}
+
+/// The sections that a link may use or a symbol lies in.
+fn parse_sections<'a>(
+    table: &SectionTable<'a, Header>,
+    symbols: &SymbolTable<'a, Header>,
+    bytes: &'a [u8],
+) -> Result<(Vec<Section<'a>>, Renumbering), Flaw> {
+    // Until its turn comes, an id only says that a symbol lies in the section.
+    let mut ids = vec![None; table.len()];
+    for (index, symbol) in symbols.enumerate() {
+        if let Some(id) =
+            symbols.symbol_section(LE, symbol, index)?.and_then(|it| ids.get_mut(it.0))
+        {
+            *id = Some(SectionId(0));
+        }
+    }
+    let mut sections = Vec::with_capacity(table.len());
+    for (header, id) in table.iter().zip(&mut ids) {
+        let section = Section::parse(header, table.section_name(LE, header)?, bytes)?;
+        if id.is_some() || section.contributes() {
+            *id = Some(SectionId(sections.len() as u32));
+            sections.push(section);
+        }
+    }
+    sections.shrink_to_fit();
+    Ok((sections, Renumbering(ids)))
 }
 
 /// `name@@VERSION` defines the default version, which is what plain `name` means.

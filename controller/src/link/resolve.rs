@@ -12,7 +12,7 @@ use std::collections::BinaryHeap;
 use std::ops::Index;
 
 use foldhash::{HashMap, HashSet};
-use object::{LittleEndian as LE, elf};
+use object::elf;
 
 use super::object::{Binding, Object, Site, Symbol};
 use super::scope::{Earlier, Scope, Value};
@@ -137,25 +137,28 @@ struct Shelf<'a> {
     /// How much of `unsettled` has been looked up.
     searched: usize,
     pulled: HashSet<MemberId>,
-    /// Members that were parsed ahead of their turn.
-    ready: HashMap<MemberId, Result<Object<'a>>>,
+    /// Members that were parsed ahead of their turn, and where each is among them.
+    ready: Vec<Option<Result<Object<'a>>>>,
+    positions: HashMap<MemberId, usize>,
 }
 
 impl<'a> Shelf<'a> {
     /// Parses members that are likely to be pulled, if they are enough for several threads.
     fn expect(&mut self, members: impl ExactSizeIterator<Item = MemberId>) {
         if parallel::threads_for(members.len()) > 1 {
-            let is_new = |it: &_| !self.pulled.contains(it) && !self.ready.contains_key(it);
+            let is_new = |it: &_| !self.pulled.contains(it) && !self.positions.contains_key(it);
             let mut members: Vec<_> = members.filter(is_new).collect();
             members.sort_unstable();
             members.dedup();
             let objects = parallel::map(&members, |&it| Object::parse(self.archive.member(it)?));
-            self.ready.extend(members.into_iter().zip(objects));
+            self.positions.extend(members.into_iter().zip(self.ready.len()..));
+            self.ready.extend(objects.into_iter().map(Some));
         }
     }
 
     fn parse(&mut self, member: MemberId) -> Result<Object<'a>> {
-        self.ready.remove(&member).unwrap_or_else(|| Object::parse(self.archive.member(member)?))
+        let ready = self.positions.get(&member).and_then(|&at| self.ready[at].take());
+        ready.unwrap_or_else(|| Object::parse(self.archive.member(member)?))
     }
 }
 
@@ -197,24 +200,18 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
 
     fn discard_duplicates(&mut self, object: &mut Object<'a>) {
         let sections = &mut object.sections;
-        let mut any = false;
         for group in object.groups.iter().filter(|group| !self.signatures.insert(group.signature)) {
             for section in &group.sections {
                 let section = &mut sections[section.0 as usize];
                 // A unit's macro table imports those of its own groups, by offset.
                 if !section.name.ends_with(b"debug_macro") {
                     section.role = Role::Discarded;
-                    any = true;
                 }
             }
         }
-        // A section with SHF_LINK_ORDER describes another, and goes with it.
-        for index in (0..sections.len()).filter(|_| any) {
-            let described = sections.get(sections[index].header.sh_link.get(LE) as usize);
-            if sections[index].has(elf::SHF_LINK_ORDER)
-                && described.is_some_and(|section| section.role == Role::Discarded)
-            {
-                sections[index].role = Role::Discarded;
+        for &(companion, described) in &object.companions {
+            if sections[described.0 as usize].role == Role::Discarded {
+                sections[companion.0 as usize].role = Role::Discarded;
             }
         }
     }
@@ -268,8 +265,9 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
 
     fn shelve(&mut self, archive: &'a Archive, private: bool) -> Result<Shelf<'a>> {
         let libraries = self.libraries.len();
-        let (pulled, ready) = Default::default();
-        let mut shelf = Shelf { archive, private, libraries, searched: 0, pulled, ready };
+        let (pulled, ready, positions) = Default::default();
+        let mut shelf =
+            Shelf { archive, private, libraries, searched: 0, pulled, ready, positions };
         self.search(&mut shelf)?;
         Ok(shelf)
     }
@@ -291,6 +289,7 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
             let found: Vec<_> =
                 new.filter_map(|&id| Some((shelf.archive.find(self[id].name)?, id))).collect();
             shelf.expect(found.iter().map(|((_, member), _)| *member));
+            self.resolution.objects.reserve(found.len());
             for ((at, member), id) in found {
                 queue.push(Reverse((sweep + usize::from(at < position), at, member, id)));
             }

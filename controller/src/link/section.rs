@@ -78,6 +78,18 @@ impl<'a> Section<'a> {
         Ok(section)
     }
 
+    /// Whether leaving it out could change the output, if no symbol lies in it. Most objects have
+    /// a `.data` and a `.bss` with nothing in them.
+    pub(super) fn contributes(&self) -> bool {
+        match self.role {
+            Role::Ignored => false,
+            Role::Loaded(Class::Code | Class::Data | Class::Zero) => {
+                self.size() > 0 || self.is_enumerable() || self.has(elf::SHF_GROUP)
+            }
+            _ => true,
+        }
+    }
+
     pub(super) fn size(&self) -> u64 {
         self.header.sh_size(LE)
     }

@@ -40,7 +40,8 @@ fn link(texts: &[&str]) -> Result<[Vec<u8>; 3]> {
     let inputs: Vec<_> = texts.iter().map(|text| assemble(text)).collect();
     let parts: Vec<_> = inputs.iter().flat_map(Input::parts).collect();
     let plan = Plan::new(resolve(&parts, &[], &Nothing)?, &Nothing)?;
-    let image = plan.finish(&prepare(&plan.request()), DebugOptions::default())?;
+    let prepared = prepare(&plan.request());
+    let image = plan.finish(&prepared, DebugOptions::default())?;
     let [code, read_only, _] = Segment::ALL.map(|segment| image.segments[segment].clone());
     let offset = |address: ExecutorAddr| (address.0 - BASE - SPACING) as usize;
     let table = image.unwind_table.map_or(0..0, |it| offset(it.start)..offset(it.end));
@@ -111,4 +112,20 @@ fn eh_frame_has_one_cie_no_dead_fde_and_one_terminator() {
         at += 4 + word(at);
     }
     assert_eq!((records, at + 4), (vec![None, Some(0), Some(0)], table.len()));
+}
+
+#[test]
+fn sections_keep_their_ties_when_idle_ones_are_left_out() {
+    let object = |byte| {
+        format!(
+            ".section .idle,\"\",@progbits; .quad nowhere
+             .section .text.f,\"axG\",@progbits,f,comdat; .weak f; f: ret
+             .section .about,\"ao\",@progbits,f; .byte {byte}"
+        )
+    };
+    let label = ".section .text.end,\"ax\"; .globl end_of_code; end_of_code:";
+    let user = ".section .rodata; .quad end_of_code";
+    let [_, read_only, _] = link(&[user, &object(7), &object(8), label]).unwrap();
+    assert_eq!(load(&read_only, BASE + SPACING), BASE + 1);
+    assert_eq!(read_only[8..10], [7, 0]);
 }

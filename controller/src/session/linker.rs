@@ -90,10 +90,9 @@ impl Linker {
 
         let prepared =
             self.prepare(plan.request(), parts).map_err(|cause| self.blame(module, cause))?;
+        let objects = plan.resolution.objects.len() as u64;
         let time = &mut self.statistics.relocate_time;
         let image = timed(time, debug_span!("relocate"), || plan.finish(&prepared, options.debug));
-        let objects = plan.resolution.objects.len() as u64;
-        drop(plan);
         let committed = image.and_then(|mut image| {
             let commit = self.commit_for(module, &prepared, &mut image, parts, options);
             self.commit(commit).map_err(|cause| self.blame(module, cause))?;

@@ -42,7 +42,7 @@ fn mistakes_are_named() {
     fn symbol<'a>(builder: &'a mut Builder, name: &[u8], address: u64) -> &'a mut Builder {
         builder.symbol(name, Address(address), 0, SymbolKind::Data, Binding::Local)
     }
-    fn line(builder: &mut Builder, offset: u64, width: u8) -> &mut Builder {
+    fn line(builder: &mut Builder, offset: u32, width: u8) -> &mut Builder {
         let reference = Reference { offset, width, target: DwarfSection::Str };
         builder.dwarf(DwarfSection::Line, vec![0; 8], vec![reference])
     }
