@@ -105,6 +105,16 @@ fn a_program_of_ones_own_counts_only_if_it_succeeds_in_time() {
 }
 
 #[test]
+fn memory_includes_a_child_that_is_never_waited_for() {
+    let scratch = Scratch::new();
+    let source = "#include <stdlib.h>\n#include <string.h>\n#include <unistd.h>\n\
+        int main(void) { if (!fork()) _exit(!memset(malloc(200 << 20), 1, 200 << 20)); }";
+    let object = scratch.build("cc", &[scratch.write("fork.c", source)], &["-c"], "fork.o");
+    let results = results(&bench("--json --runs 1 --linker jitscope", &[&object]).success());
+    assert!(results[0]["program_peak_bytes"].as_u64().unwrap() > 200 << 20);
+}
+
+#[test]
 fn an_interrupt_leaves_no_files() {
     let (scratch, temporary) = (Scratch::new(), Scratch::new());
     // This compiler interrupts the benchmark, which by then has made its folder.

@@ -88,6 +88,7 @@ impl Arguments {
             eprintln!("warning: this jitscope was built without --release, and is far slower");
         }
         native::catch_interrupts();
+        native::adopt_orphans()?;
         let style = ProgressStyle::with_template("{elapsed:>4} {bar:20} {pos}/{len} {wide_msg}")?;
         let progress = ProgressBar::new(cases.len().saturating_mul(self.runs.get()) as u64)
             .with_style(style)

@@ -1,13 +1,13 @@
 //! The system calls of the benchmark that have no safe wrapper, and its tampering with the rendezvous.
 
 use std::ffi::{c_int, c_void};
-use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::{io, iter};
 
 use jitscope::Session;
-use rustix::process::{Pid, Signal, set_parent_process_death_signal};
+use rustix::process::{Pid, Signal, getpid, set_child_subreaper, set_parent_process_death_signal};
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -34,12 +34,25 @@ pub(super) fn bind_to_us(command: &mut Command) {
     unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
 }
 
-/// Collects a child. The bytes are the peak memory of the largest of it and its own children.
-pub(super) fn collect(child: Pid) -> io::Result<(ExitStatus, u64)> {
+/// Makes orphans ours to [`collect`]. llvm-jitlink does not wait for its executor.
+pub(super) fn adopt_orphans() -> io::Result<()> {
+    Ok(set_child_subreaper(Some(getpid()))?)
+}
+
+/// Collects a process group that has been killed. Gives its leader's status, and the peak memory
+/// in bytes of its largest process.
+pub(super) fn collect(leader: Pid) -> io::Result<(ExitStatus, u64)> {
+    let (status, peak) = wait(leader.as_raw_pid())?;
+    let orphans = iter::from_fn(|| wait(-leader.as_raw_pid()).ok());
+    Ok((status, orphans.fold(peak, |peak, (_, its)| peak.max(its))))
+}
+
+/// The memory is that of the largest of the child and those that it collected.
+fn wait(which: libc::pid_t) -> io::Result<(ExitStatus, u64)> {
     // SAFETY: the structure is plain numbers.
     let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
     // SAFETY: both pointers are to live values of the right types.
-    match unsafe { libc::wait4(child.as_raw_pid(), &mut status, 0, &mut usage) } {
+    match unsafe { libc::wait4(which, &mut status, 0, &mut usage) } {
         -1 => Err(io::Error::last_os_error()),
         _ => Ok((ExitStatus::from_raw(status), usage.ru_maxrss as u64 * 1024)),
     }
