@@ -19,4 +19,6 @@ mod session;
 pub use error::{Error, ErrorKind};
 pub use input::Input;
 pub use link::DebugInfo;
-pub use session::{Link, Module, Namespace, Session, Statistics, open};
+#[doc(hidden)]
+pub use session::open;
+pub use session::{Link, Module, Namespace, Session, Statistics};

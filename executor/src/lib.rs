@@ -1,7 +1,9 @@
 //! Holds and runs the code that a jitscope controller links.
 //!
-//! An [`Executor`] answers the requests of `jitscope-rpc-schema`: it reserves memory, finds host
+//! An executor answers the requests of `jitscope-rpc-schema`: it reserves memory, finds host
 //! symbols, installs finished links and calls into them. It knows nothing of object files.
+//!
+//! Use it through the `jitscope` crate. It has no interface of its own.
 
 #[allow(unsafe_code)]
 #[doc(hidden)]
@@ -27,6 +29,7 @@ mod x86_64;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+#[doc(hidden)]
 pub use executor::Executor;
 use x86_64 as arch;
 

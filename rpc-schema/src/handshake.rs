@@ -83,12 +83,14 @@ impl Hello {
 }
 
 /// This side's half of an [`exchange`], for a side that will not stay for the answer.
+#[doc(hidden)]
 pub fn introduce(connection: &mut Connection, ours: &Hello) -> Result<(), Error> {
     connection.outgoing.write_all(&[&MAGIC[..], &frame::encode(ours)?].concat())?;
     Ok(connection.outgoing.flush()?)
 }
 
 /// Introduces this side as `ours`, and returns the other side's [`Hello`] if the two can talk.
+#[doc(hidden)]
 pub fn exchange(connection: &mut Connection, us: Role, ours: &Hello) -> Result<Hello, Error> {
     // A side that refused us may be gone already, and what it said is the better explanation.
     let sent = introduce(connection, ours);

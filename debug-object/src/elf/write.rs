@@ -51,6 +51,7 @@ impl Elf {
     ///
     /// # Errors
     /// If two objects overlap, or there are [too many](Error::TooLarge). They are then unchanged.
+    #[doc(hidden)]
     pub fn pack(
         objects: &mut [impl BorrowMut<DebugObject>],
         is_vacant: impl FnMut(Range<Address>) -> bool,
