@@ -2,6 +2,7 @@
 
 use std::io::Read;
 
+use postcard::ser_flavors::Size;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -17,15 +18,14 @@ const TRUSTED_LENGTH: usize = 1 << 20;
 
 /// The whole frame for `value`.
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>, Error> {
-    let mut frame = Vec::with_capacity(64);
-    frame.extend([0; HEADER]);
-    let mut frame = postcard::to_extend(value, frame).map_err(malformed)?;
-    let length = frame.len() - HEADER;
+    // Measuring is far cheaper than moving a frame that has outgrown its room.
+    let length = postcard::serialize_with_flavor(value, Size::default()).map_err(malformed)?;
     if length > LIMIT {
         return Err(Error::TooLarge { length, limit: LIMIT });
     }
-    frame[..HEADER].copy_from_slice(&(length as u32).to_le_bytes());
-    Ok(frame)
+    let mut frame = Vec::with_capacity(HEADER + length);
+    frame.extend((length as u32).to_le_bytes());
+    postcard::to_extend(value, frame).map_err(malformed)
 }
 
 /// Reads one frame of at most `limit` bytes, which must hold exactly one `T`.
