@@ -9,11 +9,12 @@ use foldhash::HashMap;
 use jitscope_rpc_schema::{Extent, Place, Segment, Segments};
 use object::elf;
 
+use super::arch;
 use super::eh_frame::{self, EhFrame};
 use super::merge::{Merger, Piece};
 use super::object::{SectionId, Site};
 use super::resolve::{GlobalId, ObjectId, Resolution};
-use super::section::{Class, Relocation, Role, Section};
+use super::section::{Class, Relocation, Role, Section, Stage};
 use crate::error::{Flaw, Problem, Result};
 use crate::names::printable;
 
@@ -92,6 +93,8 @@ pub(super) struct Layout<'a> {
     /// The extent of each set of sections that is named like a C identifier.
     pub(super) enumerable: HashMap<&'a [u8], Range<Position>>,
     pub(super) commons: HashMap<GlobalId, Position>,
+    /// The function that was made of each `.init` and `.fini` section.
+    pub(super) fragments: Vec<(Stage, Place)>,
     /// For each object's sections up to its last loaded one, all in a row; and where each object's
     /// begin, and the last one's end.
     placements: Vec<Placement>,
@@ -146,7 +149,13 @@ impl<'a> Layout<'a> {
             })
         });
         let placement = pieces.flatten().map(Placement::Pieces).unwrap_or_else(|| {
-            let to = self.allot(class, section.size(), section.align());
+            let to = match class {
+                Class::Fragment(stage) => self.wrap(stage, section, |bytes, to| Chunk {
+                    relocations: &[],
+                    ..chunk(0, bytes, to)
+                }),
+                _ => self.allot(class, section.size(), section.align()),
+            };
             self.chunks.push(chunk(0, section.bytes, to));
             if let Some(group) = group {
                 self.enumerable.entry(group).or_insert(to..to).end = to.offset(section.size());
@@ -155,6 +164,24 @@ impl<'a> Layout<'a> {
         });
         self.set(object, id, placement);
         self.check_limits(&resolution[object].file.name)
+    }
+
+    /// Makes room for a fragment, with the start of a function before it and the end after.
+    fn wrap(
+        &mut self,
+        stage: Stage,
+        section: &Section<'_>,
+        chunk: impl Fn(&'a [u8], Position) -> Chunk<'a>,
+    ) -> Position {
+        let [before, after] = arch::AROUND_FRAGMENT;
+        let lead = (before.len() as u64).next_multiple_of(section.align());
+        let size = lead + section.size() + after.len() as u64;
+        let room = self.append(Segment::Code, size, section.align());
+        let (entry, body) = (room.offset(lead - before.len() as u64), room.offset(lead));
+        self.fragments.push((stage, entry));
+        self.chunks.push(chunk(before, Position::Memory(entry)));
+        self.chunks.push(chunk(after, Position::Memory(body.offset(section.size()))));
+        Position::Memory(body)
     }
 
     /// Huge ones go last, like `.lbss`, or they would push the others out of reach.
@@ -181,7 +208,7 @@ impl<'a> Layout<'a> {
                 let offset = self.segments[Segment::Data].reserve(size, align);
                 return Position::Memory(Place { segment: Segment::Data, offset });
             }
-            Class::Code => Segment::Code,
+            Class::Code | Class::Fragment(_) => Segment::Code,
             Class::ReadOnly | Class::Array(..) => Segment::ReadOnly,
             Class::Data => Segment::Data,
         };

@@ -4,7 +4,7 @@ use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTabl
 use object::{LittleEndian as LE, SymbolIndex, elf};
 
 use super::resolve::GlobalId;
-use super::section::{Role, Section};
+use super::section::{Class, Role, Section};
 use crate::error::{Flaw, Result};
 use crate::input::{Blob, Format, Header, identify};
 use crate::names::{demangled, printable};
@@ -100,8 +100,15 @@ impl<'a> Object<'a> {
             object.symbols.push(object.parse_symbol(&symbols, &ids, index, symbol)?);
         }
         object.attach(&table, &ids, bytes)?;
-        if object.definitions().any(|symbol| symbol.name == b"__gnu_lto_slim") {
-            return Err(Flaw::GccLto);
+        for symbol in object.definitions() {
+            match (symbol.name, object.home(symbol)) {
+                (b"__gnu_lto_slim", _) => return Err(Flaw::GccLto),
+                (b"_init", Some(home)) if matches!(home.class(), Some(Class::Fragment(_))) => {
+                    let why = "holds the C runtime's start-up code, which jitscope supplies";
+                    return Err(Flaw::Section { section: printable(home.name), why });
+                }
+                _ => {}
+            }
         }
         Ok(object)
     }

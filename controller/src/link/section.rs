@@ -37,6 +37,8 @@ pub(super) enum Role {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Class {
     Code,
+    /// Instructions for the body of `_init` or `_fini`, as OpenSSL has.
+    Fragment(Stage),
     ReadOnly,
     /// Pointers to functions that the C runtime calls.
     Array(Stage, Priority),
@@ -136,6 +138,7 @@ fn role(header: &elf::SectionHeader64<LE>, name: &[u8]) -> Result<Role, &'static
         };
         return Ok(dwarf.map_or(Role::Ignored, Role::Dwarf));
     }
+    let is_code = has(elf::SHF_EXECINSTR) && !zero && header.sh_size(LE) > 0;
     match name {
         _ if has(elf::SHF_COMPRESSED) => return Err("is both loaded and compressed"),
         _ if has(elf::SHF_WRITE | elf::SHF_EXECINSTR) => {
@@ -143,9 +146,8 @@ fn role(header: &elf::SectionHeader64<LE>, name: &[u8]) -> Result<Role, &'static
         }
         b".eh_frame" => return Ok(Role::EhFrame),
         b".note.gnu.property" | b".sframe" => return Ok(Role::Ignored),
-        b".init" | b".fini" if header.sh_size(LE) > 0 => {
-            return Err("holds a piece of crt start-up code; use .init_array or .fini_array");
-        }
+        b".init" if is_code => return Ok(Role::Loaded(Class::Fragment(Stage::Init))),
+        b".fini" if is_code => return Ok(Role::Loaded(Class::Fragment(Stage::Fini))),
         _ => {}
     }
     Ok(Role::Loaded(match array(header.sh_type(LE), name) {

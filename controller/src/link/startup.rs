@@ -10,7 +10,8 @@ use super::section::{Class, Priority, Stage};
 #[derive(Default)]
 pub(crate) struct Startup {
     indirect_slots: Vec<ExecutorAddr>,
-    functions: Vec<(Stage, Priority, Finalizer)>,
+    /// A fragment has no priority, and so is before every constructor and after every destructor.
+    functions: Vec<(Stage, Option<Priority>, Finalizer)>,
 }
 
 impl Startup {
@@ -31,6 +32,10 @@ impl Startup {
             functions.extend(link.functions);
         }
         functions.sort_by_key(|&(stage, priority, _)| (stage, priority));
+        // Finalizers run backwards, but the fragments of `_fini` do not.
+        let start = functions.partition_point(|it| it.0 < Stage::Fini);
+        let end = functions.partition_point(|it| (it.0, it.1) <= (Stage::Fini, None));
+        functions[start..end].reverse();
         for (stage, _, entry) in functions {
             match stage {
                 Stage::Preinit | Stage::Init => startup.initializers.push(entry.function),
@@ -42,11 +47,15 @@ impl Startup {
 }
 
 impl Placed<'_, '_> {
-    /// Reads the arrays of function pointers out of the relocated `segments`.
+    /// Lists the fragments, and reads the arrays of function pointers out of the relocated `segments`.
     pub(super) fn startup(&self, segments: &Segments<Vec<u8>>) -> Startup {
         let plan = self.plan;
         let dso_handle = self.prepared.address(plan.symbols.dso_handle);
-        let mut functions = Vec::new();
+        let fragment = |&(stage, place): &_| {
+            let function = self.prepared.address(place);
+            (stage, None, Finalizer { function, dso_handle })
+        };
+        let mut functions: Vec<_> = plan.layout.fragments.iter().map(fragment).collect();
         for chunk in &plan.layout.chunks {
             let section = plan.resolution[chunk.object].section(chunk.section);
             let (Some(Class::Array(stage, priority)), Position::Memory(place)) =
@@ -60,7 +69,7 @@ impl Placed<'_, '_> {
             let entries = words.filter(|word| !matches!(*word, 0 | u64::MAX)).map(ExecutorAddr);
             let first = functions.len();
             functions.extend(
-                entries.map(|it| (stage, priority, Finalizer { function: it, dso_handle })),
+                entries.map(|it| (stage, Some(priority), Finalizer { function: it, dso_handle })),
             );
             if section.is_reversed_array() {
                 functions[first..].reverse();

@@ -13,6 +13,10 @@ pub(super) const LARGE_SECTION: elf::SectionFlags = elf::SectionFlags(0x1000_000
 /// `int3`, for the gaps between functions.
 pub(super) const TRAP: u8 = 0xcc;
 
+/// `sub $8, %rsp` and `add $8, %rsp; ret`: what `crti.o` and `crtn.o` put around `.init` and `.fini`.
+pub(super) const AROUND_FRAGMENT: [&[u8]; 2] =
+    [&[0x48, 0x83, 0xec, 0x08], &[0x48, 0x83, 0xc4, 0x08, 0xc3]];
+
 /// What each relocation computes, and what it must fit.
 pub(super) fn howto(kind: elf::RelocationType) -> Option<Howto> {
     use Field::{Any, Signed, Unsigned};

@@ -269,7 +269,8 @@ fn unit(resolution: &Resolution<'_>, stubs: &[Option<u64>], object: &Object<'_>)
 /// Whether an object has an effect without being called, or must share a link with others.
 fn is_eager(object: &Object<'_>) -> bool {
     let has_special_section = (object.sections.iter()).any(|section| {
-        section.is_enumerable() || matches!(section.class(), Some(Class::Array(..)))
+        section.is_enumerable()
+            || matches!(section.class(), Some(Class::Array(..) | Class::Fragment(_)))
     });
     has_special_section
         || object.symbols.iter().any(|symbol| {

@@ -39,6 +39,7 @@ fn files_that_are_not_objects() {
     build("gcc", &["-c", "-flto"], "lto.o");
     build("gcc", &[], "pie");
     build("gcc", &["-no-pie"], "fixed");
+    scratch.object("crt.s", ".section .init; .globl _init; _init: sub $8, %rsp\n", &[]);
     for (file, cause) in [
         ("absent.o", "No such file"),
         ("folder.o", "directory"),
@@ -56,6 +57,7 @@ fn files_that_are_not_objects() {
         ("lto.o", "GCC LTO"),
         ("pie", "an executable"),
         ("fixed", "an executable"),
+        ("crt.o", "start-up code"),
     ] {
         assert_refused(&scratch, file, &[&format!("{file}: "), cause]);
     }
