@@ -73,8 +73,8 @@ pub(crate) enum Problem {
     )]
     TooLarge { what: &'static str, limit: u64, file: String },
     #[error(
-        "{file} defines `free`, but libc's `{function}` would not allocate with the program's \
-         `malloc`; build the allocator as a shared library and put it in the executor's LD_PRELOAD"
+        "{file} defines `free`, but libc's `{function}` would not allocate with its `malloc`; \
+         leave the allocator out, and put it in the executor's LD_PRELOAD as a shared library"
     )]
     TwoAllocators { file: String, function: String },
     #[error("cannot describe the link to debuggers: {0}")]

@@ -90,8 +90,7 @@ impl Executor {
 
     fn prepare(&self, request: Prepare) -> Result<Reply, Refusal> {
         let _span = tracing::debug_span!("prepare").entered();
-        for library in &request.libraries {
-            let library = Library::open_shared(self.trust, library)?;
+        for library in Library::open_all(self.trust, &request.libraries)? {
             let mut libraries = lock(&self.libraries);
             if !libraries.iter().any(|known| **known == library) {
                 let library = Arc::new(library);

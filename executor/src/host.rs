@@ -1,7 +1,7 @@
 //! The dynamic loader: shared libraries, and the symbols of the executor's own process.
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
-use std::mem::MaybeUninit;
+use std::mem::{self, MaybeUninit};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
@@ -31,8 +31,29 @@ impl Library {
         Self::open_with(trust, name, libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_ok()
     }
 
+    /// Loads `libraries`, which may need each other in any order but a cycle.
+    pub(crate) fn open_all(
+        trust: Trust,
+        libraries: &[SharedLibrary],
+    ) -> Result<Vec<Self>, Refusal> {
+        let open = |library| Self::open_shared(trust, library);
+        let mut outcomes: Vec<_> = libraries.iter().map(open).collect();
+        let mut failures = libraries.len();
+        loop {
+            let failed = outcomes.iter().filter(|outcome| outcome.is_err()).count();
+            if mem::replace(&mut failures, failed) == failed {
+                return outcomes.into_iter().collect();
+            }
+            for (outcome, library) in outcomes.iter_mut().zip(libraries).rev() {
+                if outcome.is_err() {
+                    *outcome = open(library);
+                }
+            }
+        }
+    }
+
     /// Loads a library for good: threads and exit handlers may use it after any session.
-    pub(crate) fn open_shared(trust: Trust, library: &SharedLibrary) -> Result<Self, Refusal> {
+    fn open_shared(trust: Trust, library: &SharedLibrary) -> Result<Self, Refusal> {
         let name = match &library.soname {
             Some(soname) if !Path::new(OsStr::from_bytes(&library.path)).exists() => soname,
             _ => &library.path,
@@ -95,15 +116,17 @@ pub(crate) fn lookup(
     }
     // The global scope has `libraries` too, but behind libc and all that came with the executor.
     let first = find(libc::RTLD_DEFAULT, name)?;
-    let mut rivals = libraries.iter().map(AsRef::as_ref).filter_map(|library| {
+    // Finding the file of an address is slow, so that waits until there are two to choose from.
+    let rival = libraries.iter().map(AsRef::as_ref).enumerate().find_map(|(rank, library)| {
         let found = find(library.0.as_ptr(), name).filter(|found| *found != first)?;
-        (link_map_of(found) == library.link_map()).then_some(found)
+        (link_map_of(found) == library.link_map()).then_some((rank, found))
     });
-    let in_program = || {
-        let program = Library::open_with(trust, b"", libc::RTLD_LAZY);
-        program.is_ok_and(|program| link_map_of(first) == program.link_map())
+    let is_outranked = |rank: usize| {
+        let (program, home) = (Library::open_with(trust, b"", libc::RTLD_LAZY), link_map_of(first));
+        let mut before = program.iter().chain(libraries[..rank].iter().map(AsRef::as_ref));
+        before.any(|file| file.link_map() == home)
     };
-    let found = rivals.next().filter(|_| !in_program()).unwrap_or(first);
+    let found = rival.filter(|&(rank, _)| !is_outranked(rank)).map_or(first, |(_, found)| found);
     Some(ExecutorAddr(found.as_ptr().expose_provenance() as u64))
 }
 

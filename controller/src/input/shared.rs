@@ -12,7 +12,7 @@ use super::{Blob, Header};
 use crate::error::{Flaw, Result};
 
 pub(crate) struct Shared {
-    pub(super) blob: Blob,
+    pub(crate) blob: Blob,
     pub(crate) path: PathBuf,
     soname: Option<ByteBuf>,
     defined: OnceLock<HashSet<Box<[u8]>>>,

@@ -1,4 +1,5 @@
-//! The one replacement that cannot work: a program's own `free`, given memory from libc.
+//! The one replacement that cannot work: a program's or a library's own `free`, given memory from
+//! libc.
 //!
 //! Natively libc would allocate with the program's `malloc`. Here it serves the executor too, and
 //! keeps its own. Mixing the two corrupts a heap long after the fact, so it is refused.
@@ -14,14 +15,20 @@ const ALLOCATING: &str = "__asprintf_chk __getdelim __vasprintf_chk asprintf bac
     scandir scandir64 strdup strndup tempnam vasprintf wcsdup";
 
 pub(super) fn check(resolution: &Resolution<'_>, tables: &Tables) -> Result<()> {
-    let free = resolution.globals.iter().find(|it| it.name == b"free" && it.can_interpose());
-    let Some((definer, _)) = free.and_then(|free| resolution.definer(free)) else { return Ok(()) };
-    let mut imports = tables.imports.entries.iter().map(|(id, _)| resolution[*id].name);
-    match imports.find(|name| ALLOCATING.split(' ').any(|it| it.as_bytes() == *name)) {
-        Some(name) => {
-            let file = resolution[definer].file.to_string();
-            Err(Problem::TwoAllocators { file, function: printable(name) }.into())
-        }
-        None => Ok(()),
-    }
+    let imports = || tables.imports.entries.iter().map(|(id, _)| resolution[*id].name);
+    let mut allocating =
+        imports().filter(|name| ALLOCATING.split(' ').any(|it| it.as_bytes() == *name));
+    let clash = allocating.find_map(|function| {
+        let own = resolution.globals.iter().find(|it| it.name == b"free" && it.can_interpose());
+        let definer = match own.and_then(|free| resolution.definer(free)) {
+            Some((object, _)) => resolution[object].file,
+            None if imports().any(|name| name == b"free") => {
+                let library = resolution.libraries.iter().find(|it| it.defines(b"free"))?;
+                (!library.defines(function)).then_some(&library.blob)?
+            }
+            None => return None,
+        };
+        Some(Problem::TwoAllocators { file: definer.to_string(), function: printable(function) })
+    });
+    clash.map_or(Ok(()), |problem| Err(problem.into()))
 }

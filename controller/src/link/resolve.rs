@@ -72,6 +72,7 @@ pub(crate) enum Strength {
 pub(crate) struct Resolution<'a> {
     pub(crate) objects: Vec<Object<'a>>,
     pub(crate) globals: Vec<Global<'a>>,
+    pub(super) libraries: Vec<&'a Shared>,
     /// Members of the runtime archives, of which each module has its own copies.
     private: HashSet<ObjectId>,
 }
@@ -88,7 +89,6 @@ pub(crate) fn resolve<'a>(
         ids: HashMap::default(),
         signatures: HashSet::default(),
         unsettled: Vec::new(),
-        libraries: Vec::new(),
     };
     for name in required {
         let id = resolver.intern(name);
@@ -102,7 +102,7 @@ pub(crate) fn resolve<'a>(
     for part in parts {
         match part {
             Part::Object(_) => objects.next().into_iter().try_for_each(|it| resolver.add(it?))?,
-            Part::Shared(library) => resolver.libraries.push(library),
+            Part::Shared(library) => resolver.resolution.libraries.push(library),
             Part::Archive(archive) => shelves.push(resolver.shelve(archive, false)?),
         }
     }
@@ -125,7 +125,6 @@ struct Resolver<'a, 's, S> {
     signatures: HashSet<&'a [u8]>,
     /// Every name that was ever undefined or common, in order: what archives are searched for.
     unsettled: Vec<GlobalId>,
-    libraries: Vec<&'a Shared>,
 }
 
 /// An archive, and how far its search has come.
@@ -264,7 +263,7 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
     }
 
     fn shelve(&mut self, archive: &'a Archive, private: bool) -> Result<Shelf<'a>> {
-        let libraries = self.libraries.len();
+        let libraries = self.resolution.libraries.len();
         let (pulled, ready, positions) = Default::default();
         let mut shelf =
             Shelf { archive, private, libraries, searched: 0, pulled, ready, positions };
@@ -314,7 +313,8 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
         id: GlobalId,
     ) -> Result<Option<Object<'a>>> {
         let Global { name, definition, .. } = self[id];
-        let shadowed = || self.libraries[..shelf.libraries].iter().any(|it| it.defines(name));
+        let shadowed =
+            || self.resolution.libraries[..shelf.libraries].iter().any(|it| it.defines(name));
         Ok(match definition {
             _ if shelf.pulled.contains(&member) => None,
             Definition::None if !shadowed() => Some(shelf.parse(member)?),

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use jitscope_tests::{Run, Scratch, TcpExecutor, fixture};
+use jitscope_tests::{Run, Scratch, TcpExecutor, fixture, tool};
 
 use crate::{command, run};
 
@@ -63,12 +63,81 @@ fn libraries_are_found_and_ranked_as_cc_does() {
     }
 }
 
+fn shared(scratch: &Scratch, name: &str, text: &str, more: &[&str]) {
+    let (source, file) = (format!("{name}.c"), format!("lib{name}.so"));
+    scratch.write(&source, text);
+    let flags = ["-shared", "-fPIC", &format!("-Wl,-soname,{file}")];
+    scratch.build("gcc", &[&[source.as_str()], more].concat(), &flags, &file);
+}
+
+#[test]
+fn the_first_library_to_define_a_name_wins() {
+    let scratch = Scratch::new();
+    let main = "int which(void), rand(void); int main(void) { return 10 * which() + rand(); }";
+    scratch.object("main.c", main, &[]);
+    for number in ["1", "2"] {
+        let text =
+            format!("int which(void) {{ return {number}; }} int rand(void) {{ return {number}; }}");
+        shared(&scratch, number, &text, &[]);
+    }
+    shared(&scratch, "uses2", "int which(void); int other(void) { return which(); }", &["lib2.so"]);
+    for (libraries, expected) in
+        [("-l1 -l2", 11), ("-l2 -l1", 22), ("-luses2 -l1 -l2", 11), ("-luses2 -l2 -l1", 22)]
+    {
+        assert_eq!(
+            run(&scratch, &format!("main.o -L. {libraries}")).status,
+            expected,
+            "{libraries}"
+        );
+    }
+}
+
+#[test]
+fn a_library_may_need_one_that_is_named_after_it() {
+    let scratch = Scratch::new();
+    scratch.object("main.c", "int top(void); int main(void) { return top(); }", &[]);
+    shared(&scratch, "base", "int base(void) { return 5; }", &[]);
+    // One says what it needs, where the loader would not look, and the other does not say.
+    shared(
+        &scratch,
+        "mid",
+        "int base(void); int mid(void) { return base() + 1; }",
+        &["libbase.so"],
+    );
+    shared(&scratch, "top", "int mid(void); int top(void) { return mid() + 1; }", &[]);
+    for libraries in ["-ltop -lmid -lbase", "-lmid -ltop -lbase", "-lbase -lmid -ltop"] {
+        run(&scratch, &format!("main.o -L. {libraries}")).status(7);
+    }
+    let refusal = run(&scratch, "main.o -L. -ltop -lbase").status(125).stderr;
+    assert!(refusal.contains("libtop.so: undefined symbol: mid"), "{refusal}");
+}
+
+#[test]
+fn a_librarys_free_is_not_given_memory_from_libc() {
+    let scratch = Scratch::new();
+    let main =
+        "#include <stdlib.h>\n#include <string.h>\nint main(int c, char **v) { free(strdup(*v)); }";
+    scratch.object("main.c", main, &[]);
+    shared(&scratch, "heap", "void free(void *block) {}", &[]);
+    let refusal = run(&scratch, "main.o libheap.so").status(125).stderr;
+    assert!(refusal.contains("libheap.so defines `free`, but libc's `strdup`"), "{refusal}");
+    run(&scratch, "main.o -l:libc.so.6 -lm").success();
+}
+
+#[test]
+fn a_source_gets_the_cpp_library_that_its_compiler_was_told_to_use() {
+    let scratch = Scratch::new();
+    scratch.write("main.cc", "int which(); int main() { return which(); }");
+    shared(&scratch, "c++", "int _Z5whichv(void) { return 6; }", &[]);
+    let compiler = format!("{} -stdlib=libc++", tool("clang++").get_program().display());
+    command(&scratch, &["main.cc", "-L."]).env("CXX", compiler).run().status(6);
+}
+
 #[test]
 fn a_named_library_comes_before_libc() {
     let scratch = Scratch::new();
     scratch.object("main.c", "int rand(void); int main(void) { return rand(); }", &[]);
-    scratch.write("dice.c", "int rand(void) { return 4; }");
-    scratch.build("gcc", &["dice.c"], &["-shared", "-fPIC"], "libdice.so");
+    shared(&scratch, "dice", "int rand(void) { return 4; }", &[]);
     run(&scratch, "main.o libdice.so").status(4);
 }
 

@@ -80,6 +80,13 @@ fn output_of(command: &mut Command) -> io::Result<Output> {
     child.wait_with_output()
 }
 
+/// What the C++ compiler adds to a link.
+pub(super) fn cpp_libraries() -> anyhow::Result<[&'static str; 2]> {
+    let compiler = Language::Cpp.compiler()?;
+    let choice = compiler.get_args().filter_map(|it| it.to_str()?.strip_prefix("-stdlib=")).last();
+    Ok([if choice == Some("libc++") { "c++" } else { "stdc++" }, "m"])
+}
+
 /// Where a compiler that the user chose keeps its libraries. The default one's are known.
 pub(super) fn chosen_compiler_folders() -> Vec<PathBuf> {
     let chosen = [("CXX", Language::Cpp), ("CC", Language::C)];

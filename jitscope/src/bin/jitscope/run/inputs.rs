@@ -79,9 +79,8 @@ impl Inputs {
     /// Compiles, finds and reads everything. A `lazy` link goes on while the program runs, when
     /// the files may be rebuilt, so it maps none.
     pub(super) fn open(mut self, lazy: bool) -> anyhow::Result<Vec<Input>> {
-        // What `c++` adds to a link.
         if self.files().any(|path| Language::of(path) == Some(Language::Cpp)) {
-            self.items.extend(["stdc++", "m"].map(|name| Item::Library(name.into())));
+            self.items.extend(compile::cpp_libraries()?.map(|name| Item::Library(name.into())));
         }
         if self.items.iter().any(|item| matches!(item, Item::Library(_))) {
             self.folders.extend(compile::chosen_compiler_folders());
