@@ -77,6 +77,11 @@ pub(crate) enum Problem {
          leave the allocator out, and put it in the executor's LD_PRELOAD as a shared library"
     )]
     TwoAllocators { file: String, function: String },
+    #[error(
+        "`{symbol}` is defined twice, by the program and by {library}, which cannot be made to use \
+         the program's because it is thread-local; declare it `extern` or `static`"
+    )]
+    TwoThreadLocals { symbol: String, library: String },
     #[error("cannot describe the link to debuggers: {0}")]
     DebugObject(jitscope_debug_object::Error),
     #[error("cannot unload {module}: {user} uses its `{symbol}`; unload that first")]
@@ -105,7 +110,8 @@ impl Problem {
             Self::Input { .. } | Self::NoLibrary { .. } => ErrorKind::Input,
             Self::TooLarge { .. } | Self::DebugObject(_) => ErrorKind::Input,
             Self::Undefined(_) | Self::NoSymbol(_) => ErrorKind::Undefined,
-            Self::Duplicate { .. } | Self::TwoAllocators { .. } => ErrorKind::Duplicate,
+            Self::Duplicate { .. } => ErrorKind::Duplicate,
+            Self::TwoAllocators { .. } | Self::TwoThreadLocals { .. } => ErrorKind::Duplicate,
             Self::Relocation { .. } => ErrorKind::Relocation,
             Self::InUse { .. } => ErrorKind::InUse,
             Self::Lazy { cause, .. } | Self::Link { cause, .. } => cause.kind(),

@@ -31,6 +31,10 @@ impl Library {
         Self::open_with(trust, name, libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_ok()
     }
 
+    pub(crate) fn libc(trust: Trust) -> Option<Self> {
+        Self::open_with(trust, b"libc.so.6", libc::RTLD_LAZY | libc::RTLD_NOLOAD).ok()
+    }
+
     /// Loads `libraries`, which may need each other in any order but a cycle.
     pub(crate) fn open_all(
         trust: Trust,

@@ -29,21 +29,28 @@ impl Interposition {
         definitions: &[(ByteBuf, ExecutorAddr)],
     ) -> Result<Self, Refusal> {
         let mut changed = Self(Vec::new());
-        for library in libraries {
-            let (path, base) = library.as_ref().location();
-            let mut rebind = || {
-                let memory = own_memory(trust)?;
-                let words = references(&fs::read(&path)?, definitions).map_err(io::Error::other)?;
-                words.into_iter().try_for_each(|(offset, value)| {
-                    let (address, mut old) = (base.wrapping_add(offset), [0; 8]);
-                    memory.read_exact_at(&mut old, address)?;
-                    changed.0.push((address, old));
-                    memory.write_all_at(&value.0.to_le_bytes(), address)
-                })
-            };
-            rebind().map_err(|source| Refusal::Interpose { library: path.clone(), source })?;
-        }
+        libraries.iter().try_for_each(|it| changed.add(trust, it.as_ref(), definitions))?;
         Ok(changed)
+    }
+
+    pub(crate) fn add(
+        &mut self,
+        trust: Trust,
+        library: &Library,
+        definitions: &[(ByteBuf, ExecutorAddr)],
+    ) -> Result<(), Refusal> {
+        let (path, base) = library.location();
+        let mut rebind = || {
+            let memory = own_memory(trust)?;
+            let words = references(&fs::read(&path)?, definitions).map_err(io::Error::other)?;
+            words.into_iter().try_for_each(|(offset, value)| {
+                let (address, mut old) = (base.wrapping_add(offset), [0; 8]);
+                memory.read_exact_at(&mut old, address)?;
+                self.0.push((address, old));
+                memory.write_all_at(&value.0.to_le_bytes(), address)
+            })
+        };
+        rebind().map_err(|source| Refusal::Interpose { library: path.clone(), source })
     }
 }
 

@@ -133,8 +133,16 @@ fn take(
             check(dso_handle, 1)?;
             Ok(Undo::RunExitHandlers(dso_handle))
         }
-        Action::Interpose(definitions) => {
-            Ok(Undo::Restore(Interposition::new(trust, libraries, &definitions)?))
+        Action::Interpose(mut definitions) => {
+            let mut changed = Interposition::new(trust, libraries, &definitions)?;
+            // The executor depends on libc's functions, but has no use for its variables.
+            definitions.retain(|(_, address)| !memory.holds(Segment::Code, *address, 1));
+            if !definitions.is_empty()
+                && let Some(libc) = Library::libc(trust)
+            {
+                changed.add(trust, &libc, &definitions)?;
+            }
+            Ok(Undo::Restore(changed))
         }
         _ => Err(Refusal::Invalid("an action that this executor does not know")),
     }

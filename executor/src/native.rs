@@ -130,10 +130,13 @@ pub(crate) fn at_thread_exit(function: extern "C" fn(*mut c_void)) -> c_int {
 
 /// Runs `work` without its system calls showing in `errno`.
 pub(crate) fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: the pointer is to this thread's own `errno`.
-    let saved = unsafe { *libc::__errno_location() };
+    let saved = replace_errno(0);
     let result = work();
-    // SAFETY: as above.
-    unsafe { *libc::__errno_location() = saved };
+    replace_errno(saved);
     result
+}
+
+pub(crate) fn replace_errno(value: c_int) -> c_int {
+    // SAFETY: the pointer is to this thread's own `errno`.
+    unsafe { libc::__errno_location().replace(value) }
 }

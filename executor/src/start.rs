@@ -8,7 +8,7 @@ use jitscope_rpc_schema::{ExecutorAddr, Main, Startup};
 
 use crate::error::Refusal;
 use crate::module::Module;
-use crate::native::{Arguments, Trust};
+use crate::native::{self, Arguments, Trust};
 
 /// Returns what `main` did, or zero without one.
 pub(crate) fn start(trust: Trust, startup: Startup) -> Result<u64, Refusal> {
@@ -18,6 +18,8 @@ pub(crate) fn start(trust: Trust, startup: Startup) -> Result<u64, Refusal> {
     }
     startup.indirect_slots.into_iter().try_for_each(|slot| resolve_indirect(trust, slot))?;
     startup.finalizers.into_iter().try_for_each(|finalizer| trust.at_exit(finalizer))?;
+    // C promises a program that this starts as zero.
+    native::replace_errno(0);
     for initializer in startup.initializers {
         let _loaded = Module::at(initializer);
         trust.call(initializer, &arguments.registers())?;

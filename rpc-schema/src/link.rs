@@ -188,5 +188,6 @@ pub enum Action {
     /// Does nothing at first, and in the end runs the exit handlers of this `__dso_handle`.
     ExitHandlers(ExecutorAddr),
     /// Points the session's shared libraries at these definitions instead of their own, and back.
+    /// libc is pointed at those that are not in the link's code.
     Interpose(Vec<(ByteBuf, ExecutorAddr)>),
 }

@@ -3,7 +3,7 @@
 use std::path::{self, Path, PathBuf};
 use std::sync::OnceLock;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use jitscope_rpc_schema::{ByteBuf, SharedLibrary};
 use object::read::elf::{Dyn, FileHeader, Sym};
 use object::{LittleEndian as LE, elf};
@@ -15,7 +15,16 @@ pub(crate) struct Shared {
     pub(crate) blob: Blob,
     pub(crate) path: PathBuf,
     soname: Option<ByteBuf>,
-    defined: OnceLock<HashSet<Box<[u8]>>>,
+    defined: OnceLock<Definitions>,
+}
+
+type Definitions = HashMap<Box<[u8]>, SharedSymbol>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct SharedSymbol {
+    pub(crate) kind: elf::SymbolType,
+    pub(crate) is_weak: bool,
+    pub(crate) size: u64,
 }
 
 impl Shared {
@@ -31,8 +40,15 @@ impl Shared {
     }
 
     pub(crate) fn defines(&self, name: &[u8]) -> bool {
+        self.symbol(name).is_some()
+    }
+
+    pub(crate) fn symbol(&self, name: &[u8]) -> Option<SharedSymbol> {
         // If the table is damaged, the executor's loader has the last word.
-        self.defined.get_or_init(|| defined(self.blob.bytes()).unwrap_or_default()).contains(name)
+        self.defined
+            .get_or_init(|| defined(self.blob.bytes()).unwrap_or_default())
+            .get(name)
+            .copied()
     }
 }
 
@@ -48,7 +64,7 @@ fn soname(bytes: &[u8]) -> Result<Option<ByteBuf>, Flaw> {
     Ok(soname.map(ByteBuf::from))
 }
 
-fn defined(bytes: &[u8]) -> object::Result<HashSet<Box<[u8]>>> {
+fn defined(bytes: &[u8]) -> object::Result<Definitions> {
     let sections = Header::parse(bytes)?.sections(LE, bytes)?;
     let table = sections.symbols(LE, bytes, elf::SHT_DYNSYM)?;
     let versions = sections.gnu_versym(LE, bytes)?.map_or(&[][..], |(versions, _)| versions);
@@ -56,5 +72,9 @@ fn defined(bytes: &[u8]) -> object::Result<HashSet<Box<[u8]>>> {
     let is_old = |index: usize| versions.get(index).is_some_and(|it| it.0.get(LE).is_hidden());
     let symbols = table.iter().enumerate();
     let current = symbols.filter(|(index, symbol)| !symbol.is_undefined(LE) && !is_old(*index));
-    current.map(|(_, symbol)| Ok(table.symbol_name(LE, symbol)?.into())).collect()
+    let describe = |(_, symbol): (_, &elf::Sym64<LE>)| {
+        let (kind, is_weak, size) = (symbol.st_type(), symbol.is_weak(), symbol.st_size(LE));
+        Ok((table.symbol_name(LE, symbol)?.into(), SharedSymbol { kind, is_weak, size }))
+    };
+    current.map(describe).collect()
 }

@@ -23,7 +23,7 @@ pub(super) fn check(resolution: &Resolution<'_>, tables: &Tables) -> Result<()> 
         let definer = match own.and_then(|free| resolution.definer(free)) {
             Some((object, _)) => resolution[object].file,
             None if imports().any(|name| name == b"free") => {
-                let library = resolution.libraries.iter().find(|it| it.defines(b"free"))?;
+                let library = resolution.rivals.libraries.iter().find(|it| it.defines(b"free"))?;
                 (!library.defines(function)).then_some(&library.blob)?
             }
             None => return None,

@@ -20,6 +20,7 @@ mod object;
 mod relocate;
 mod relocation;
 mod resolve;
+mod rivals;
 mod scope;
 mod section;
 mod startup;
@@ -31,6 +32,8 @@ mod tombstone;
 pub(crate) mod x86_64;
 
 use std::ops::Range;
+
+use ::object::elf;
 
 pub(crate) use self::object::{Object, unversioned};
 pub use debug::DebugInfo;
@@ -44,6 +47,7 @@ use jitscope_rpc_schema::{
 use layout::{Layout, Position};
 use resolve::GlobalId;
 pub(crate) use resolve::{Global, ObjectId, Resolution, resolve};
+pub(crate) use rivals::Rivals;
 pub(crate) use scope::{Earlier, Export, Scope, Value};
 pub(crate) use section::Class;
 pub(crate) use startup::Startup;
@@ -184,6 +188,8 @@ impl<'a> Placed<'_, 'a> {
                 Target::Own(Position::Tls(offset)) => {
                     Value::ThreadLocal { block: self.prepared.allocation, offset }
                 }
+                // A library's thread-local variable, which later links will find there too.
+                Target::Host(_) if symbol.kind == elf::STT_TLS => return None,
                 target => Value::Address(self.address(target)),
             };
             let (name, hidden, size) = (global.name, global.hidden, symbol.size);

@@ -15,10 +15,11 @@ use foldhash::{HashMap, HashSet};
 use object::elf;
 
 use super::object::{Binding, Object, Site, Symbol};
+use super::rivals::Rivals;
 use super::scope::{Earlier, Scope, Value};
 use super::section::Role;
 use crate::error::{Problem, Result};
-use crate::input::{Archive, MemberId, Part, Shared, runtime_archives};
+use crate::input::{Archive, MemberId, Part, runtime_archives};
 use crate::names::demangled;
 use crate::parallel;
 
@@ -41,11 +42,10 @@ pub(crate) struct Global<'a> {
 }
 
 impl Global<'_> {
-    /// Whether the link's definition is meant to replace a shared library's. Weak ones are copies
-    /// of inline code, which the library may as well keep.
+    /// Whether the link's definition is meant to replace a shared library's. A library may as well
+    /// keep its own copy of inline code.
     pub(crate) fn can_interpose(&self) -> bool {
-        !self.hidden
-            && matches!(self.definition, Definition::Own { strength: Strength::Strong, .. })
+        !self.hidden && matches!(self.definition, Definition::Own { is_inline: false, .. })
     }
 }
 
@@ -57,6 +57,8 @@ pub(crate) enum Definition {
         object: ObjectId,
         symbol: u32,
         strength: Strength,
+        /// Whether it is one of many equal copies, as of a C++ inline function or template.
+        is_inline: bool,
     },
     Earlier(Earlier),
 }
@@ -72,7 +74,7 @@ pub(crate) enum Strength {
 pub(crate) struct Resolution<'a> {
     pub(crate) objects: Vec<Object<'a>>,
     pub(crate) globals: Vec<Global<'a>>,
-    pub(super) libraries: Vec<&'a Shared>,
+    pub(crate) rivals: Rivals<'a>,
     /// Members of the runtime archives, of which each module has its own copies.
     private: HashSet<ObjectId>,
 }
@@ -102,7 +104,7 @@ pub(crate) fn resolve<'a>(
     for part in parts {
         match part {
             Part::Object(_) => objects.next().into_iter().try_for_each(|it| resolver.add(it?))?,
-            Part::Shared(library) => resolver.resolution.libraries.push(library),
+            Part::Shared(library) => resolver.resolution.rivals.libraries.push(library),
             Part::Archive(archive) => shelves.push(resolver.shelve(archive, false)?),
         }
     }
@@ -253,7 +255,8 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
             }
         };
         if wins {
-            global.definition = Definition::Own { object, symbol: index, strength };
+            let is_inline = file.home(symbol).is_some_and(|home| home.in_comdat);
+            global.definition = Definition::Own { object, symbol: index, strength, is_inline };
         }
         if let Site::Common { align } = symbol.site {
             global.common_align = global.common_align.max(align);
@@ -263,7 +266,7 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
     }
 
     fn shelve(&mut self, archive: &'a Archive, private: bool) -> Result<Shelf<'a>> {
-        let libraries = self.resolution.libraries.len();
+        let libraries = self.resolution.rivals.libraries.len();
         let (pulled, ready, positions) = Default::default();
         let mut shelf =
             Shelf { archive, private, libraries, searched: 0, pulled, ready, positions };
@@ -313,8 +316,9 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
         id: GlobalId,
     ) -> Result<Option<Object<'a>>> {
         let Global { name, definition, .. } = self[id];
-        let shadowed =
-            || self.resolution.libraries[..shelf.libraries].iter().any(|it| it.defines(name));
+        let shadowed = || {
+            self.resolution.rivals.libraries[..shelf.libraries].iter().any(|it| it.defines(name))
+        };
         Ok(match definition {
             _ if shelf.pulled.contains(&member) => None,
             Definition::None if !shadowed() => Some(shelf.parse(member)?),

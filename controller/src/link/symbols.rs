@@ -10,7 +10,7 @@ use super::eh_frame::FUNCTION_FIELD;
 use super::layout::{Chunk, Layout, Position};
 use super::object::{Object, Site, Symbol};
 use super::relocation::{Fixup, Formula};
-use super::resolve::{Definition, Global, GlobalId, ObjectId, Resolution, Strength};
+use super::resolve::{Definition, Global, GlobalId, ObjectId, Resolution};
 use super::scope::{Scope, Value};
 use super::section::{Class, Role, Stage};
 use crate::error::Misfit;
@@ -124,13 +124,17 @@ impl Symbols {
             let own = self.linker_defined(resolution, layout, global.name);
             return Some(own.map_or(Target::Host(id), Target::Own));
         };
-        match layout.commons.get(&id).copied().map(Target::Own).or(self.own(layout, object, symbol))
-        {
-            Some(Target::Own(Position::Memory(place))) if is_singleton(global, symbol, place) => {
+        let own = layout.commons.get(&id).copied().map(Target::Own);
+        let gives_way = || resolution.rivals.take_over(global, symbol);
+        match own.or(self.own(layout, object, symbol))? {
+            Target::Own(Position::Memory(place))
+                if place.segment == Segment::Data && gives_way() =>
+            {
                 self.fallbacks.insert(id, place);
                 Some(Target::Host(id))
             }
-            target => target,
+            Target::Own(Position::Tls(_)) if gives_way() => Some(Target::Host(id)),
+            target => Some(target),
         }
     }
 
@@ -240,6 +244,7 @@ impl Symbols {
             b"__dso_handle" => self.dso_handle,
             b"__executable_start" => Place { segment: Segment::Code, offset: 0 },
             b"etext" | b"_etext" | b"__etext" => self.first_stub,
+            b"data_start" | b"__data_start" => Place { segment: Segment::Data, offset: 0 },
             b"edata" | b"_edata" | b"__bss_start" => {
                 Place { segment: Segment::Data, offset: data.filled }
             }
@@ -269,13 +274,4 @@ fn array_bounds(
     });
     let first = places.next()?;
     Some([first[0], places.next_back().unwrap_or(first)[1]])
-}
-
-/// Whether this is a C++ inline variable, template static or guard that the host may have as well.
-/// The language promises one of each, and the host's is in use already.
-fn is_singleton(global: &Global<'_>, symbol: &Symbol<'_>, place: Place) -> bool {
-    matches!(global.definition, Definition::Own { strength: Strength::Weak, .. })
-        && (symbol.kind, place.segment) == (elf::STT_OBJECT, Segment::Data)
-        && global.name.starts_with(b"_Z")
-        && !global.hidden
 }

@@ -86,9 +86,11 @@ impl Linker {
             resolution.globals.iter().any(|it| matches!(it.name, b"fork" | b"forkpty" | b"daemon"));
         let mut eager: Vec<_> = resolution.objects.iter().map(|it| forks || is_eager(it)).collect();
         // A library calls what replaces its own functions without going through a stub.
-        for library in Part::shared(parts).filter(|_| link.options.interpose) {
+        if link.options.interpose {
+            let rivals = &resolution.rivals;
             let globals = resolution.globals.iter();
-            let replacing = globals.filter(|it| it.can_interpose() && library.defines(it.name));
+            let replacing =
+                globals.filter(|it| it.can_interpose() && rivals.definer(it.name).is_some());
             for (object, _) in replacing.filter_map(|global| resolution.definer(global)) {
                 eager[object.0 as usize] = true;
             }
@@ -116,6 +118,10 @@ impl Linker {
         let mut private = HashMap::default();
         for (global, slot) in resolution.globals.iter().zip(&stubs) {
             let Some((object, symbol)) = resolution.definer(global) else { continue };
+            // Each link finds this in the library, and none exports it.
+            if symbol.kind == elf::STT_TLS && resolution.rivals.take_over(global, symbol) {
+                continue;
+            }
             let entry = Entry {
                 module,
                 hidden: global.hidden,

@@ -16,7 +16,7 @@ use super::request::{Link, Options};
 use super::statistics::{Statistics, timed};
 use crate::error::{Error, ErrorKind, Problem, Result};
 use crate::input::Part;
-use crate::link::{Export, LinkedImage, Plan, Startup, Value, resolve};
+use crate::link::{LinkedImage, Plan, Rivals, Startup, resolve};
 
 /// A session's state. It is locked for the whole of a link, which runs none of the linked code.
 pub(super) struct Linker {
@@ -94,7 +94,7 @@ impl Linker {
         let time = &mut self.statistics.relocate_time;
         let image = timed(time, debug_span!("relocate"), || plan.finish(&prepared, options.debug));
         let committed = image.and_then(|mut image| {
-            let commit = self.commit_for(module, &prepared, &mut image, parts, options);
+            let commit = self.commit_for(module, &prepared, &mut image, parts, options)?;
             self.commit(commit).map_err(|cause| self.blame(module, cause))?;
             Ok(image)
         });
@@ -131,17 +131,11 @@ impl Linker {
         image: &mut LinkedImage<'_>,
         parts: &[&Part],
         Options { auto_register, interpose, .. }: Options,
-    ) -> Commit {
-        let libraries: Vec<_> = Part::shared(parts).filter(|_| interpose).collect();
-        let replaces = |export: &&Export<'_>| {
-            export.can_interpose && libraries.iter().any(|library| library.defines(export.name))
+    ) -> Result<Commit> {
+        let replaced = match interpose {
+            true => Rivals::among(parts).replaced_by(&image.exports)?,
+            false => Vec::new(),
         };
-        let replaced =
-            image.exports.iter().filter(replaces).filter_map(|export| match export.value {
-                Value::Address(address) => Some((ByteBuf::from(export.name), address)),
-                _ => None,
-            });
-        let replaced: Vec<_> = replaced.collect();
         let debug = image.debug_object.take().map(|object| ByteBuf::from(object.to_bytes()));
         self.statistics.debug_bytes += debug.as_ref().map_or(0, |bytes| bytes.len() as u64);
         // Undone in reverse: destructors, libraries, unwind tables, debugger.
@@ -153,7 +147,7 @@ impl Linker {
         ];
         let is_loaded = |id: &_| self.catalogue.modules.get(id).is_some_and(|it| it.committed);
         let uses = image.uses.iter().map(|(used, _)| *used);
-        Commit {
+        Ok(Commit {
             allocation: prepared.allocation,
             module,
             uses: uses.filter(|used| *used != module && is_loaded(used)).collect(),
@@ -161,7 +155,7 @@ impl Linker {
                 std::mem::take(&mut image.segments[segment]).into()
             }),
             actions: actions.into_iter().flatten().collect(),
-        }
+        })
     }
 
     pub(super) fn commit(&mut self, commit: Commit) -> Result<()> {

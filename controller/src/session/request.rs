@@ -74,8 +74,9 @@ impl Link {
     }
 
     /// Lets the module's definitions replace those of the shared libraries among its inputs, even
-    /// for the libraries' own use, as a program's `operator new` does. That holds for the whole of
-    /// the executor's process until the module is unloaded, so it is for whole programs.
+    /// for the libraries' own use, as a program's `operator new` does; and libc's variables, such
+    /// as `opterr`. That holds for the whole of the executor's process until the module is
+    /// unloaded, so it is for whole programs.
     pub fn interpose(mut self, interpose: bool) -> Self {
         self.options.interpose = interpose;
         self

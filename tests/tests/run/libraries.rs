@@ -92,6 +92,55 @@ fn the_first_library_to_define_a_name_wins() {
     }
 }
 
+fn matches_native(scratch: &Scratch, inputs: &str, expected: i32) {
+    let files: Vec<_> = inputs.split(' ').collect();
+    let native = scratch.build("g++", &files, &["-Wl,-rpath,$ORIGIN"], "native");
+    Command::new(native).run().status(expected);
+    for way in ["--executor=local", "--executor=spawn", "--one-at-a-time", "--lazy"] {
+        assert_eq!(run(scratch, &format!("{inputs} {way}")).status, expected, "{way}");
+    }
+}
+
+#[test]
+fn a_weak_definition_replaces_a_librarys_and_a_common_one_gives_way() {
+    let scratch = Scratch::new();
+    let library =
+        "int count = 5; int hook(void) { return 1; } int get(void) { return 10 * count + hook(); }";
+    shared(&scratch, "hooks", library, &[]);
+    let main = "int count, get(void); __attribute__((weak)) int hook(void) { return 2; }
+        int main(void) { count++; return get(); }";
+    scratch.object("main.c", main, &["-fcommon"]);
+    matches_native(&scratch, "main.o libhooks.so", 62);
+    scratch.object("main.c", main, &["-fno-common"]);
+    matches_native(&scratch, "main.o libhooks.so", 12);
+}
+
+#[test]
+fn inline_variables_are_shared_with_a_library_and_other_thread_locals_refused() {
+    let scratch = Scratch::new();
+    let inline = "inline thread_local int depth; inline int calls; void enter();";
+    scratch.write(
+        "lib.cc",
+        format!("{inline} thread_local int plain; void enter() {{ depth++, calls += 10; }}"),
+    );
+    scratch.build("g++", &["lib.cc"], &["-std=c++17", "-shared", "-fPIC"], "libdepth.so");
+    let main = format!("{inline} int sum(); int main() {{ depth += 2; enter(); return sum(); }}");
+    let sum = format!("{inline} int sum() {{ return depth + calls; }}");
+    for flag in ["-fPIE", "-fPIC"] {
+        scratch.object("main.cc", &main, &["-std=c++17", flag]);
+        scratch.object("sum.cc", &sum, &["-std=c++17", flag]);
+        matches_native(&scratch, "sum.o main.o libdepth.so", 13);
+        // In this order the two are linked apart.
+        run(&scratch, "main.o sum.o libdepth.so --lazy").status(13);
+    }
+    scratch.object("main.c", "__thread int plain; int main(void) { return plain; }", &[]);
+    let refusal = run(&scratch, "main.o libdepth.so").status(125).stderr;
+    assert!(
+        refusal.contains("`plain` is defined twice, by the program and by libdepth.so"),
+        "{refusal}"
+    );
+}
+
 #[test]
 fn a_library_may_need_one_that_is_named_after_it() {
     let scratch = Scratch::new();
