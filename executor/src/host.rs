@@ -139,7 +139,14 @@ fn built_in(name: &[u8]) -> Option<u64> {
     extern "C" fn flush() {
         jitscope_jit_runtime::flush();
     }
+    // The loader cannot say what comes after code that it does not know, but everything does.
+    unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+        let handle = if handle == libc::RTLD_NEXT { libc::RTLD_DEFAULT } else { handle };
+        // SAFETY: the caller keeps to `dlsym`'s contract.
+        unsafe { libc::dlsym(handle, name) }
+    }
     let function = match name {
+        b"dlsym" => dlsym as *const (),
         b"jitscope_flush" => flush as *const (),
         b"pthread_create" => return crate::crash::thread_creator(),
         b"__cxa_thread_atexit" | b"__cxa_thread_atexit_impl" => tls::at_thread_exit as *const (),
