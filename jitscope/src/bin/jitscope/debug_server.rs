@@ -13,7 +13,7 @@ use jitscope_debug_server::{
     DisabledPacket, ListenAddress, Listener, Server, ServerBuilder, ServerError,
 };
 
-/// Lets gdb and lldb debug programs on this machine, in place of gdbserver and lldb-server.
+/// Let gdb and lldb debug programs on this machine, in place of gdbserver and lldb-server.
 #[derive(clap::Args)]
 #[command(
     version,

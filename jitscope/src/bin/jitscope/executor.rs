@@ -16,10 +16,12 @@ use jitscope_rpc_schema::{Endpoint, Socket};
 
 /// Run the code that controllers link, each in a process of its own.
 #[derive(clap::Args)]
-#[command(group(ArgGroup::new("mode").required(true)))]
+// A required group would name its hidden members in messages.
+#[command(group(ArgGroup::new("mode")))]
+#[command(override_usage = "jitscope executor [OPTIONS] <--listen <URL>|--stdio>")]
 pub(crate) struct Arguments {
     /// Serve any number of controllers at tcp://HOST:PORT or unix://PATH.
-    #[arg(long, value_name = "URL", group = "mode")]
+    #[arg(long, value_name = "URL", group = "mode", required_unless_present = "mode")]
     listen: Option<Endpoint>,
 
     /// Serve one controller on standard input and output.

@@ -15,7 +15,7 @@ use rustix::process::{
 
 use crate::forward;
 
-/// Lists the JIT entries and GPU code objects of a process, a core file or a file on disk.
+/// List the JIT entries and GPU code objects of a process, a core file or a file on disk.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("subject").required(true))]
 pub(crate) struct Arguments {
