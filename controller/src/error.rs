@@ -78,10 +78,10 @@ pub(crate) enum Problem {
     )]
     TwoAllocators { file: String, function: String },
     #[error(
-        "`{symbol}` is defined twice, by the program and by {library}, which cannot be made to use \
-         the program's because it is thread-local; declare it `extern` or `static`"
+        "`{symbol}` is defined twice, in {file} and in {library}, which cannot be made to use the \
+         program's because it is thread-local; declare it `extern` or `static`"
     )]
-    TwoThreadLocals { symbol: String, library: String },
+    TwoThreadLocals { symbol: String, file: String, library: String },
     #[error("cannot describe the link to debuggers: {0}")]
     DebugObject(jitscope_debug_object::Error),
     #[error("cannot unload {module}: {user} uses its `{symbol}`; unload that first")]

@@ -36,7 +36,7 @@ pub(crate) struct Global<'a> {
     /// Whether any object declares it hidden.
     pub(crate) hidden: bool,
     /// Whether a reference that is not weak asks for it, which is what pulls archive members.
-    wanted: bool,
+    pub(super) wanted: bool,
     /// The strictest alignment among its common definitions.
     pub(super) common_align: u64,
 }

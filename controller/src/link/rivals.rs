@@ -4,7 +4,7 @@ use jitscope_rpc_schema::{ByteBuf, ExecutorAddr};
 use object::elf;
 
 use super::object::{Site, Symbol};
-use super::resolve::{Definition, Global};
+use super::resolve::{Definition, Global, Resolution};
 use super::scope::{Export, Value};
 use crate::error::{Problem, Result};
 use crate::input::{Part, Shared};
@@ -44,12 +44,8 @@ impl<'a> Rivals<'a> {
         Self { libraries: Part::shared(parts).collect() }
     }
 
-    /// The library, if any, whose `name` a program's would replace.
-    pub(crate) fn definer(&self, name: &[u8]) -> Option<&'a str> {
-        let named = self.libraries.iter().find(|library| library.defines(name));
-        named
-            .map(|library| &*library.blob.name)
-            .or(LIBC_VARIABLES.contains(&name).then_some("libc"))
+    pub(crate) fn define(&self, name: &[u8]) -> bool {
+        self.libraries.iter().any(|library| library.defines(name)) || LIBC_VARIABLES.contains(&name)
     }
 
     /// Whether a variable gives way to the host's, if that has one. C++ promises one of each inline
@@ -76,23 +72,43 @@ impl<'a> Rivals<'a> {
     }
 
     /// What the executor is to point the libraries at.
-    pub(crate) fn replaced_by(
-        &self,
-        exports: &[Export<'_>],
-    ) -> Result<Vec<(ByteBuf, ExecutorAddr)>> {
-        let mut replaced = Vec::new();
-        for export in exports.iter().filter(|export| export.can_interpose) {
-            match (self.definer(export.name), export.value) {
-                (None, _) => {}
-                (Some(_), Value::Address(address)) => {
-                    replaced.push((export.name.to_vec().into(), address))
+    pub(crate) fn replaced_by(&self, exports: &[Export<'_>]) -> Vec<(ByteBuf, ExecutorAddr)> {
+        let replacing = exports.iter().filter(|it| it.can_interpose && self.define(it.name));
+        let definition = |export: &Export<'_>| match export.value {
+            Value::Address(address) => Some((export.name.to_vec().into(), address)),
+            _ => None,
+        };
+        replacing.filter_map(definition).collect()
+    }
+}
+
+impl Resolution<'_> {
+    /// Refuses to replace a library's thread-local variable, which cannot be done. A library that
+    /// the link takes nothing from does not count, as with `-lstdc++` after `libstdc++.a`.
+    pub(crate) fn check_interposition(&self) -> Result<()> {
+        let is_used = |library: &Shared| {
+            let mut imports = self
+                .globals
+                .iter()
+                .filter(|it| it.wanted && matches!(it.definition, Definition::None));
+            imports.any(|import| library.defines(import.name))
+        };
+        for global in self.globals.iter().filter(|global| global.can_interpose()) {
+            if let Some((object, symbol)) = self.definer(global)
+                && symbol.kind == elf::STT_TLS
+                && !self.rivals.take_over(global, symbol)
+                && let Some(library) =
+                    self.rivals.libraries.iter().find(|it| it.defines(global.name) && is_used(it))
+            {
+                let (file, library) = (self[object].file.to_string(), library.blob.to_string());
+                return Err(Problem::TwoThreadLocals {
+                    symbol: demangled(global.name),
+                    file,
+                    library,
                 }
-                (Some(library), _) => {
-                    let (symbol, library) = (demangled(export.name), library.to_owned());
-                    return Err(Problem::TwoThreadLocals { symbol, library }.into());
-                }
+                .into());
             }
         }
-        Ok(replaced)
+        Ok(())
     }
 }

@@ -87,10 +87,10 @@ impl Linker {
         let mut eager: Vec<_> = resolution.objects.iter().map(|it| forks || is_eager(it)).collect();
         // A library calls what replaces its own functions without going through a stub.
         if link.options.interpose {
+            resolution.check_interposition()?;
             let rivals = &resolution.rivals;
             let globals = resolution.globals.iter();
-            let replacing =
-                globals.filter(|it| it.can_interpose() && rivals.definer(it.name).is_some());
+            let replacing = globals.filter(|it| it.can_interpose() && rivals.define(it.name));
             for (object, _) in replacing.filter_map(|global| resolution.definer(global)) {
                 eager[object.0 as usize] = true;
             }

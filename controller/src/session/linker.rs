@@ -84,6 +84,9 @@ impl Linker {
                 self.materialize(earlier.module, name)?;
             }
         };
+        if options.interpose {
+            resolution.check_interposition()?;
+        }
         let view = self.catalogue.view(module)?;
         let time = &mut self.statistics.layout_time;
         let plan = timed(time, debug_span!("lay_out"), || Plan::new(resolution, &view))?;
@@ -94,7 +97,7 @@ impl Linker {
         let time = &mut self.statistics.relocate_time;
         let image = timed(time, debug_span!("relocate"), || plan.finish(&prepared, options.debug));
         let committed = image.and_then(|mut image| {
-            let commit = self.commit_for(module, &prepared, &mut image, parts, options)?;
+            let commit = self.commit_for(module, &prepared, &mut image, parts, options);
             self.commit(commit).map_err(|cause| self.blame(module, cause))?;
             Ok(image)
         });
@@ -131,9 +134,9 @@ impl Linker {
         image: &mut LinkedImage<'_>,
         parts: &[&Part],
         Options { auto_register, interpose, .. }: Options,
-    ) -> Result<Commit> {
+    ) -> Commit {
         let replaced = match interpose {
-            true => Rivals::among(parts).replaced_by(&image.exports)?,
+            true => Rivals::among(parts).replaced_by(&image.exports),
             false => Vec::new(),
         };
         let debug = image.debug_object.take().map(|object| ByteBuf::from(object.to_bytes()));
@@ -147,7 +150,7 @@ impl Linker {
         ];
         let is_loaded = |id: &_| self.catalogue.modules.get(id).is_some_and(|it| it.committed);
         let uses = image.uses.iter().map(|(used, _)| *used);
-        Ok(Commit {
+        Commit {
             allocation: prepared.allocation,
             module,
             uses: uses.filter(|used| *used != module && is_loaded(used)).collect(),
@@ -155,7 +158,7 @@ impl Linker {
                 std::mem::take(&mut image.segments[segment]).into()
             }),
             actions: actions.into_iter().flatten().collect(),
-        })
+        }
     }
 
     pub(super) fn commit(&mut self, commit: Commit) -> Result<()> {

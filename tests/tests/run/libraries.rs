@@ -133,12 +133,16 @@ fn inline_variables_are_shared_with_a_library_and_other_thread_locals_refused() 
         // In this order the two are linked apart.
         run(&scratch, "main.o sum.o libdepth.so --lazy").status(13);
     }
-    scratch.object("main.c", "__thread int plain; int main(void) { return plain; }", &[]);
-    let refusal = run(&scratch, "main.o libdepth.so").status(125).stderr;
+    let plain = "__thread int plain = 4; int get(void) { return plain; }
+        __attribute__((weak)) void _Z5enterv(void); void *optional = _Z5enterv;";
+    scratch.object("plain.c", plain, &[]);
+    let refusal = run(&scratch, "main.o sum.o plain.o libdepth.so").status(125).stderr;
     assert!(
-        refusal.contains("`plain` is defined twice, by the program and by libdepth.so"),
+        refusal.contains("`plain` is defined twice, in plain.o and in libdepth.so"),
         "{refusal}"
     );
+    // A library that is wanted only weakly has no say.
+    run(&scratch, "plain.o libdepth.so --entry get").status(4);
 }
 
 #[test]
