@@ -8,9 +8,14 @@ use crate::tool;
 pub fn gdb(commands: &[&str]) -> Command {
     let mut gdb = tool("gdb");
     gdb.args(["-batch", "-nx"]).env_remove("DEBUGINFOD_URLS").env_remove("RUST_LOG");
-    for setting in
-        ["breakpoint pending on", "width 0", "confirm off", "auto-load python-scripts off"]
-    {
+    for setting in [
+        "breakpoint pending on",
+        "width 0",
+        "confirm off",
+        "auto-load python-scripts off",
+        // gdb writes these in pieces while the program runs, and so into the middle of its lines.
+        "print thread-events off",
+    ] {
         gdb.arg("-iex").arg(format!("set {setting}"));
     }
     gdb.args(commands.iter().flat_map(|command| ["-ex", command]));
