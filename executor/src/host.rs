@@ -27,12 +27,8 @@ impl Library {
         Self::open_with(trust, name, libc::RTLD_NOW | libc::RTLD_GLOBAL)
     }
 
-    pub(crate) fn is_loaded(trust: Trust, name: &[u8]) -> bool {
-        Self::open_with(trust, name, libc::RTLD_LAZY | libc::RTLD_NOLOAD).is_ok()
-    }
-
-    pub(crate) fn libc(trust: Trust) -> Option<Self> {
-        Self::open_with(trust, b"libc.so.6", libc::RTLD_LAZY | libc::RTLD_NOLOAD).ok()
+    pub(crate) fn if_loaded(trust: Trust, name: &[u8]) -> Option<Self> {
+        Self::open_with(trust, name, libc::RTLD_LAZY | libc::RTLD_NOLOAD).ok()
     }
 
     /// Loads `libraries`, which may need each other in any order but a cycle.

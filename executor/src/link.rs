@@ -138,7 +138,7 @@ fn take(
             // The executor depends on libc's functions, but has no use for its variables.
             definitions.retain(|(_, address)| !memory.holds(Segment::Code, *address, 1));
             if !definitions.is_empty()
-                && let Some(libc) = Library::libc(trust)
+                && let Some(libc) = Library::if_loaded(trust, b"libc.so.6")
             {
                 changed.add(trust, &libc, &definitions)?;
             }

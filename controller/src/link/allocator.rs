@@ -18,17 +18,15 @@ pub(super) fn check(resolution: &Resolution<'_>, tables: &Tables) -> Result<()> 
     let imports = || tables.imports.entries.iter().map(|(id, _)| resolution[*id].name);
     let mut allocating =
         imports().filter(|name| ALLOCATING.split(' ').any(|it| it.as_bytes() == *name));
-    let clash = allocating.find_map(|function| {
-        let own = resolution.globals.iter().find(|it| it.name == b"free" && it.can_interpose());
-        let definer = match own.and_then(|free| resolution.definer(free)) {
-            Some((object, _)) => resolution[object].file,
-            None if imports().any(|name| name == b"free") => {
-                let library = resolution.rivals.libraries.iter().find(|it| it.defines(b"free"))?;
-                (!library.defines(function)).then_some(&library.blob)?
-            }
-            None => return None,
-        };
-        Some(Problem::TwoAllocators { file: definer.to_string(), function: printable(function) })
-    });
-    clash.map_or(Ok(()), |problem| Err(problem.into()))
+    let own = resolution.globals.iter().find(|it| it.name == b"free" && it.can_interpose());
+    let clash = match own.and_then(|free| resolution.definer(free)) {
+        Some((object, _)) => allocating.next().map(|function| (resolution[object].file, function)),
+        None if imports().any(|name| name == b"free") => allocating.find_map(|function| {
+            let library = resolution.rivals.libraries.iter().find(|it| it.defines(b"free"))?;
+            (!library.defines(function)).then_some((&library.blob, function))
+        }),
+        None => None,
+    };
+    let Some((file, function)) = clash else { return Ok(()) };
+    Err(Problem::TwoAllocators { file: file.to_string(), function: printable(function) }.into())
 }

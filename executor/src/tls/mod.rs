@@ -99,7 +99,7 @@ fn publish(trust: Trust, bytes: &[u8]) -> io::Result<(File, String)> {
     let process = fs::read_link("/proc/self")?;
     let mut path = format!("/proc/{}/fd/{}", process.display(), file.as_raw_fd());
     // The loader goes by name, and keeps a closed library for as long as another refers to it.
-    while Library::is_loaded(trust, path.as_bytes()) {
+    while Library::if_loaded(trust, path.as_bytes()).is_some() {
         path = path.replacen("/fd/", "/fd/./", 1);
     }
     Ok((file, path))

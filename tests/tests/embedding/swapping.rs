@@ -7,7 +7,7 @@ use crate::support::{in_gdb, in_lldb, scenarios};
 /// Every call that the host counted was a stop that showed the function's name and argument.
 #[track_caller]
 fn assert_every_hit(text: &str, stop: impl Fn(u32, u32) -> String) {
-    let calls = text.lines().find_map(|line| line.split_once("calls ")?.1.trim().parse().ok());
+    let calls = text.lines().find_map(|line| line.trim().strip_prefix("calls ")?.parse().ok());
     let calls: u32 = calls.unwrap_or_else(|| panic!("{text}"));
     assert!(calls >= 20, "{text}");
     let stops: Vec<_> = (0..calls).map(|call| stop(call % 2 * 5, call)).collect();

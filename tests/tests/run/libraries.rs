@@ -197,8 +197,8 @@ fn a_named_library_comes_before_libc() {
 #[test]
 fn thread_local_variables_of_a_library_work_in_every_model() {
     let scratch = Scratch::new();
-    scratch.write("lib.c", "__thread int pad = 1, shared = 20; int get(void) { return shared; }");
-    scratch.build("gcc", &["lib.c"], &["-shared", "-fPIC"], "libtls.so");
+    let library = "__thread int pad = 1, shared = 20; int get(void) { return shared; }";
+    shared(&scratch, "tls", library, &[]);
     let text =
         "extern __thread int shared; int get(void); int main(void) { shared++; return get(); }";
     for flags in [&["-fPIE"][..], &["-fPIC"], &["-fPIC", "-mtls-dialect=gnu2"]] {
