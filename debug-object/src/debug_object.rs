@@ -14,10 +14,9 @@ use std::sync::Arc;
 
 use object::LittleEndian as LE;
 
-use crate::address::sort_regions;
-use crate::linked::DwarfSection;
-use crate::section::{PerStream, Stream};
-use crate::{Error, Region, symbols};
+use crate::region::sort_regions;
+use crate::section::{DwarfSection, PerStream, Stream};
+use crate::{Error, Machine, Region, symbols};
 
 /// Keeps every offset within 32 bits, with room for ELF's headers.
 pub(crate) const MAX_SIZE: usize = 1 << 31;
@@ -29,6 +28,7 @@ pub(crate) const MAX_REGIONS: usize = 60_000;
 /// Cloning shares the bytes.
 #[derive(Clone)]
 pub struct DebugObject {
+    pub(crate) machine: Machine,
     /// Sorted and disjoint.
     pub(crate) regions: Vec<Region>,
     pub(crate) buffer: Arc<Vec<u8>>,
@@ -66,6 +66,11 @@ impl Field {
 }
 
 impl DebugObject {
+    /// The machine that the code is for.
+    pub fn machine(&self) -> Machine {
+        self.machine
+    }
+
     /// The memory that the object describes, in order of address.
     pub fn regions(&self) -> &[Region] {
         &self.regions
@@ -79,8 +84,10 @@ impl DebugObject {
     /// Makes one object that describes all that `objects` do.
     ///
     /// # Errors
-    /// If two of them overlap, or the result would be [too large](Error::TooLarge).
+    /// If two of them overlap or are for different machines, or the result would be
+    /// [too large](Error::TooLarge).
     pub fn merge(objects: &[impl Borrow<Self>]) -> Result<Self, Error> {
+        let machine = common_machine(objects)?;
         let regions = all_regions(objects)?;
         let sizes = total_sizes(objects)?;
         let mut merged = Draft::default();
@@ -97,7 +104,7 @@ impl DebugObject {
             }
             merged.end_stream(stream);
         }
-        merged.finish(regions)
+        merged.finish(machine, regions)
     }
 
     pub(crate) fn extent(&self, stream: Stream) -> Option<&Extent> {
@@ -191,6 +198,16 @@ impl PartialEq for DebugObject {
 
 impl Eq for DebugObject {}
 
+/// The machine that all `objects` are for.
+pub(crate) fn common_machine(objects: &[impl Borrow<DebugObject>]) -> Result<Machine, Error> {
+    let mut machines = objects.iter().map(|object| object.borrow().machine);
+    let first = machines.next().unwrap_or(Machine::HOST);
+    match machines.find(|&other| other != first) {
+        Some(other) => Err(Error::MixedMachines(first, other)),
+        None => Ok(first),
+    }
+}
+
 /// The regions of all `objects`, sorted.
 pub(crate) fn all_regions(objects: &[impl Borrow<DebugObject>]) -> Result<Vec<Region>, Error> {
     let mut regions = Vec::with_capacity(objects.len());
@@ -256,8 +273,12 @@ impl Draft {
         }
     }
 
-    pub(crate) fn finish(self, regions: Vec<Region>) -> Result<DebugObject, Error> {
+    pub(crate) fn finish(
+        self,
+        machine: Machine,
+        regions: Vec<Region>,
+    ) -> Result<DebugObject, Error> {
         let Self { buffer, fields, extents } = self;
-        DebugObject { regions, buffer: Arc::new(buffer), extents, fields }.checked()
+        DebugObject { machine, regions, buffer: Arc::new(buffer), extents, fields }.checked()
     }
 }

@@ -1,23 +1,24 @@
 //! A debug object as bytes, for sending it to the process that runs the code.
 //!
 //! ```text
-//! object = "JSDO" version:u8  count:u32 region*  count:u8 stream*
+//! object = "JSDO" version:u8  count:u32 region*  count:u8 stream*  [machine:u16]
 //! region = kind:u8 start:u64 end:u64
 //! stream = number:u8  size:u32 byte*  count:u32 field*
 //! field  = offset:u32 target:u8          the top bit of target marks a 64-bit field
 //! ```
 //!
 //! Numbers are little-endian. Streams appear verbatim, so the decoded object uses them in place.
+//! The machine is ELF's number for it, and is left out for x86-64.
 
 use std::sync::Arc;
 
 use crate::debug_object::{Extent, Field, MAX_SIZE};
-use crate::linked::DwarfSection;
-use crate::section::{PerStream, Stream};
-use crate::{Address, DebugObject, Error, Region, RegionKind};
+use crate::section::{DwarfSection, PerStream, Stream};
+use crate::{Address, DebugObject, Error, Machine, Region, RegionKind};
 
 const MAGIC: &[u8] = b"JSDO";
 const VERSION: u8 = 1;
+const IMPLIED_MACHINE: Machine = Machine::X86_64;
 const IS_64_BIT: u8 = 0x80;
 const REGION_SIZE: usize = 17;
 const STREAM_HEADER_SIZE: usize = 9;
@@ -29,7 +30,7 @@ impl DebugObject {
         let tables = self.regions.len() * REGION_SIZE
             + self.extents.len() * STREAM_HEADER_SIZE
             + self.fields.len() * FIELD_SIZE;
-        let mut output = Vec::with_capacity(MAGIC.len() + 6 + tables + self.size());
+        let mut output = Vec::with_capacity(MAGIC.len() + 8 + tables + self.size());
         output.extend_from_slice(MAGIC);
         output.push(VERSION);
         output.extend_from_slice(&(self.regions.len() as u32).to_le_bytes());
@@ -48,6 +49,9 @@ impl DebugObject {
                 output.extend_from_slice(&field.offset.to_le_bytes());
                 output.push(field.target as u8 | if field.is_64_bit { IS_64_BIT } else { 0 });
             }
+        }
+        if self.machine != IMPLIED_MACHINE {
+            output.extend_from_slice(&self.machine.to_elf().to_le_bytes());
         }
         output
     }
@@ -76,10 +80,13 @@ impl DebugObject {
         if !extents.is_sorted_by(|first, second| first.stream < second.stream) {
             return Err(Error::InvalidEncoding("its streams are out of order"));
         }
-        if input.position != buffer.len() {
-            return Err(Error::InvalidEncoding("bytes follow its end"));
-        }
-        Self { regions, buffer: Arc::new(buffer), extents, fields }.checked()
+        let machine = match buffer[input.position..] {
+            [] => IMPLIED_MACHINE,
+            [low, high] => Machine::from_elf(u16::from_le_bytes([low, high]))
+                .ok_or(Error::InvalidEncoding("it is for an unknown machine"))?,
+            _ => return Err(Error::InvalidEncoding("bytes follow its end")),
+        };
+        Self { machine, regions, buffer: Arc::new(buffer), extents, fields }.checked()
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::Address;
-use crate::linked::DwarfSection;
+use crate::section::DwarfSection;
+use crate::{Address, Machine};
 
 /// Why a debug object or an ELF file was refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -15,6 +15,9 @@ pub enum Error {
     /// Two ranges share an address.
     #[error("the range {0:?} overlaps {1:?}; each address can have only one description")]
     Overlap(Range<Address>, Range<Address>),
+    /// Code for two machines cannot share a debug object.
+    #[error("cannot merge code for {0} with code for {1}")]
+    MixedMachines(Machine, Machine),
     /// A name is empty or has a zero byte.
     #[error("the name {0:?} is empty or has a zero byte")]
     InvalidName(String),

@@ -30,12 +30,16 @@ mod encoding;
 mod error;
 mod frame;
 pub mod linked;
+mod record;
+mod region;
 mod section;
 mod symbolize;
 mod symbols;
 
-pub use address::{Address, Region, RegionKind};
+pub use address::Address;
+pub use arch::Machine;
 pub use debug_object::DebugObject;
 pub use elf::Elf;
 pub use error::Error;
+pub use region::{Region, RegionKind};
 pub use symbolize::{Frame, FunctionSymbol, LineRow, Symbolizer, demangle};

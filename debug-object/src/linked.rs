@@ -14,7 +14,7 @@ pub use crate::section::DwarfSection;
 use crate::section::Stream;
 use crate::symbols::{self, Symbol};
 pub use crate::symbols::{Binding, SymbolKind};
-use crate::{Address, DebugObject, Error, Region, RegionKind, frame};
+use crate::{Address, DebugObject, Error, Machine, Region, RegionKind, frame};
 
 /// A field of a DWARF section that holds an offset into a DWARF section.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,7 @@ pub struct Reference {
 /// Collects the parts of a [`DebugObject`], in any order. [`finish`](Self::finish) reports errors.
 #[derive(Debug, Default)]
 pub struct Builder {
+    machine: Machine,
     regions: Vec<Region>,
     names: Vec<u8>,
     locals: Vec<Symbol>,
@@ -43,6 +44,12 @@ impl Builder {
     /// Starts an object that describes nothing.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Says which machine the code is for, if not [this one](Machine::HOST).
+    pub fn machine(&mut self, machine: Machine) -> &mut Self {
+        self.machine = machine;
+        self
     }
 
     /// Adds a range of memory. Ranges must not be empty or overlap.
@@ -130,7 +137,7 @@ impl Builder {
             }
             draft.end_stream(Stream::Dwarf(section));
         }
-        draft.finish(self.regions)
+        draft.finish(self.machine, self.regions)
     }
 }
 

@@ -3,7 +3,7 @@
 use object::elf::{self, Sym64, SymbolInfo};
 use object::{LittleEndian as LE, U32, U64, pod};
 
-use crate::address::find_region;
+use crate::region::find_region;
 use crate::{Address, Error, Region};
 
 pub(crate) type Symbol = Sym64<LE>;

@@ -14,8 +14,8 @@ use gimli::constants::*;
 
 use super::{Function, Type, write};
 use crate::debug_object::Draft;
-use crate::frame::{begin_record, set_length};
-use crate::linked::DwarfSection;
+use crate::record::{begin_record, set_length};
+use crate::section::DwarfSection;
 
 struct Abbreviation {
     number: u8,

@@ -6,7 +6,7 @@
 use gimli::constants::*;
 
 use super::{Function, write};
-use crate::frame::{begin_record, set_length};
+use crate::record::{begin_record, set_length};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Row {

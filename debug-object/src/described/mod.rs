@@ -20,16 +20,17 @@ use self::variable::Variable;
 pub use self::variable::{Location, Type};
 pub use crate::arch::Register;
 use crate::debug_object::Draft;
-use crate::linked::DwarfSection;
+use crate::section::DwarfSection;
 use crate::section::Stream;
 use crate::symbols::{self, Binding, SymbolKind};
-use crate::{Address, DebugObject, Error, Region, RegionKind};
+use crate::{Address, DebugObject, Error, Machine, Region, RegionKind};
 
 /// What an engine knows about one function that it has compiled.
 ///
 /// Only the name and the range are required. Mistakes are reported when the description is used.
 #[derive(Clone, Debug)]
 pub struct Function {
+    machine: Machine,
     name: String,
     code: Range<Address>,
     files: Vec<Vec<u8>>,
@@ -47,6 +48,7 @@ impl Function {
     pub fn new(name: impl Into<String>, start: impl Into<Address>, size: usize) -> Self {
         let start = start.into();
         Self {
+            machine: Machine::HOST,
             name: name.into(),
             code: start..Address(start.0.wrapping_add(size as u64)),
             files: Vec::new(),
@@ -56,6 +58,12 @@ impl Function {
             result: None,
             variables: Vec::new(),
         }
+    }
+
+    /// Says which machine the code is for, if not [this one](Machine::HOST).
+    pub fn machine(&mut self, machine: Machine) -> &mut Self {
+        self.machine = machine;
+        self
     }
 
     /// Names the source file of the lines that follow. Call it again for code from another file.
@@ -131,16 +139,16 @@ impl Function {
         }
         let region = Region { kind: RegionKind::Code, range: self.range() };
         if let Some(unwind) = &self.unwind {
-            unwind.write_debug_frame(&mut draft, &region)?;
+            unwind.write_debug_frame(self.machine.cpu(), &mut draft, &region)?;
             draft.end_stream(Stream::Dwarf(DwarfSection::Frame));
         }
-        draft.finish(vec![region])
+        draft.finish(self.machine, vec![region])
     }
 
     /// Writes the unwind rules, if there are any, as an `.eh_frame` section that works wherever it
     /// lies. They are checked by [`to_debug_object`](Self::to_debug_object).
     pub fn to_eh_frame(&self) -> Option<Vec<u8>> {
-        self.unwind.as_ref().map(|unwind| unwind.to_eh_frame(&self.code))
+        self.unwind.as_ref().map(|unwind| unwind.to_eh_frame(self.machine.cpu(), &self.code))
     }
 
     fn size(&self) -> u64 {

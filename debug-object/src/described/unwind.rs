@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 
-use crate::arch::{ENTRY_RULES, FRAME_POINTER_RULES};
+use crate::arch::Cpu;
 use crate::debug_object::Draft;
-use crate::frame::{self, begin_record, end_record};
+use crate::frame;
+use crate::record::{begin_record, end_record};
 use crate::{Address, Error, Region};
 
 /// How to get from a function's frame to its caller's.
@@ -16,10 +17,12 @@ pub enum Unwind {
     /// The code leaves the stack pointer and all callee-saved registers alone.
     Leaf,
     /// The code starts with `push rbp; mov rbp, rsp`, restores `rbp` just before each `ret`, and
-    /// leaves the other callee-saved registers alone.
+    /// leaves the other callee-saved registers alone. On AArch64 it starts with
+    /// `stp x29, x30, [sp, #-16]!; mov x29, sp`.
     FramePointer,
     /// DWARF call frame instructions, as in an FDE under the CIE that compilers use: code alignment
-    /// 1, data alignment -8, and the return address on top of the stack.
+    /// 1, data alignment -8, and the return address on top of the stack. On AArch64 the code
+    /// alignment is 4 and the return address is in `x30`.
     Instructions(Vec<u8>),
     /// A whole `.eh_frame` section for this function, as `gimli` writes for Cranelift. Its pointers
     /// must be absolute, since it is copied. It may name a personality routine.
@@ -27,28 +30,33 @@ pub enum Unwind {
 }
 
 enum Form<'a> {
-    /// To go under [`ENTRY_RULES`].
+    /// To go under the CPU's entry rules.
     Instructions(&'a [u8]),
     Section(&'a [u8]),
 }
 
 impl Unwind {
-    fn form(&self) -> Form<'_> {
+    fn form(&self, cpu: &Cpu) -> Form<'_> {
         match self {
             Self::Leaf => Form::Instructions(&[]),
-            Self::FramePointer => Form::Instructions(FRAME_POINTER_RULES),
+            Self::FramePointer => Form::Instructions(cpu.frame_pointer_rules),
             Self::Instructions(instructions) => Form::Instructions(instructions),
             Self::EhFrame(section) => Form::Section(section),
         }
     }
 
-    pub(super) fn write_debug_frame(&self, draft: &mut Draft, code: &Region) -> Result<(), Error> {
+    pub(super) fn write_debug_frame(
+        &self,
+        cpu: &Cpu,
+        draft: &mut Draft,
+        code: &Region,
+    ) -> Result<(), Error> {
         if let Self::Instructions(_) | Self::EhFrame(_) = self {
-            check(&self.to_eh_frame(&code.range), &code.range)?;
+            check(&self.to_eh_frame(cpu, &code.range), &code.range)?;
         }
-        match self.form() {
+        match self.form(cpu) {
             Form::Instructions(instructions) => {
-                let cie = ENTRY_RULES.append_to(draft);
+                let cie = cpu.entry_rules.append_to(draft);
                 frame::append_fde(draft, cie, &code.range, instructions);
                 Ok(())
             }
@@ -59,17 +67,17 @@ impl Unwind {
         }
     }
 
-    pub(super) fn to_eh_frame(&self, code: &Range<Address>) -> Vec<u8> {
-        let instructions = match self.form() {
+    pub(super) fn to_eh_frame(&self, cpu: &Cpu, code: &Range<Address>) -> Vec<u8> {
+        let instructions = match self.form(cpu) {
             Form::Instructions(instructions) => instructions,
             Form::Section(section) => return [section, &[0; 4]].concat(),
         };
         // A CIE with no augmentation, under which pointers are absolute.
         let mut output = Vec::with_capacity(60 + instructions.len());
         let cie = begin_record(&mut output);
-        output.extend_from_slice(&[0, 0, 0, 0, ENTRY_RULES.version, 0]);
-        output.extend_from_slice(ENTRY_RULES.factors);
-        output.extend_from_slice(ENTRY_RULES.instructions);
+        output.extend_from_slice(&[0, 0, 0, 0, cpu.entry_rules.version, 0]);
+        output.extend_from_slice(cpu.entry_rules.factors);
+        output.extend_from_slice(cpu.entry_rules.instructions);
         end_record(&mut output, cie);
 
         let fde = begin_record(&mut output);

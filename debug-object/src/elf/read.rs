@@ -6,8 +6,8 @@ use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
 use object::{LittleEndian as LE, Object, elf};
 
 use super::Elf;
-use crate::address::sort_regions;
-use crate::{Address, Error, Region, RegionKind, arch};
+use crate::region::sort_regions;
+use crate::{Address, Error, Machine, Region, RegionKind};
 
 pub(crate) type File<'a> = ElfFile64<'a, LE>;
 
@@ -20,7 +20,7 @@ impl Elf {
         let bytes = bytes.into();
         let invalid = |error: object::Error| Error::InvalidElf(error.to_string());
         let file = File::parse(&*bytes).map_err(invalid)?;
-        if file.elf_header().e_machine(LE) != arch::MACHINE {
+        if file.elf_header().e_machine(LE).0 != Machine::HOST.to_elf() {
             let other = file.architecture();
             return Err(Error::InvalidElf(format!("it is for another processor ({other:?})")));
         }

@@ -18,11 +18,11 @@ use object::elf::{self, SectionFlags, SectionType, SymbolSection};
 use object::{LittleEndian as LE, U16, U32, U64, pod};
 
 use super::Elf;
-use crate::address::find_region;
-use crate::debug_object::{MAX_REGIONS, all_regions, total_sizes};
+use crate::debug_object::{MAX_REGIONS, all_regions, common_machine, total_sizes};
+use crate::region::find_region;
 use crate::section::{PerStream, Stream};
 use crate::symbols::{self, Symbol};
-use crate::{Address, DebugObject, Error, Region, RegionKind, arch};
+use crate::{Address, DebugObject, Error, Machine, Region, RegionKind};
 
 pub(super) type FileHeader = elf::FileHeader64<LE>;
 type SectionHeader = elf::SectionHeader64<LE>;
@@ -36,8 +36,8 @@ impl DebugObject {
     pub fn to_elf(&self) -> Elf {
         let mut sizes = PerStream::default();
         self.add_sizes_to(&mut sizes);
-        let regions = coalesce(self.regions.clone(), |_| false);
-        let (mut bytes, layout) = Layout::write_headers(&regions, &sizes);
+        let regions = coalesce(self.machine, self.regions.clone(), |_| false);
+        let (mut bytes, layout) = Layout::write_headers(self.machine, &regions, &sizes);
         layout.copy(self, &layout.first_bases, &regions, &mut bytes);
         Elf { bytes: Arc::new(bytes), regions }
     }
@@ -50,17 +50,18 @@ impl Elf {
     /// nothing there is described elsewhere.
     ///
     /// # Errors
-    /// If two objects overlap, or there are [too many](Error::TooLarge). They are then unchanged.
+    /// If the objects cannot be [merged](DebugObject::merge). They are then unchanged.
     #[doc(hidden)]
     pub fn pack(
         objects: &mut [impl BorrowMut<DebugObject>],
         is_vacant: impl FnMut(Range<Address>) -> bool,
     ) -> Result<Self, Error> {
-        let regions = coalesce(all_regions(objects)?, is_vacant);
+        let machine = common_machine(objects)?;
+        let regions = coalesce(machine, all_regions(objects)?, is_vacant);
         if regions.len() > MAX_REGIONS {
             return Err(Error::TooLarge);
         }
-        let (mut bytes, layout) = Layout::write_headers(&regions, &total_sizes(objects)?);
+        let (mut bytes, layout) = Layout::write_headers(machine, &regions, &total_sizes(objects)?);
         let mut bases = layout.first_bases;
         for object in objects.iter_mut().map(BorrowMut::borrow_mut) {
             layout.copy(Borrow::borrow(object), &bases, &regions, &mut bytes);
@@ -79,13 +80,14 @@ impl Elf {
 }
 
 fn coalesce(
+    machine: Machine,
     mut regions: Vec<Region>,
     mut is_vacant: impl FnMut(Range<Address>) -> bool,
 ) -> Vec<Region> {
     regions.dedup_by(|next, section| {
         let gap = section.range.end..next.range.start;
         let joins = section.kind == next.kind
-            && gap.end.0 - gap.start.0 < arch::PAGE_SIZE
+            && gap.end.0 - gap.start.0 < machine.cpu().page_size
             && (gap.is_empty() || is_vacant(gap));
         if joins {
             section.range.end = next.range.end;
@@ -105,7 +107,7 @@ struct Layout {
 
 impl Layout {
     /// Returns a file that is complete but for the streams' contents.
-    fn write_headers(regions: &[Region], sizes: &PerStream) -> (Vec<u8>, Self) {
+    fn write_headers(machine: Machine, regions: &[Region], sizes: &PerStream) -> (Vec<u8>, Self) {
         let dwarf = || {
             Stream::all().filter_map(|stream| match stream {
                 Stream::Dwarf(section) if sizes[stream] > 0 => Some((stream, section.name())),
@@ -117,7 +119,7 @@ impl Layout {
         let contents: usize = Stream::all().map(|stream| sizes[stream] as usize).sum();
         let mut file =
             Headers { bytes: Vec::with_capacity(strtab + count * 20 + contents), strtab };
-        file.bytes.extend_from_slice(pod::bytes_of(&file_header(count as u16)));
+        file.bytes.extend_from_slice(pod::bytes_of(&file_header(machine, count as u16)));
         file.bytes.resize(strtab + 1, 0);
 
         // First the names, since the size of the string table decides where the rest goes.
@@ -229,7 +231,7 @@ impl Headers {
     }
 }
 
-fn file_header(sections: u16) -> FileHeader {
+fn file_header(machine: Machine, sections: u16) -> FileHeader {
     FileHeader {
         e_ident: elf::Ident {
             magic: elf::ELFMAG,
@@ -241,7 +243,7 @@ fn file_header(sections: u16) -> FileHeader {
             padding: [0; 7],
         },
         e_type: U16::new(LE, elf::ET_EXEC),
-        e_machine: U16::new(LE, arch::MACHINE),
+        e_machine: U16::new(LE, machine.cpu().e_machine),
         e_version: U32::new(LE, elf::EV_CURRENT.0.into()),
         e_entry: U64::default(),
         e_phoff: U64::default(),

@@ -6,6 +6,7 @@ mod described;
 mod elf;
 mod encoding;
 mod linked;
+mod machine;
 
 use jitscope_debug_object::described::{Function, Unwind};
 use jitscope_debug_object::{DebugObject, Elf};

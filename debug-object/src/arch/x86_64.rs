@@ -1,28 +1,12 @@
-//! Everything in this crate that is specific to x86-64.
+//! x86-64.
 
 use gimli::constants as dw;
 use object::elf;
 
-use crate::frame::Cie;
+use super::cpu::{Cpu, Register, registers};
+use crate::record::Cie;
 
-pub(crate) const MACHINE: elf::Machine = elf::EM_X86_64;
-
-/// The smallest page. A gap shorter than this cannot hold a mapping of someone else's.
-pub(crate) const PAGE_SIZE: u64 = 4096;
-
-/// A processor register, by its DWARF number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Register(pub u16);
-
-macro_rules! registers {
-    ($($name:ident = $number:literal),*) => {
-        impl Register {
-            $(#[doc = concat!("`", stringify!($name), "`")] pub const $name: Self = Self($number);)*
-        }
-    };
-}
-
-registers! {
+registers! { "x86-64":
     RAX = 0, RDX = 1, RCX = 2, RBX = 3, RSI = 4, RDI = 5, RBP = 6, RSP = 7,
     R8 = 8, R9 = 9, R10 = 10, R11 = 11, R12 = 12, R13 = 13, R14 = 14, R15 = 15,
     XMM0 = 17, XMM1 = 18, XMM2 = 19, XMM3 = 20, XMM4 = 21, XMM5 = 22, XMM6 = 23, XMM7 = 24,
@@ -34,9 +18,17 @@ const RSP: u8 = Register::RSP.0 as u8;
 const RIP: u8 = 16;
 const RET: u8 = 0xc3;
 
-/// The state on entry to any function, as compilers write it: code is counted in bytes and the
-/// stack in words (-8), and the call has pushed the return address.
-pub(crate) const ENTRY_RULES: Cie<'static> = Cie {
+pub(super) const CPU: Cpu = Cpu {
+    name: "x86-64",
+    is_host: cfg!(target_arch = "x86_64"),
+    e_machine: elf::EM_X86_64,
+    page_size: 4096,
+    entry_rules: ENTRY_RULES,
+    frame_pointer_rules: FRAME_POINTER_RULES,
+};
+
+/// Code is counted in bytes and the stack in words (-8), and the call has pushed the return address.
+const ENTRY_RULES: Cie<'static> = Cie {
     version: 1,
     is_signal_frame: false,
     factors: &[1, 0x78, RIP],
@@ -48,7 +40,7 @@ pub(crate) const ENTRY_RULES: Cie<'static> = Cie {
 /// After that the frame is at `rbp + 16`, except on a `ret`, where `rbp` is the caller's again.
 /// Nobody says where the returns are, so the rule looks at the instruction about to run.
 #[rustfmt::skip]
-pub(crate) const FRAME_POINTER_RULES: &[u8] = &[
+const FRAME_POINTER_RULES: &[u8] = &[
     dw::DW_CFA_advance_loc.0 | 1,
     dw::DW_CFA_def_cfa_offset.0, 16,
     dw::DW_CFA_offset.0 | RBP, 2,

@@ -1,0 +1,53 @@
+//! AArch64.
+
+use gimli::constants as dw;
+use object::elf;
+
+use super::cpu::{Cpu, Register, registers};
+use crate::record::Cie;
+
+registers! { "AArch64":
+    X0 = 0, X1 = 1, X2 = 2, X3 = 3, X4 = 4, X5 = 5, X6 = 6, X7 = 7,
+    X8 = 8, X9 = 9, X10 = 10, X11 = 11, X12 = 12, X13 = 13, X14 = 14, X15 = 15,
+    X16 = 16, X17 = 17, X18 = 18, X19 = 19, X20 = 20, X21 = 21, X22 = 22, X23 = 23,
+    X24 = 24, X25 = 25, X26 = 26, X27 = 27, X28 = 28, X29 = 29, X30 = 30, SP = 31,
+    V0 = 64, V1 = 65, V2 = 66, V3 = 67, V4 = 68, V5 = 69, V6 = 70, V7 = 71,
+    V8 = 72, V9 = 73, V10 = 74, V11 = 75, V12 = 76, V13 = 77, V14 = 78, V15 = 79,
+    V16 = 80, V17 = 81, V18 = 82, V19 = 83, V20 = 84, V21 = 85, V22 = 86, V23 = 87,
+    V24 = 88, V25 = 89, V26 = 90, V27 = 91, V28 = 92, V29 = 93, V30 = 94, V31 = 95
+}
+
+const FP: u8 = Register::X29.0 as u8;
+const LR: u8 = Register::X30.0 as u8;
+const SP: u8 = Register::SP.0 as u8;
+
+pub(super) const CPU: Cpu = Cpu {
+    name: "AArch64",
+    is_host: cfg!(target_arch = "aarch64"),
+    e_machine: elf::EM_AARCH64,
+    page_size: 4096,
+    entry_rules: ENTRY_RULES,
+    frame_pointer_rules: FRAME_POINTER_RULES,
+};
+
+/// Code is counted in instructions and the stack in words (-8). The return address is in `x30`.
+const ENTRY_RULES: Cie<'static> = Cie {
+    version: 1,
+    is_signal_frame: false,
+    factors: &[4, 0x78, LR],
+    instructions: &[dw::DW_CFA_def_cfa.0, SP, 0],
+};
+
+/// Rules for a function that starts with `stp x29, x30, [sp, #-16]!; mov x29, sp`.
+///
+/// Unwinders have no column for the program counter, so a rule cannot look for the `ret`, and on
+/// that one instruction the caller is skipped.
+#[rustfmt::skip]
+const FRAME_POINTER_RULES: &[u8] = &[
+    dw::DW_CFA_advance_loc.0 | 1,
+    dw::DW_CFA_def_cfa_offset.0, 16,
+    dw::DW_CFA_offset.0 | FP, 2,
+    dw::DW_CFA_offset.0 | LR, 1,
+    dw::DW_CFA_advance_loc.0 | 1,
+    dw::DW_CFA_def_cfa_register.0, FP,
+];

@@ -1,0 +1,34 @@
+//! What this crate must know about a CPU.
+
+use object::elf;
+
+use crate::record::Cie;
+
+pub(crate) struct Cpu {
+    pub(crate) name: &'static str,
+    pub(crate) is_host: bool,
+    pub(crate) e_machine: elf::Machine,
+    /// The smallest page. A gap shorter than this cannot hold a mapping of someone else's.
+    pub(crate) page_size: u64,
+    /// The state on entry to any function, as compilers write it.
+    pub(crate) entry_rules: Cie<'static>,
+    /// What follows those for a function with the usual frame pointer prologue.
+    pub(crate) frame_pointer_rules: &'static [u8],
+}
+
+/// A processor register, by its DWARF number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Register(pub u16);
+
+macro_rules! registers {
+    ($cpu:literal: $($name:ident = $number:literal),*) => {
+        impl Register {
+            $(
+                #[doc = concat!("`", stringify!($name), "` of ", $cpu, ".")]
+                pub const $name: Self = Self($number);
+            )*
+        }
+    };
+}
+
+pub(super) use registers;

@@ -1,0 +1,73 @@
+//! The CPUs that code can be described for. Each has a file here, and a line in `machines!`.
+
+mod aarch64;
+mod cpu;
+mod x86_64;
+
+use std::fmt;
+
+pub(crate) use self::cpu::Cpu;
+pub use self::cpu::Register;
+
+macro_rules! machines {
+    ($($(#[$doc:meta])* $variant:ident => $cpu:path,)*) => {
+        /// The CPU that some code is for, which need not be the one that this program runs on.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Machine {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl Machine {
+            /// Every machine.
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub(crate) const fn cpu(self) -> &'static Cpu {
+                match self {
+                    $(Self::$variant => &$cpu,)*
+                }
+            }
+        }
+    };
+}
+
+machines! {
+    /// x86-64.
+    X86_64 => x86_64::CPU,
+    /// 64-bit Arm, little-endian.
+    Aarch64 => aarch64::CPU,
+}
+
+impl Machine {
+    /// The machine that this program runs on.
+    pub const HOST: Self = {
+        let mut index = 0;
+        while !Self::ALL[index].cpu().is_host {
+            index += 1;
+            assert!(index < Self::ALL.len(), "this CPU has no file in arch/");
+        }
+        Self::ALL[index]
+    };
+
+    /// The machine that an ELF header's `e_machine` names.
+    pub fn from_elf(e_machine: u16) -> Option<Self> {
+        Self::ALL.iter().copied().find(|machine| machine.to_elf() == e_machine)
+    }
+
+    /// Its `e_machine` in an ELF header.
+    pub const fn to_elf(self) -> u16 {
+        self.cpu().e_machine.0
+    }
+}
+
+impl Default for Machine {
+    fn default() -> Self {
+        Self::HOST
+    }
+}
+
+impl fmt::Display for Machine {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.cpu().name)
+    }
+}
