@@ -1,45 +1,6 @@
 //! The numbers that name things in a traced program, each with a type of its own.
 
-use std::fmt;
-
-/// A process. Linux gives it the number of its first thread, the *leader*.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Pid(pub(crate) i32);
-
-impl Pid {
-    pub(crate) fn leader(self) -> Tid {
-        Tid(self.0)
-    }
-}
-
-impl fmt::Display for Pid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-/// A thread. The number is unique across processes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Tid(pub(crate) i32);
-
-impl fmt::Display for Tid {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-/// A thread and its process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct ThreadId {
-    pub(crate) pid: Pid,
-    pub(crate) tid: Tid,
-}
-
-impl ThreadId {
-    pub(crate) fn leader_of(pid: Pid) -> Self {
-        Self { pid, tid: pid.leader() }
-    }
-}
+pub(crate) use jitscope_inspect::ids::{Address, Pid, ThreadId, Tid};
 
 /// Some threads. A missing part stands for any.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,32 +18,6 @@ impl Threads {
 impl From<ThreadId> for Threads {
     fn from(thread: ThreadId) -> Self {
         Self { pid: Some(thread.pid), tid: Some(thread.tid) }
-    }
-}
-
-/// An address in a traced program. Arithmetic wraps, because the operands come from outside.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Address(pub(crate) u64);
-
-impl std::ops::Add<u64> for Address {
-    type Output = Self;
-
-    fn add(self, offset: u64) -> Self {
-        Self(self.0.wrapping_add(offset))
-    }
-}
-
-impl std::ops::Sub<u64> for Address {
-    type Output = Self;
-
-    fn sub(self, offset: u64) -> Self {
-        Self(self.0.wrapping_sub(offset))
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#x}", self.0)
     }
 }
 

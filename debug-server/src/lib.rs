@@ -9,12 +9,10 @@
 //   session, platform   what each request means
 //   protocol            bytes to requests, and replies to bytes
 //   target, host        the traced processes; the machine's files and programs
-//   x86_64, procfs, sys the CPU and the kernel
+//   x86_64, sys         the CPU and the kernel
 
 mod accelerator;
 mod bytecode;
-#[doc(hidden)]
-pub mod crash;
 mod extension;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
@@ -24,7 +22,6 @@ mod ids;
 pub mod inspect;
 mod log;
 mod platform;
-mod procfs;
 mod protocol;
 mod server;
 mod session;
@@ -33,5 +30,6 @@ mod sys;
 mod target;
 mod x86_64;
 
+use jitscope_inspect::procfs;
 pub use server::{ListenAddress, Listener, Server, ServerBuilder, ServerError};
 pub use session::DisabledPacket;

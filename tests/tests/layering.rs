@@ -21,7 +21,8 @@ fn each_crate_uses_only_the_layers_below_it() {
         ("jit-runtime", &["debug-object"]),
         ("executor", &["debug-object", "jit-runtime", "rpc-schema"]),
         ("controller", &["debug-object", "rpc-schema"]),
-        ("debug-server", &["debug-object"]),
+        ("inspect", &["debug-object"]),
+        ("debug-server", &["debug-object", "inspect"]),
     ] {
         for name in dependencies(&format!("jitscope-{package}")) {
             let ours = name.strip_prefix("jitscope").map(|rest| rest.trim_start_matches('-'));

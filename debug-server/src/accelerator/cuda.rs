@@ -7,14 +7,15 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use jitscope_inspect::budget::Budget;
+use jitscope_inspect::container;
+use jitscope_inspect::memory::{Memory, Program, read_whole};
+use jitscope_inspect::origin::{Origin, Source};
+use jitscope_inspect::read_error::ReadError;
+
 use super::plugin::{Call, Host, Plugin};
 use super::state::{Accelerator, LoadId};
 use crate::ids::Address;
-use crate::inspect::container;
-use crate::inspect::fault::{Budget, Fault};
-use crate::inspect::findings::Source;
-use crate::inspect::image::Origin;
-use crate::inspect::memory::{Memory, Program, read_whole};
 
 const NAME: &str = "cuda";
 
@@ -93,10 +94,10 @@ fn read_file(
     program: &dyn Program,
     path: Address,
     budget: &mut Budget,
-) -> (Origin, Result<Vec<u8>, Fault>) {
+) -> (Origin, Result<Vec<u8>, ReadError>) {
     let path = (program as &dyn Memory).c_string(path, budget).unwrap_or_default();
     let path = Path::new(OsStr::from_bytes(&path));
-    let bytes = program.open(path).map_err(Fault::from).and_then(|it| read_whole(&it, budget));
+    let bytes = program.open(path).map_err(ReadError::from).and_then(|it| read_whole(&it, budget));
     (Origin::File { file: path.display().to_string(), section: None }, bytes)
 }
 

@@ -9,13 +9,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fs, io};
 
+use jitscope_inspect::budget::Budget;
+use jitscope_inspect::image::{Image, Kind, disguise};
+use jitscope_inspect::read_error::ReadError;
 use tempfile::TempDir;
 
 use super::state::{CodeObject, LoadId};
 use crate::host::xml_text;
 use crate::ids::Address;
-use crate::inspect::fault::{Budget, Fault};
-use crate::inspect::image::{Image, Kind, disguise};
 
 /// CUDA does not say where it puts a cubin, so the libraries are set this far apart instead.
 const NOMINAL_SPACING: u64 = 1 << 32;
@@ -76,7 +77,7 @@ impl Libraries {
         written.collect()
     }
 
-    fn write(&mut self, image: &Image) -> Result<Library, Fault> {
+    fn write(&mut self, image: &Image) -> Result<Library, ReadError> {
         let disguised = disguise(&image.bytes, &mut Budget::default())?;
         self.last_number += 1;
         let number = self.last_number;

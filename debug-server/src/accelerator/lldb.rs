@@ -7,6 +7,8 @@
 
 use std::collections::BTreeMap;
 
+use jitscope_inspect::origin::Origin;
+use jitscope_inspect::rocm::Uri;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -15,8 +17,6 @@ use super::plugin::{Plugins, Slot};
 use super::state::{Accelerator, CodeObject, LoadId};
 use super::targets::Targets;
 use crate::ids::{Address, Pid};
-use crate::inspect::image::Origin;
-use crate::inspect::rocm::Uri;
 use crate::protocol::{Reply, unescape};
 use crate::x86_64::TRIPLE;
 

@@ -4,11 +4,12 @@
 //! of each call when that returns, with the arguments and the result. And it lists addresses, and
 //! hears when a thread reaches one.
 
+use jitscope_inspect::memory::{Memory, Program};
+
 use super::lldb::Conversation;
 use super::state::Accelerator;
 use crate::ids::{Address, Pid};
 use crate::inspect::follow::Files;
-use crate::inspect::memory::{Memory, Program};
 use crate::x86_64::General;
 
 /// The native program, as a plug-in sees it.

@@ -6,13 +6,14 @@
 
 use std::collections::BTreeMap;
 
+use jitscope_inspect::budget::Budget;
+use jitscope_inspect::list;
+use jitscope_inspect::r_debug::RDebug;
+use jitscope_inspect::rocm::{LinkMap, R_DEBUG};
+
 use super::plugin::{Call, Host, Plugin};
 use super::state::{Accelerator, LoadId};
 use crate::ids::Address;
-use crate::inspect::fault::Budget;
-use crate::inspect::list;
-use crate::inspect::r_debug::RDebug;
-use crate::inspect::rocm::{LinkMap, R_DEBUG};
 
 const NAME: &str = "rocm";
 const INIT: &str = "hsa_init";

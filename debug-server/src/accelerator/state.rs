@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::{fmt, io};
 
+use jitscope_inspect::budget::Budget;
+use jitscope_inspect::findings::Findings;
+use jitscope_inspect::origin::{Origin, Source};
+
 use super::bell::Bell;
 use crate::ids::{Address, Pid};
-use crate::inspect::fault::Budget;
-use crate::inspect::findings::{Findings, Source};
-use crate::inspect::image::Origin;
 
 /// How many events wait for someone to ask. Beyond that the oldest go.
 const MAX_EVENTS: usize = 10_000;

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use jitscope_inspect::budget::Budget;
+use jitscope_inspect::findings::Findings;
+use jitscope_inspect::origin::Origin;
+use jitscope_inspect::report::{JSON_VERSION, Numbered, Plain};
+use jitscope_inspect::{Error, Format, snapshot};
 use serde_json::{Value, json};
 
-use super::fault::Budget;
-use super::findings::Findings;
 use super::follow::{Change, Followed};
-use super::image::Origin;
-use super::report::{JSON_VERSION, Numbered, Plain};
-use super::{Error, Follower, Format, JitPolicy, snapshot};
+use super::{Follower, JitPolicy};
 use crate::accelerator::{Event, Happening, LoadId};
 use crate::ids::{Address, Pid, Tid};
 use crate::server;
@@ -156,7 +157,7 @@ impl Output<'_> {
         (fields["version"], fields["event"]) = (JSON_VERSION.into(), event.into());
         let line = match self.format {
             Format::Text => text,
-            Format::Json => &format!("{fields}\n"),
+            _ => &format!("{fields}\n"),
         };
         if self.outcome.is_none() && (self.print)(line).is_break() {
             self.outcome = Some(Ok(()));

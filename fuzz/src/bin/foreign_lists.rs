@@ -3,5 +3,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    jitscope_debug_server::inspect::fuzzing::lists(bytes);
+    jitscope_inspect::fuzzing::lists(bytes);
 });

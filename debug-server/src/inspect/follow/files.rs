@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::super::jit;
-use super::super::loaded::LoadedFile;
-use super::super::memory::{Memory, Program};
-use super::super::r_debug::RDebug;
+use jitscope_inspect::jit;
+use jitscope_inspect::loaded::LoadedFile;
+use jitscope_inspect::memory::{Memory, Program};
+use jitscope_inspect::r_debug::RDebug;
+
 use crate::ids::Address;
 
 /// The dynamic linker calls this before and after it maps or unmaps libraries, and before any of

@@ -11,11 +11,12 @@ mod tracker;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jitscope_inspect::jit::Engine;
+use jitscope_inspect::process::Process;
+
 pub(crate) use self::files::Files;
 use self::rescue::Rescue;
 pub(crate) use self::tracker::{Change, Tracker};
-use super::jit::Engine;
-use super::process::Process;
 use crate::accelerator::{self, Host, Plugins, Targets};
 use crate::extension::Extension;
 use crate::ids::{Address, Pid, Tid};

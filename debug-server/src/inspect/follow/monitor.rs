@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use super::super::fault::Budget;
-use super::super::findings::Findings;
-use super::super::report::Plain;
-use super::super::{DEFAULT_SIZE_LIMIT, Format, Snapshot, survey};
+use jitscope_inspect::budget::Budget;
+use jitscope_inspect::findings::Findings;
+use jitscope_inspect::report::Plain;
+use jitscope_inspect::{DEFAULT_SIZE_LIMIT, Format, Snapshot, survey};
+
 use super::{Followed, Follower};
 use crate::accelerator::Targets;
 use crate::ids::Pid;
@@ -98,14 +99,14 @@ impl Followed {
                 loaded.iter().for_each(|object| findings.extend(object.findings()));
             }
         }
-        Snapshot { findings, size_limit: DEFAULT_SIZE_LIMIT }
+        Snapshot::new(findings, DEFAULT_SIZE_LIMIT)
     }
 
     fn run(&mut self, topic: Topic, command: Command, targets: &mut Targets) -> String {
         let accelerator = &self.plugins.accelerator;
         let with_warnings = |snapshot: &Snapshot, format, output: String| match format {
             Format::Text => output + &snapshot.warnings(),
-            Format::Json => output,
+            _ => output,
         };
         match command {
             Command::List(Format::Text) | Command::Target

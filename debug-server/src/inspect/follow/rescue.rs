@@ -11,9 +11,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
-use super::super::jit::{Action, Descriptor, Entry};
-use super::super::list;
-use super::super::memory::{Memory, PAGE_SIZE};
+use jitscope_inspect::jit::{Action, Descriptor, Entry};
+use jitscope_inspect::list;
+use jitscope_inspect::memory::{Memory, PAGE_SIZE};
+
 use super::{Change, Tracker};
 use crate::ids::{Address, Tid};
 use crate::target::{Inferior, Result};

@@ -6,10 +6,11 @@
 
 use std::collections::HashMap;
 
-use super::super::jit::{self, Action, Descriptor, Engine, Entry};
-use super::super::list::{self, Node};
-use super::super::loaded::LoadedFile;
-use super::super::memory::Memory;
+use jitscope_inspect::jit::{self, Action, Descriptor, Engine, Entry};
+use jitscope_inspect::list::{self, Node};
+use jitscope_inspect::loaded::LoadedFile;
+use jitscope_inspect::memory::Memory;
+
 use crate::ids::Address;
 
 /// How many entries a rendezvous may read, on average, in walks of the whole list.
@@ -124,8 +125,8 @@ mod tests {
     use std::cell::Cell;
     use std::collections::BTreeSet;
 
-    use super::super::super::fault::Fault;
     use super::*;
+    use jitscope_inspect::read_error::ReadError;
 
     /// A descriptor at zero, and entry `n` at `32 * n`.
     #[derive(Default)]
@@ -137,7 +138,7 @@ mod tests {
     }
 
     impl Memory for Model {
-        fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), Fault> {
+        fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), ReadError> {
             self.reads.set(self.reads.get() + 1);
             let at = |index: usize| self.list.get(index).map_or(0, |entry| 32 * entry);
             let words = match self.list.iter().position(|&entry| 32 * entry == address.0) {

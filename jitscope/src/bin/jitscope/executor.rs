@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use clap::ArgGroup;
 use jitscope_debug_server::Server;
-use jitscope_debug_server::crash::Scene;
 use jitscope_executor::service::{self, Limits, Listener, WholeProcess};
+use jitscope_inspect::crash::Scene;
 use jitscope_rpc_schema::{Endpoint, Socket};
 
 /// Run the code that controllers link, each in a process of its own.

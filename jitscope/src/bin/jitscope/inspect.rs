@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command, ExitCode};
 
 use anyhow::Context;
-use jitscope_debug_server::inspect::{DEFAULT_SIZE_LIMIT, Format, Snapshot, Subject, watch};
+use jitscope_debug_server::inspect::watch;
+use jitscope_inspect::{DEFAULT_SIZE_LIMIT, Format, Snapshot, Subject};
 use rustix::process::{
     Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal, set_parent_process_death_signal,
 };

@@ -1,0 +1,70 @@
+//! Entry points for the fuzz targets. Not a stable interface.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use crate::budget::Budget;
+use crate::findings::Findings;
+use crate::ids::Address;
+use crate::image::{Image, disguise};
+use crate::jit::Engine;
+use crate::memory::{Mapping, Program};
+use crate::origin::{Origin, Source};
+use crate::read_error::ReadError;
+use crate::report::{self, Format};
+use crate::{container, rocm};
+
+const SIZE_LIMIT: u64 = 4 << 20;
+
+/// Reads `bytes` as a container, as GPU code and as a JIT entry.
+pub fn containers(bytes: &[u8]) {
+    let (mut findings, budget) = (Findings::default(), &mut Budget::new(SIZE_LIMIT));
+    let origin = Origin::File { file: String::new(), section: None };
+    findings.add(Image::jit(origin.clone(), bytes.to_vec()), budget);
+    findings.unpack(&Source { origin, bias: None, bytes: Ok(bytes.to_vec()) }, budget);
+    exercise(&findings, 2 * bytes.len());
+}
+
+/// Walks both kinds of list in a program whose memory is `bytes`, from a head at address zero.
+pub fn lists(bytes: &[u8]) {
+    let (mut findings, budget) = (Findings::default(), &mut Budget::new(SIZE_LIMIT));
+    Engine { file: String::new(), descriptor: Address::NULL }.collect(
+        &bytes,
+        budget,
+        &mut findings,
+    );
+    let _ = container::copy(&bytes, Address::NULL, budget);
+    rocm::collect(&bytes, Address::NULL, budget, &mut findings);
+    exercise(&findings, 0);
+}
+
+/// Checks that the limit held, beyond `given` bytes, and puts the images to every use.
+fn exercise(findings: &Findings, given: usize) {
+    let held: usize = findings.images.iter().map(|image| image.bytes.len()).sum();
+    assert!(held <= SIZE_LIMIT as usize + given, "{held} bytes are over the limit");
+    let text = report::listing(findings, Format::Text) + &report::warnings(findings);
+    assert!(!text.contains(|it: char| it.is_control() && it != '\n'), "{text:?}");
+    for image in findings.images.iter().take(3) {
+        let _ = disguise(&image.bytes, &mut Budget::new(SIZE_LIMIT));
+    }
+    let functions = findings.images.iter().flat_map(|image| &image.contents.functions);
+    for address in functions.filter_map(|function| function.address).take(3) {
+        report::lookup(findings, address, Format::Json, &mut Budget::new(SIZE_LIMIT));
+    }
+}
+
+/// A program with no files, so that fuzzed paths are never opened.
+impl Program for &[u8] {
+    fn mappings(&self) -> Result<Vec<Mapping>, ReadError> {
+        Ok(Vec::new())
+    }
+
+    fn open_mapped(&self, mapping: &Mapping) -> Result<File, ReadError> {
+        Ok(self.open(&mapping.path)?)
+    }
+
+    fn open(&self, _: &Path) -> io::Result<File> {
+        Err(io::ErrorKind::NotFound.into())
+    }
+}

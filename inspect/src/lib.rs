@@ -1,0 +1,57 @@
+//! Reads JIT entries and GPU code objects from a process, a core file or a file on disk.
+//!
+//! It reads and never controls. Everything read here is untrusted: damage costs the one entry or
+//! list that has it, and is reported beside whatever was readable.
+
+#![forbid(unsafe_code)]
+
+#[doc(hidden)]
+pub mod budget;
+#[doc(hidden)]
+pub mod container;
+mod core_file;
+#[doc(hidden)]
+pub mod crash;
+mod decompress;
+mod error;
+mod fields;
+#[doc(hidden)]
+pub mod findings;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
+#[doc(hidden)]
+pub mod ids;
+#[doc(hidden)]
+pub mod image;
+#[doc(hidden)]
+pub mod jit;
+#[doc(hidden)]
+pub mod list;
+#[doc(hidden)]
+pub mod loaded;
+#[doc(hidden)]
+pub mod memory;
+#[doc(hidden)]
+pub mod origin;
+#[doc(hidden)]
+pub mod process;
+#[doc(hidden)]
+pub mod procfs;
+#[doc(hidden)]
+pub mod r_debug;
+#[doc(hidden)]
+pub mod read_error;
+#[doc(hidden)]
+pub mod report;
+#[doc(hidden)]
+pub mod rocm;
+#[doc(hidden)]
+pub mod snapshot;
+#[doc(hidden)]
+pub mod survey;
+
+pub use budget::DEFAULT_SIZE_LIMIT;
+pub use error::Error;
+pub use report::{Format, Lookup};
+pub use snapshot::{Snapshot, Subject};

@@ -1,0 +1,107 @@
+//! The ELF files loaded in a program, and the symbols in them that lead to JIT and GPU code.
+//!
+//! Engines often keep those symbols local, so they are looked up in each file on disk and not in
+//! the dynamic linker's tables. The files come from the memory map, which needs no cooperation
+//! from the program and covers static programs and every `dlmopen` namespace.
+
+use std::path::PathBuf;
+
+use object::elf::{self, FileHeader64, ProgramHeader64, Sym64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::{LittleEndian as LE, ReadCache};
+
+use crate::ids::Address;
+use crate::memory::{Mapping, PAGE_SIZE, Program};
+use crate::read_error::ReadError;
+
+#[derive(Clone, Debug)]
+pub struct LoadedFile {
+    pub path: PathBuf,
+    /// Where its last segment ends.
+    pub end: Address,
+    symbols: Vec<(&'static str, Address)>,
+}
+
+impl LoadedFile {
+    /// Reads the file whose start is `mappings[index]`, keeping the `wanted` symbols. Gives
+    /// `None` for a mapping that is not the start of a loaded program or library.
+    pub fn read(
+        program: &dyn Program,
+        mappings: &[Mapping],
+        index: usize,
+        wanted: &[&'static str],
+    ) -> Result<Option<Self>, ReadError> {
+        let first = &mappings[index];
+        if !may_start_a_file(program, first) {
+            return Ok(None);
+        }
+        let file = program.open_mapped(first)?;
+        let data = &ReadCache::new(&file);
+        let Ok(header) = FileHeader64::<LE>::parse(data) else { return Ok(None) };
+        let Some((bias, end)) = placement(header.program_headers(LE, data)?, &mappings[index..])
+        else {
+            return Ok(None);
+        };
+
+        let sections = header.sections(LE, data)?;
+        let mut symbols = Vec::new();
+        for table in sections.iter() {
+            if ![elf::SHT_SYMTAB, elf::SHT_DYNSYM].contains(&table.sh_type(LE)) {
+                continue;
+            }
+            let names = sections.section(table.link(LE))?.data(LE, data)?;
+            for symbol in table.data_as_array::<Sym64<LE>, _>(LE, data)? {
+                let name = names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
+                let Some(name) = wanted.iter().find(|wanted| is_named(name, wanted)) else {
+                    continue;
+                };
+                let found = (*name, bias + symbol.st_value(LE));
+                if !symbol.is_undefined(LE) && !symbols.contains(&found) {
+                    symbols.push(found);
+                }
+            }
+        }
+        Ok(Some(Self { path: first.path.clone(), end, symbols }))
+    }
+
+    /// Every definition of `name`: two static libraries can each bring a local one.
+    pub fn symbols(&self, name: &str) -> impl Iterator<Item = Address> {
+        self.symbols.iter().filter(move |(found, _)| *found == name).map(|&(_, address)| address)
+    }
+
+    pub fn symbol(&self, name: &str) -> Option<Address> {
+        self.symbols(name).next()
+    }
+}
+
+fn is_named(name: &[u8], wanted: &str) -> bool {
+    name.get(wanted.len()) == Some(&0) && name.starts_with(wanted.as_bytes())
+}
+
+fn may_start_a_file(program: &dyn Program, mapping: &Mapping) -> bool {
+    // Reading a device's memory can have effects.
+    let device = mapping.path.starts_with("/dev") && !mapping.path.starts_with("/dev/shm");
+    let mut magic = [0; 4];
+    mapping.offset == 0
+        && !device
+        && program.read(mapping.range.start, &mut magic).is_ok()
+        && magic == elf::ELFMAG
+}
+
+/// What was added to the file's addresses and where it ends, if it was loaded at `mappings[0]`.
+///
+/// Programs also map ELF files just to read them. That is one mapping, while a loader makes one
+/// for each segment, so the last segment tells the two apart.
+fn placement(segments: &[ProgramHeader64<LE>], mappings: &[Mapping]) -> Option<(Address, Address)> {
+    let (start, later) = mappings.split_first()?;
+    let mut loads = segments
+        .iter()
+        .filter(|segment| segment.p_type(LE) == elf::PT_LOAD && segment.p_filesz(LE) > 0);
+    let first_page = loads.next()?.p_vaddr(LE) / PAGE_SIZE * PAGE_SIZE;
+    let bias = start.range.start - first_page;
+    let last = loads.next_back()?;
+    let address = bias + last.p_vaddr(LE);
+    let mapping = later.iter().find(|mapping| address < mapping.range.end)?;
+    (mapping.path == start.path && mapping.offset_of(address) == Some(last.p_offset(LE)))
+        .then_some((bias, address + last.p_memsz(LE)))
+}

@@ -1,0 +1,45 @@
+//! What can be wrong with untrusted input.
+//!
+//! An error spoils one entry, one list or one file. The readers note it and go on, so that a
+//! damaged process still yields everything that is intact.
+
+use std::io;
+
+use crate::ids::Address;
+
+/// Why one thing could not be read.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("the memory at {0} cannot be read")]
+    Unreadable(Address),
+    #[error("its {size} bytes at {start} run into memory that cannot be read")]
+    Overrun { start: Address, size: u64 },
+    #[error("{0} is not aligned as an entry must be")]
+    Misaligned(Address),
+    #[error("the list has a cycle: it comes back to {0}")]
+    Cycle(Address),
+    #[error("the list is half linked: {entry} points back to {found}, not to {expected}")]
+    BackLink { entry: Address, found: Address, expected: Address },
+    #[error("the list is half linked: {0} is being registered but is not on it")]
+    Unlinked(Address),
+    #[error("the list goes on after {0} entries")]
+    TooLong(usize),
+    #[error("{size} bytes are more than the {left} that the size limit leaves")]
+    TooLarge { size: u64, left: u64 },
+    #[error("{what} {value} is not supported")]
+    Unsupported { what: &'static str, value: u64 },
+    #[error("{0} is cut short")]
+    Truncated(&'static str),
+    #[error("the compressed data is damaged: {0}")]
+    Compression(String),
+    #[error("the URI is malformed: {0}")]
+    Uri(&'static str),
+    #[error("it is not {0}")]
+    Not(&'static str),
+    #[error("the file has changed since it was loaded")]
+    Replaced,
+    #[error("bad ELF: {0}")]
+    Elf(#[from] object::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}

@@ -1,0 +1,144 @@
+//! The images of a subject at one moment.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use crate::budget::Budget;
+use crate::core_file::CoreFile;
+use crate::error::Error;
+use crate::findings::Findings;
+use crate::ids::{Address, Pid};
+use crate::image::Image;
+use crate::memory::open_regular;
+use crate::process::Process;
+use crate::read_error::ReadError;
+use crate::report::{self, Format, Lookup, Plain};
+use crate::survey;
+
+/// How often a live process is read before its problems are believed.
+const ATTEMPTS: usize = 5;
+
+/// What to inspect.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Subject {
+    /// A live process. It is not stopped.
+    Process(i32),
+    /// A core file, whose program and libraries are still where they were.
+    Core(PathBuf),
+    /// An image, a container of GPU code, or a program or library with such containers in it.
+    File(PathBuf),
+}
+
+/// Copies of the JIT entries and GPU code objects of a [`Subject`].
+pub struct Snapshot {
+    findings: Findings,
+    size_limit: u64,
+}
+
+impl Snapshot {
+    #[doc(hidden)]
+    pub fn new(findings: Findings, size_limit: u64) -> Self {
+        Self { findings, size_limit }
+    }
+
+    /// Reads `subject`, copying and decompressing at most `size_limit` bytes.
+    pub fn take(subject: &Subject, size_limit: u64) -> Result<Self, Error> {
+        let budget = &mut Budget::new(size_limit);
+        let findings = match subject {
+            Subject::Process(pid) => of_process(*pid, size_limit)?,
+            Subject::Core(path) => {
+                of_file(path, |file| survey::program(&CoreFile::parse(file)?, budget))?
+            }
+            Subject::File(path) => {
+                let findings = of_file(path, |file| survey::file(file, path, budget))?;
+                if findings.images.is_empty() && !findings.problems.is_empty() {
+                    return Err(Error::Unreadable(Plain(findings.problems.join("; ")).to_string()));
+                }
+                findings
+            }
+        };
+        Ok(Self { findings, size_limit })
+    }
+
+    /// Every image, with its functions.
+    pub fn listing(&self, format: Format) -> String {
+        match format {
+            Format::Text if self.findings.images.is_empty() => {
+                "no JIT entries or GPU code objects\n".to_owned()
+            }
+            _ => report::listing(&self.findings, format),
+        }
+    }
+
+    /// A line of text for each thing that could not be read. JSON output includes them.
+    pub fn warnings(&self) -> String {
+        report::warnings(&self.findings)
+    }
+
+    /// The function, file and line at `address`.
+    pub fn lookup(&self, address: u64, format: Format) -> Lookup {
+        report::lookup(&self.findings, Address(address), format, &mut Budget::new(self.size_limit))
+    }
+
+    /// Writes each image to `folder` under its number in the listing, and returns the paths.
+    /// No file is replaced, and after a failure none is left behind.
+    pub fn extract(&self, folder: &Path) -> Result<Vec<PathBuf>, Error> {
+        let mut written = Vec::new();
+        for (id, image) in report::numbered(&self.findings) {
+            match extract(folder, id, image) {
+                Ok(path) => written.push(path),
+                Err(error) => {
+                    // The first error is the one to report.
+                    let _ = written.iter().try_for_each(fs::remove_file);
+                    return Err(error);
+                }
+            }
+        }
+        Ok(written)
+    }
+}
+
+/// Writes one image to a new file in `folder`, whole or not at all.
+pub fn extract(folder: &Path, id: usize, image: &Image) -> Result<PathBuf, Error> {
+    let path = folder.join(format!("{id}.{}", image.extension()));
+    let written = fs::create_dir_all(folder).and_then(|()| {
+        let mut file = fs::File::create_new(&path)?;
+        file.write_all(&image.bytes).inspect_err(|_| _ = fs::remove_file(&path))
+    });
+    match written {
+        Ok(()) => Ok(path),
+        Err(cause) => Err(Error::Write { path, cause }),
+    }
+}
+
+fn of_file(
+    path: &Path,
+    read: impl FnOnce(fs::File) -> Result<Findings, ReadError>,
+) -> Result<Findings, Error> {
+    let findings = open_regular(path).map_err(ReadError::from).and_then(read);
+    findings.map_err(|fault| Error::Unreadable(format!("{}: {fault}", path.display())))
+}
+
+/// The process runs on, so a list can change under the walk. Such damage is gone, or different,
+/// on the next reading, while real damage stays.
+fn of_process(pid: i32, size_limit: u64) -> Result<Findings, Error> {
+    let read = || {
+        let process = Process::open(Pid(pid)).map_err(|error| Error::of_process(pid, &error))?;
+        survey::program(&process, &mut Budget::new(size_limit))
+            .map_err(|fault| Error::Unreadable(format!("process {pid}: {fault}")))
+    };
+    let mut findings = read()?;
+    for _ in 1..ATTEMPTS {
+        if findings.problems.is_empty() {
+            break;
+        }
+        let earlier = std::mem::take(&mut findings).problems;
+        findings = read()?;
+        if findings.problems == earlier {
+            break;
+        }
+    }
+    Ok(findings)
+}

@@ -1,0 +1,96 @@
+//! Finding every image in a program or a file.
+
+use std::fs::File;
+use std::path::Path;
+
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64};
+use object::read::elf::FileHeader;
+
+use crate::budget::Budget;
+use crate::container;
+use crate::core_file::CoreFile;
+use crate::findings::Findings;
+use crate::ids::Address;
+use crate::image::Image;
+use crate::jit::{self, Engine};
+use crate::loaded::LoadedFile;
+use crate::memory::{Memory, Program, read_whole};
+use crate::origin::{Origin, Source};
+use crate::read_error::ReadError;
+use crate::rocm;
+
+/// JIT entries, then the code objects that ROCm has loaded, then those inside loaded files.
+pub fn program(program: &dyn Program, budget: &mut Budget) -> Result<Findings, ReadError> {
+    let mut findings = Findings::default();
+    let mappings = program.mappings()?;
+    let mut files = Vec::new();
+    for (index, mapping) in mappings.iter().enumerate() {
+        match LoadedFile::read(program, &mappings, index, &[jit::DESCRIPTOR, rocm::R_DEBUG]) {
+            Ok(file) => files.extend(file.map(|file| (file, mapping))),
+            Err(fault) => findings.problem(&mapping.path.display(), &fault),
+        }
+    }
+    jit(program, files.iter().map(|(file, _)| file), budget, &mut findings);
+    for address in files.iter().flat_map(|(file, _)| file.symbols(rocm::R_DEBUG)) {
+        rocm::collect(program, address, budget, &mut findings);
+    }
+    for (file, mapping) in &files {
+        let outcome = program
+            .open_mapped(mapping)
+            .and_then(|handle| host_file(&handle, &file.path, budget, &mut findings));
+        if let Err(fault) = outcome {
+            findings.problem(&file.path.display(), &fault);
+        }
+    }
+    Ok(findings)
+}
+
+/// The entries of every engine in `files`.
+pub fn jit<'a>(
+    memory: &dyn Memory,
+    files: impl Iterator<Item = &'a LoadedFile>,
+    budget: &mut Budget,
+    findings: &mut Findings,
+) {
+    files.flat_map(Engine::all_in).for_each(|engine| engine.collect(memory, budget, findings));
+}
+
+fn host_file(
+    file: &File,
+    path: &Path,
+    budget: &mut Budget,
+    findings: &mut Findings,
+) -> Result<(), ReadError> {
+    for source in container::in_host_file(file, &path.to_string_lossy(), budget)? {
+        findings.unpack(&source, budget);
+    }
+    Ok(())
+}
+
+/// An image, a container, a host file or a core.
+pub fn file(file: File, path: &Path, budget: &mut Budget) -> Result<Findings, ReadError> {
+    let mut findings = Findings::default();
+    let origin = Origin::File { file: path.to_string_lossy().into_owned(), section: None };
+
+    let mut start = [0; size_of::<FileHeader64<LE>>()];
+    let header = file.read(Address::NULL, &mut start).ok();
+    let header = header.and_then(|()| FileHeader64::<LE>::parse(&start[..]).ok());
+    match header.filter(|it| ![elf::EM_AMDGPU, elf::EM_CUDA].contains(&it.e_machine(LE))) {
+        Some(header) if header.e_type(LE) == elf::ET_CORE => {
+            return program(&CoreFile::parse(file)?, budget);
+        }
+        Some(header) => {
+            host_file(&file, path, budget, &mut findings)?;
+            let data = &object::ReadCache::new(&file);
+            let dynamic = header.sections(LE, data)?.dynamic(LE, data)?.is_some();
+            // What is neither a program nor a library may be a JIT entry that was extracted.
+            if findings.images.is_empty() && !dynamic && header.e_entry(LE) == 0 {
+                findings.add(Image::jit(origin, read_whole(&file, budget)?), budget);
+            }
+        }
+        None => findings
+            .unpack(&Source { origin, bias: None, bytes: read_whole(&file, budget) }, budget),
+    }
+    Ok(findings)
+}
