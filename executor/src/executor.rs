@@ -71,7 +71,7 @@ impl Executor {
             }
             Request::Start(startup) => Reply::Value(start::start(self.trust, startup)?),
             Request::Read { address, length } => {
-                let limit = rpc::frame::LIMIT as u64;
+                let limit = rpc::MESSAGE_LIMIT as u64;
                 let memory = self.memory_at(address).filter(|_| length < limit);
                 let bytes = memory.and_then(|memory| memory.read(address, length));
                 let outside = Refusal::Outside { address, length, which: "memory" };

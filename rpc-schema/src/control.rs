@@ -33,7 +33,7 @@ impl Channel {
 /// What one frame of a control connection holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Control {
-    /// Traffic of one channel, which a [`Relay`](crate::relay::Relay) deals with.
+    /// Traffic of one channel.
     Flow(Channel, Flow),
     /// Anything else.
     Notice(Notice),

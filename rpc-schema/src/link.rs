@@ -8,7 +8,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{AutoRegister, ExecutorAddr, Place, Segments};
+use crate::{ExecutorAddr, Place, Segments};
 
 /// What is unloaded as one: a link, or all the links of a lazy module. The controller picks it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -17,6 +17,16 @@ pub struct ModuleId(pub u64);
 /// The memory of one link. The executor picks it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct AllocationId(pub u64);
+
+/// LLVM's AutoRegisterCode: whether debuggers hear of a change at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum AutoRegister {
+    /// They have been told when the call returns.
+    #[default]
+    On,
+    /// They are told at the next flush, with everything else that is pending.
+    Off,
+}
 
 /// The first half of a link. The executor does these things in the order of the fields.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Fault, Reply};
 
+/// The most bytes that one message may take, and so the most that one link may ship.
+pub const MESSAGE_LIMIT: usize = 1 << 30;
+
 /// Ties a reply to its request. Each side numbers its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RequestId(pub u64);

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use crate::{AllocationId, Commit, ExecutorAddr, ModuleId, Prepare, Prepared};
+use crate::{AllocationId, AutoRegister, Commit, ExecutorAddr, ModuleId, Prepare, Prepared};
 
 /// The host symbol that a lazy stub jumps to until its function is linked. It takes the address of
 /// the stub's slot in a scratch register, and sends [`Callback::LinkLazily`].
@@ -86,16 +86,6 @@ pub enum Reply {
     Value(u64),
     /// What memory held.
     Bytes(ByteBuf),
-}
-
-/// LLVM's AutoRegisterCode: whether debuggers hear of a change at once.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum AutoRegister {
-    /// They have been told when the call returns.
-    #[default]
-    On,
-    /// They are told at the next flush, with everything else that is pending.
-    Off,
 }
 
 /// The state of the executor's debug registry after a request.

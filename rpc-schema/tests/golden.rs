@@ -9,6 +9,7 @@ use std::path::Path;
 use jitscope_rpc_schema::control::{Channel, Control, Flow, Notice, Open, Output};
 use jitscope_rpc_schema::handshake::{Hello, Versions};
 use jitscope_rpc_schema::*;
+use jitscope_transport::frame;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -17,9 +17,10 @@ fn dependencies(package: &str) -> BTreeSet<String> {
 fn each_crate_uses_only_the_layers_below_it() {
     for (package, allowed) in [
         ("rpc-schema", &[][..]),
+        ("transport", &["rpc-schema"]),
         ("debug-object", &[]),
         ("jit-runtime", &["debug-object"]),
-        ("executor", &["debug-object", "jit-runtime", "rpc-schema"]),
+        ("executor", &["debug-object", "jit-runtime", "rpc-schema", "transport"]),
         ("controller", &["debug-object", "rpc-schema"]),
         ("inspect", &["debug-object"]),
         ("debug-server", &["debug-object", "inspect"]),

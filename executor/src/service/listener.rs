@@ -8,10 +8,11 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use jitscope_rpc_schema::admission::{Applicant, Lane};
 use jitscope_rpc_schema::control::{Control, Notice};
-use jitscope_rpc_schema::handshake::{self, Hello};
-use jitscope_rpc_schema::{Endpoint, Fault, Termination};
+use jitscope_rpc_schema::handshake::Hello;
+use jitscope_rpc_schema::{Fault, Termination};
+use jitscope_transport::admission::{Applicant, Lane};
+use jitscope_transport::{Endpoint, handshake};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, kill_process};

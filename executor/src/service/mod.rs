@@ -22,7 +22,7 @@ mod supervisor;
 
 use std::io;
 
-use jitscope_rpc_schema::Endpoint;
+use jitscope_transport::Endpoint;
 
 pub use listener::{Limits, Listener};
 pub use process::{WholeProcess, restore_sigpipe};
@@ -41,7 +41,7 @@ pub enum Error {
     Listen(Endpoint, io::Error),
     /// The key file is unusable.
     #[error(transparent)]
-    Key(#[from] jitscope_rpc_schema::KeyError),
+    Key(#[from] jitscope_transport::KeyError),
     /// The controller broke the protocol, or speaks another.
     #[error("the executor dropped its controller")]
     Controller(#[from] jitscope_rpc_schema::Error),

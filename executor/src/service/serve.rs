@@ -6,8 +6,9 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 
-use jitscope_rpc_schema::handshake::{self, Hello, Role};
-use jitscope_rpc_schema::{self as rpc, Callback, Connection, Peer, Request, Service, Socket};
+use jitscope_rpc_schema::handshake::{Hello, Role};
+use jitscope_rpc_schema::{self as rpc, Callback, Request, Service};
+use jitscope_transport::{Connection, Peer, Socket, handshake};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use rustix::process::{Resource, Signal, getrlimit, set_parent_process_death_signal};
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use jitscope_rpc_schema::control::{Channel, Open, Output};
-use jitscope_rpc_schema::relay::Relay;
+use jitscope_transport::relay::Relay;
 use rustix::pty::{self, OpenptFlags};
 use rustix::stdio;
 use rustix::termios::{self, OptionalActions, Winsize};

@@ -16,11 +16,12 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{env, mem};
 
-use jitscope_rpc_schema::admission::Applicant;
 use jitscope_rpc_schema::control::{Channel, Control, Notice, Open};
-use jitscope_rpc_schema::handshake::{self, Hello, Role};
-use jitscope_rpc_schema::relay::{FRAME_LIMIT, Relay};
-use jitscope_rpc_schema::{self as rpc, Connection, Fault, Socket, Termination};
+use jitscope_rpc_schema::handshake::{Hello, Role};
+use jitscope_rpc_schema::{self as rpc, Fault, Termination};
+use jitscope_transport::admission::Applicant;
+use jitscope_transport::relay::{FRAME_LIMIT, Notices, Relay};
+use jitscope_transport::{Connection, Socket, handshake};
 use rustix::process::{self as os, PTracer, Pid, Signal};
 use tracing::info;
 use tracing::subscriber::NoSubscriber;
@@ -125,7 +126,7 @@ enum Event {
     Gone(rpc::Error),
 }
 
-fn watch(signals: Signals, mut notices: rpc::relay::Notices) -> io::Result<mpsc::Receiver<Event>> {
+fn watch(signals: Signals, mut notices: Notices) -> io::Result<mpsc::Receiver<Event>> {
     let (from_signals, events) = mpsc::sync_channel(0);
     let from_controller = from_signals.clone();
     thread::Builder::new().spawn(move || {

@@ -5,10 +5,11 @@
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 
-use jitscope_rpc_schema::admission::Applicant;
 use jitscope_rpc_schema::control::Control;
 use jitscope_rpc_schema::handshake::Hello;
-use jitscope_rpc_schema::{Callback, Message, Request, Socket, frame};
+use jitscope_rpc_schema::{Callback, Message, Request};
+use jitscope_transport::admission::Applicant;
+use jitscope_transport::{Socket, frame};
 
 /// Whatever decodes must encode, and then decode to the same value.
 macro_rules! round_trip {

@@ -1,6 +1,6 @@
 //! Reaching an executor in another process.
 //!
-//! However it is reached, the result is the same pair: a [`Peer`](jitscope_rpc_schema::Peer) for
+//! However it is reached, the result is the same pair: a [`Peer`](jitscope_transport::Peer) for
 //! requests, and a watcher thread that learns how the process ends. When requests find their
 //! connection closed, the watcher has the reason.
 
@@ -16,7 +16,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use jitscope_rpc_schema::{self as rpc, Endpoint, KeyError};
+use jitscope_rpc_schema as rpc;
+use jitscope_transport::{BadEndpoint, Endpoint, KeyError};
 
 pub use process::Process;
 
@@ -153,7 +154,7 @@ impl FromStr for Remote {
             None if text == "spawn" => Ok(Self::spawn("jitscope")),
             _ => match text.parse() {
                 Ok(endpoint) => Ok(Self::new(Route::Listener(endpoint))),
-                Err(rpc::BadEndpoint) => Err(RemoteError(Kind::Spelling(text.into()))),
+                Err(BadEndpoint) => Err(RemoteError(Kind::Spelling(text.into()))),
             },
         }
     }

@@ -9,12 +9,10 @@ use std::time::Duration;
 use std::{fmt, io, thread};
 
 use jitscope_rpc_schema::control::{Channel, Notice};
-use jitscope_rpc_schema::handshake::{self, Hello, Role};
-use jitscope_rpc_schema::relay::Relay;
-use jitscope_rpc_schema::{
-    Callback, Connection, Error, Executor, Fault, Peer, Reply, Request, Service, Socket,
-    Termination,
-};
+use jitscope_rpc_schema::handshake::{Hello, Role};
+use jitscope_rpc_schema::{Callback, Error, Executor, Fault, Reply, Request, Service, Termination};
+use jitscope_transport::relay::Relay;
+use jitscope_transport::{Connection, Peer, Socket, handshake};
 use rustix::process::{Signal, pidfd_send_signal};
 
 use super::{Cause, Kind, RemoteError};

@@ -9,7 +9,8 @@ use std::path::{self, Path};
 use std::process::Command;
 use std::sync::mpsc;
 
-use jitscope_rpc_schema::{Error, Socket};
+use jitscope_rpc_schema::Error;
+use jitscope_transport::Socket;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 

@@ -12,10 +12,11 @@ use std::process::{Child, Command};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use jitscope_rpc_schema::admission::{self, Ticket};
 use jitscope_rpc_schema::control::{Channel, Control, Notice, Open, Output};
-use jitscope_rpc_schema::relay::{FRAME_LIMIT, Relay};
-use jitscope_rpc_schema::{ByteBuf, Connection, Endpoint, Error, Key, Socket, Termination};
+use jitscope_rpc_schema::{ByteBuf, Error, Termination};
+use jitscope_transport::admission::{self, Ticket};
+use jitscope_transport::relay::{FRAME_LIMIT, Relay};
+use jitscope_transport::{Connection, Endpoint, Key, Socket};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};

@@ -5,11 +5,10 @@ use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
 
 use jitscope_rpc_schema::control::{Control, Notice, Open};
-use jitscope_rpc_schema::handshake::{self, Hello, Role};
-use jitscope_rpc_schema::{
-    ByteBuf, Callback, Connection, Error, Peer, Reply, Request, Service, Termination, frame, relay,
-};
+use jitscope_rpc_schema::handshake::{Hello, Role};
+use jitscope_rpc_schema::{ByteBuf, Callback, Error, Reply, Request, Service, Termination};
 use jitscope_tests::{Run, TIME_LIMIT, jitscope};
+use jitscope_transport::{Connection, Peer, frame, handshake, relay};
 
 use crate::proxy;
 use crate::support::{Lab, children};

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use jitscope::{Remote, Session};
-use jitscope_rpc_schema::admission::{self, Ticket};
-use jitscope_rpc_schema::{Connection, Endpoint, Key};
 use jitscope_tests::{
     Background, Run, Scratch, TIME_LIMIT, fixture, jitscope, jitscope_path, tool,
 };
+use jitscope_transport::admission::{self, Ticket};
+use jitscope_transport::{Connection, Endpoint, Key};
 use rustix::process::{Pid, Signal, kill_process};
 
 /// `jitscope executor --listen`, with a key and a program to run.

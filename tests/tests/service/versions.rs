@@ -4,10 +4,10 @@ use std::io::Write;
 use std::net::TcpListener;
 use std::thread;
 
-use jitscope_rpc_schema::admission::Applicant;
-use jitscope_rpc_schema::handshake::{self, Hello, MAGIC, Role, Versions};
-use jitscope_rpc_schema::{Key, Socket, frame};
+use jitscope_rpc_schema::handshake::{Hello, MAGIC, Role, Versions};
 use jitscope_tests::Run;
+use jitscope_transport::admission::Applicant;
+use jitscope_transport::{Key, Socket, frame, handshake};
 
 use crate::support::{Lab, configured, eventually};
 

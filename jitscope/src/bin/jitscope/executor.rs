@@ -12,7 +12,7 @@ use clap::ArgGroup;
 use jitscope_debug_server::Server;
 use jitscope_executor::service::{self, Limits, Listener, WholeProcess};
 use jitscope_inspect::crash::Scene;
-use jitscope_rpc_schema::{Endpoint, Socket};
+use jitscope_transport::{Endpoint, Socket};
 
 /// Run the code that controllers link, each in a process of its own.
 #[derive(clap::Args)]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use jitscope_rpc_schema::Key;
+use jitscope_transport::Key;
 
 /// Make a key for an executor that listens on TCP, and for its controllers.
 #[derive(clap::Args)]

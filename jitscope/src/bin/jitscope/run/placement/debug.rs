@@ -13,7 +13,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::Context;
 use jitscope::{Process, Remote};
 use jitscope_debug_server::{ListenAddress, Listener};
-use jitscope_rpc_schema::Socket;
+use jitscope_transport::Socket;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};

@@ -11,11 +11,12 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
+use jitscope_rpc_schema::Error;
+use jitscope_rpc_schema::control::{Channel, Control, Flow, Notice};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use rustix::io::retry_on_intr;
 
-use crate::control::{Channel, Control, Flow, Notice};
-use crate::{Connection, Error, Incoming, Socket, frame, lock};
+use crate::{Connection, Incoming, Socket, frame, lock};
 
 /// The most bytes of one direction of one channel that can be on their way.
 pub const WINDOW: usize = 1 << 20;

@@ -13,16 +13,16 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::thread;
 
+use jitscope_rpc_schema::{
+    Callback, Error, Executor, Fault, Message, Reply, Request, RequestId, Service,
+};
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::fcntl_dupfd_cloexec;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{
-    Callback, Connection, Error, Executor, Fault, Incoming, Message, Reply, Request, RequestId,
-    Service, frame, lock,
-};
+use crate::{Connection, Incoming, frame, lock};
 
 /// As much as a main thread gets by default, since these threads run the user's code.
 const WORKER_STACK: usize = 8 << 20;
@@ -278,6 +278,7 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
                     shared.send(lock(&shared.outgoing), &reply);
                 })?;
             }
+            _ => return Err(Error::Malformed("neither a request nor a reply".into())),
         }
         Ok(())
     }

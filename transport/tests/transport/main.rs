@@ -10,7 +10,7 @@ mod relay;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use jitscope_rpc_schema::Socket;
+use jitscope_transport::Socket;
 use proptest::test_runner::{Config, RngSeed};
 
 /// Turns a hang into a failure.

@@ -3,10 +3,11 @@
 use std::io::{BufReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 
+use jitscope_rpc_schema::Error;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, frame};
+use crate::frame;
 
 /// The receiving half of a [`Connection`].
 pub trait Incoming: Read + Send {

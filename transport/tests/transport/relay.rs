@@ -7,8 +7,8 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use jitscope_rpc_schema::control::{Channel, Control, Flow, Notice};
-use jitscope_rpc_schema::relay::{Relay, WINDOW};
-use jitscope_rpc_schema::{Connection, Socket};
+use jitscope_transport::relay::{Relay, WINDOW};
+use jitscope_transport::{Connection, Socket};
 
 use crate::{PATIENCE, pattern, sockets};
 

@@ -18,13 +18,14 @@
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use jitscope_rpc_schema::Error;
+use jitscope_rpc_schema::handshake::{MAGIC, Role};
 use rustix::io::Errno;
 use rustix::net::RecvFlags;
 use snow::{HandshakeState, StatelessTransportState};
 
 use crate::cipher::{self, TAG};
-use crate::handshake::{MAGIC, Role};
-use crate::{Connection, Error, Key, Socket, key};
+use crate::{Connection, Key, Socket, key};
 
 const NOISE: &str = "Noise_NNpsk0_25519_AESGCM_BLAKE2s";
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 
 use jitscope_rpc_schema::*;
+use jitscope_transport::{Peer, frame};
 
 use crate::{PATIENCE, pattern, sockets};
 

@@ -3,8 +3,9 @@
 use std::io::{self, Read, Write};
 use std::thread;
 
-use jitscope_rpc_schema::admission::{self, Applicant, Ticket};
-use jitscope_rpc_schema::{ByteBuf, Connection, Error, Key, Socket, frame};
+use jitscope_rpc_schema::{ByteBuf, Error};
+use jitscope_transport::admission::{self, Applicant, Ticket};
+use jitscope_transport::{Connection, Key, Socket, frame};
 
 use crate::{pattern, sockets};
 

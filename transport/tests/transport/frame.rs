@@ -4,6 +4,7 @@ use std::io::{self, Read};
 
 use jitscope_rpc_schema::control::Control;
 use jitscope_rpc_schema::*;
+use jitscope_transport::frame;
 use proptest::prelude::*;
 use proptest::sample::Index;
 

@@ -2,14 +2,13 @@
 
 use std::io::Read;
 
+use jitscope_rpc_schema::{Error, MESSAGE_LIMIT};
 use postcard::ser_flavors::Size;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Error;
-
-/// The most that one frame may hold, and so the most that one link may ship.
-pub const LIMIT: usize = 1 << 30;
+/// The most that one frame may hold.
+pub const LIMIT: usize = MESSAGE_LIMIT;
 
 const HEADER: usize = size_of::<u32>();
 
