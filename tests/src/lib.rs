@@ -12,4 +12,4 @@ pub use debugger::{gdb, lldb};
 pub use executors::TcpExecutor;
 pub use process::{Background, Outcome, Run, TIME_LIMIT, assert_in_order};
 pub use scratch::Scratch;
-pub use tools::{cargo, fixture, jitscope, jitscope_path, tool, workspace};
+pub use tools::{AS_FOR_TESTS, cargo, fixture, jitscope, jitscope_path, tool, workspace};

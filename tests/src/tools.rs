@@ -44,18 +44,27 @@ pub fn cargo() -> Command {
     command
 }
 
+/// Options that make `cargo build` choose the features that `cargo test --workspace` does, so that
+/// it compiles no library a second time. Any test target brings in those of the dev-dependencies,
+/// and this one is the cheapest.
+pub const AS_FOR_TESTS: [&str; 2] = ["--workspace", "--test=golden"];
+
 /// The `jitscope` binary, freshly built. Cargo hands a binary only to its own package's tests.
 pub fn jitscope_path() -> &'static Path {
     // A failure is kept too, or every test would build again.
     static BUILT: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
         let build = cargo()
-            .args(["build", "--package=jitscope", "--message-format=json-render-diagnostics"])
+            .args(["build", "--bin=jitscope", "--message-format=json-render-diagnostics"])
+            .args(AS_FOR_TESTS)
             .run_within(Duration::from_secs(900));
         let messages = build.stdout.lines().filter_map(|line| serde_json::from_str(line).ok());
         let mut executables = messages.filter_map(|message: serde_json::Value| {
-            message["executable"].as_str().map(Into::into)
+            message["executable"].as_str().map(PathBuf::from)
         });
-        executables.next_back().filter(|_| build.status == 0).ok_or(build.stderr)
+        executables
+            .find(|path| path.ends_with("jitscope"))
+            .filter(|_| build.status == 0)
+            .ok_or(build.stderr)
     });
     BUILT.as_ref().unwrap_or_else(|messages| panic!("jitscope does not build:\n{messages}"))
 }

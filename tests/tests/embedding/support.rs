@@ -8,7 +8,8 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use jitscope_tests::{
-    Run, Scratch, assert_in_order, cargo, fixture, gdb, jitscope_path, lldb, tool, workspace,
+    AS_FOR_TESTS, Run, Scratch, assert_in_order, cargo, fixture, gdb, jitscope_path, lldb, tool,
+    workspace,
 };
 
 pub const BUILD_LIMIT: Duration = Duration::from_secs(1200);
@@ -30,7 +31,12 @@ pub fn libraries() -> &'static Path {
         for (name, _) in cargo().get_envs() {
             install.env_remove(name);
         }
-        install.arg(cache("prefix")).args(["--profile", "dev"]).run_within(BUILD_LIMIT).success();
+        install
+            .arg(cache("prefix"))
+            .arg("--lib")
+            .args(AS_FOR_TESTS)
+            .run_within(BUILD_LIMIT)
+            .success();
         cache("prefix/lib")
     })
 }
