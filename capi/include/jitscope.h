@@ -249,7 +249,8 @@ jitscope_status jitscope_unregister(struct jitscope_registration *registration,
                                     jitscope_callback release,
                                     void *context);
 
-// Tells the debugger of everything that is pending. All pending code becomes one entry.
+// Tells the debugger of everything that is pending. The new code becomes one entry, but an image
+// that cannot be merged gets its own. Code that a session links can call this without the library.
 jitscope_status jitscope_flush(void);
 
 // Chooses whether small entries and unwind tables are merged as they pile up. It is on at first.

@@ -10,7 +10,6 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::slice;
 
-use crate::registry::jitscope_callback;
 use crate::status::{
     Failure, JITSCOPE_ERROR_INTERNAL, JITSCOPE_ERROR_INVALID, JITSCOPE_OK, jitscope_status,
 };
@@ -106,7 +105,7 @@ unsafe impl Send for Context {}
 unsafe impl Sync for Context {}
 
 impl Context {
-    pub(crate) unsafe fn call(self, callback: jitscope_callback) {
+    pub(crate) unsafe fn call(self, callback: Option<unsafe extern "C" fn(*mut c_void)>) {
         if let Some(callback) = callback {
             // SAFETY: the module's contract.
             unsafe { callback(self.0) };

@@ -154,7 +154,8 @@ pub unsafe extern "C" fn jitscope_unregister(
     })
 }
 
-/// Tells the debugger of everything that is pending. All pending code becomes one entry.
+/// Tells the debugger of everything that is pending. The new code becomes one entry, but an image
+/// that cannot be merged gets its own. Code that a session links can call this without the library.
 #[unsafe(no_mangle)]
 pub extern "C" fn jitscope_flush() -> jitscope_status {
     guard(|| {

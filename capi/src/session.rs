@@ -226,8 +226,7 @@ pub unsafe extern "C" fn jitscope_session_read(
             let buffer =
                 std::ptr::NonNull::new(buffer.cast::<u8>()).ok_or_else(|| null("buffer"))?;
             let bytes = session.session.read(ExecutorAddr(address), size)?;
-            // A remote executor decides the length, so it is not trusted.
-            buffer.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len().min(size));
+            buffer.as_ptr().copy_from_nonoverlapping(bytes[..size].as_ptr(), size);
             Ok(())
         })
     }

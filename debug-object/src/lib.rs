@@ -30,6 +30,8 @@ mod encoding;
 mod error;
 mod frame;
 pub mod linked;
+#[doc(hidden)]
+pub mod maps;
 mod record;
 mod region;
 mod section;

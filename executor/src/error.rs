@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use jitscope_rpc_schema::{AllocationId, ExecutorAddr, ModuleId};
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Refusal {
+pub(crate) enum RequestError {
     #[error("cannot load {name}: {reason}")]
     Library { name: String, reason: String },
     #[error("cannot make {} use the program's definitions: {source}", .library.display())]

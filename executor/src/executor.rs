@@ -11,13 +11,13 @@ use jitscope_rpc_schema::{
     Registry, Reply, Request, Service, Setting,
 };
 
-use crate::error::Refusal;
-use crate::host::{self, Library};
+use crate::error::RequestError;
 use crate::link::{self, Pending};
+use crate::loader::{self, Library};
 use crate::memory::Memory;
 use crate::module::Module;
 use crate::native::Trust;
-use crate::{interpose, lock, start};
+use crate::{built_in, interpose, lock, start, thread_exit};
 
 /// Runs one controller's code in this process. Dropping it unloads that code, the latest first.
 pub struct Executor {
@@ -47,7 +47,7 @@ impl Executor {
         })
     }
 
-    fn answer(&self, request: Request) -> Result<Reply, Refusal> {
+    fn answer(&self, request: Request) -> Result<Reply, RequestError> {
         Ok(match request {
             Request::Prepare(request) => self.prepare(request)?,
             Request::Commit(request) => self.commit(request)?,
@@ -57,7 +57,7 @@ impl Executor {
             }
             Request::Unload { module, auto_register } => {
                 let loaded = lock(&self.modules).remove(&module);
-                loaded.ok_or(Refusal::NoModule(module))?.unload(link::convert(auto_register));
+                unload(loaded.ok_or(RequestError::NoModule(module))?, link::convert(auto_register));
                 registry()
             }
             Request::Flush => {
@@ -74,21 +74,25 @@ impl Executor {
                 let limit = rpc::MESSAGE_LIMIT as u64;
                 let memory = self.memory_at(address).filter(|_| length < limit);
                 let bytes = memory.and_then(|memory| memory.read(address, length));
-                let outside = Refusal::Outside { address, length, which: "memory" };
+                let outside = RequestError::Outside { address, length, which: "memory" };
                 Reply::Bytes(ByteBuf::from(bytes.ok_or(outside)?))
             }
             Request::Write { address, bytes } => {
                 let written = self.memory_at(address).and_then(|it| it.write(address, &bytes));
                 let length = bytes.len() as u64;
-                written.ok_or(Refusal::Outside { address, length, which: "writable memory" })?;
+                written.ok_or(RequestError::Outside {
+                    address,
+                    length,
+                    which: "writable memory",
+                })?;
                 Reply::Done
             }
             Request::Configure(setting) => configure(setting)?,
-            _ => return Err(Refusal::Invalid("this executor does not know it")),
+            _ => return Err(RequestError::Invalid("this executor does not know it")),
         })
     }
 
-    fn prepare(&self, request: Prepare) -> Result<Reply, Refusal> {
+    fn prepare(&self, request: Prepare) -> Result<Reply, RequestError> {
         let _span = tracing::debug_span!("prepare").entered();
         for library in Library::open_all(self.trust, &request.libraries)? {
             let mut libraries = lock(&self.libraries);
@@ -103,10 +107,10 @@ impl Executor {
         Ok(Reply::Prepared(prepared))
     }
 
-    fn commit(&self, request: Commit) -> Result<Reply, Refusal> {
+    fn commit(&self, request: Commit) -> Result<Reply, RequestError> {
         let _span = tracing::debug_span!("commit").entered();
         let pending = self.take_pending(request.allocation)?;
-        let used = |id| lock(&self.modules).get(&id).cloned().ok_or(Refusal::NoModule(id));
+        let used = |id| lock(&self.modules).get(&id).cloned().ok_or(RequestError::NoModule(id));
         let uses = request.uses.into_iter().map(used).collect::<Result<_, _>>()?;
         let libraries = lock(&self.libraries).clone();
         let link =
@@ -116,13 +120,13 @@ impl Executor {
         Ok(registry())
     }
 
-    fn take_pending(&self, allocation: AllocationId) -> Result<Pending, Refusal> {
-        lock(&self.pending).remove(&allocation).ok_or(Refusal::NoAllocation(allocation))
+    fn take_pending(&self, allocation: AllocationId) -> Result<Pending, RequestError> {
+        lock(&self.pending).remove(&allocation).ok_or(RequestError::NoAllocation(allocation))
     }
 
     fn lookup(&self) -> impl Fn(&[u8]) -> Option<ExecutorAddr> {
         let libraries = lock(&self.libraries).clone();
-        move |name| host::lookup(self.trust, &libraries, name)
+        move |name| built_in::lookup(name).or_else(|| loader::lookup(self.trust, &libraries, name))
     }
 
     /// The link at `address`, if it is this session's.
@@ -133,14 +137,20 @@ impl Executor {
     }
 }
 
-fn configure(setting: Setting) -> Result<Reply, Refusal> {
+/// Lets go of `module` for its session.
+fn unload(module: Arc<Module>, auto_register: AutoRegister) {
+    module.set_farewell(auto_register);
+    thread_exit::run_destructors_of(&module);
+}
+
+fn configure(setting: Setting) -> Result<Reply, RequestError> {
     match setting {
         Setting::Compaction(enabled) => runtime::set_compaction(enabled),
         Setting::Perf(rpc::PerfFormat::Map) => runtime::enable_perf(runtime::PerfFormat::Map)?,
         Setting::Perf(rpc::PerfFormat::Jitdump) => {
             runtime::enable_perf(runtime::PerfFormat::Jitdump)?;
         }
-        _ => return Err(Refusal::Invalid("a setting that this executor does not know")),
+        _ => return Err(RequestError::Invalid("a setting that this executor does not know")),
     }
     Ok(Reply::Done)
 }
@@ -156,7 +166,7 @@ fn registry() -> Reply {
 
 impl Service<Request> for Executor {
     fn request(&self, request: Request) -> Result<Reply, rpc::Error> {
-        self.answer(request).map_err(|refusal| Fault(refusal.to_string()).into())
+        self.answer(request).map_err(|error| Fault(error.to_string()).into())
     }
 }
 
@@ -171,7 +181,7 @@ impl Drop for Executor {
         let modules = std::mem::take(&mut *lock(&self.modules));
         // One flush spares debuggers from hearing about each module on its own.
         let any = !modules.is_empty();
-        modules.into_values().rev().for_each(|module| module.unload(AutoRegister::Off));
+        modules.into_values().rev().for_each(|module| unload(module, AutoRegister::Off));
         if any {
             runtime::flush();
         }

@@ -14,8 +14,8 @@ use jitscope_rpc_schema::{ByteBuf, ExecutorAddr};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as LE, SymbolIndex, elf};
 
-use crate::error::Refusal;
-use crate::host::Library;
+use crate::error::RequestError;
+use crate::loader::Library;
 use crate::native::Trust;
 use crate::{arch, crash};
 
@@ -27,7 +27,7 @@ impl Interposition {
         trust: Trust,
         libraries: &[impl AsRef<Library>],
         definitions: &[(ByteBuf, ExecutorAddr)],
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, RequestError> {
         let mut changed = Self(Vec::new());
         libraries.iter().try_for_each(|it| changed.add(trust, it.as_ref(), definitions))?;
         Ok(changed)
@@ -38,7 +38,7 @@ impl Interposition {
         trust: Trust,
         library: &Library,
         definitions: &[(ByteBuf, ExecutorAddr)],
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), RequestError> {
         let (path, base) = library.location();
         let mut rebind = || {
             let memory = own_memory(trust)?;
@@ -50,7 +50,7 @@ impl Interposition {
                 memory.write_all_at(&value.0.to_le_bytes(), address)
             })
         };
-        rebind().map_err(|source| Refusal::Interpose { library: path.clone(), source })
+        rebind().map_err(|source| RequestError::Interpose { library: path.clone(), source })
     }
 }
 

@@ -6,32 +6,32 @@
 //! Use it through the `jitscope` crate. It has no interface of its own.
 
 #[allow(unsafe_code)]
+mod arch;
+#[allow(unsafe_code)]
+mod built_in;
+#[allow(unsafe_code)]
 #[doc(hidden)]
 pub mod crash;
 mod error;
 #[allow(unsafe_code)]
 mod executor;
-#[allow(unsafe_code)]
-mod host;
 mod interpose;
 mod lazy;
 mod link;
+#[allow(unsafe_code)]
+mod loader;
 mod memory;
 mod module;
 #[allow(unsafe_code)]
 mod native;
-#[doc(hidden)]
-pub mod service;
 mod start;
+mod thread_exit;
 mod tls;
-#[allow(unsafe_code)]
-mod x86_64;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[doc(hidden)]
 pub use executor::Executor;
-use x86_64 as arch;
 
 /// No code here panics while it holds a lock, so poison says nothing about the data.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

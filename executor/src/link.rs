@@ -10,9 +10,9 @@ use jitscope_rpc_schema::{
     Segment, Segments, TlsImage,
 };
 
-use crate::error::Refusal;
-use crate::host::Library;
+use crate::error::RequestError;
 use crate::interpose::Interposition;
+use crate::loader::Library;
 use crate::memory::{Memory, Reservation};
 use crate::module::{Link, Undo};
 use crate::native::Trust;
@@ -34,7 +34,7 @@ pub(crate) fn prepare(
     trust: Trust,
     request: Prepare,
     lookup: impl Fn(&[u8]) -> Option<ExecutorAddr>,
-) -> Result<(Pending, Prepared), Refusal> {
+) -> Result<(Pending, Prepared), RequestError> {
     let symbols: Vec<_> = request.symbols.iter().map(|query| lookup(&query.name)).collect();
     let found = request.symbols.iter().zip(&symbols);
     let near = found.filter_map(|(query, address)| address.filter(|_| query.near));
@@ -64,10 +64,12 @@ pub(crate) fn prepare(
     Ok((Pending { reservation, tls: storage }, prepared))
 }
 
-fn relocate(image: &mut TlsImage, prepared: &Prepared) -> Result<(), Refusal> {
+fn relocate(image: &mut TlsImage, prepared: &Prepared) -> Result<(), RequestError> {
     let rpc::Extent { size, align } = image.extent;
     if size.max(align) > TLS_LIMIT || !align.is_power_of_two() || image.bytes.len() as u64 > size {
-        return Err(Refusal::Invalid("the thread-local block's size or alignment is out of range"));
+        return Err(RequestError::Invalid(
+            "the thread-local block's size or alignment is out of range",
+        ));
     }
     for pointer in &image.pointers {
         let base = match pointer.base {
@@ -77,7 +79,7 @@ fn relocate(image: &mut TlsImage, prepared: &Prepared) -> Result<(), Refusal> {
         let field =
             image.bytes.get_mut(pointer.offset as usize..).and_then(<[u8]>::first_chunk_mut);
         let field =
-            field.ok_or(Refusal::Invalid("a pointer lies outside the thread-local image"))?;
+            field.ok_or(RequestError::Invalid("a pointer lies outside the thread-local image"))?;
         *field = base.unwrap_or_default().offset(u64::from_le_bytes(*field)).0.to_le_bytes();
     }
     Ok(())
@@ -90,7 +92,7 @@ pub(crate) fn install(
     contents: Segments<ByteBuf>,
     actions: Vec<Action>,
     libraries: &[Arc<Library>],
-) -> Result<Link, Refusal> {
+) -> Result<Link, RequestError> {
     let memory = Arc::new(pending.reservation.fill(&contents)?);
     drop(contents);
     let mut link = Link { memory, _tls: pending.tls, undo: Vec::with_capacity(actions.len()) };
@@ -101,9 +103,9 @@ pub(crate) fn install(
         }
         match take(trust, &link.memory, libraries, action) {
             Ok(undo) => link.undo.push(undo),
-            Err(refusal) => {
+            Err(error) => {
                 link.release(told);
-                return Err(refusal);
+                return Err(error);
             }
         }
     }
@@ -115,10 +117,10 @@ fn take(
     memory: &Memory,
     libraries: &[Arc<Library>],
     action: Action,
-) -> Result<Undo, Refusal> {
+) -> Result<Undo, RequestError> {
     let check = |address, length| match memory.holds(Segment::ReadOnly, address, length) {
         true => Ok(()),
-        false => Err(Refusal::Outside { address, length, which: "link" }),
+        false => Err(RequestError::Outside { address, length, which: "link" }),
     };
     match action {
         Action::DebugObject { bytes, auto_register } => {
@@ -144,7 +146,7 @@ fn take(
             }
             Ok(Undo::Restore(changed))
         }
-        _ => Err(Refusal::Invalid("an action that this executor does not know")),
+        _ => Err(RequestError::Invalid("an action that this executor does not know")),
     }
 }
 

@@ -81,10 +81,9 @@ impl Module {
         state.uses.extend(uses);
     }
 
-    /// Lets go of the module for its session.
-    pub(crate) fn unload(self: Arc<Self>, auto_register: AutoRegister) {
+    /// Chooses how debuggers hear of the unloading, whenever that comes.
+    pub(crate) fn set_farewell(&self, auto_register: AutoRegister) {
         lock(&self.state).farewell = auto_register;
-        tls::run_destructors_of(&self);
     }
 }
 

@@ -8,7 +8,7 @@ use jitscope_jit_runtime::{Address, UnwindTable};
 use jitscope_rpc_schema::{ByteBuf, ExecutorAddr, Finalizer};
 
 use crate::arch;
-use crate::error::Refusal;
+use crate::error::RequestError;
 
 unsafe extern "C" {
     fn __cxa_atexit(function: u64, argument: u64, dso_handle: u64) -> c_int;
@@ -37,24 +37,28 @@ impl Trust {
         Self(())
     }
 
-    pub(crate) fn call(self, function: ExecutorAddr, arguments: &[u64]) -> Result<u64, Refusal> {
+    pub(crate) fn call(
+        self,
+        function: ExecutorAddr,
+        arguments: &[u64],
+    ) -> Result<u64, RequestError> {
         let mut registers = [0; arch::ARGUMENTS];
-        let too_many = Refusal::Arguments { given: arguments.len(), limit: arch::ARGUMENTS };
+        let too_many = RequestError::Arguments { given: arguments.len(), limit: arch::ARGUMENTS };
         registers.get_mut(..arguments.len()).ok_or(too_many)?.copy_from_slice(arguments);
         // SAFETY: by `self`, this is a C function that takes these arguments.
         let returned = unsafe { arch::enter(function.0, &registers) };
         match returned.thread_exited {
             0 => Ok(returned.value),
-            _ => Err(Refusal::ThreadExited(function)),
+            _ => Err(RequestError::ThreadExited(function)),
         }
     }
 
     /// Has `finalizer` called at exit or when its module is unloaded, whichever comes first.
-    pub(crate) fn at_exit(self, finalizer: Finalizer) -> Result<(), Refusal> {
+    pub(crate) fn at_exit(self, finalizer: Finalizer) -> Result<(), RequestError> {
         // SAFETY: by `self`, the function can be called until its module's handlers have run.
         match unsafe { __cxa_atexit(finalizer.function.0, 0, finalizer.dso_handle.0) } {
             0 => Ok(()),
-            _ => Err(Refusal::Invalid("libc takes no more exit handlers")),
+            _ => Err(RequestError::Invalid("libc takes no more exit handlers")),
         }
     }
 
@@ -69,7 +73,7 @@ impl Trust {
         self,
         table: Range<ExecutorAddr>,
         code: Range<ExecutorAddr>,
-    ) -> Result<UnwindTable, Refusal> {
+    ) -> Result<UnwindTable, RequestError> {
         let start = ptr::with_exposed_provenance(table.start.0 as usize);
         let length = (table.end.0 - table.start.0) as usize;
         // SAFETY: by `self`, this is a well-formed `.eh_frame` for `code`.
@@ -102,14 +106,14 @@ impl Trust {
 pub(crate) struct Arguments(&'static [*mut c_char]);
 
 impl Arguments {
-    pub(crate) fn new(arguments: Vec<ByteBuf>) -> Result<Self, Refusal> {
+    pub(crate) fn new(arguments: Vec<ByteBuf>) -> Result<Self, RequestError> {
         if arguments.is_empty() {
             return Ok(Self(const { &[ptr::null_mut()] }));
         }
         let strings = arguments.into_iter().map(|argument| CString::new(argument.into_vec()));
         let strings: Vec<_> = strings
             .collect::<Result<_, _>>()
-            .map_err(|_| Refusal::Invalid("an argument contains a NUL byte"))?;
+            .map_err(|_| RequestError::Invalid("an argument contains a NUL byte"))?;
         let pointers = strings.into_iter().map(CString::into_raw).chain([ptr::null_mut()]);
         Ok(Self(Vec::leak(pointers.collect())))
     }

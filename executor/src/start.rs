@@ -6,12 +6,12 @@ use std::{fs, process, thread};
 
 use jitscope_rpc_schema::{ExecutorAddr, Main, Startup};
 
-use crate::error::Refusal;
+use crate::error::RequestError;
 use crate::module::Module;
 use crate::native::{self, Arguments, Trust};
 
 /// Returns what `main` did, or zero without one.
-pub(crate) fn start(trust: Trust, startup: Startup) -> Result<u64, Refusal> {
+pub(crate) fn start(trust: Trust, startup: Startup) -> Result<u64, RequestError> {
     let arguments = Arguments::new(startup.arguments)?;
     if startup.main.is_some_and(|main| main.then_exit) {
         trust.rename_program(&arguments);
@@ -27,19 +27,19 @@ pub(crate) fn start(trust: Trust, startup: Startup) -> Result<u64, Refusal> {
     startup.main.map_or(Ok(0), |main| run_main(trust, main, &arguments))
 }
 
-fn resolve_indirect(trust: Trust, slot: ExecutorAddr) -> Result<(), Refusal> {
-    let outside = || Refusal::Outside { address: slot, length: 8, which: "writable memory" };
+fn resolve_indirect(trust: Trust, slot: ExecutorAddr) -> Result<(), RequestError> {
+    let outside = || RequestError::Outside { address: slot, length: 8, which: "writable memory" };
     let (_loaded, memory) = Module::with_memory_at(slot).ok_or_else(outside)?;
     let word = memory.slot(slot).ok_or_else(outside)?;
     word.store(trust.call(ExecutorAddr(word.load(Ordering::Relaxed)), &[])?, Ordering::Release);
     Ok(())
 }
 
-fn run_main(trust: Trust, main: Main, arguments: &Arguments) -> Result<u64, Refusal> {
+fn run_main(trust: Trust, main: Main, arguments: &Arguments) -> Result<u64, RequestError> {
     let _loaded = Module::at(main.function);
     let original = process::id();
     let status = match trust.call(main.function, &arguments.registers()) {
-        Err(Refusal::ThreadExited(_)) if main.then_exit => {
+        Err(RequestError::ThreadExited(_)) if main.then_exit => {
             await_other_threads();
             0
         }

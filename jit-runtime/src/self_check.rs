@@ -10,6 +10,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use jitscope_debug_object::maps;
 use object::read::ReadCache;
 use object::read::elf::ElfFile64;
 use object::{NativeEndian, Object, ObjectSymbol};
@@ -33,14 +34,10 @@ pub(crate) fn check(rendezvous: Address) -> Result<(), Error> {
 }
 
 fn file_at(address: Address) -> io::Result<PathBuf> {
-    let maps = fs::read(MAPS)?;
-    let mut paths = maps.split(|&byte| byte == b'\n').filter_map(|line| {
-        let (start, end) = line.utf8_chunks().next()?.valid().split_once(' ')?.0.split_once('-')?;
-        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        let path = &line[line.iter().position(|&byte| byte == b'/')?..];
-        range.contains(&address.0).then(|| OsStr::from_bytes(path).into())
-    });
-    paths.next().ok_or_else(|| io::Error::other(format!("no file is mapped at {address}")))
+    let text = fs::read(MAPS)?;
+    let line = maps::lines(&text).find(|line| line.range.contains(&address) && line.inode != 0);
+    let path = line.map(|line| OsStr::from_bytes(line.name).into());
+    path.ok_or_else(|| io::Error::other(format!("no file is mapped at {address}")))
 }
 
 fn defines_both(path: &Path) -> io::Result<bool> {

@@ -3,8 +3,9 @@
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 use std::time::Duration;
+
+use once_cell::sync::Lazy;
 
 use crate::Run;
 
@@ -52,7 +53,7 @@ pub const AS_FOR_TESTS: [&str; 2] = ["--workspace", "--test=golden"];
 /// The `jitscope` binary, freshly built. Cargo hands a binary only to its own package's tests.
 pub fn jitscope_path() -> &'static Path {
     // A failure is kept too, or every test would build again.
-    static BUILT: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
+    static BUILT: Lazy<Result<PathBuf, String>> = Lazy::new(|| {
         let build = cargo()
             .args(["build", "--bin=jitscope", "--message-format=json-render-diagnostics"])
             .args(AS_FOR_TESTS)

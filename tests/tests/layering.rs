@@ -20,7 +20,7 @@ fn each_crate_uses_only_the_layers_below_it() {
         ("transport", &["rpc-schema"]),
         ("debug-object", &[]),
         ("jit-runtime", &["debug-object"]),
-        ("executor", &["debug-object", "jit-runtime", "rpc-schema", "transport"]),
+        ("executor", &["debug-object", "jit-runtime", "rpc-schema"]),
         ("controller", &["debug-object", "rpc-schema"]),
         ("inspect", &["debug-object"]),
         ("debug-server", &["debug-object", "inspect"]),

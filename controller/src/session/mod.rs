@@ -133,14 +133,16 @@ impl Session {
     }
 
     /// Tells debuggers of all that was linked and unloaded with [`AutoRegister::Off`]. Linked code
-    /// can do the same by calling `void jitscope_flush(void)`.
+    /// can do the same by calling `jitscope_flush`, as `jitscope.h` declares it.
     pub fn flush(&self) -> Result<()> {
         self.change_registry(Request::Flush)
     }
 
     /// Reads memory of this session's modules.
     pub fn read(&self, address: ExecutorAddr, length: usize) -> Result<Vec<u8>> {
-        self.channel().ask(Request::Read { address, length: length as u64 })
+        let bytes: Vec<u8> =
+            self.channel().ask(Request::Read { address, length: length as u64 })?;
+        if bytes.len() == length { Ok(bytes) } else { Err(Problem::Reply.into()) }
     }
 
     /// Writes to variables of this session's modules.

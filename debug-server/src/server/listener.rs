@@ -6,7 +6,7 @@ use std::io;
 use std::net::{TcpListener, ToSocketAddrs};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
@@ -41,10 +41,30 @@ impl Listener {
                 Ok(Self { socket: socket.into(), address })
             }
             ListenAddress::Unix(path) => {
-                let socket = bind_private(path).map_err(unbound)?;
+                let socket = Self::bind_private(path).map_err(unbound)?.into();
                 Ok(Self { socket, address: ListenAddress::Unix(std::path::absolute(path)?) })
             }
         }
+    }
+
+    /// Listens at a socket file of mode 0600. The file is the caller's to remove.
+    #[doc(hidden)]
+    pub fn bind_private(path: &Path) -> io::Result<UnixListener> {
+        // A server that was killed leaves its socket behind.
+        let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
+        let is_dead = || {
+            UnixStream::connect(path).is_err_and(|it| it.kind() == io::ErrorKind::ConnectionRefused)
+        };
+        if is_socket && is_dead() {
+            fs::remove_file(path)?;
+        }
+        let socket =
+            net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+        // The file takes its mode from the socket.
+        rustix::fs::fchmod(&socket, rustix::fs::Mode::from_raw_mode(0o600))?;
+        net::bind(&socket, &SocketAddrUnix::new(path)?)?;
+        net::listen(&socket, 128)?;
+        Ok(socket.into())
     }
 
     /// Where it listens, with the real port if it was given zero.
@@ -77,21 +97,4 @@ impl Drop for Listener {
             let _ = fs::remove_file(path);
         }
     }
-}
-
-fn bind_private(path: &Path) -> io::Result<OwnedFd> {
-    // A server that was killed leaves its socket behind.
-    let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
-    let is_dead =
-        || UnixStream::connect(path).is_err_and(|it| it.kind() == io::ErrorKind::ConnectionRefused);
-    if is_socket && is_dead() {
-        fs::remove_file(path)?;
-    }
-    let socket =
-        net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
-    // The file takes its mode from the socket.
-    rustix::fs::fchmod(&socket, rustix::fs::Mode::from_raw_mode(0o600))?;
-    net::bind(&socket, &SocketAddrUnix::new(path)?)?;
-    net::listen(&socket, 128)?;
-    Ok(socket)
 }

@@ -13,9 +13,9 @@ use std::mem::{self, MaybeUninit};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use once_cell::sync::OnceCell;
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{PTracer, Pid, WaitOptions, getpid, set_ptracer, waitpid};
@@ -40,7 +40,7 @@ struct Reporter {
     process: Pid,
 }
 
-static REPORTER: OnceLock<Reporter> = OnceLock::new();
+static REPORTER: OnceCell<Reporter> = OnceCell::new();
 static CRASHED: AtomicBool = AtomicBool::new(false);
 
 /// From now on, a crash of this process is reported on standard error by the `jitscope` command at

@@ -4,48 +4,20 @@
 //! while they are filled and get their final protection afterwards, so none is ever writable and
 //! executable at once.
 
-use std::ffi::c_void;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 use jitscope_rpc_schema::{ExecutorAddr, Extent, Segment, Segments};
-use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
+use rustix::mm::{self, Advice, MprotectFlags};
 
 use super::slab::{self, Ranges, SlabId};
+use super::space::{page_size, pointer};
 use crate::arch::REACH;
-use crate::error::Refusal;
+use crate::error::RequestError;
 
 /// The most that a segment may take or be aligned to. It keeps sums of sizes from overflowing.
 const SEGMENT_LIMIT: u64 = 1 << 40;
-
-pub(super) fn size() -> u64 {
-    rustix::param::page_size() as u64
-}
-
-fn pointer(address: u64) -> *mut c_void {
-    std::ptr::with_exposed_provenance_mut(address as usize)
-}
-
-/// Reserves address space, and keeps it if `suits` likes where it starts.
-pub(super) fn reserve(
-    at: Option<u64>,
-    size: u64,
-    suits: impl FnOnce(u64) -> bool,
-) -> io::Result<Option<u64>> {
-    let mut flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
-    flags.set(MapFlags::FIXED_NOREPLACE, at.is_some());
-    let hint = pointer(at.unwrap_or(0));
-    // SAFETY: without MAP_FIXED, mmap replaces nothing.
-    let start = unsafe { mm::mmap_anonymous(hint, size as usize, ProtFlags::empty(), flags)? };
-    let address = start.expose_provenance() as u64;
-    if suits(address) {
-        return Ok(Some(address));
-    }
-    // SAFETY: this is the mapping that was just made, and nobody else knows of it.
-    unsafe { mm::munmap(start, size as usize)? };
-    Ok(None)
-}
 
 /// Pages that belong to one link and hold nothing yet.
 pub(crate) struct Reservation {
@@ -54,7 +26,7 @@ pub(crate) struct Reservation {
 }
 
 impl Reservation {
-    pub(crate) fn new(extents: &Segments<Extent>, near: &[u64]) -> Result<Self, Refusal> {
+    pub(crate) fn new(extents: &Segments<Extent>, near: &[u64]) -> Result<Self, RequestError> {
         let valid = |Extent { size, align }: Extent| {
             size.max(align) <= SEGMENT_LIMIT && align.is_power_of_two()
         };
@@ -62,16 +34,17 @@ impl Reservation {
         if !Segment::ALL.into_iter().all(|segment| valid(extents[segment]))
             || code.size + code.align > REACH
         {
-            return Err(Refusal::Invalid("a segment's size or alignment is out of range"));
+            return Err(RequestError::Invalid("a segment's size or alignment is out of range"));
         }
         let in_pages = Segments::from_fn(|segment| Extent {
-            size: extents[segment].size.next_multiple_of(size()),
-            align: extents[segment].align.max(size()),
+            size: extents[segment].size.next_multiple_of(page_size()),
+            align: extents[segment].align.max(page_size()),
         });
-        let (slab, ranges) = slab::take(&in_pages, near).map_err(|source| Refusal::Memory {
-            size: Segment::ALL.into_iter().map(|segment| extents[segment].size).sum(),
-            source,
-        })?;
+        let (slab, ranges) =
+            slab::take(&in_pages, near).map_err(|source| RequestError::Memory {
+                size: Segment::ALL.into_iter().map(|segment| extents[segment].size).sum(),
+                source,
+            })?;
         Ok(Self { slab, ranges })
     }
 
@@ -80,17 +53,20 @@ impl Reservation {
     }
 
     /// Copies `contents` to the start of each segment, and gives it its final protection.
-    pub(crate) fn fill(self, contents: &Segments<impl AsRef<[u8]>>) -> Result<Memory, Refusal> {
+    pub(crate) fn fill(
+        self,
+        contents: &Segments<impl AsRef<[u8]>>,
+    ) -> Result<Memory, RequestError> {
         let writable = MprotectFlags::READ | MprotectFlags::WRITE;
         for segment in Segment::ALL {
             let (range, bytes) = (&self.ranges[segment], contents[segment].as_ref());
             if bytes.len() as u64 > range.end - range.start {
-                return Err(Refusal::Invalid("a segment's contents overflow its reservation"));
+                return Err(RequestError::Invalid("a segment's contents overflow its reservation"));
             }
             if range.is_empty() {
                 continue;
             }
-            self.protect(segment, writable).map_err(Refusal::Protect)?;
+            self.protect(segment, writable).map_err(RequestError::Protect)?;
             // SAFETY: the pages are this reservation's alone, writable, and at least this long.
             unsafe { pointer(range.start).cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
             match segment {
@@ -98,7 +74,7 @@ impl Reservation {
                 Segment::ReadOnly => self.protect(segment, MprotectFlags::READ),
                 Segment::Data => Ok(()),
             }
-            .map_err(Refusal::Protect)?;
+            .map_err(RequestError::Protect)?;
         }
         Ok(Memory(self))
     }

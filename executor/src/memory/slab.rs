@@ -3,21 +3,18 @@
 //! A slab has a zone for each segment. All of a link lies in one slab, so its 32-bit displacements
 //! reach; and the code of many links lies in one zone, so they cost the kernel one mapping.
 
+use std::io;
 use std::ops::Range;
 use std::sync::Mutex;
-use std::{fs, io};
 
 use jitscope_rpc_schema::{Extent, Segment, Segments};
 
 use super::free_list::FreeList;
-use super::pages;
+use super::space::{self, page_size};
 use crate::arch::REACH;
 use crate::lock;
 
 const ZONE_SIZE: u64 = 64 << 20;
-
-/// The kernel maps nothing below this, by default.
-const LOWEST_ADDRESS: u64 = 0x10000;
 
 /// Shared by all executors in the process, and never unmapped.
 static SLABS: Mutex<Vec<Slab>> = Mutex::new(Vec::new());
@@ -67,14 +64,14 @@ impl Slab {
         let size = referring + sizes[Segment::Data];
 
         // The kernel's own choice is next to the libraries, which is nearly always what is wanted.
-        let start = pages::reserve(None, size, |start| window.holds(start, referring))?;
+        let start = space::reserve(None, size, |start| window.holds(start, referring))?;
         let start = start.or_else(|| {
-            let starts = gaps().into_iter().filter_map(|gap| {
+            let starts = space::gaps().into_iter().filter_map(|gap| {
                 let start = gap.end.checked_sub(size)?.min(window.0.end.checked_sub(referring)?);
-                let start = start - start % pages::size();
+                let start = start - start % page_size();
                 (start >= gap.start && window.holds(start, referring)).then_some(start)
             });
-            starts.into_iter().find_map(|start| pages::reserve(Some(start), size, |_| true).ok()?)
+            starts.into_iter().find_map(|start| space::reserve(Some(start), size, |_| true).ok()?)
         });
         Ok(start.map(|start| Self::at(start, &sizes)))
     }
@@ -89,7 +86,7 @@ impl Slab {
         // not unwind through it. Address randomisation does put slabs there.
         let boundary = start.next_multiple_of(1 << 32);
         if boundary < start + sizes[Segment::Code] {
-            zones[Segment::Code].take(&(boundary..boundary + pages::size()));
+            zones[Segment::Code].take(&(boundary..boundary + page_size()));
         }
         Self { start, referring: sizes[Segment::Code] + sizes[Segment::ReadOnly], zones }
     }
@@ -124,27 +121,13 @@ impl Window {
     }
 }
 
-/// The unmapped ranges of this process, except the one that the stack grows into.
-fn gaps() -> Vec<Range<u64>> {
-    let maps = fs::read("/proc/self/maps").unwrap_or_default();
-    let mut previous_end = LOWEST_ADDRESS;
-    let gap_before = |line: &str| {
-        let (start, end) = line.split(' ').next()?.split_once('-')?;
-        let gap = previous_end..u64::from_str_radix(start, 16).ok()?;
-        previous_end = u64::from_str_radix(end, 16).ok()?;
-        Some(gap)
-    };
-    let maps = String::from_utf8_lossy(&maps);
-    maps.lines().take_while(|line| !line.ends_with("[stack]")).filter_map(gap_before).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn no_code_lies_at_a_multiple_of_four_gibibytes() {
-        let page = Extent { size: pages::size(), align: pages::size() };
+        let page = Extent { size: page_size(), align: page_size() };
         let boundary = 0x7fbb_0000_0000;
         let mut slab = Slab::at(boundary - page.size, &Segments::from_fn(|_| ZONE_SIZE));
         let mut next = || slab.take(&Segments::from_fn(|_| page)).unwrap()[Segment::Code].start;

@@ -6,21 +6,19 @@
 //! and the controller copies the answers into the real GOT. All four TLS models and descriptors
 //! work this way, for the link's own variables, earlier links' and the host's.
 
-mod destructors;
 mod library;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 
-pub(crate) use destructors::{at_thread_exit, run_destructors_of};
 use jitscope_rpc_schema::{AllocationId, Extent, TlsAccess, TlsBlock, TlsImage, TlsQuery};
 use library::{ANSWERS, Question};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::arch;
-use crate::error::Refusal;
-use crate::host::Library;
+use crate::error::RequestError;
+use crate::loader::Library;
 use crate::native::Trust;
 
 /// Keeps a link's thread-local variables in being, and its descriptors valid.
@@ -43,7 +41,7 @@ pub(crate) fn load(
     own: AllocationId,
     image: Option<&TlsImage>,
     queries: &[TlsQuery],
-) -> Result<(Storage, Answers), Refusal> {
+) -> Result<(Storage, Answers), RequestError> {
     let name = |block: &TlsBlock| match block {
         TlsBlock::Own => block_name(own),
         TlsBlock::Earlier(allocation) => block_name(*allocation),
@@ -59,11 +57,11 @@ pub(crate) fn load(
     questions.push(Question { name: block_name(own), offset: 0, access: TlsAccess::Descriptor });
 
     let bytes = library::write(&block_name(own), image, &questions);
-    let (file, path) =
-        publish(trust, &bytes).map_err(|error| Refusal::Tls(format!("memfd in /proc: {error}")))?;
+    let (file, path) = publish(trust, &bytes)
+        .map_err(|error| RequestError::Tls(format!("memfd in /proc: {error}")))?;
     let library = Library::open(trust, path.as_bytes()).map_err(|reason| {
         if !reason.contains("static TLS") {
-            return Refusal::Tls(reason);
+            return RequestError::Tls(reason);
         }
         let wanted = match (image.map(|image| image.extent), reason.split_once(": ")) {
             (Some(Extent { size, align }), Some((file, _))) if file == path => {
@@ -72,7 +70,7 @@ pub(crate) fn load(
             (_, Some((file, _))) if !file.starts_with("/proc/") => format!("those of {file}"),
             _ => "those of an earlier module".into(),
         };
-        Refusal::StaticTls { wanted }
+        RequestError::StaticTls { wanted }
     })?;
 
     let words = library.pairs(trust, ANSWERS, questions.len()).unwrap_or_default();

@@ -4,22 +4,25 @@
 //! requests, and a watcher thread that learns how the process ends. When requests find their
 //! connection closed, the watcher has the reason.
 
+mod error;
 mod process;
 mod spawned;
 mod supervised;
+mod surroundings;
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::fmt;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
-use std::{fmt, io};
 
-use jitscope_rpc_schema as rpc;
-use jitscope_transport::{BadEndpoint, Endpoint, KeyError};
+use jitscope_transport::{BadEndpoint, Endpoint};
 
+use error::Attempt;
+pub use error::RemoteError;
 pub use process::Process;
+use surroundings::Surroundings;
 
 use crate::Session;
 
@@ -45,16 +48,6 @@ enum Route {
     Spawn(PathBuf),
     Listener(Endpoint),
     Exec(OsString),
-}
-
-/// What the executor's process starts with. A stream that is absent is this process's own.
-#[derive(Debug, Default)]
-struct Surroundings {
-    directory: Option<PathBuf>,
-    environment: Vec<(OsString, OsString)>,
-    stdin: Option<OwnedFd>,
-    stdout: Option<OwnedFd>,
-    stderr: Option<OwnedFd>,
 }
 
 impl Remote {
@@ -137,7 +130,7 @@ impl Remote {
             Route::Exec(command) => supervised::exec(command, surroundings),
         };
         let executor =
-            executor.map_err(|cause| RemoteError(Kind::Connect(route.to_string(), cause)))?;
+            executor.map_err(|cause| RemoteError(Attempt::Connect(route.to_string(), cause)))?;
         let process = executor.process.clone();
         Ok((jitscope_controller::open(Arc::new(executor)), process))
     }
@@ -154,7 +147,7 @@ impl FromStr for Remote {
             None if text == "spawn" => Ok(Self::spawn("jitscope")),
             _ => match text.parse() {
                 Ok(endpoint) => Ok(Self::new(Route::Listener(endpoint))),
-                Err(BadEndpoint) => Err(RemoteError(Kind::Spelling(text.into()))),
+                Err(BadEndpoint) => Err(RemoteError(Attempt::Spelling(text.into()))),
             },
         }
     }
@@ -168,56 +161,4 @@ impl fmt::Display for Route {
             Self::Exec(command) => write!(f, "behind `{}`", command.display()),
         }
     }
-}
-
-impl Surroundings {
-    /// Standard input, output and error.
-    fn take_streams(&mut self) -> io::Result<[File; 3]> {
-        let stream = |chosen: &mut Option<OwnedFd>, own: BorrowedFd<'_>| match chosen.take() {
-            Some(chosen) => Ok(File::from(chosen)),
-            // A C host may have closed its own.
-            None => own
-                .try_clone_to_owned()
-                .map(File::from)
-                .or_else(|_| File::options().read(true).write(true).open("/dev/null")),
-        };
-        Ok([
-            stream(&mut self.stdin, rustix::stdio::stdin())?,
-            stream(&mut self.stdout, rustix::stdio::stdout())?,
-            stream(&mut self.stderr, rustix::stdio::stderr())?,
-        ])
-    }
-}
-
-/// Why an executor in another process could not be named, reached or debugged.
-#[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct RemoteError(Kind);
-
-#[derive(Debug, thiserror::Error)]
-enum Kind {
-    #[error("`{0}` names no executor; use spawn, tcp://HOST:PORT, unix://PATH or exec:COMMAND")]
-    Spelling(String),
-    #[error("cannot use the executor {0}: {1}")]
-    Connect(String, Cause),
-    #[error("cannot debug the executor: {0}")]
-    Debug(Cause),
-}
-
-#[derive(Debug, thiserror::Error)]
-enum Cause {
-    #[error(transparent)]
-    System(#[from] io::Error),
-    #[error(transparent)]
-    Key(#[from] KeyError),
-    #[error(transparent)]
-    Protocol(#[from] rpc::Error),
-    #[error(transparent)]
-    Refused(#[from] rpc::Fault),
-    #[error("the command {0} before it answered; it should run `jitscope executor --stdio`")]
-    Command(rpc::Termination),
-    #[error("it is a child process, so attach a debugger to it directly, or use `exec:`")]
-    Unsupervised,
-    #[error("a session takes one debugger")]
-    DebuggedAlready,
 }

@@ -15,7 +15,7 @@ use jitscope_transport::relay::Relay;
 use jitscope_transport::{Connection, Peer, Socket, handshake};
 use rustix::process::{Signal, pidfd_send_signal};
 
-use super::{Cause, Kind, RemoteError};
+use super::error::{Attempt, Cause, RemoteError};
 
 /// How long an executor may take over each step of connecting. Nothing has a deadline afterwards,
 /// since an executor that is stopped in a debugger is not dead.
@@ -65,7 +65,7 @@ impl Process {
     ///
     /// This works once in a session, and for every executor but a spawned one.
     pub fn debug(&self) -> Result<[UnixStream; 2], RemoteError> {
-        self.handle.debug().map_err(|cause| RemoteError(Kind::Debug(cause)))
+        self.handle.debug().map_err(|cause| RemoteError(Attempt::Debug(cause)))
     }
 }
 

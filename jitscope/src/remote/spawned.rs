@@ -14,8 +14,9 @@ use jitscope_transport::Socket;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
+use super::error::Cause;
 use super::process::{Handle, RemoteExecutor, termination, watch};
-use super::{Cause, Surroundings};
+use super::surroundings::Surroundings;
 
 pub(super) fn start(
     binary: &Path,

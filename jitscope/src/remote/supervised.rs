@@ -21,8 +21,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
+use super::error::Cause;
 use super::process::{Handle, PATIENCE, RemoteExecutor, greet, termination, watch};
-use super::{Cause, Surroundings};
+use super::surroundings::Surroundings;
 
 /// Long enough to type a password, or to pull a small image.
 const COMMAND_PATIENCE: Duration = Duration::from_secs(300);

@@ -4,13 +4,13 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use jitscope_tests::{
     AS_FOR_TESTS, Run, Scratch, assert_in_order, cargo, fixture, gdb, jitscope_path, lldb, tool,
     workspace,
 };
+use once_cell::sync::OnceCell;
 
 pub const BUILD_LIMIT: Duration = Duration::from_secs(1200);
 
@@ -25,7 +25,7 @@ pub fn input(name: &str) -> PathBuf {
 
 /// The folder with the installed libraries.
 pub fn libraries() -> &'static Path {
-    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    static FOLDER: OnceCell<PathBuf> = OnceCell::new();
     FOLDER.get_or_init(|| {
         let mut install = Command::new(workspace().join("capi/install"));
         for (name, _) in cargo().get_envs() {
@@ -64,7 +64,7 @@ pub fn c_host(scratch: &Scratch, source: &Path, linkage: Linkage, extra: &[&str]
 
 /// `scenarios.c`, built.
 pub fn scenarios() -> &'static Path {
-    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    static PATH: OnceCell<PathBuf> = OnceCell::new();
     PATH.get_or_init(|| {
         let scratch = Scratch::new();
         let built = c_host(&scratch, &input("scenarios.c"), Linkage::Static, &[]);

@@ -5,6 +5,7 @@ mod debuggers;
 mod failures;
 mod lazy;
 mod namespaces;
+mod replies;
 mod threads;
 mod unloading;
 

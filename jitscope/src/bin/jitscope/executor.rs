@@ -10,9 +10,10 @@ use std::time::Duration;
 
 use clap::ArgGroup;
 use jitscope_debug_server::Server;
-use jitscope_executor::service::{self, Limits, Listener, WholeProcess};
 use jitscope_inspect::crash::Scene;
 use jitscope_transport::{Endpoint, Socket};
+
+use crate::service::{self, Limits, Listener, WholeProcess};
 
 /// Run the code that controllers link, each in a process of its own.
 #[derive(clap::Args)]

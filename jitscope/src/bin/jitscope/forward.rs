@@ -4,13 +4,14 @@
 
 use std::ffi::{c_int, c_void};
 use std::io::{self, PipeWriter, Read};
-use std::sync::OnceLock;
 use std::{mem, ptr, thread};
+
+use once_cell::sync::OnceCell;
 
 const FORWARDED: [c_int; 5] =
     [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGUSR1, libc::SIGUSR2];
 
-static CAUGHT: OnceLock<PipeWriter> = OnceLock::new();
+static CAUGHT: OnceCell<PipeWriter> = OnceCell::new();
 
 /// A signal that was meant for the program.
 pub(crate) struct Caught {

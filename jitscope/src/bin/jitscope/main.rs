@@ -10,6 +10,7 @@ mod forward;
 mod inspect;
 mod keygen;
 mod run;
+mod service;
 
 use std::process::ExitCode;
 

@@ -1,15 +1,11 @@
 //! Huge pages for the linker's tables. Page faults are otherwise a third of a large link.
 //!
-//! This sets nothing in the allocator, which the program will share. It only does what any program
-//! might: glibc maps a large block by itself at first, but once one has been freed, it takes blocks
-//! up to that size from its heap, and keeps twice as much there when they are freed in turn.
+//! The heap is grown, marked for huge pages and left free for the linker to allocate from. `mallopt`
+//! would do the growing too, but would override the settings of a program that shares the allocator.
 
 use std::hint::black_box;
 
-/// Just under the 32 MiB up to which glibc behaves so.
-const FIRST: usize = 31 << 20;
-
-/// Two of these, with the heap's padding, must stay below twice [`FIRST`].
+/// The heap grows by two of these, since glibc takes no block of over 32 MiB from it.
 const BLOCK: usize = 30 << 20;
 
 /// While this lives, the next 60 MiB that the main thread allocates may come in huge pages.
@@ -17,18 +13,10 @@ pub(super) struct HugeHeap(());
 
 impl HugeHeap {
     pub(super) fn new() -> Self {
-        let allocate = |size| {
-            let mut block = Vec::<u8>::new();
-            // It is only for speed, so a failure here or below is of no account.
-            let _ = block.try_reserve_exact(size);
-            black_box(block)
-        };
-        drop(allocate(FIRST));
-        for block in &mut [BLOCK; 2].map(allocate) {
-            let start = block.as_mut_ptr().map_addr(|at| at & !(rustix::param::page_size() - 1));
-            // SAFETY: the advice changes the contents of no page.
-            unsafe { libc::madvise(start.cast(), block.capacity(), libc::MADV_HUGEPAGE) };
-        }
+        // Once glibc has seen a block freed, it takes smaller ones from the heap, and lets the heap
+        // keep twice that size free.
+        drop(allocate(BLOCK + (1 << 20)));
+        [allocate(BLOCK), allocate(BLOCK)].iter_mut().for_each(ask_for_huge_pages);
         Self(())
     }
 }
@@ -41,4 +29,17 @@ impl Drop for HugeHeap {
             libc::malloc_trim(0)
         };
     }
+}
+
+/// An untouched block, or an empty one if memory is short: all of this is only for speed.
+fn allocate(size: usize) -> Vec<u8> {
+    let mut block = Vec::new();
+    let _ = block.try_reserve_exact(size);
+    black_box(block)
+}
+
+fn ask_for_huge_pages(block: &mut Vec<u8>) {
+    let page = block.as_mut_ptr().map_addr(|at| at - at % rustix::param::page_size());
+    // SAFETY: the advice changes the contents of no page.
+    unsafe { libc::madvise(page.cast(), block.capacity(), libc::MADV_HUGEPAGE) };
 }

@@ -11,10 +11,10 @@ use std::{env, mem};
 use anyhow::{Context, bail};
 use jitscope::{Process, Remote, Session, Termination};
 use jitscope_executor::crash;
-use jitscope_executor::service::{THIS_BINARY, restore_sigpipe};
 
 use self::debug::Debugging;
 use crate::forward;
+use crate::service::{THIS_BINARY, restore_sigpipe};
 
 #[derive(clap::Args)]
 pub(super) struct Placement {

@@ -12,12 +12,12 @@ use jitscope_transport::{Connection, Peer, Socket, handshake};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use rustix::process::{Resource, Signal, getrlimit, set_parent_process_death_signal};
 
-use super::{Error, THIS_BINARY, WholeProcess, process};
-use crate::crash;
+use super::error::Error;
+use super::process::{self, THIS_BINARY, WholeProcess};
 
 /// Serves the controller that started this process. Standard input is a socket to it, and the
 /// first byte there brings the program's real standard input.
-pub fn serve_parent(process: WholeProcess) -> Result<(), Error> {
+pub(crate) fn serve_parent(process: WholeProcess) -> Result<(), Error> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     let socket = set_aside(io::stdin())?;
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
@@ -34,10 +34,10 @@ pub fn serve_parent(process: WholeProcess) -> Result<(), Error> {
 
 /// Answers requests on this thread until the controller has no more.
 pub(super) fn serve(process: WholeProcess, mut connection: Connection) -> Result<(), Error> {
-    crash::report_crashes(Path::new(THIS_BINARY))?;
+    jitscope::report_crashes(Path::new(THIS_BINARY))?;
     handshake::exchange(&mut connection, Role::Executor, &Hello::ours())?;
-    let peer = Arc::new(process::without_signals(|| Peer::<Callback, Request>::new(connection))?);
     let executor = process.executor();
+    let peer = Arc::new(process::without_signals(|| Peer::<Callback, Request>::new(connection))?);
     rpc::Executor::set_controller(&*executor, Arc::downgrade(&peer) as _);
     let executor: Arc<dyn Service<Request>> = executor;
     let reason = peer.serve(&executor);

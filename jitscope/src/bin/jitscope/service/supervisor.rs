@@ -27,16 +27,16 @@ use tracing::info;
 use tracing::subscriber::NoSubscriber;
 
 use super::children::Children;
-use super::process::{Signalled, Signals, restore_all_signals};
+use super::error::Error;
+use super::process::{Signalled, Signals, THIS_BINARY, WholeProcess, restore_all_signals};
 use super::serve::{serve, set_aside};
 use super::streams::Streams;
-use super::{Error, THIS_BINARY, WholeProcess};
 
 /// How long a controller gets to take the news of a shutdown.
 pub(super) const FAREWELL: Duration = Duration::from_secs(2);
 
 /// Serves one controller on standard input and output.
-pub fn supervise_stdio(process: WholeProcess) -> Result<(), Error> {
+pub(crate) fn supervise_stdio(process: WholeProcess) -> Result<(), Error> {
     let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let (relayed, executor) = UnixStream::pair()?;
@@ -69,7 +69,7 @@ pub(super) fn supervise(
             become_executor(process, &open, streams, requests)
         }
         Ok((streams, Some(executor))) => {
-            drop(requests);
+            drop((requests, process));
             info!(pid = executor.as_raw_pid(), "started an executor");
             let (relay, notices) = Relay::new(control)?;
             relay.notify(Notice::Opened)?;

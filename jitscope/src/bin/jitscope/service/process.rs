@@ -8,22 +8,24 @@ use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
 use std::ptr;
 use std::sync::Arc;
 
+use jitscope_executor::{Executor, crash};
 use rustix::process::{Pid, Signal, getpid, getppid, set_parent_process_death_signal};
 
-use crate::{Executor, crash};
+/// The running binary, even if its file has been replaced since.
+pub(crate) const THIS_BINARY: &str = "/proc/self/exe";
 
-/// Permission to do with this process whatever a controller asks.
-#[derive(Clone, Copy, Debug)]
-pub struct WholeProcess(());
+/// Permission to do with this process whatever a controller asks, and proof that it has one thread.
+/// So whoever starts a second gives this up first.
+pub(crate) struct WholeProcess(());
 
 impl WholeProcess {
     /// Hands the process over.
     ///
     /// # Safety
     ///
-    /// The process has one thread, and the caller starts no other. Its controllers are trusted to
+    /// The process has one thread, and the caller starts no other while this lives. Its controllers are trusted to
     /// send sound code.
-    pub unsafe fn claim() -> Self {
+    pub(crate) unsafe fn claim() -> Self {
         Self(())
     }
 
@@ -33,8 +35,8 @@ impl WholeProcess {
     }
 
     /// Returns the child's id in the parent, and `None` in the child, which gets `farewell` when
-    /// the parent ends. Call it before starting any thread.
-    pub(super) fn fork(self, farewell: Signal) -> io::Result<Option<Pid>> {
+    /// the parent ends.
+    pub(super) fn fork(&self, farewell: Signal) -> io::Result<Option<Pid>> {
         let parent = getpid();
         // SAFETY: there is one thread, so the child inherits no lock that is held.
         match unsafe { libc::fork() } {
@@ -51,15 +53,15 @@ impl WholeProcess {
         }
     }
 
-    /// Call it before starting any thread, with a name and value that the C library can hold.
-    pub(super) fn set_variable(self, name: &OsStr, value: &OsStr) {
+    /// Takes a name and value that the C library can hold.
+    pub(super) fn set_variable(&self, name: &OsStr, value: &OsStr) {
         // SAFETY: there is no other thread to read the environment meanwhile.
         unsafe { std::env::set_var(name, value) }
     }
 }
 
 /// Lets a write to a closed pipe end the process, as C programs expect. Rust ignores the signal.
-pub fn restore_sigpipe() {
+pub(crate) fn restore_sigpipe() {
     restore(libc::SIGPIPE);
 }
 

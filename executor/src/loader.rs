@@ -6,11 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::ptr::{self, NonNull};
 
-use jitscope_rpc_schema::{ExecutorAddr, LAZY_ENTRY, SharedLibrary};
+use jitscope_rpc_schema::{ExecutorAddr, SharedLibrary};
 
-use crate::error::Refusal;
+use crate::error::RequestError;
 use crate::native::Trust;
-use crate::{arch, tls};
 
 /// A `dlopen` handle, closed on drop.
 #[derive(PartialEq)]
@@ -35,7 +34,7 @@ impl Library {
     pub(crate) fn open_all(
         trust: Trust,
         libraries: &[SharedLibrary],
-    ) -> Result<Vec<Self>, Refusal> {
+    ) -> Result<Vec<Self>, RequestError> {
         let open = |library| Self::open_shared(trust, library);
         let mut outcomes: Vec<_> = libraries.iter().map(open).collect();
         let mut failures = libraries.len();
@@ -53,13 +52,13 @@ impl Library {
     }
 
     /// Loads a library for good: threads and exit handlers may use it after any session.
-    fn open_shared(trust: Trust, library: &SharedLibrary) -> Result<Self, Refusal> {
+    fn open_shared(trust: Trust, library: &SharedLibrary) -> Result<Self, RequestError> {
         let name = match &library.soname {
             Some(soname) if !Path::new(OsStr::from_bytes(&library.path)).exists() => soname,
             _ => &library.path,
         };
         Self::open_with(trust, name, libc::RTLD_NOW | libc::RTLD_GLOBAL | libc::RTLD_NODELETE)
-            .map_err(|reason| Refusal::Library {
+            .map_err(|reason| RequestError::Library {
                 name: String::from_utf8_lossy(name).into_owned(),
                 reason,
             })
@@ -111,9 +110,6 @@ pub(crate) fn lookup(
     libraries: &[impl AsRef<Library>],
     name: &[u8],
 ) -> Option<ExecutorAddr> {
-    if let Some(address) = built_in(name) {
-        return Some(ExecutorAddr(address));
-    }
     // The global scope has `libraries` too, but behind libc and all that came with the executor.
     let first = find(libc::RTLD_DEFAULT, name)?;
     // Finding the file of an address is slow, so that waits until there are two to choose from.
@@ -128,27 +124,6 @@ pub(crate) fn lookup(
     };
     let found = rival.filter(|&(rank, _)| !is_outranked(rank)).map_or(first, |(_, found)| found);
     Some(ExecutorAddr(found.as_ptr().expose_provenance() as u64))
-}
-
-/// What the executor itself offers to linked code.
-fn built_in(name: &[u8]) -> Option<u64> {
-    extern "C" fn flush() {
-        jitscope_jit_runtime::flush();
-    }
-    // The loader cannot say what comes after code that it does not know, but everything does.
-    unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
-        let handle = if handle == libc::RTLD_NEXT { libc::RTLD_DEFAULT } else { handle };
-        // SAFETY: the caller keeps to `dlsym`'s contract.
-        unsafe { libc::dlsym(handle, name) }
-    }
-    let function = match name {
-        b"dlsym" => dlsym as *const (),
-        b"jitscope_flush" => flush as *const (),
-        b"pthread_create" => return crate::crash::thread_creator(),
-        b"__cxa_thread_atexit" | b"__cxa_thread_atexit_impl" => tls::at_thread_exit as *const (),
-        _ => return (name == LAZY_ENTRY.as_bytes()).then(arch::lazy_entry),
-    };
-    Some(function as u64)
 }
 
 fn find(handle: *mut c_void, name: &[u8]) -> Option<NonNull<c_void>> {

@@ -28,7 +28,7 @@ thread_local! {
 }
 
 /// Stands in for `__cxa_thread_atexit`.
-pub(crate) extern "C" fn at_thread_exit(function: u64, object: u64, dso_handle: u64) -> c_int {
+pub(crate) extern "C" fn add_destructor(function: u64, object: u64, dso_handle: u64) -> c_int {
     let function = ExecutorAddr(function);
     let module = Module::at(ExecutorAddr(dso_handle)).or_else(|| Module::at(function));
     // The module is being torn down, so the object will not outlast it.

@@ -4,16 +4,15 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::net::TcpListener;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::FileTypeExt;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
+use jitscope_debug_server::Listener;
 use jitscope_transport::{Endpoint, Key, Socket};
-use rustix::fs::Mode;
 use rustix::net::sockopt::socket_peercred;
-use rustix::process::{geteuid, umask};
+use rustix::process::geteuid;
 
-use super::Error;
+use super::error::Error;
 
 /// The kernel cuts this down to its own limit.
 const BACKLOG: i32 = 4096;
@@ -31,7 +30,7 @@ impl Port {
                 TcpListener::bind(address).map(|socket| Self::Tcp(socket, key))
             }
             Endpoint::Unix(path) => {
-                bind_private(path).map(|socket| Self::Unix(socket, path.clone()))
+                Listener::bind_private(path).map(|socket| Self::Unix(socket, path.clone()))
             }
         };
         let port = port.map_err(|error| Error::Listen(endpoint.clone(), error))?;
@@ -91,19 +90,4 @@ impl AsFd for Port {
             Self::Unix(socket, _) => socket.as_fd(),
         }
     }
-}
-
-/// Makes a socket file of mode 0600, in place of one whose listener was killed.
-fn bind_private(path: &Path) -> io::Result<UnixListener> {
-    let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
-    if is_socket
-        && UnixStream::connect(path)
-            .is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
-    {
-        fs::remove_file(path)?;
-    }
-    let before = umask(Mode::from_raw_mode(0o177));
-    let bound = UnixListener::bind(path);
-    umask(before);
-    bound
 }

@@ -2,7 +2,8 @@
 
 use std::arch::{asm, naked_asm};
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
 use jitscope_rpc_schema::TlsAccess;
 use object::elf;
@@ -120,13 +121,18 @@ static XSAVE_SIZE: AtomicU64 = AtomicU64::new(0);
 /// x87, SSE, AVX and AVX-512: the state that can hold arguments.
 const XSAVE_COMPONENTS: u32 = 0b1110_0111;
 
-/// Where lazy stubs jump, with the address of their slot in `r11`.
-pub(crate) fn lazy_entry() -> u64 {
+/// What [`reenter`] calls.
+static RESOLVE: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
+
+/// Where lazy stubs jump, with the address of their slot in `r11`. It passes that to `resolve`,
+/// which is the same for the whole process, and goes on at the address that it gets back.
+pub(crate) fn lazy_entry(resolve: extern "C" fn(u64) -> u64) -> *const () {
+    RESOLVE.store(resolve as *mut (), Ordering::Relaxed);
     if is_x86_feature_detected!("xsave") {
         let size = std::arch::x86_64::__cpuid_count(0xd, 0).ebx;
         XSAVE_SIZE.store(size.into(), Ordering::Relaxed);
     }
-    reenter as *const () as u64
+    reenter as *const ()
 }
 
 /// Saves every register that can carry an argument, has the function linked, and jumps to it.
@@ -156,7 +162,7 @@ unsafe extern "C" fn reenter() {
         ".endr",
         "mov eax, {components}",
         "xsave64 [rsp]",
-        "call {resolve}",
+        "call [rip + {resolve}]",
         "mov r11, rax",
         "xor edx, edx",
         "mov eax, {components}",
@@ -164,7 +170,7 @@ unsafe extern "C" fn reenter() {
         "jmp 3f",
         "2:",
         "fxsave64 [rsp]",
-        "call {resolve}",
+        "call [rip + {resolve}]",
         "mov r11, rax",
         "fxrstor64 [rsp]",
         "3:",
@@ -177,6 +183,6 @@ unsafe extern "C" fn reenter() {
         ".cfi_endproc",
         xsave_size = sym XSAVE_SIZE,
         components = const XSAVE_COMPONENTS,
-        resolve = sym crate::lazy::resolve,
+        resolve = sym RESOLVE,
     )
 }

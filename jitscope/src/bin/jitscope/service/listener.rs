@@ -19,10 +19,10 @@ use rustix::process::{Pid, Signal, kill_process};
 use tracing::{info, info_span, warn};
 
 use super::children::Children;
+use super::error::Error;
 use super::port::Port;
-use super::process::{Signalled, Signals};
+use super::process::{Signalled, Signals, WholeProcess};
 use super::supervisor::{FAREWELL, supervise};
-use super::{Error, WholeProcess};
 
 /// How long a controller waits for room before it is turned away. Often it follows one that has
 /// just left, and whose session is still ending.
@@ -30,18 +30,18 @@ const QUEUE_TIME: Duration = Duration::from_millis(500);
 
 /// How much a listener takes on.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub(crate) struct Limits {
     /// Sessions at once. A controller beyond this is told so.
-    pub sessions: usize,
+    pub(crate) sessions: usize,
     /// Connections that are not part of a session yet. A new one beyond this displaces the oldest,
     /// so that idle ones cannot keep a controller out.
-    pub handshakes: usize,
+    pub(crate) handshakes: usize,
     /// How long a connection may take to become part of a session.
-    pub handshake_time: Duration,
+    pub(crate) handshake_time: Duration,
 }
 
 /// An open port.
-pub struct Listener {
+pub(crate) struct Listener {
     process: WholeProcess,
     port: Port,
     limits: Limits,
@@ -60,7 +60,7 @@ struct Waiting {
 
 impl Listener {
     /// Opens `endpoint`. TCP takes its key from `key_file`, or the default one.
-    pub fn open(
+    pub(crate) fn open(
         process: WholeProcess,
         endpoint: &Endpoint,
         key_file: Option<&Path>,
@@ -78,12 +78,12 @@ impl Listener {
     }
 
     /// Where controllers find it.
-    pub fn endpoint(&self) -> Result<Endpoint, Error> {
+    pub(crate) fn endpoint(&self) -> Result<Endpoint, Error> {
         Ok(self.port.endpoint()?)
     }
 
     /// Serves until `SIGTERM`. This also returns in each process of each session, at its end.
-    pub fn run(mut self) -> Result<(), Error> {
+    pub(crate) fn run(mut self) -> Result<(), Error> {
         loop {
             let ready = self.poll()?;
             if ready.signal {

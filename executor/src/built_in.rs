@@ -1,0 +1,35 @@
+//! The functions that the executor itself offers to linked code, ahead of any library's.
+
+use std::ffi::{c_char, c_void};
+
+use jitscope_rpc_schema::{ExecutorAddr, LAZY_ENTRY};
+
+use crate::{arch, crash, lazy, thread_exit};
+
+pub(crate) fn lookup(name: &[u8]) -> Option<ExecutorAddr> {
+    let function = match name {
+        b"dlsym" => dlsym as *const (),
+        b"jitscope_flush" => flush as *const (),
+        b"pthread_create" => return crash::thread_creator().map(ExecutorAddr),
+        b"__cxa_thread_atexit" | b"__cxa_thread_atexit_impl" => {
+            thread_exit::add_destructor as *const ()
+        }
+        _ if name == LAZY_ENTRY.as_bytes() => arch::lazy_entry(lazy::resolve),
+        _ => return None,
+    };
+    Some(ExecutorAddr(function as u64))
+}
+
+/// `jitscope_flush`, as `jitscope.h` declares it.
+extern "C" fn flush() -> u32 {
+    const JITSCOPE_OK: u32 = 0;
+    jitscope_jit_runtime::flush();
+    JITSCOPE_OK
+}
+
+/// The loader cannot say what comes after code that it does not know, but everything does.
+unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
+    let handle = if handle == libc::RTLD_NEXT { libc::RTLD_DEFAULT } else { handle };
+    // SAFETY: the caller keeps to `dlsym`'s contract.
+    unsafe { libc::dlsym(handle, name) }
+}
