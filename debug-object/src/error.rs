@@ -40,6 +40,16 @@ pub enum Error {
         /// Where the field starts.
         offset: u32,
     },
+    /// An image's DWARF is damaged, or has something whose meaning could change if it moved.
+    #[error("{section}+{offset:#x}: cannot merge the DWARF: {cause}")]
+    UnmergeableDwarf {
+        /// The section that is at fault.
+        section: DwarfSection,
+        /// Where in it.
+        offset: u32,
+        /// What is wrong there.
+        cause: String,
+    },
     /// A line was given before any file.
     #[error("line {line} has no file; name the file before its lines")]
     LineWithoutFile {
@@ -74,6 +84,15 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn elf(error: object::Error) -> Self {
+        Self::InvalidElf(error.to_string())
+    }
+
+    pub(crate) fn no_code() -> Self {
+        let advice = "no code section has an address; set sh_addr to where the code runs";
+        Self::InvalidElf(advice.to_owned())
+    }
+
     pub(crate) fn eh_frame(error: gimli::Error) -> Self {
         Self::InvalidUnwindRules(error.to_string())
     }

@@ -5,18 +5,20 @@
 //! addresses and merges like any other DWARF section. Both are a series of records: a CIE has what
 //! many functions share, and an FDE has one function's rules and the offset of its CIE.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, EndianSlice, LittleEndian, Reader, UnwindSection};
 
 use crate::debug_object::Draft;
 use crate::record::{Cie, begin_record, end_record};
 use crate::region::find_region;
 use crate::section::DwarfSection;
-use crate::{Address, Region};
+use crate::{Address, Region, RegionKind};
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
+
+const NO_AUGMENTATION_DATA: &[u8] = &[0];
 
 impl Cie<'_> {
     /// Appends the record and returns its offset.
@@ -25,8 +27,10 @@ impl Cie<'_> {
         let start = begin_record(&mut draft.buffer);
         draft.buffer.extend_from_slice(&u32::MAX.to_le_bytes());
         draft.buffer.push(self.version);
-        draft.buffer.extend_from_slice(if self.is_signal_frame { b"S\0" } else { b"\0" });
+        // lldb expects augmentation data after any augmentation, so "S" comes with "z" and none.
+        draft.buffer.extend_from_slice(if self.is_signal_frame { b"zS\0" } else { b"\0" });
         draft.buffer.extend_from_slice(self.factors);
+        draft.buffer.extend(self.is_signal_frame.then_some(0));
         draft.buffer.extend_from_slice(self.instructions);
         end_record(&mut draft.buffer, start);
         offset
@@ -61,18 +65,23 @@ pub(crate) fn append_eh_frame(
 ) -> gimli::Result<()> {
     let mut section = EhFrame::new(bytes, LittleEndian);
     section.set_address_size(8);
-    let bases = BaseAddresses::default().set_eh_frame(address.0);
+    let is_code = |region: &Region| region.kind == RegionKind::Code;
+    let text = regions.iter().find(|region| is_code(region)).map_or(0, |it| it.range.start.0);
+    let bases = BaseAddresses::default().set_eh_frame(address.0).set_text(text);
     // Each input object brings a CIE, and nearly all are the same.
-    let mut written = HashMap::new();
+    let mut written = HashMap::default();
     let mut entries = section.entries(&bases);
     while let Some(entry) = entries.next()? {
         let CieOrFde::Fde(fde) = entry else { continue };
         let fde = fde.parse(EhFrame::cie_from_offset)?;
         let code = Address(fde.initial_address())..Address(fde.end_address());
-        if code.is_empty() || find_region(regions, code.start).is_none() {
+        if code.is_empty()
+            || !find_region(regions, code.start).is_some_and(|index| is_code(&regions[index]))
+        {
             continue;
         }
         let (cie, has_data) = split_cie(body(bytes, fde.cie().offset())?)?;
+        let is_signal_frame = cie.is_signal_frame;
         let cie = *written.entry(cie).or_insert_with(|| cie.append_to(draft));
 
         let mut rest = body(bytes, fde.offset())?;
@@ -82,7 +91,11 @@ pub(crate) fn append_eh_frame(
         if has_data {
             skip_augmentation_data(&mut rest)?;
         }
-        append_fde(draft, cie, &code, rest.slice());
+        if is_signal_frame {
+            append_fde(draft, cie, &code, &[NO_AUGMENTATION_DATA, rest.slice()].concat());
+        } else {
+            append_fde(draft, cie, &code, rest.slice());
+        }
     }
     Ok(())
 }

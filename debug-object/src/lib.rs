@@ -1,9 +1,9 @@
 //! Mergeable descriptions of JIT-compiled code, written as ELF for debuggers.
 //!
 //! A [`DebugObject`] says where some code lies and carries its symbols, DWARF and unwind rules, all
-//! at final addresses. A linker makes one with [`linked::Builder`], and an engine that emits its
-//! own machine code with [`described::Function`]. Any number of them become one [`Elf`] file, which
-//! a debugger or a [`Symbolizer`] reads.
+//! at final addresses. A linker makes one with [`linked::Builder`], an engine that emits its own
+//! machine code with [`described::Function`], and [`DebugObject::adopt`] makes one of an ELF image.
+//! Any number of them become one [`Elf`] file, which a debugger or a [`Symbolizer`] reads.
 //!
 //! ```
 //! use jitscope_debug_object::linked::{Binding, Builder, SymbolKind};
@@ -22,6 +22,7 @@
 #![forbid(unsafe_code)]
 
 mod address;
+mod adopt;
 mod arch;
 mod debug_object;
 pub mod described;
@@ -29,6 +30,8 @@ mod elf;
 mod encoding;
 mod error;
 mod frame;
+#[doc(hidden)]
+pub mod image;
 pub mod linked;
 #[doc(hidden)]
 pub mod maps;

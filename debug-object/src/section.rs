@@ -55,6 +55,19 @@ impl DwarfSection {
     pub fn from_name(name: &[u8]) -> Option<Self> {
         Self::ALL.iter().copied().find(|section| section.name().as_bytes() == name)
     }
+
+    /// The same for a name in an input file, where `.zdebug_info` is a compressed `.debug_info`.
+    #[doc(hidden)]
+    pub fn from_stored_name(name: &[u8]) -> Option<Self> {
+        let stem = name.strip_prefix(b".z").or_else(|| name.strip_prefix(b"."))?;
+        let stem = stem.starts_with(b"debug_").then_some(stem)?;
+        Self::ALL.iter().copied().find(|section| &section.name().as_bytes()[1..] == stem)
+    }
+
+    /// Whether it only repeats names from the units, for a linker to build an index from.
+    pub(crate) fn is_index(self) -> bool {
+        matches!(self, Self::GnuPubNames | Self::GnuPubTypes)
+    }
 }
 
 impl fmt::Display for DwarfSection {

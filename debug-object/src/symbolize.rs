@@ -8,10 +8,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::{EndianSlice, LittleEndian};
-use object::read::elf::{FileHeader, SectionHeader};
-use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, elf};
+use object::read::elf::{SectionHeader, Sym};
+use object::{LittleEndian as LE, elf};
 
-use crate::elf::File;
+use crate::image::Image;
 use crate::{Address, Elf};
 
 /// One function that an address is in. Inlining makes that several.
@@ -61,6 +61,9 @@ pub struct LineRow {
     pub line: u32,
 }
 
+/// The most that is decompressed and relocated for a relocatable file.
+const SETTLING_BUDGET: u64 = 1 << 29;
+
 type Dwarf<'a> = addr2line::Context<EndianSlice<'a, LittleEndian>>;
 
 #[derive(Default)]
@@ -78,7 +81,8 @@ self_cell::self_cell!(
     }
 );
 
-/// Looks up addresses in one ELF file. It shares the file's bytes and caches what it parses.
+/// Looks up addresses in one ELF file. It shares the file's bytes, unless they are still to be
+/// relocated, and caches what it parses.
 pub struct Symbolizer(IndexedFile);
 
 impl Symbolizer {
@@ -93,8 +97,11 @@ impl Symbolizer {
     }
 
     fn index(bytes: Arc<Vec<u8>>) -> Self {
-        Self(IndexedFile::new(bytes, |bytes| match File::parse(&***bytes) {
-            Ok(file) => Index { functions: functions(&file), dwarf: dwarf(&file) },
+        let unlinked = Image::parse_as_given(&bytes).ok().filter(Image::is_unlinked);
+        let settled = unlinked.and_then(|image| image.settled(&mut { SETTLING_BUDGET }).ok());
+        let bytes = settled.map_or(bytes, Arc::new);
+        Self(IndexedFile::new(bytes, |bytes| match Image::parse_as_given(bytes) {
+            Ok(image) => Index { functions: functions(&image), dwarf: dwarf(&image) },
             Err(_) => Index::default(),
         }))
     }
@@ -152,16 +159,15 @@ impl Index<'_> {
     }
 }
 
-fn functions<'a>(file: &File<'a>) -> Vec<(Range<Address>, &'a [u8])> {
-    let is_relocatable = file.elf_header().e_type(LE) == elf::ET_REL;
-    let mut functions: Vec<_> = (file.symbols().chain(file.dynamic_symbols()))
-        .filter(|symbol| symbol.kind() == object::SymbolKind::Text && symbol.size() > 0)
-        .filter_map(|symbol| {
-            let section = file.section_by_index(symbol.section_index()?).ok()?;
-            let base = if is_relocatable { section.address() } else { 0 };
-            let start = base.checked_add(symbol.address())?;
-            let end = start.checked_add(symbol.size())?;
-            Some((Address(start)..Address(end), symbol.name_bytes().ok()?))
+fn functions<'a>(image: &Image<'a>) -> Vec<(Range<Address>, &'a [u8])> {
+    let is_function = |kind| kind == elf::STT_FUNC || kind == elf::STT_GNU_IFUNC;
+    let mut functions: Vec<_> = (image.symbols.enumerate())
+        .filter(|(_, symbol)| is_function(symbol.st_type()) && symbol.st_size(LE) > 0)
+        .filter_map(|(index, symbol)| {
+            image.home(index, symbol)?;
+            let start = image.symbol_address(index, symbol);
+            let end = start.checked_add(symbol.st_size(LE))?;
+            Some((Address(start)..Address(end), image.symbols.symbol_name(LE, symbol).ok()?))
         })
         .collect();
     // Of several names for one function, the global one comes last in ELF and is the one to keep.
@@ -171,15 +177,14 @@ fn functions<'a>(file: &File<'a>) -> Vec<(Range<Address>, &'a [u8])> {
     functions
 }
 
-fn dwarf<'a>(file: &File<'a>) -> Option<Dwarf<'a>> {
-    let sections = file.elf_section_table();
+fn dwarf<'a>(image: &Image<'a>) -> Option<Dwarf<'a>> {
     let contents = |name: &str| {
-        let (_, section) = sections.section_by_name(LE, name.as_bytes())?;
+        let (_, section) = image.sections.section_by_name(LE, name.as_bytes())?;
         let is_compressed = section.sh_flags(LE).contains(elf::SHF_COMPRESSED);
-        section.data(LE, file.data()).ok().filter(|_| !is_compressed)
+        section.data(LE, image.bytes).ok().filter(|_| !is_compressed)
     };
     // DWARF that still has relocations would give wrong answers.
-    if file.elf_header().e_type(LE) == elf::ET_REL && contents(".rela.debug_info").is_some() {
+    if image.is_unlinked() && contents(".rela.debug_info").is_some() {
         return None;
     }
     contents(".debug_info")?;

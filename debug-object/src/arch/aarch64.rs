@@ -3,7 +3,7 @@
 use gimli::constants as dw;
 use object::elf;
 
-use super::cpu::{Cpu, Register, registers};
+use super::cpu::{Cpu, Formula, Register, registers};
 use crate::record::Cie;
 
 registers! { "AArch64":
@@ -28,6 +28,14 @@ pub(super) const CPU: Cpu = Cpu {
     page_size: 4096,
     entry_rules: ENTRY_RULES,
     frame_pointer_rules: FRAME_POINTER_RULES,
+    relocations: |kind| match kind {
+        elf::R_AARCH64_ABS64 => Some((Formula::Absolute, 8)),
+        elf::R_AARCH64_ABS32 => Some((Formula::Absolute, 4)),
+        elf::R_AARCH64_PREL64 => Some((Formula::Relative, 8)),
+        elf::R_AARCH64_PREL32 => Some((Formula::Relative, 4)),
+        elf::R_AARCH64_TLS_DTPREL => Some((Formula::InSection, 8)),
+        _ => None,
+    },
 };
 
 /// Code is counted in instructions and the stack in words (-8). The return address is in `x30`.

@@ -14,6 +14,21 @@ pub(crate) struct Cpu {
     pub(crate) entry_rules: Cie<'static>,
     /// What follows those for a function with the usual frame pointer prologue.
     pub(crate) frame_pointer_rules: &'static [u8],
+    pub(crate) relocations: Relocations,
+}
+
+/// The relocations that compilers leave in DWARF and unwind rules: each one's formula and width.
+pub(crate) type Relocations = fn(elf::RelocationType) -> Option<(Formula, usize)>;
+
+/// What a relocation stores.
+#[derive(Clone, Copy)]
+pub(crate) enum Formula {
+    /// The target's address.
+    Absolute,
+    /// Its distance from the field.
+    Relative,
+    /// Its offset in its own section, as for a thread-local variable.
+    InSection,
 }
 
 /// A processor register, by its DWARF number.

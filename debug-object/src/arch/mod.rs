@@ -2,12 +2,13 @@
 
 mod aarch64;
 mod cpu;
+mod gpu;
 mod x86_64;
 
 use std::fmt;
 
-pub(crate) use self::cpu::Cpu;
 pub use self::cpu::Register;
+pub(crate) use self::cpu::{Cpu, Formula};
 
 macro_rules! machines {
     ($($(#[$doc:meta])* $variant:ident => $cpu:path,)*) => {
@@ -57,6 +58,14 @@ impl Machine {
     /// Its `e_machine` in an ELF header.
     pub const fn to_elf(self) -> u16 {
         self.cpu().e_machine.0
+    }
+}
+
+/// The relocations of any processor whose images are read.
+pub(crate) fn relocations(e_machine: object::elf::Machine) -> cpu::Relocations {
+    match Machine::from_elf(e_machine.0) {
+        Some(machine) => machine.cpu().relocations,
+        None => gpu::relocations(e_machine),
     }
 }
 

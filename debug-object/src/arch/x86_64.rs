@@ -3,7 +3,7 @@
 use gimli::constants as dw;
 use object::elf;
 
-use super::cpu::{Cpu, Register, registers};
+use super::cpu::{Cpu, Formula, Register, registers};
 use crate::record::Cie;
 
 registers! { "x86-64":
@@ -25,6 +25,15 @@ pub(super) const CPU: Cpu = Cpu {
     page_size: 4096,
     entry_rules: ENTRY_RULES,
     frame_pointer_rules: FRAME_POINTER_RULES,
+    relocations: |kind| match kind {
+        elf::R_X86_64_64 => Some((Formula::Absolute, 8)),
+        elf::R_X86_64_32 | elf::R_X86_64_32S => Some((Formula::Absolute, 4)),
+        elf::R_X86_64_PC64 => Some((Formula::Relative, 8)),
+        elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => Some((Formula::Relative, 4)),
+        elf::R_X86_64_DTPOFF64 => Some((Formula::InSection, 8)),
+        elf::R_X86_64_DTPOFF32 => Some((Formula::InSection, 4)),
+        _ => None,
+    },
 };
 
 /// Code is counted in bytes and the stack in words (-8), and the call has pushed the return address.

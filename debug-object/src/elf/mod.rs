@@ -7,8 +7,6 @@ mod write;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use read::File;
-
 use crate::Region;
 
 /// An ELF file whose addresses are final. Cloning shares the bytes, which never move.

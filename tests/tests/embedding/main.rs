@@ -1,5 +1,6 @@
 //! Engines that embed jitscope, in C, C++ and Rust, under real debuggers, unwinders and perf.
 
+mod adoption;
 mod c_interface;
 mod cranelift;
 mod debugging;

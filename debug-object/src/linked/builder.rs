@@ -1,19 +1,14 @@
-//! Building a debug object from a linker's output.
-//!
-//! The linker has placed the code and applied every relocation. It also knows from those
-//! relocations which fields of the DWARF are offsets into other DWARF sections, and that list is
-//! all that merging needs.
+//! Collecting the parts of a debug object.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use object::pod;
+use object::read::elf::Sym;
+use object::{LittleEndian as LE, pod};
 
 use crate::debug_object::{Draft, Field};
-pub use crate::section::DwarfSection;
-use crate::section::Stream;
-use crate::symbols::{self, Symbol};
-pub use crate::symbols::{Binding, SymbolKind};
+use crate::section::{DwarfSection, Stream};
+use crate::symbols::{self, Binding, Symbol, SymbolKind};
 use crate::{Address, DebugObject, Error, Machine, Region, RegionKind, frame};
 
 /// A field of a DWARF section that holds an offset into a DWARF section.
@@ -70,14 +65,18 @@ impl Builder {
         if let Err(error) = symbols::check_name(name) {
             self.error.get_or_insert(error);
         }
-        let record = symbols::record(self.names.len() as u32, address, size, kind, binding);
+        self.foreign_symbol(name, address, &symbols::record(0, address, size, kind, binding));
+        self
+    }
+
+    /// Adds a symbol with the size, type and binding of `like`, whatever those are.
+    pub(crate) fn foreign_symbol(&mut self, name: &[u8], address: Address, like: &Symbol) {
+        let mut record = Symbol { st_shndx: Default::default(), ..*like };
+        record.st_name.set(LE, self.names.len() as u32);
+        record.st_value.set(LE, address.0);
         self.names.extend_from_slice(name);
         self.names.push(0);
-        match binding {
-            Binding::Local => self.locals.push(record),
-            Binding::Global => self.globals.push(record),
-        }
-        self
+        if record.is_local() { self.locals.push(record) } else { self.globals.push(record) }
     }
 
     /// Adds the unwind rules of a relocated `.eh_frame` section that lies at `address`. Rules for
