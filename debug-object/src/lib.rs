@@ -40,6 +40,8 @@ mod region;
 mod section;
 mod symbolize;
 mod symbols;
+#[doc(hidden)]
+pub mod tiers;
 
 pub use address::Address;
 pub use arch::Machine;

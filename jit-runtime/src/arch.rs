@@ -1,5 +1,7 @@
 //! Everything in this crate that is specific to x86-64.
 
+use crate::shared_lock;
+
 /// The smallest page. A gap shorter than this cannot hold a mapping of someone else's.
 pub(crate) const PAGE_SIZE: u64 = 4096;
 
@@ -27,11 +29,18 @@ std::arch::global_asm!(
     ".pushsection .data.__jit_debug_descriptor, \"aw\", @progbits",
     ".weak __jit_debug_descriptor",
     ".type __jit_debug_descriptor, @object",
-    ".balign 8",
+    ".weak __jitscope_descriptor",
+    ".hidden __jitscope_descriptor",
+    ".balign {size}",
     "__jit_debug_descriptor:",
+    "__jitscope_descriptor:",
     ".long 1, 0",
     ".quad 0, 0",
+    ".quad {mark}, 0",
+    ".balign {size}, 0",
     ".size __jit_debug_descriptor, . - __jit_debug_descriptor",
     ".popsection",
     ".endif",
+    size = const size_of::<shared_lock::Extended>(),
+    mark = const shared_lock::MARK,
 );

@@ -11,7 +11,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 
 use jitscope_debug_object::Elf;
 
-use crate::{Address, Error, arch};
+use crate::{Address, Error, arch, shared_lock};
 
 #[repr(C)]
 struct Descriptor {
@@ -178,9 +178,11 @@ impl List {
     fn change(&mut self, action: Action, entry: *mut CodeEntry, relink: impl Fn(*mut Descriptor)) {
         let (descriptor, rendezvous) = self.interface();
         let mut change = || {
+            // SAFETY: the descriptor is static.
+            let _held = unsafe { shared_lock::acquire(descriptor.cast()) };
             relink(descriptor);
-            // SAFETY: the descriptor is static, `&mut self` and the host's lock exclude other
-            // writers, and the function does nothing.
+            // SAFETY: the descriptor is static, that lock and the host's exclude other writers, and
+            // the function does nothing.
             unsafe {
                 (*descriptor).relevant_entry = entry;
                 (*descriptor).action = action as u32;

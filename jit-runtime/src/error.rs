@@ -29,7 +29,7 @@ pub enum Error {
         "debuggers will not see JIT-compiled code, because {} has lost the symbols \
          __jit_debug_descriptor and __jit_debug_register_code; {}",
         path.display(),
-        crate::self_check::advice(*is_program)
+        how_to_keep_symbols(*is_program)
     )]
     HiddenSymbols {
         /// The file that should have them.
@@ -57,5 +57,15 @@ impl Error {
     /// Makes the argument for `map_err` on an operation on `path`.
     pub(crate) fn file(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         |cause| Self::File { path: path.into(), cause }
+    }
+}
+
+fn how_to_keep_symbols(is_program: bool) -> &'static str {
+    if is_program {
+        "link with -Wl,--export-dynamic-symbol=__jit_debug_descriptor \
+         -Wl,--export-dynamic-symbol=__jit_debug_register_code, or do not strip the program"
+    } else {
+        "make both global in the library's version script, or strip it with \
+         `strip --keep-symbol=__jit_debug_descriptor --keep-symbol=__jit_debug_register_code`"
     }
 }

@@ -14,51 +14,42 @@
 //! # Ok::<(), jitscope_jit_runtime::Error>(())
 //! ```
 //!
-//! | You have | Call |
-//! |---|---|
-//! | machine code that you emitted | [`register_function`] |
-//! | a finished ELF image | [`register_elf`] |
-//! | a linker's output | [`register`] and [`UnwindTable::register`] |
-//! | object files | the `jitscope` crate, which links them |
-//!
-//! Each takes an [`AutoRegister`]. With it off, nothing reaches the debugger until [`flush`], which
-//! hands over everything at once and is by far the fastest way to register many functions. There is
-//! one registry in a process, and any thread may use it.
+//! [`register_function`], [`register_elf`] and [`register`] each take an [`AutoRegister`]. With it
+//! off, nothing reaches the debugger until [`flush`], which hands over everything at once and is by
+//! far the fastest way to register many functions. There is one registry in a process, and any
+//! thread may use it.
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 compile_error!("jitscope supports only Linux on x86-64");
 
 #[allow(unsafe_code)]
 mod arch;
+mod auto_register;
 #[allow(unsafe_code)]
 mod descriptor;
 mod error;
+mod lock;
 mod perf;
 #[allow(unsafe_code)]
 mod promises;
 mod registration;
 mod registry;
 mod self_check;
+#[allow(unsafe_code)]
+mod shared_lock;
 mod source;
-mod tiers;
 mod unwind;
 
+pub use auto_register::AutoRegister;
 pub use error::Error;
 pub use jitscope_debug_object::described::{Function, Location, Register, Type, Unwind};
 pub use jitscope_debug_object::{Address, DebugObject, Frame};
 pub use perf::PerfFormat;
 pub use promises::{register_function, use_descriptor};
 pub use registration::{
-    AutoRegister, Registration, enable_perf, flush, register, register_elf, self_check,
-    set_compaction, statistics, symbolize,
+    Registration, enable_perf, flush, register, register_elf, self_check, set_compaction,
+    statistics, symbolize,
 };
 pub use registry::Statistics;
 pub use source::SourceText;
 pub use unwind::UnwindTable;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// No caller's code runs under this crate's locks, and handles must still drop during a panic.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -3,8 +3,9 @@
 use std::ffi::c_void;
 
 use crate::descriptor::Host;
+use crate::lock::lock;
 use crate::registration::REGISTRY;
-use crate::{AutoRegister, Error, Function, Registration, UnwindTable, lock, register};
+use crate::{AutoRegister, Error, Function, Registration, UnwindTable, register};
 
 /// Registers a function with debuggers, [`symbolize`](crate::symbolize) and perf, and its unwind
 /// rules with the unwinder. The rules take effect at once, whatever `when` says.
@@ -24,9 +25,9 @@ pub unsafe fn register_function(
     let object = function.to_debug_object()?;
     // SAFETY: `to_debug_object` has checked that the rules parse and lie in the range, and the
     // caller promises the rest.
-    let own = |section| unsafe { UnwindTable::register_owned(section, function.range()) };
-    let table = function.to_eh_frame().map(own).transpose()?;
-    Ok(register(object, when)?.with_unwind_table(table))
+    let own = |(code, section)| unsafe { UnwindTable::register_owned(section, code) };
+    let tables = function.eh_frames().map(own).collect::<Result<_, _>>()?;
+    Ok(register(object, when)?.with_unwind_tables(tables))
 }
 
 /// Puts entries on another JIT's list from now on, in place of this crate's own.

@@ -5,38 +5,29 @@ use std::sync::Mutex;
 
 use jitscope_debug_object::Elf;
 
+use crate::lock::lock;
 use crate::registry::{Content, MemberId, Registry, Release};
 use crate::{
-    Address, DebugObject, Error, Frame, PerfFormat, Statistics, UnwindTable, lock, unwind,
+    Address, AutoRegister, DebugObject, Error, Frame, PerfFormat, Statistics, UnwindTable, unwind,
 };
 
 pub(crate) static REGISTRY: Mutex<Registry> = Mutex::new(Registry::new());
-
-/// When a debugger hears of a change.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum AutoRegister {
-    /// Before the call returns.
-    #[default]
-    On,
-    /// At the next [`flush`], together with everything else that is pending.
-    Off,
-}
 
 /// Keeps code registered. Drop it before the code's memory is freed or reused.
 #[must_use = "dropping a registration unregisters the code; `std::mem::forget` keeps it for good"]
 pub struct Registration {
     /// `None` once unregistered.
     member: Option<MemberId>,
-    unwind_table: Option<UnwindTable>,
+    unwind_tables: Vec<UnwindTable>,
 }
 
 impl Registration {
     fn new(member: MemberId) -> Self {
-        Self { member: Some(member), unwind_table: None }
+        Self { member: Some(member), unwind_tables: Vec::new() }
     }
 
-    pub(crate) fn with_unwind_table(mut self, table: Option<UnwindTable>) -> Self {
-        self.unwind_table = table;
+    pub(crate) fn with_unwind_tables(mut self, tables: Vec<UnwindTable>) -> Self {
+        self.unwind_tables = tables;
         self
     }
 
@@ -51,7 +42,7 @@ impl Registration {
 
     fn end(&mut self, when: AutoRegister, release: Release) {
         let Some(member) = self.member.take() else { return };
-        self.unwind_table = None;
+        self.unwind_tables.clear();
         let due = lock(&REGISTRY).remove(member, when, release);
         if let Some(release) = due {
             release();
@@ -80,15 +71,24 @@ pub fn register(object: DebugObject, when: AutoRegister) -> Result<Registration,
     lock(&REGISTRY).add(Content::Object(object), when).map(Registration::new)
 }
 
-/// Registers a finished ELF image, whose section headers hold the addresses at which it runs.
+/// Registers an ELF image, linked or relocatable, whose section headers hold the addresses at which
+/// it runs.
 ///
-/// An image is never merged with others, so each costs the debugger a rendezvous of its own.
+/// It is merged with other code like any description. One that [cannot be](DebugObject::adopt) is
+/// listed as it is, and costs the debugger a rendezvous of its own.
 ///
 /// # Errors
 /// If it is not such an image, or overlaps something that is registered.
 pub fn register_elf(image: impl Into<Vec<u8>>, when: AutoRegister) -> Result<Registration, Error> {
     let image = Elf::parse(image)?;
-    lock(&REGISTRY).add(Content::Image(image), when).map(Registration::new)
+    let content = match DebugObject::adopt(image.bytes()) {
+        Ok(object) => Content::Object(object),
+        Err(cause) => {
+            tracing::debug!(%cause, "an image stays an entry of its own");
+            Content::Image(image)
+        }
+    };
+    lock(&REGISTRY).add(content, when).map(Registration::new)
 }
 
 /// Tells the debugger of everything that was requested with [`AutoRegister::Off`]. All pending code

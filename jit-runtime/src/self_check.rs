@@ -49,13 +49,3 @@ fn defines_both(path: &Path) -> io::Result<bool> {
     };
     Ok(NAMES.into_iter().all(is_defined))
 }
-
-pub(crate) fn advice(is_program: bool) -> &'static str {
-    if is_program {
-        "link with -Wl,--export-dynamic-symbol=__jit_debug_descriptor \
-         -Wl,--export-dynamic-symbol=__jit_debug_register_code, or do not strip the program"
-    } else {
-        "make both global in the library's version script, or strip it with \
-         `strip --keep-symbol=__jit_debug_descriptor --keep-symbol=__jit_debug_register_code`"
-    }
-}

@@ -151,6 +151,12 @@ impl Function {
         self.unwind.as_ref().map(|unwind| unwind.to_eh_frame(self.machine.cpu(), &self.code))
     }
 
+    /// The same, as a section for each range of code, since an unwinder's tables must not interleave.
+    #[doc(hidden)]
+    pub fn eh_frames(&self) -> impl Iterator<Item = (Range<Address>, Vec<u8>)> {
+        self.to_eh_frame().map(|section| (self.range(), section)).into_iter()
+    }
+
     fn size(&self) -> u64 {
         self.code.end.0 - self.code.start.0
     }

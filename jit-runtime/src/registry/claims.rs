@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use jitscope_debug_object::Region;
 
-use super::MemberId;
+use super::member_id::MemberId;
 use crate::arch::PAGE_SIZE;
 use crate::{Address, Error};
 

@@ -4,14 +4,14 @@ use std::borrow::{Borrow, BorrowMut};
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
+use jitscope_debug_object::tiers::{Budget, LIMITS};
 use jitscope_debug_object::{Elf, Region, Symbolizer};
 use slab::Slab;
 
-use super::MemberId;
 use super::breakpoints::{Fingerprint, Memory};
 use super::claims::Claims;
+use super::member_id::MemberId;
 use crate::descriptor::{List, Listing};
-use crate::tiers::{Budget, LIMITS};
 use crate::{Address, DebugObject};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,7 +55,7 @@ impl BorrowMut<DebugObject> for Member {
 /// A file that is ready for the list.
 pub(super) struct Packed {
     pub(super) file: Elf,
-    /// Whose bytes the file holds. A finished image has none.
+    /// Whose bytes the file holds. An image that is listed as it came has none.
     pub(super) members: Vec<Member>,
 }
 

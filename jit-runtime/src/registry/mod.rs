@@ -6,21 +6,25 @@
 
 mod breakpoints;
 mod claims;
+mod content;
 mod entries;
+mod member_id;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use jitscope_debug_object::{Elf, Region, Symbolizer};
+use jitscope_debug_object::Symbolizer;
+use jitscope_debug_object::tiers::{self, Budget};
 use slab::Slab;
 
 use self::breakpoints::Memory;
 use self::claims::Claims;
+pub(crate) use self::content::Content;
 use self::entries::{Entries, EntryId, Member, Outgoing, Packed};
+pub(crate) use self::member_id::MemberId;
 use crate::descriptor::Host;
 use crate::perf::Perf;
-use crate::tiers::{self, Budget};
-use crate::{Address, AutoRegister, DebugObject, Error, Frame, PerfFormat};
+use crate::{Address, AutoRegister, Error, Frame, PerfFormat};
 
 /// What the registry holds and has done, in the whole process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,40 +44,8 @@ pub struct Statistics {
     pub unwind_tables: usize,
 }
 
-/// Names a registered object or image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct MemberId(usize);
-
 /// To be called, outside the lock, once no debugger knows a member.
 pub(crate) type Release = Box<dyn FnOnce() + Send>;
-
-pub(crate) enum Content {
-    Object(DebugObject),
-    Image(Elf),
-}
-
-impl Content {
-    fn regions(&self) -> &[Region] {
-        match self {
-            Self::Object(object) => object.regions(),
-            Self::Image(image) => image.regions(),
-        }
-    }
-
-    fn size(&self) -> usize {
-        match self {
-            Self::Object(object) => object.size(),
-            Self::Image(image) => image.bytes().len(),
-        }
-    }
-
-    fn symbolizer(&self) -> Symbolizer {
-        match self {
-            Self::Object(object) => Symbolizer::new(&object.to_elf()),
-            Self::Image(image) => Symbolizer::new(image),
-        }
-    }
-}
 
 pub(crate) struct Registry {
     /// For each member, the entry that holds it, or `None` while it is pending.

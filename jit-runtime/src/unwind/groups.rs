@@ -7,12 +7,15 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+
+use jitscope_debug_object::tiers::{self, Budget, LIMITS};
 
 use super::unwinder::{self, EhFrame, Handed, Record};
 use crate::arch::PAGE_SIZE;
-use crate::tiers::{self, Budget, LIMITS};
 use crate::{Address, Error};
+
+pub(super) static GROUPS: Mutex<Groups> = Mutex::new(Groups::new());
 
 /// A table that has to keep this many old records alive is not merged again, to bound memory.
 const MAX_RETIRED: usize = 32;
@@ -40,7 +43,7 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    pub(super) const fn new() -> Self {
+    const fn new() -> Self {
         Self { groups: BTreeMap::new(), compaction: true, budget: Budget::new() }
     }
 

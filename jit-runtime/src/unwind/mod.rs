@@ -5,17 +5,15 @@
 
 mod groups;
 #[allow(unsafe_code)]
+mod probe;
+#[allow(unsafe_code)]
 mod table;
 #[allow(unsafe_code)]
 mod unwinder;
 
-use std::sync::Mutex;
-
-use self::groups::Groups;
+use self::groups::GROUPS;
 pub use self::table::UnwindTable;
-use crate::lock;
-
-static GROUPS: Mutex<Groups> = Mutex::new(Groups::new());
+use crate::lock::lock;
 
 pub(crate) fn set_compaction(enabled: bool) {
     lock(&GROUPS).set_compaction(enabled);

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::GROUPS;
+use super::groups::GROUPS;
 use super::unwinder::EhFrame;
-use crate::{Address, Error, lock};
+use crate::lock::lock;
+use crate::{Address, Error};
 
 /// Keeps an `.eh_frame` section registered with the process's unwinder, libgcc's or LLVM's.
 #[derive(Debug)]

@@ -1,78 +1,22 @@
-//! The three unwinders behind `__register_frame`, and how to tell them apart.
-//!
-//! | Unwinder | Takes | Keeps |
-//! |---|---|---|
-//! | libgcc up to 12 | a section, or an array of sections | a list, so tables need merging |
-//! | libgcc from 13 | a section | a tree, in which ranges must not overlap even briefly |
-//! | LLVM's libunwind | one FDE | an array |
-//!
-//! All three export the same names, and any may be linked statically, so the only reliable test is
-//! to register rules for a few bytes that are never run and see what the unwinder then finds.
+//! Handing sections to the process's unwinder, in the form that it takes.
 
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::{iter, ptr, slice};
 
 use jitscope_debug_object::Error;
 
+use super::probe::{__deregister_frame, __register_frame, UNWINDER, Unwinder};
+
 unsafe extern "C" {
-    fn __register_frame(start: *const u8);
-    fn __deregister_frame(start: *const u8);
     fn __register_frame_info_table(sections: *const *const u8, record: *mut c_void);
     fn __deregister_frame_info(start: *const c_void) -> *mut c_void;
-    fn _Unwind_Find_FDE(pc: *const u8, bases: *mut [usize; 3]) -> *const u8;
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Unwinder {
-    LibgccList,
-    LibgccTree,
-    Llvm,
-}
-
-fn unwinder() -> Unwinder {
-    static UNWINDER: OnceLock<Unwinder> = OnceLock::new();
-    *UNWINDER.get_or_init(|| {
-        let unwinder = probe();
-        tracing::debug!(?unwinder);
-        unwinder
-    })
 }
 
 /// Whether several sections can, and should, be registered as one.
 pub(super) fn wants_merging() -> bool {
-    unwinder() == Unwinder::LibgccList
-}
-
-fn probe() -> Unwinder {
-    static NEVER_RUN: [u8; 2] = [0; 2];
-    let [first, second] = [&raw const NEVER_RUN[0], &raw const NEVER_RUN[1]];
-    // Twice: a CIE with no augmentation and no rules, an FDE for each byte, and the terminator.
-    static SECTIONS: OnceLock<[[u64; 9]; 2]> = OnceLock::new();
-    let cie = u64::from_le_bytes([1, 0, 1, 0x78, 16, 0, 0, 0]);
-    let [low, high] = [first, second].map(|code| code.addr() as u64);
-    let section = [12, cie, 20 | 20 << 32, low, 1, 20 | 44 << 32, high, 1, 0];
-    let [old, new] = SECTIONS.get_or_init(|| [section; 2]);
-    let (old, new) = (old[2..].as_ptr().cast(), new.as_ptr().cast());
-    // SAFETY: the sections are well formed and never freed, and each unwinder accepts a pointer to
-    // an FDE, which `old` is. Only what is known to be registered is deregistered.
-    unsafe {
-        let is_found = |pc| !_Unwind_Find_FDE(pc, &mut [0; 3]).is_null();
-        __register_frame(old);
-        if !is_found(second) {
-            __deregister_frame(old);
-            return Unwinder::Llvm;
-        }
-        // A tree ignores a second table for the same code, and is then left with none.
-        __register_frame(new);
-        __deregister_frame(old);
-        if !is_found(second) {
-            return Unwinder::LibgccTree;
-        }
-        __deregister_frame(new);
-        Unwinder::LibgccList
-    }
+    *UNWINDER == Unwinder::LibgccList
 }
 
 /// An `.eh_frame` section that is valid for as long as this value or a [`Handed`] made of it lives.
@@ -131,7 +75,7 @@ unsafe impl Send for Handed {}
 impl Handed {
     /// Registers `sections`. There may be several only if the unwinder [`wants_merging`].
     pub(super) fn over<'a>(sections: impl ExactSizeIterator<Item = &'a EhFrame>) -> Self {
-        let frames: Vec<_> = match unwinder() {
+        let frames: Vec<_> = match *UNWINDER {
             Unwinder::LibgccList => return Self::array(sections),
             Unwinder::LibgccTree => {
                 let has_rules = |section: &&EhFrame| section.fdes().next().is_some();

@@ -53,8 +53,10 @@ fn adding_one_at_a_time_keeps_both_lists_short_at_linear_cost() {
     let cost = files_read(|| held.extend((0..10_000).map(|slot| add(slot, On))));
     assert!(cost < 3 * 10_000, "{cost}");
     assert_eq!(statistics().entries, 2 + 7 + 16);
-    // Only libgcc 12 and older need their tables merged.
-    assert!([2 + 7 + 1, 10_000].contains(&statistics().unwind_tables));
+    // Only libgcc 12 and older need their tables merged, and this function came with 13.
+    // SAFETY: it only looks the name up.
+    let is_old = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__truncsfbf2".as_ptr()) }.is_null();
+    assert_eq!(statistics().unwind_tables, if is_old { 2 + 7 + 1 } else { 10_000 });
     held.into_iter().for_each(|registration| registration.unregister(Off, || ()));
 }
 

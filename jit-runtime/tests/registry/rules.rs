@@ -67,11 +67,38 @@ fn memory_is_released_only_once_the_debugger_has_forgotten_it() {
     assert_eq!(releases.try_recv(), Ok((0, vec![])));
 }
 
+fn image(slot: usize) -> Vec<u8> {
+    function(slot).to_debug_object().unwrap().to_elf().bytes().to_vec()
+}
+
+/// An image whose unwind rules are of a version that nobody knows.
+fn unmergeable_image(slot: usize) -> Vec<u8> {
+    let mut image = image(slot);
+    let cie = image.array_windows().position(|bytes| *bytes == [255, 255, 255, 255, 1]).unwrap();
+    image[cie + 4] = 9;
+    image
+}
+
+#[test]
+fn images_are_merged_in_a_flush_and_compacted_without_one() {
+    let _turn = debugger::attach();
+    let add_images = |slots: std::ops::Range<usize>, when| -> Vec<_> {
+        slots.map(|slot| register_elf(image(slot), when).unwrap()).collect()
+    };
+    let mut held = add_images(0..1000, Off);
+    assert_eq!((rendezvous(flush).0, statistics().entries), (1, 1));
+    held.extend(add_images(1000..1100, On));
+    assert_eq!(statistics().entries, 1 + 6 + 4);
+    drop(held.remove(500));
+    assert!(known().into_iter().eq((0..500).chain(501..1100).map(address)));
+    assert_eq!(symbolize(address(1001))[0].to_string(), "f1001 at toy:1002");
+    held.into_iter().for_each(|registration| registration.unregister(Off, || ()));
+}
+
 #[test]
 fn a_flush_loses_no_image() {
     let _turn = debugger::attach();
-    let image = |slot| function(slot).to_debug_object().unwrap().to_elf().bytes().to_vec();
-    let images = [1, 3].map(|slot| register_elf(image(slot), Off).unwrap());
+    let images = [1, 3].map(|slot| register_elf(unmergeable_image(slot), Off).unwrap());
     let _held = [0, 2, 4].map(|slot| add(slot, Off));
     assert_eq!(rendezvous(flush).0, 3);
     assert_eq!(known(), [0, 1, 2, 3, 4].map(address));

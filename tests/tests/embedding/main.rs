@@ -5,6 +5,7 @@ mod c_interface;
 mod cranelift;
 mod debugging;
 mod hosts;
+mod images;
 mod manual;
 mod perf;
 mod support;

@@ -11,32 +11,34 @@
 
 /// The weight at which each tier is merged. What is heavier than the last is left alone, which
 /// bounds the pause that one merge can cause.
-pub(crate) const LIMITS: [usize; 3] = [16, 256, 4096];
+pub const LIMITS: [usize; 3] = [16, 256, 4096];
 
 /// A group of at most this many is cheaper to rewrite whole than to split further.
 const SMALLEST_SPLIT: usize = 8;
 
 /// How much weight may be merged.
-pub(crate) struct Budget(usize);
+#[derive(Debug, Default)]
+pub struct Budget(usize);
 
 impl Budget {
-    pub(crate) const fn new() -> Self {
+    /// An empty budget.
+    pub const fn new() -> Self {
         Self(0)
     }
 
     /// Pays in for a new thing: enough to take it through every tier twice.
-    pub(crate) fn earn(&mut self, weight: usize) {
+    pub fn earn(&mut self, weight: usize) {
         self.0 = self.0.saturating_add(weight * 2 * LIMITS.len());
     }
 
     /// Pays for a merge, or says that it must wait.
-    pub(crate) fn try_spend(&mut self, weight: usize) -> bool {
+    pub fn try_spend(&mut self, weight: usize) -> bool {
         self.0.checked_sub(weight).map(|rest| self.0 = rest).is_some()
     }
 }
 
 /// Cuts `items` into runs, in order, that get shorter towards the index `near`.
-pub(crate) fn split<T>(mut items: Vec<T>, mut near: usize) -> Vec<Vec<T>> {
+pub fn split<T>(mut items: Vec<T>, mut near: usize) -> Vec<Vec<T>> {
     let (mut low, mut high) = (Vec::new(), Vec::new());
     while items.len() > SMALLEST_SPLIT {
         let upper = items.split_off(items.len() / 2);
