@@ -1,0 +1,5 @@
+//! Who may depend on whom: among the crates, and among the modules of each.
+
+mod crates;
+mod imports;
+mod modules;
