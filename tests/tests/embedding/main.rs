@@ -8,5 +8,6 @@ mod hosts;
 mod images;
 mod manual;
 mod perf;
+mod released;
 mod support;
 mod swapping;
