@@ -7,13 +7,16 @@
 //
 //   server              the event loop, and which connection is what
 //   session, platform   what each request means
+//   backend             what is debugged, behind one trait
+//   host                the machine's files and programs
 //   protocol            bytes to requests, and replies to bytes
-//   target, host        the traced processes; the machine's files and programs
-//   x86_64, sys         the CPU and the kernel
+//   arch, sys           the CPU and the kernel
 
-mod accelerator;
+mod arch;
+mod backend;
+mod breakpoint;
 mod bytecode;
-mod extension;
+mod event;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -27,8 +30,6 @@ mod server;
 mod session;
 #[allow(unsafe_code)]
 mod sys;
-mod target;
-mod x86_64;
 
 use jitscope_inspect::procfs;
 pub use server::{ListenAddress, Listener, Server, ServerBuilder, ServerError};

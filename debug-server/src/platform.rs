@@ -11,12 +11,12 @@ use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 
+use crate::backend::Waits;
 use crate::host::{Host, Launcher};
 use crate::ids::{Pid, ThreadId};
 use crate::protocol::{self, Control, LaunchSetting, Link, Query, Reply, Request, Setup};
 use crate::sys::signals::{self, Exit, Status};
 use crate::sys::spawn::Spawn;
-use crate::target::Waits;
 
 /// How long an invitation keeps other platforms waiting. lldb waits ten seconds for its own.
 const INVITATION_TIME: Duration = Duration::from_secs(5);

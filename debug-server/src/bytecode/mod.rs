@@ -12,7 +12,7 @@ const STEP_LIMIT: usize = 100_000;
 const STACK_LIMIT: usize = 1024;
 
 /// The stopped thread that an expression is about.
-pub(crate) trait Machine {
+pub(crate) trait Context {
     fn register(&mut self, number: usize) -> Option<Vec<u8>>;
     /// Returns how many bytes were readable.
     fn read(&mut self, address: Address, into: &mut [u8]) -> usize;
@@ -24,13 +24,13 @@ pub(crate) struct Bytecode(pub(crate) Vec<u8>);
 
 impl Bytecode {
     /// The value on top of the stack at the end, or zero if there is none. `None` on any fault.
-    pub(crate) fn evaluate(&self, machine: &mut dyn Machine) -> Option<u64> {
+    pub(crate) fn evaluate(&self, context: &mut dyn Context) -> Option<u64> {
         let mut run = Run { code: &self.0, next: 0, stack: Vec::new() };
         for _ in 0..STEP_LIMIT {
             match run.operand(1)? as u8 {
                 0x27 => return Some(run.stack.pop().unwrap_or(0)),
                 _ if run.stack.len() > STACK_LIMIT => break,
-                opcode => run.execute(opcode, machine)?,
+                opcode => run.execute(opcode, context)?,
             }
         }
         None
@@ -44,7 +44,7 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn execute(&mut self, opcode: u8, machine: &mut dyn Machine) -> Option<()> {
+    fn execute(&mut self, opcode: u8, context: &mut dyn Context) -> Option<()> {
         let value = match opcode {
             0x0e => u64::from(self.stack.pop()? == 0), // log_not
             0x12 => !self.stack.pop()?,                // bit_not
@@ -61,7 +61,7 @@ impl<'a> Run<'a> {
             // ref8 to ref64
             0x17..=0x1a => {
                 let (mut bytes, size) = ([0; 8], 1 << (opcode - 0x17));
-                let length = machine.read(Address(self.stack.pop()?), &mut bytes[..size]);
+                let length = context.read(Address(self.stack.pop()?), &mut bytes[..size]);
                 (length == size).then_some(u64::from_le_bytes(bytes))?
             }
             // if_goto, goto
@@ -76,7 +76,7 @@ impl<'a> Run<'a> {
             // reg
             0x26 => {
                 let bytes =
-                    machine.register(self.operand(2)? as usize).filter(|it| it.len() <= 8)?;
+                    context.register(self.operand(2)? as usize).filter(|it| it.len() <= 8)?;
                 bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
             }
             0x28 => *self.stack.last()?,               // dup
@@ -92,7 +92,7 @@ impl<'a> Run<'a> {
                 let depth = self.operand(1)? as usize;
                 *self.stack.iter().rev().nth(depth)?
             }
-            0x34 => return self.printf(machine),
+            0x34 => return self.printf(context),
             _ => {
                 let (right, left) = (self.stack.pop()?, self.stack.pop()?);
                 binary(opcode, left, right)?
@@ -102,15 +102,15 @@ impl<'a> Run<'a> {
         Some(())
     }
 
-    fn printf(&mut self, machine: &mut dyn Machine) -> Option<()> {
+    fn printf(&mut self, context: &mut dyn Context) -> Option<()> {
         let count = self.operand(1)? as usize;
         let length = self.operand(2)? as usize;
         let format = self.bytes(length)?.strip_suffix(&[0])?;
         // Above the arguments lie a function and a channel, which gdb leaves zero.
         let start = self.stack.len().checked_sub(count + 2)?;
         let arguments: Vec<_> = self.stack.drain(start..).take(count).rev().collect();
-        let text = printf::format(format, &arguments, machine)?;
-        machine.print(&text);
+        let text = printf::format(format, &arguments, context)?;
+        context.print(&text);
         Some(())
     }
 
@@ -150,7 +150,7 @@ fn binary(opcode: u8, left: u64, right: u64) -> Option<u64> {
     })
 }
 
-/// A machine whose register `n` holds `n`, and whose only page holds its addresses' low bytes.
+/// A context whose register `n` holds `n`, and whose only page holds its addresses' low bytes.
 #[cfg(any(test, feature = "fuzzing"))]
 #[derive(Default)]
 pub(crate) struct Toy {
@@ -158,7 +158,7 @@ pub(crate) struct Toy {
 }
 
 #[cfg(any(test, feature = "fuzzing"))]
-impl Machine for Toy {
+impl Context for Toy {
     fn register(&mut self, number: usize) -> Option<Vec<u8>> {
         (number < 24).then(|| number.to_le_bytes().to_vec())
     }

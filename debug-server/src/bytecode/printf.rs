@@ -1,7 +1,7 @@
 //! The formatting behind `set dprintf-style agent`. The format arrives as the user typed it, with
 //! its backslashes, and every argument is an integer.
 
-use super::Machine;
+use super::Context;
 use crate::ids::Address;
 
 /// The longest string that is read, and the widest field.
@@ -10,14 +10,14 @@ const LIMIT: usize = 4096;
 pub(super) fn format(
     format: &[u8],
     arguments: &[u64],
-    machine: &mut dyn Machine,
+    context: &mut dyn Context,
 ) -> Option<Vec<u8>> {
     let (mut rest, mut arguments, mut text) = (format, arguments.iter(), Vec::new());
     while let Some(&byte) = rest.split_off_first() {
         match byte {
             b'\\' => text.push(escape(*rest.split_off_first()?)),
             b'%' if rest.starts_with(b"%") => text.push(*rest.split_off_first()?),
-            b'%' => text.extend(Conversion::parse(&mut rest)?.apply(*arguments.next()?, machine)?),
+            b'%' => text.extend(Conversion::parse(&mut rest)?.apply(*arguments.next()?, context)?),
             _ => text.push(byte),
         }
     }
@@ -59,7 +59,7 @@ impl<'a> Conversion<'a> {
         Some(Self { flags, width, precision, spare_bits, letter: *rest.split_off_first()? })
     }
 
-    fn apply(&self, argument: u64, machine: &mut dyn Machine) -> Option<Vec<u8>> {
+    fn apply(&self, argument: u64, context: &mut dyn Context) -> Option<Vec<u8>> {
         let has = |flag| self.flags.contains(&flag);
         let unsigned = argument << self.spare_bits >> self.spare_bits;
         let signed = argument.cast_signed() << self.spare_bits >> self.spare_bits;
@@ -68,7 +68,7 @@ impl<'a> Conversion<'a> {
             b'c' => return Some(self.pad(vec![argument as u8])),
             b's' => {
                 let mut bytes = vec![0; self.precision.unwrap_or(LIMIT)];
-                let length = machine.read(Address(argument), &mut bytes);
+                let length = context.read(Address(argument), &mut bytes);
                 bytes.truncate(bytes.iter().position(|&byte| byte == 0).unwrap_or(length));
                 return Some(self.pad(bytes));
             }

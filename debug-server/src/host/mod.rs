@@ -23,8 +23,8 @@ pub(crate) use osdata::osdata;
 pub(crate) use processes::{Process, find_by_name};
 pub(crate) use terminal::{Console, Terminal};
 
+use crate::arch;
 use crate::protocol::{self, Reply};
-use crate::x86_64::TRIPLE;
 
 pub(crate) struct Host {
     pub(crate) launcher: Launcher,
@@ -38,8 +38,8 @@ impl Host {
         Self { launcher, files: Files::default(), listing: VecDeque::new() }
     }
 
-    pub(crate) fn answer(&mut self, request: protocol::Host) -> Reply {
-        use protocol::Host as H;
+    pub(crate) fn answer(&mut self, request: protocol::HostQuery) -> Reply {
+        use protocol::HostQuery as H;
         let name = |name: Option<String>| name.map(|name| Reply::default().hex(name));
         let reply = match request {
             H::Info => Some(info()),
@@ -105,7 +105,7 @@ pub(crate) fn info() -> Reply {
     let version: Vec<_> = numbers.unwrap_or_default().split('.').take(3).collect();
     Reply::new("ptrsize:8;endian:little;watchpoint_exceptions_received:after;")
         .text(format_args!("os_version:{};", version.join(".")))
-        .hex_field("triple", TRIPLE)
+        .hex_field("triple", arch::host().triple)
         .hex_field("os_build", system.release().to_bytes())
         .hex_field("os_kernel", system.version().to_bytes())
         .hex_field("hostname", system.nodename().to_bytes())
@@ -117,7 +117,8 @@ fn module(path: &Path) -> Option<Reply> {
     let cache = object::ReadCache::new(fs::File::open(path).ok()?);
     let elf = object::read::elf::ElfFile64::<object::Endianness, _>::parse(&cache).ok()?;
     let id = Reply::default().hex(elf.build_id().ok()??);
-    let reply = Reply::default().hex_field("uuid", id.bytes()).hex_field("triple", TRIPLE);
+    let reply =
+        Reply::default().hex_field("uuid", id.bytes()).hex_field("triple", arch::host().triple);
     Some(
         reply
             .hex_field("file_path", bytes(path))

@@ -6,10 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use super::bytes;
+use crate::arch;
 use crate::ids::Pid;
 use crate::procfs;
 use crate::protocol::Reply;
-use crate::x86_64::TRIPLE;
 
 pub(crate) struct Process {
     pub(super) pid: Pid,
@@ -49,13 +49,15 @@ impl Process {
         for (index, argument) in self.arguments.iter().enumerate() {
             reply = reply.text(if index > 0 { "-" } else { "" }).hex(argument.as_bytes());
         }
-        reply.text(';').hex_field("triple", TRIPLE)
+        reply.text(';').hex_field("triple", arch::host().triple)
     }
 
     /// As the process that lldb is debugging, in hex.
     pub(crate) fn describe_inferior(&self) -> Reply {
         let ids = self.ids().map(|(_, name, value)| format!("{name}:{value:x};")).concat();
-        Reply::new(ids).hex_field("triple", TRIPLE).text("ostype:linux;endian:little;ptrsize:8;")
+        Reply::new(ids)
+            .hex_field("triple", arch::host().triple)
+            .text("ostype:linux;endian:little;ptrsize:8;")
     }
 
     fn name(&self) -> &OsStr {

@@ -3,10 +3,8 @@
 //! Everything read here is untrusted. Damage costs the one entry or list that has it, and is
 //! reported beside whatever was readable.
 
-pub(crate) mod follow;
 mod watch;
 
 pub use jitscope_inspect::{DEFAULT_SIZE_LIMIT, Error, Format, Lookup, Snapshot, Subject};
 
-pub(crate) use self::follow::{Follower, JitPolicy};
 pub use self::watch::watch;

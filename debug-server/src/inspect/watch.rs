@@ -11,12 +11,11 @@ use jitscope_inspect::report::{JSON_VERSION, Numbered, Plain};
 use jitscope_inspect::{Error, Format, snapshot};
 use serde_json::{Value, json};
 
-use super::follow::{Change, Followed};
-use super::{Follower, JitPolicy};
-use crate::accelerator::{Event, Happening, LoadId};
+use crate::backend::{
+    AcceleratorEvent, Change, Followed, Follower, Happening, Inferior, JitPolicy, LoadId, Observer,
+};
 use crate::ids::{Address, Pid, Tid};
 use crate::server;
-use crate::target::{Inferior, Observer};
 
 /// Gives `print` each load and unload in process `pid`, starting with what is there, and writes
 /// the images to `extract` if that is given.
@@ -109,7 +108,7 @@ impl Output<'_> {
         }
         let accelerator = &followed.plugins.accelerator;
         for event in accelerator.take_events().1 {
-            let Event { plugin, happening } = &event;
+            let AcceleratorEvent { plugin, happening } = &event;
             let (runtime, text) = (json!({"runtime": plugin}), format!("{event}\n"));
             match happening {
                 Happening::Started => self.emit("start", runtime, &text),

@@ -3,6 +3,7 @@
 //! Nothing here touches a process. A client sends `$request#checksum` and waits for one reply in
 //! the same frame. An empty reply means "not supported", and `E` starts an error.
 
+mod client;
 mod frame;
 mod link;
 mod parse;
@@ -14,6 +15,7 @@ mod signals;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use client::Client;
 pub(crate) use frame::PACKET_SIZE;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) use frame::{Decoder, Frame};
@@ -21,4 +23,3 @@ pub(crate) use link::Link;
 pub(crate) use reply::Reply;
 pub(crate) use request::*;
 pub(crate) use scan::unescape;
-pub(crate) use signals::Numbering;

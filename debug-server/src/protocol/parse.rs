@@ -3,9 +3,10 @@
 use super::parse_host;
 use super::request::*;
 use super::scan::Scanner;
+use crate::breakpoint::{Actions, Breakpoint, Trigger, Watch};
 use crate::bytecode::Bytecode;
+use crate::event::{Motion, Syscalls};
 use crate::ids::Threads;
-use crate::target::{Actions, Motion, Syscalls, Trigger, Watch};
 
 impl<'a> Request<'a> {
     /// `None` if the packet has a known name and malformed arguments.

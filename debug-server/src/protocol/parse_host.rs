@@ -35,21 +35,21 @@ pub(super) fn named<'a>(name: &str, scan: &mut Scanner<'a>) -> Option<Request<'a
             ))
         }
 
-        "qHostInfo" => R::Host(Host::Info),
-        "qEcho" => R::Host(Host::Echo(scan.decimal()?)),
-        "qGetWorkingDir" => R::Host(Host::Directory),
-        "qProcessInfoPID" => R::Host(Host::Process(Pid(scan.decimal()?))),
-        "qfProcessInfo" => R::Host(Host::FirstProcess(scan.list(filter)?)),
-        "qsProcessInfo" => R::Host(Host::NextProcess),
-        "qUserName" => R::Host(Host::UserName(scan.decimal()?)),
-        "qGroupName" => R::Host(Host::GroupName(scan.decimal()?)),
+        "qHostInfo" => R::Host(HostQuery::Info),
+        "qEcho" => R::Host(HostQuery::Echo(scan.decimal()?)),
+        "qGetWorkingDir" => R::Host(HostQuery::Directory),
+        "qProcessInfoPID" => R::Host(HostQuery::Process(Pid(scan.decimal()?))),
+        "qfProcessInfo" => R::Host(HostQuery::FirstProcess(scan.list(filter)?)),
+        "qsProcessInfo" => R::Host(HostQuery::NextProcess),
+        "qUserName" => R::Host(HostQuery::UserName(scan.decimal()?)),
+        "qGroupName" => R::Host(HostQuery::GroupName(scan.decimal()?)),
         "qModuleInfo" => {
             let (path, _triple) = (scan.path()?, scan.expect(";")?.hex()?);
-            R::Host(Host::Module(path))
+            R::Host(HostQuery::Module(path))
         }
         "qPathComplete" => {
             let (only_directories, start) = (scan.flag()?, scan.expect(",")?.path()?);
-            R::Host(Host::Complete { start, only_directories })
+            R::Host(HostQuery::Complete { start, only_directories })
         }
 
         "qLaunchGDBServer" => {

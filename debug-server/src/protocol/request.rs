@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use crate::breakpoint::{Actions, Breakpoint};
+use crate::event::{Motion, Syscalls};
 use crate::ids::{Address, Pid, Threads};
-use crate::target::{Actions, Motion, Syscalls, Watch};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Request<'a> {
@@ -16,7 +17,7 @@ pub(crate) enum Request<'a> {
     Query(Query<'a>),
     Launch(LaunchSetting),
     File(File),
-    Host(Host),
+    Host(HostQuery),
     Platform(Platform),
     Unknown,
 }
@@ -112,12 +113,6 @@ pub(crate) enum Memory {
     Insert(Breakpoint, Actions),
     /// `z`
     Remove(Breakpoint),
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Breakpoint {
-    Software(Address),
-    Hardware(Watch),
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -237,7 +232,7 @@ pub(crate) enum File {
 
 /// lldb's questions about the machine, which it asks on either kind of connection.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Host {
+pub(crate) enum HostQuery {
     /// `qHostInfo`
     Info,
     /// `qEcho`, which is answered with itself.

@@ -3,10 +3,12 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::frame::encode;
+use super::signals::Numbering;
 use super::*;
+use crate::breakpoint::{Actions, Breakpoint};
 use crate::bytecode::Bytecode;
+use crate::event::Motion;
 use crate::ids::{Address, Pid, Signal, Threads, Tid};
-use crate::target::{Actions, Motion};
 
 /// One packet of each shape, for mutation.
 const SAMPLES: &[&str] = &[

@@ -7,7 +7,7 @@ use std::os::fd::BorrowedFd;
 
 use crate::host;
 use crate::platform::{Invitation, Platform};
-use crate::protocol::Link;
+use crate::protocol::{Client, Link};
 use crate::session::Session;
 
 pub(super) enum Role {
@@ -21,7 +21,7 @@ pub(super) enum Role {
 
 /// What an undecided connection has turned out to be.
 pub(super) enum Kind {
-    Debugger(crate::session::Client),
+    Debugger(Client),
     Platform,
 }
 
@@ -76,7 +76,7 @@ impl Connection {
             *asked_about_host
                 && opens_with(&["qGetWorkingDir", "QSetWorkingDir", "qQueryGDBServer"])
         };
-        let client = crate::session::Client::of(&packet);
+        let client = Client::of(&packet);
         self.link.put_back(packet);
         Some(if is_platform { Kind::Platform } else { Kind::Debugger(client) })
     }

@@ -7,66 +7,18 @@ use std::time::Instant;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 
+use super::children::Children;
 use super::connection::{Connection, Kind, Role};
 use super::{ListenAddress, Listener, Options};
-use crate::extension::{self, Surroundings};
+use crate::backend::{Backend, Live, Visit};
 use crate::host::{Launcher, bytes};
-use crate::ids::Pid;
 use crate::log::Log;
 use crate::platform::{Invitation, Platform};
-use crate::protocol::{Link, Reply};
-use crate::session::{Client, Debuggee, Session};
-use crate::sys::signals::SignalFd;
-use crate::target::{self, Target, Unobserved, Waits};
+use crate::protocol::{Client, Link, Reply};
+use crate::session::{Debuggee, Session};
 
 /// Beyond this many, the oldest connection that has said nothing makes room for a new one.
 const MOST_CONNECTIONS: usize = 256;
-
-/// The way to hear from children and tracees.
-pub(super) struct Children {
-    signals: SignalFd,
-    pub(super) waits: Rc<Waits>,
-}
-
-impl Children {
-    pub(super) fn new() -> io::Result<Self> {
-        Ok(Self { signals: SignalFd::new()?, waits: Rc::default() })
-    }
-
-    /// Files the statuses that have come, and says whether the server has been asked to end.
-    fn collect(&self) -> bool {
-        let asked_to_end = self.signals.take();
-        self.waits.drain();
-        asked_to_end
-    }
-
-    /// Waits for a signal and nothing else, and then collects.
-    pub(super) fn wait(&self) -> io::Result<bool> {
-        retry_on_intr(|| poll(&mut [PollFd::new(&self.signals, PollFlags::IN)], None))?;
-        Ok(self.collect())
-    }
-
-    pub(super) fn await_start(&self, target: &mut Target, pid: Pid) -> target::Result<()> {
-        loop {
-            target.advance(&mut Unobserved);
-            if let Some(outcome) = target.started(pid) {
-                return outcome.map(drop);
-            } else if self.wait()? {
-                self.close(target);
-                return Err(io::Error::from(io::ErrorKind::Interrupted).into());
-            }
-        }
-    }
-
-    /// Kills or detaches everything. A second request to end cuts the wait short.
-    pub(super) fn close(&self, target: &mut Target) {
-        target.close();
-        target.advance(&mut Unobserved);
-        while !target.is_empty() && self.wait().is_ok_and(|asked_to_end| !asked_to_end) {
-            target.advance(&mut Unobserved);
-        }
-    }
-}
 
 pub(super) struct EventLoop {
     options: Options,
@@ -75,7 +27,7 @@ pub(super) struct EventLoop {
     /// The server's own programs, while no client has them.
     unclaimed: Option<Debuggee>,
     /// The programs of clients that have left, on their way to being killed or detached.
-    closing: Vec<Target>,
+    closing: Vec<Box<dyn Backend>>,
     invitation: Option<Invitation>,
     /// What each client of a platform starts with.
     launcher: Launcher,
@@ -219,14 +171,14 @@ impl EventLoop {
         let invitation = self.invitation.take_if(|_| client == Client::Lldb);
         let mut sessions = self.connections.iter_mut().rev().filter_map(Connection::session);
         if invitation.is_none()
-            && let Some(session) = sessions.find(|session| session.extension.wants_connection())
+            && let Some(session) = sessions.find(|session| session.backend.wants_connection())
         {
-            session.extension.connection(link);
+            session.backend.connection(link);
             return None;
         }
         let debuggee = if self.options.platform {
             let launcher = invitation.map_or_else(|| self.launcher.clone(), |it| it.launcher);
-            Debuggee::new(launcher, waits, &self.log)
+            Debuggee::new(launcher, Box::new(Live::new(waits, &self.log)))
         } else if let Some(debuggee) = self.unclaimed.take() {
             debuggee
         } else {
@@ -235,9 +187,9 @@ impl EventLoop {
         };
         self.log.notice("Remote debugging started");
         let (jit_rescue, connect_url) = (!self.options.no_jit_rescue, self.connect_url());
-        let extension = extension::new(Surroundings { client, jit_rescue, connect_url });
+        let visit = Visit { client, jit_rescue, connect_url };
         let disabled = self.options.disabled.clone();
-        let session = Session::new(debuggee, client, extension, disabled, Rc::clone(&self.log));
+        let session = Session::new(debuggee, visit, disabled, Rc::clone(&self.log));
         Some(Connection { link, role: Role::Debugger(Box::new(session)) })
     }
 
@@ -247,26 +199,26 @@ impl EventLoop {
         self.log.notice("Remote debugging ended");
         self.is_done |= self.options.once;
         if self.options.platform {
-            debuggee.target.close();
-            self.closing.push(debuggee.target);
+            debuggee.backend.close();
+            self.closing.push(debuggee.backend);
         } else {
             let is_wanted =
-                self.options.multi || extended || debuggee.target.inferiors().next().is_some();
+                self.options.multi || extended || !debuggee.backend.processes().is_empty();
             self.is_done |= dismissed || !is_wanted;
             self.unclaimed = Some(debuggee);
         }
     }
 
     fn advance_unattended(&mut self) {
-        let unclaimed = self.unclaimed.iter_mut().map(|debuggee| &mut debuggee.target);
+        let unclaimed = self.unclaimed.iter_mut().map(|debuggee| &mut debuggee.backend);
         let mut has_ended = false;
-        for target in unclaimed.chain(&mut self.closing) {
-            target.advance(&mut Unobserved);
-            while target.next_report().is_some() {
-                has_ended |= target.is_empty();
+        for backend in unclaimed.chain(&mut self.closing) {
+            backend.advance();
+            while backend.next_report().is_some() {
+                has_ended |= backend.is_empty();
             }
         }
-        self.closing.retain(|target| !target.is_empty());
+        self.closing.retain(|backend| !backend.is_empty());
         self.is_done |= has_ended && !self.options.multi && !self.options.platform;
     }
 
@@ -297,10 +249,10 @@ impl Drop for EventLoop {
         for Connection { link, role } in self.connections.drain(..) {
             links.push(link);
             if let Role::Debugger(session) = role {
-                self.closing.push(session.end().target);
+                self.closing.push(session.end().backend);
             }
         }
-        self.closing.extend(self.unclaimed.take().map(|debuggee| debuggee.target));
-        self.closing.iter_mut().for_each(|target| self.children.close(target));
+        self.closing.extend(self.unclaimed.take().map(|debuggee| debuggee.backend));
+        self.closing.iter_mut().for_each(|backend| self.children.close(backend.as_mut()));
     }
 }

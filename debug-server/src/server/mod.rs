@@ -1,6 +1,7 @@
 //! The server as its user sees it: choose a program, then serve clients.
 
 mod address;
+mod children;
 mod connection;
 mod event_loop;
 mod listener;
@@ -15,13 +16,14 @@ pub use address::ListenAddress;
 pub use listener::Listener;
 pub(crate) use unattended::observe;
 
+use crate::backend::{self, Live};
 use crate::host::Launcher;
 use crate::ids::Pid;
 use crate::log::Log;
 use crate::protocol::Link;
 use crate::session::{Debuggee, DisabledPacket};
-use crate::target;
-use event_loop::{Children, EventLoop};
+use children::Children;
+use event_loop::EventLoop;
 
 /// Why the server could not start or go on. A client's mistakes are not among the reasons.
 #[derive(Debug, thiserror::Error)]
@@ -45,8 +47,8 @@ pub enum ServerError {
     System(#[from] io::Error),
 }
 
-impl From<target::Error> for ServerError {
-    fn from(error: target::Error) -> Self {
+impl From<backend::Error> for ServerError {
+    fn from(error: backend::Error) -> Self {
         Self::Program(error.to_string())
     }
 }
@@ -168,15 +170,15 @@ impl ServerBuilder {
     /// Launches or attaches to the program, if there is one, and returns when it is stopped.
     pub fn start(self) -> Result<Server, ServerError> {
         let (children, log) = (Children::new()?, Rc::new(self.log));
-        let mut debuggee = Debuggee::new(self.launcher, &children.waits, &log);
+        let mut debuggee = Debuggee::new(self.launcher, Box::new(Live::new(&children.waits, &log)));
         if let Some(pid) = self.attach {
             let pid = Pid(pid.cast_signed());
-            debuggee.target.attach(pid)?;
-            children.await_start(&mut debuggee.target, pid)?;
+            debuggee.backend.attach(pid)?;
+            children.await_start(debuggee.backend.as_mut(), pid)?;
             log.notice(format_args!("Attached; pid = {pid}"));
         } else if !debuggee.launcher.command.is_empty() {
             let pid = debuggee.launch(&log)?;
-            children.await_start(&mut debuggee.target, pid)?;
+            children.await_start(debuggee.backend.as_mut(), pid)?;
         }
         Ok(Server(EventLoop::new(self.options, debuggee, children, log)))
     }

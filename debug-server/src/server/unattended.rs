@@ -2,10 +2,11 @@
 
 use std::rc::Rc;
 
-use super::event_loop::Children;
+use super::children::Children;
+use crate::backend::{Execution, Live, Observer, Result};
+use crate::event::{Action, Motion};
 use crate::ids::{Pid, Threads};
 use crate::log::Log;
-use crate::target::{Action, Motion, Observer, Result, Target};
 
 /// Attaches to a process and lets it run under `observer`, passing on every signal. Detaches when
 /// `is_done` says so or this process is asked to end, and returns then or when that one has ended.
@@ -15,14 +16,14 @@ pub(crate) fn observe<O: Observer>(
     is_done: impl Fn(&O) -> bool,
 ) -> Result<()> {
     let children = Children::new()?;
-    let mut target = Target::new(Rc::clone(&children.waits), Rc::new(Log::new(Box::new(|_| {}))));
-    target.attach(pid)?;
-    children.await_start(&mut target, pid)?;
-    target.change_observer();
-    target.resume(&[(Threads::default(), Action::Run(Motion::Continue, None))]);
+    let mut live = Live::new(&children.waits, &Rc::new(Log::new(Box::new(|_| {}))));
+    live.attach(pid)?;
+    children.await_start(&mut live, pid)?;
+    live.tracer().change_observer();
+    live.resume(&[(Threads::default(), Action::Run(Motion::Continue, None))]);
     let outcome = loop {
-        target.advance(observer);
-        if target.is_empty() || is_done(observer) {
+        live.tracer().advance(observer);
+        if live.is_empty() || is_done(observer) {
             break Ok(());
         }
         match children.wait() {
@@ -30,6 +31,6 @@ pub(crate) fn observe<O: Observer>(
             ended => break ended.map(drop),
         }
     };
-    children.close(&mut target);
+    children.close(&mut live);
     Ok(outcome?)
 }

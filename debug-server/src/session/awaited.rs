@@ -6,11 +6,11 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 
-use super::{Client, Session};
+use super::Session;
+use crate::event::{Action, Motion, Reason, Stop};
 use crate::host::Console;
 use crate::ids::{Pid, ThreadId, Threads};
-use crate::protocol::{Link, Reply};
-use crate::target::{Action, Motion, Reason, Stop};
+use crate::protocol::{Client, Link, Reply};
 
 pub(super) enum Awaited {
     /// In all-stop mode, the next stop. Other requests are served meanwhile.
@@ -58,16 +58,16 @@ impl Session {
         self.allocations.retain(|(owner, _), _| *owner != pid);
     }
 
-    /// Lets the target do what it can, and sends whatever the client has been waiting for.
+    /// Lets the back end do what it can, and sends whatever the client has been waiting for.
     pub(crate) fn advance(&mut self, link: &mut Link) {
-        self.target.advance(self.extension.as_mut());
+        self.backend.advance();
         if let Some(awaited) = self.awaited.take() {
             self.awaited = self.settle(awaited, link);
         }
-        if self.target.is_empty() {
+        if self.backend.is_empty() {
             self.console = Console::Inherited;
         }
-        if self.target.policy.non_stop && self.target.has_news() {
+        if self.backend.policy().non_stop && self.backend.has_news() {
             let notification = Reply::new("Stop:").append(&self.next_report());
             self.log.packet("->", notification.bytes());
             link.notify(&notification);
@@ -79,14 +79,14 @@ impl Session {
         let reply = match awaited {
             Awaited::Stop => {
                 self.forward_output(link);
-                let Some(stop) = self.target.next_report() else { return Some(awaited) };
+                let Some(stop) = self.backend.next_report() else { return Some(awaited) };
                 if self.client == Client::Lldb {
-                    self.target.cancel_interrupt();
+                    self.backend.set_interrupt(false);
                 }
                 self.announce(&stop)
             }
-            Awaited::Stillness if self.target.is_still() => self.last_stop(),
-            Awaited::Start(pid, started) => match self.target.started(pid) {
+            Awaited::Stillness if self.backend.is_still() => self.last_stop(),
+            Awaited::Start(pid, started) => match self.backend.started(pid) {
                 None => return Some(awaited),
                 Some(Ok(thread)) => self.started(thread, started, link)?,
                 Some(Err(error)) => {
@@ -94,7 +94,7 @@ impl Session {
                     Some(self.error_reply(&error)).filter(|_| started != Started::Silently)?
                 }
             },
-            Awaited::End(pids, reply) if !pids.iter().any(|&pid| self.target.holds(pid)) => reply?,
+            Awaited::End(pids, reply) if !pids.iter().any(|&pid| self.backend.holds(pid)) => reply?,
             Awaited::Stillness | Awaited::End(..) => return Some(awaited),
         };
         self.send(link, &reply);
@@ -103,15 +103,15 @@ impl Session {
 
     fn started(&mut self, thread: ThreadId, started: Started, link: &mut Link) -> Option<Reply> {
         self.selected = thread.into();
-        self.target.cancel_interrupt();
+        self.backend.set_interrupt(false);
         match started {
             Started::WithStop => Some(self.last_stop()),
             Started::WithOk => Some(Reply::ok()),
             Started::WithOkAndRunning => {
                 self.send(link, &Reply::ok());
                 let process = Threads { pid: Some(thread.pid), tid: None };
-                self.target.resume(&[(process, Action::Run(Motion::Continue, None))]);
-                self.target.advance(self.extension.as_mut());
+                self.backend.resume(&[(process, Action::Run(Motion::Continue, None))]);
+                self.backend.advance();
                 None
             }
             Started::Silently => None,
@@ -122,7 +122,7 @@ impl Session {
     /// so that a talkative program does not keep the server from anything else.
     fn forward_output(&self, link: &mut Link) {
         let Some(terminal) = self.console.terminal() else { return };
-        let blocks = if self.target.has_news() { 256 } else { usize::from(!link.is_congested()) };
+        let blocks = if self.backend.has_news() { 256 } else { usize::from(!link.is_congested()) };
         for bytes in std::iter::from_fn(|| terminal.read()).take(blocks) {
             self.send(link, &Reply::new('O').hex(bytes));
         }
@@ -133,19 +133,19 @@ impl Session {
         match stop.reason {
             Reason::Exited(_) => self.forget(stop.thread.pid),
             Reason::ThreadExited(_) | Reason::NoneRunning => {}
-            _ if self.target.policy.non_stop => {}
+            _ if self.backend.policy().non_stop => {}
             _ => self.selected = stop.thread.into(),
         }
         self.stop_reply(stop)
     }
 
     pub(super) fn next_report(&mut self) -> Reply {
-        self.target.next_report().map_or_else(Reply::ok, |stop| self.announce(&stop))
+        self.backend.next_report().map_or_else(Reply::ok, |stop| self.announce(&stop))
     }
 
     /// The selected thread's stop, or for a new client that of the thread which has one.
     fn last_stop(&mut self) -> Reply {
-        let stops = self.target.stops().into_iter();
+        let stops = self.backend.stops().into_iter();
         let selected = self.selected;
         match stops
             .min_by_key(|stop| (!selected.contains(stop.thread), stop.reason == Reason::Paused))

@@ -1,37 +1,9 @@
-//! Who the client is, and what it and the server have agreed on.
+//! What the client and the server have agreed on.
 
 use super::Session;
+use crate::backend::Result;
 use crate::ids::{Signal, SignalSet, ThreadId, Threads};
-use crate::protocol::{Control, Numbering, PACKET_SIZE, Query, Reply, Request, Setup};
-use crate::target::Result;
-
-/// The two dialects of the protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Client {
-    Gdb,
-    Lldb,
-}
-
-impl Client {
-    /// Tells them apart by the first request. lldb offers to read the registers of four CPUs,
-    /// and gdb only those of one.
-    pub(crate) fn of(first: &[u8]) -> Self {
-        let is_lldb = match Request::parse(first) {
-            Some(Request::Setup(Setup::Supported(features))) => features
-                .iter()
-                .any(|it| it.starts_with("xmlRegisters=") && it.contains(",arm,mips")),
-            _ => first == b"QThreadSuffixSupported" || first == b"QListThreadsInStopReply",
-        };
-        if is_lldb { Self::Lldb } else { Self::Gdb }
-    }
-
-    pub(super) fn numbering(self) -> Numbering {
-        match self {
-            Self::Gdb => Numbering::Gdb,
-            Self::Lldb => Numbering::Linux,
-        }
-    }
-}
+use crate::protocol::{Client, Control, PACKET_SIZE, Query, Reply, Request, Setup};
 
 /// A part of the protocol to go without, for testing how a client copes with an older server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,23 +66,26 @@ impl Session {
             Setup::Supported(offered) => return Ok(self.negotiate(&offered)),
             Setup::ResumeActions => return Ok(Reply::new("vCont;c;C;s;S;t;r")),
             Setup::Extended => self.features.extended = true,
-            Setup::NonStop(on) => self.target.policy.non_stop = on,
-            Setup::ThreadEvents(on) => self.target.policy.thread_events = on,
+            Setup::NonStop(on) => self.backend.policy().non_stop = on,
+            Setup::ThreadEvents(on) => self.backend.policy().thread_events = on,
             Setup::PassSignals(numbers) => {
                 // glibc's threads signal each other with these, and gdb leaves them to its server.
                 let glibc = SignalSet::from_iter([Signal(32), Signal(33)]);
-                self.target.policy.passed = SignalSet(self.signals(&numbers).0 | glibc.0);
+                self.backend.policy().passed = SignalSet(self.signals(&numbers).0 | glibc.0);
             }
             Setup::ProgramSignals(numbers) => {
-                self.target.policy.kept_on_detach = self.signals(&numbers)
+                self.backend.policy().kept_on_detach = self.signals(&numbers)
             }
-            Setup::CatchSyscalls(syscalls) => self.inferior()?.caught_syscalls = syscalls,
+            Setup::CatchSyscalls(syscalls) => {
+                let pid = self.process()?;
+                self.backend.catch_syscalls(pid, syscalls)?;
+            }
             Setup::SelectThread(which) if which == Threads::default() => {
                 // "Any thread" keeps to the process that is selected, while that lasts.
-                let pid = self.selected.pid.filter(|&pid| self.target.inferior(pid).is_ok());
+                let pid = self.selected.pid.and(self.process().ok());
                 self.selected = Threads { pid, tid: None };
             }
-            Setup::SelectThread(which) => self.selected = self.target.find(which)?.into(),
+            Setup::SelectThread(which) => self.selected = self.backend.find(which)?.into(),
             Setup::SelectResumed(which) => self.resumed = which,
             Setup::ErrorStrings => self.features.error_strings = true,
             Setup::Courtesy => {}
@@ -120,7 +95,8 @@ impl Session {
 
     fn negotiate(&mut self, offered: &[&str]) -> Reply {
         let is_gdb = self.client == Client::Gdb;
-        let (features, policy) = (&mut self.features, &mut self.target.policy);
+        let extra = self.backend.features();
+        let (features, policy) = (&mut self.features, self.backend.policy());
         features.multiprocess = offered.contains(&"multiprocess+");
         features.run_lengths = offered.contains(&"qRelocInsn+");
         features.swbreak = offered.contains(&"swbreak+");
@@ -128,7 +104,7 @@ impl Session {
         policy.own_breakpoints = is_gdb && features.swbreak;
         let mut reply = Reply::new(format_args!("PacketSize={PACKET_SIZE:x};{FOR_BOTH};"))
             .text(if is_gdb { FOR_GDB } else { FOR_LLDB })
-            .text(self.extension.features());
+            .text(extra);
         for (name, agreed) in [
             ("fork-events+", &mut policy.forks),
             ("vfork-events+", &mut policy.vforks),

@@ -3,55 +3,56 @@
 use std::ffi::OsString;
 
 use super::awaited::{Awaited, Started};
-use super::{Answer, Client, Session, debuggee};
+use super::{Answer, Session, debuggee};
+use crate::backend::{Error, Result};
+use crate::event::{Action, Motion, Reason, Stop};
 use crate::host;
 use crate::ids::{Pid, Signal, ThreadId, Threads};
-use crate::protocol::{Control, Link, Reply, Resume};
+use crate::protocol::{Client, Control, Link, Reply, Resume};
 use crate::sys::signals::Exit;
-use crate::target::{Action, Error, Motion, Reason, Result, Stop};
 
 impl Session {
     pub(super) fn control(&mut self, request: Control, link: &mut Link) -> Answer {
-        let non_stop = self.target.policy.non_stop;
+        let non_stop = self.backend.policy().non_stop;
         match request {
             Control::StopReason if non_stop => {
-                self.target.forget_reports();
-                let mut stops = self.target.stops();
+                self.backend.forget_reports();
+                let mut stops = self.backend.stops();
                 // gdb 13 crashes if the first round holds two stops, and takes a second round well.
                 self.second_round = stops.split_off(stops.len().min(1));
-                self.target.report_again(stops);
+                self.backend.report_again(stops);
                 return Ok(Some(self.next_report()));
             }
             Control::StopReason => {
-                self.target.halt();
+                self.backend.halt();
                 self.awaited = Some(Awaited::Stillness);
             }
             Control::Resume(actions) => return self.resume(actions),
             Control::ResumeSelected { motion, signal, from } => {
                 let which = if self.resumed.tid.is_some() { self.resumed } else { self.selected };
                 let thread =
-                    self.target.find(which).or_else(|_| self.target.find(Threads::default()))?;
+                    self.backend.find(which).or_else(|_| self.backend.find(Threads::default()))?;
                 from.map(|address| self.move_thread(thread, address)).transpose()?;
                 let others = (self.resumed, Resume::Run(Motion::Continue, 0));
                 return self.resume(vec![(thread.into(), Resume::Run(motion, signal)), others]);
             }
             // gdb may be between two resumes of one command, and then still wants its interrupt.
             Control::Break if self.client == Client::Lldb && self.awaited.is_none() => {}
-            Control::Break => self.target.interrupt(),
+            Control::Break => self.backend.set_interrupt(true),
             Control::Interrupt => {
-                self.target.interrupt();
+                self.backend.set_interrupt(true);
                 return Ok(Some(Reply::ok()));
             }
             Control::NextStop => {
                 let reply = self.next_report();
                 if reply == Reply::ok() {
-                    self.target.report_again(std::mem::take(&mut self.second_round));
+                    self.backend.report_again(std::mem::take(&mut self.second_round));
                 }
                 return Ok(Some(reply));
             }
             Control::Run(command) => self.run(command, Started::WithStop)?,
             Control::Arguments(command) => self.run(command, Started::WithOk)?,
-            Control::LaunchSuccess => return self.inferior().map(|_| Some(Reply::ok())),
+            Control::LaunchSuccess => return self.process().map(|_| Some(Reply::ok())),
             Control::Restart => {
                 self.kill_all()?;
                 // This packet has no reply, even for a failure.
@@ -64,14 +65,14 @@ impl Session {
                 _ => return Err(Error::Refused("several processes have that name; give a pid")),
             },
             Control::Detach(pid) => {
-                let pid = pid.map_or_else(|| self.inferior().map(|inferior| inferior.pid()), Ok)?;
-                self.target.detach(pid)?;
+                let pid = pid.map_or_else(|| self.process(), Ok)?;
+                self.backend.detach(pid)?;
                 self.await_end(vec![pid], Some(Reply::ok()));
             }
             Control::Kill(pid) => {
                 // Without the multiprocess extensions gdb makes up a pid.
-                let pid = if self.features.multiprocess { pid } else { self.inferior()?.pid() };
-                self.target.kill(pid)?;
+                let pid = if self.features.multiprocess { pid } else { self.process()? };
+                self.backend.kill(pid)?;
                 self.await_end(vec![pid], Some(Reply::ok()));
             }
             Control::KillAll => {
@@ -94,8 +95,8 @@ impl Session {
     }
 
     fn resume(&mut self, actions: Vec<(Threads, Resume)>) -> Answer {
-        let non_stop = self.target.policy.non_stop;
-        if !non_stop && self.target.inferiors().next().is_none() {
+        let non_stop = self.backend.policy().non_stop;
+        if !non_stop && self.backend.processes().is_empty() {
             return Err(Error::NoProcess);
         }
         let numbering = self.client.numbering();
@@ -103,9 +104,7 @@ impl Session {
             Resume::Run(motion, signal) => (which, Action::Run(motion, numbering.decode(signal))),
             Resume::Pause => (which, Action::Pause),
         };
-        for pid in self.target.resume(&actions.into_iter().map(translate).collect::<Vec<_>>()) {
-            self.extension.resuming(pid);
-        }
+        self.backend.resume(&actions.into_iter().map(translate).collect::<Vec<_>>());
         self.awaited = (!non_stop).then_some(Awaited::Stop);
         Ok(non_stop.then(Reply::ok))
     }
@@ -123,25 +122,33 @@ impl Session {
         }
         let is_lldb = self.client == Client::Lldb;
         launcher.use_shell &= !is_lldb;
-        let launched =
-            debuggee::launch(&mut self.target, launcher, &mut self.console, is_lldb, &self.log);
+        let launched = debuggee::launch(
+            self.backend.as_mut(),
+            launcher,
+            &mut self.console,
+            is_lldb,
+            &self.log,
+        );
         let pid = launched.inspect_err(|error| self.log.notice(error))?;
         self.awaited = Some(Awaited::Start(pid, started));
         Ok(())
     }
 
     fn attach(&mut self, pid: Pid) -> Result<()> {
-        self.target.attach(pid).inspect_err(|error| self.log.notice(error))?;
+        self.backend.attach(pid).inspect_err(|error| self.log.notice(error))?;
         self.log.notice(format_args!("Attached; pid = {pid}"));
-        let started =
-            if self.target.policy.non_stop { Started::WithOkAndRunning } else { Started::WithStop };
+        let started = if self.backend.policy().non_stop {
+            Started::WithOkAndRunning
+        } else {
+            Started::WithStop
+        };
         self.awaited = Some(Awaited::Start(pid, started));
         Ok(())
     }
 
     fn kill_all(&mut self) -> Result<Vec<Pid>> {
-        let pids: Vec<_> = self.target.inferiors().map(|inferior| inferior.pid()).collect();
-        pids.iter().try_for_each(|&pid| self.target.kill(pid))?;
+        let pids = self.backend.processes();
+        pids.iter().try_for_each(|&pid| self.backend.kill(pid))?;
         Ok(pids)
     }
 }

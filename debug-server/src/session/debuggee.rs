@@ -1,33 +1,29 @@
 //! The programs of a server, as they pass from one client to the next.
 
-use std::rc::Rc;
-
+use crate::backend::{Backend, Error, Execution, Result};
 use crate::host::{Console, Launch, Launcher};
 use crate::ids::Pid;
 use crate::log::Log;
-use crate::target::{Error, Result, Target, Waits};
 
 pub(crate) struct Debuggee {
-    pub(crate) target: Target,
+    pub(crate) backend: Box<dyn Backend>,
     pub(crate) launcher: Launcher,
     pub(super) console: Console,
 }
 
 impl Debuggee {
-    /// With no program yet.
-    pub(crate) fn new(launcher: Launcher, waits: &Rc<Waits>, log: &Rc<Log>) -> Self {
-        let target = Target::new(Rc::clone(waits), Rc::clone(log));
-        Self { target, launcher, console: Console::Inherited }
+    pub(crate) fn new(launcher: Launcher, backend: Box<dyn Backend>) -> Self {
+        Self { backend, launcher, console: Console::Inherited }
     }
 
     pub(crate) fn launch(&mut self, log: &Log) -> Result<Pid> {
-        launch(&mut self.target, &self.launcher, &mut self.console, false, log)
+        launch(self.backend.as_mut(), &self.launcher, &mut self.console, false, log)
     }
 }
 
 /// Launches the launcher's command, on a new terminal or on the server's.
 pub(super) fn launch(
-    target: &mut Target,
+    backend: &mut dyn Execution,
     launcher: &Launcher,
     console: &mut Console,
     with_terminal: bool,
@@ -39,7 +35,7 @@ pub(super) fn launch(
     let failed = |source| Error::Launch { program: name.into(), source };
     let Launch { spawn, program, execs, terminal } =
         launcher.prepare(with_terminal).map_err(failed)?;
-    let pid = target.launch(&spawn, program.clone(), execs)?;
+    let pid = backend.launch(&spawn, program.clone(), execs)?;
     log.notice(format_args!("Process {} created; pid = {pid}", program.display()));
     *console = terminal.map_or(Console::Inherited, Console::Forwarded);
     if !with_terminal && !launcher.stdio_is_taken {

@@ -1,13 +1,11 @@
 //! The documents that a client reads with `qXfer`. One is made when its first piece is asked for
 //! and kept for the rest, so the pieces agree even while threads come and go.
 
-use super::{Client, Session};
+use super::Session;
+use crate::backend::{Error, Library, LibraryRange, Result};
 use crate::host::{bytes, osdata, xml_text};
 use crate::ids::{Address, Pid};
-use crate::procfs;
-use crate::protocol::Reply;
-use crate::target::{Error, Library, Result};
-use crate::x86_64::target_description;
+use crate::protocol::{Client, Reply};
 
 impl Session {
     pub(super) fn read_document(
@@ -34,46 +32,49 @@ impl Session {
     fn make_document(&mut self, object: &str, annex: &str) -> Result<Option<Vec<u8>>> {
         Ok(Some(match object {
             // With no program, gdb keeps the architecture that the user chose.
-            "features" if self.client == Client::Gdb && self.target.is_empty() => {
+            "features" if self.client == Client::Gdb && self.backend.is_empty() => {
                 return Err(Error::NoProcess);
             }
             "features" if annex == "target.xml" => {
                 self.features.knows_registers = true;
-                target_description().into()
+                self.backend.cpu().description.clone().into()
             }
             "features" => return Err(Error::Refused("there is no such document")),
-            "auxv" => self.inferior()?.auxiliary_vector()?,
+            "auxv" => {
+                let pid = self.process()?;
+                self.backend.auxiliary_vector(pid)?
+            }
             "exec-file" => {
-                let inferior = match i32::from_str_radix(annex, 16) {
-                    Ok(pid) if self.features.multiprocess => self.target.inferior(Pid(pid)),
-                    _ => self.inferior(),
+                let pid = match i32::from_str_radix(annex, 16) {
+                    Ok(pid) if self.features.multiprocess => Pid(pid),
+                    _ => self.process()?,
                 };
-                bytes(&procfs::executable(inferior?.any_thread())?).to_vec()
+                bytes(&self.backend.executable(pid)?).to_vec()
             }
             "siginfo" => {
-                let (inferior, thread) = self.thread(None)?;
-                inferior.signal_info(thread.tid)?.0.to_vec()
+                let thread = self.thread(None)?;
+                self.backend.signal_info(thread)?.0.to_vec()
             }
-            "threads" => self.thread_list()?.into(),
+            "threads" => self.thread_list().into(),
             "libraries-svr4" => self.library_list(annex)?.into(),
             "osdata" => osdata(annex).unwrap_or_default().into(),
             _ => return Ok(None),
         }))
     }
 
-    fn thread_list(&mut self) -> Result<String> {
+    fn thread_list(&mut self) -> String {
         let mut xml = String::from("<threads>");
-        for thread in self.target.threads() {
+        for thread in self.backend.threads() {
             xml += &format!("<thread id=\"{}\"", self.name_of(thread));
-            if let Some((name, core)) = procfs::name_and_core(thread.tid) {
+            if let Some((name, core)) = self.backend.name_and_core(thread) {
                 xml += &format!(" core=\"{core}\" name=\"{}\"", xml_text(&name));
             }
-            if let Some(handle) = self.target.inferior(thread.pid)?.thread_handle(thread.tid) {
+            if let Some(handle) = self.backend.thread_handle(thread) {
                 xml += &format!(" handle=\"{:016x}\"", handle.0.swap_bytes());
             }
             xml += "/>";
         }
-        Ok(xml + "</threads>")
+        xml + "</threads>"
     }
 
     /// With `start=`, `prev=` and `lmid=` in the annex, gdb asks only for what has been added.
@@ -83,11 +84,16 @@ impl Session {
             Address(value.and_then(|value| u64::from_str_radix(value, 16).ok()).unwrap_or(0))
         };
         let is_gdb = self.client == Client::Gdb;
-        let inferior = self.inferior()?;
-        let mut libraries = match argument("start") {
-            Address(0) => inferior.libraries()?,
-            start => inferior.libraries_from(argument("lmid"), start, argument("prev")),
+        let range = match argument("start") {
+            Address(0) => LibraryRange::All,
+            link_map => LibraryRange::From {
+                namespace: argument("lmid"),
+                link_map,
+                previous: argument("prev"),
+            },
         };
+        let pid = self.process()?;
+        let mut libraries = self.backend.libraries(pid, range)?;
         let mut xml = String::from("<library-list-svr4 version=\"1.0\"");
         if argument("prev").0 == 0 && !libraries.is_empty() {
             let program = libraries.remove(0);

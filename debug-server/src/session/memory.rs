@@ -1,11 +1,12 @@
 //! Requests about memory and the breakpoints in it.
 
-use super::{Client, Session, selected_inferior};
+use super::Session;
+use crate::backend::{Backend, Error, Result};
+use crate::breakpoint::{Breakpoint, Trigger};
 use crate::host::bytes;
-use crate::ids::Address;
-use crate::procfs;
-use crate::protocol::{Breakpoint, Memory, PACKET_SIZE, Reply};
-use crate::target::{Error, Inferior, Result, Trigger};
+use crate::ids::{Address, Pid};
+use crate::procfs::Mapping;
+use crate::protocol::{Client, Memory, PACKET_SIZE, Reply};
 
 /// How much is read at a time for a search or a checksum.
 const BLOCK: u64 = 1 << 16;
@@ -17,16 +18,16 @@ impl Session {
             // This is how lldb asks whether binary reads work.
             return Ok(Reply::ok());
         }
-        let inferior = selected_inferior(&mut self.target, self.selected)?;
+        let pid = self.process()?;
+        let backend = self.backend.as_mut();
         match request {
             Memory::Read { address, length, binary } => {
                 let mut bytes = vec![0; length.min(PACKET_SIZE as u64) as usize];
-                let readable = inferior.read_some(address, &mut bytes);
-                let bytes = &mut bytes[..readable];
+                let readable = backend.read(pid, address, &mut bytes);
+                let bytes = &bytes[..readable];
                 if bytes.is_empty() && length > 0 {
                     return Err(Error::Memory(address));
                 }
-                self.extension.patch_read(inferior.pid(), address, bytes);
                 return Ok(match (binary, is_gdb) {
                     (false, _) => Reply::default().hex(bytes),
                     (true, true) => Reply::new('b').binary(bytes),
@@ -34,52 +35,49 @@ impl Session {
                 });
             }
             Memory::Checksum(address, length) => {
-                return Ok(Reply::new(format_args!("C{:x}", checksum(inferior, address, length)?)));
+                let checksum = checksum(backend, pid, address, length)?;
+                return Ok(Reply::new(format_args!("C{checksum:x}")));
             }
             Memory::Search { address, length, pattern } => {
-                let found = search(inferior, address, length, &pattern)?;
+                let found = search(backend, pid, address, length, &pattern)?;
                 return Ok(Reply::new(found.map_or("0".to_owned(), |at| format!("1,{:x}", at.0))));
             }
-            Memory::Region(address) => return region(inferior, address),
+            Memory::Region(address) => return Ok(region(backend.mappings(pid)?, address)),
             Memory::Allocate { size, protection } => {
-                let address = inferior.map(size, protection)?;
-                self.allocations.insert((inferior.pid(), address), size);
+                let address = backend.map(pid, size, protection)?;
+                self.allocations.insert((pid, address), size);
                 return Ok(Reply::new(format_args!("{:x}", address.0)));
             }
             Memory::Free(address) => {
-                let size = self.allocations.remove(&(inferior.pid(), address));
-                inferior
-                    .unmap(address, size.ok_or(Error::Refused("nothing was allocated there"))?)?;
+                let size = self.allocations.remove(&(pid, address));
+                let size = size.ok_or(Error::Refused("nothing was allocated there"))?;
+                backend.unmap(pid, address, size)?;
             }
-            Memory::Write(address, bytes) => inferior.write(address, &bytes)?,
-            Memory::Insert(Breakpoint::Software(address), actions) => {
-                inferior.insert_breakpoint(address, actions)?;
-                self.extension.breakpoint_inserted(inferior, address);
-            }
-            // x86 cannot watch for reads alone. Told so, gdb watches for any access and sorts them out.
+            Memory::Write(address, bytes) => backend.write(pid, address, &bytes)?,
+            // Told that reads alone cannot be watched, gdb watches any access and sorts them out.
             Memory::Insert(Breakpoint::Hardware(watch), _)
-                if is_gdb && watch.trigger == Trigger::Read =>
+                if is_gdb && watch.trigger == Trigger::Read && !backend.cpu().watches_reads =>
             {
                 return Ok(Reply::default());
             }
-            Memory::Insert(Breakpoint::Hardware(watch), actions) => {
-                inferior.insert_watch(watch, actions)?
-            }
-            Memory::Remove(Breakpoint::Software(address)) => inferior.remove_breakpoint(address),
-            Memory::Remove(Breakpoint::Hardware(watch)) => inferior.remove_watch(watch)?,
+            Memory::Insert(breakpoint, actions) => backend.insert(pid, breakpoint, actions)?,
+            Memory::Remove(breakpoint) => backend.remove(pid, breakpoint)?,
         }
         Ok(Reply::ok())
     }
 }
 
 /// gdb's CRC-32: most significant bit first, and not inverted at the end.
-fn checksum(inferior: &Inferior, address: Address, length: u64) -> Result<u32> {
+fn checksum(backend: &mut dyn Backend, pid: Pid, address: Address, length: u64) -> Result<u32> {
     let shift = |crc: u32, _| crc << 1 ^ if crc >> 31 == 1 { 0x04c1_1db7 } else { 0 };
     let table: [u32; 256] = std::array::from_fn(|byte| (0..8).fold((byte as u32) << 24, shift));
     let mut crc = u32::MAX;
     for offset in (0..length).step_by(BLOCK as usize) {
         let mut block = vec![0; BLOCK.min(length - offset) as usize];
-        inferior.read(address + offset, &mut block)?;
+        let readable = backend.read(pid, address + offset, &mut block);
+        if readable < block.len() {
+            return Err(Error::Memory(address + offset + readable as u64));
+        }
         crc = block
             .iter()
             .fold(crc, |crc, &byte| crc << 8 ^ table[usize::from((crc >> 24) as u8 ^ byte)]);
@@ -88,7 +86,8 @@ fn checksum(inferior: &Inferior, address: Address, length: u64) -> Result<u32> {
 }
 
 fn search(
-    inferior: &Inferior,
+    backend: &mut dyn Backend,
+    pid: Pid,
     address: Address,
     length: u64,
     pattern: &[u8],
@@ -97,7 +96,7 @@ fn search(
     let reach = BLOCK + pattern.len() as u64 - 1;
     for offset in (0..length).step_by(BLOCK as usize) {
         let mut block = vec![0; reach.min(length - offset) as usize];
-        let readable = inferior.read_some(address + offset, &mut block);
+        let readable = backend.read(pid, address + offset, &mut block);
         if let Some(at) = memchr::memmem::find(&block[..readable], pattern) {
             return Ok(Some(address + offset + at as u64));
         } else if readable < block.len() {
@@ -108,12 +107,11 @@ fn search(
 }
 
 /// The mapping that holds an address, or the gap from it to the next.
-fn region(inferior: &Inferior, address: Address) -> Result<Reply> {
+fn region(mappings: Vec<Mapping>, address: Address) -> Reply {
     let extent = |start: Address, end: u64| {
         Reply::new(format_args!("start:{:x};size:{:x};", start.0, end.wrapping_sub(start.0)))
     };
-    let mappings = procfs::mappings(inferior.any_thread())?;
-    Ok(match mappings.into_iter().find(|mapping| address < mapping.end) {
+    match mappings.into_iter().find(|mapping| address < mapping.end) {
         Some(mapping) if mapping.start <= address => {
             let reply = extent(mapping.start, mapping.end.0)
                 .text(format_args!("permissions:{};", mapping.permissions));
@@ -121,5 +119,5 @@ fn region(inferior: &Inferior, address: Address) -> Result<Reply> {
             if name.is_empty() { reply } else { reply.hex_field("name", name) }
         }
         next => extent(address, next.map_or(u64::MAX, |mapping| mapping.start.0)),
-    })
+    }
 }

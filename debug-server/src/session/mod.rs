@@ -1,4 +1,4 @@
-//! A debug session: one client's requests, carried out on a [`Target`].
+//! A debug session: one client's requests, carried out on a [`Backend`].
 //!
 //! Most requests are answered at once. One that has to wait for a process leaves an [`Awaited`],
 //! and [`Session::advance`] answers it when the time comes.
@@ -8,6 +8,7 @@ mod client;
 mod control;
 mod debuggee;
 mod documents;
+mod lldb_stops;
 mod memory;
 mod monitor;
 mod query;
@@ -18,23 +19,20 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use awaited::Awaited;
-pub(crate) use client::Client;
 pub use client::DisabledPacket;
 pub(crate) use debuggee::Debuggee;
 
-use crate::extension::Extension;
+use crate::backend::{Backend, Error, Result, Visit};
+use crate::event::Stop;
 use crate::host::{Console, Host};
 use crate::ids::{Address, Pid, ThreadId, Threads};
 use crate::log::Log;
-use crate::protocol::{Link, Reply, Request};
-use crate::target::{Error, Inferior, Result, Stop, Target};
-use crate::x86_64::RegisterFile;
+use crate::protocol::{Client, Link, Reply, Request};
 
 pub(crate) struct Session {
-    target: Target,
+    pub(crate) backend: Box<dyn Backend>,
     host: Host,
     console: Console,
-    pub(crate) extension: Box<dyn Extension>,
     log: Rc<Log>,
 
     client: Client,
@@ -54,7 +52,7 @@ pub(crate) struct Session {
 
     /// The document that the client is reading in pieces, and its name.
     document: Option<(String, Vec<u8>)>,
-    saved_registers: BTreeMap<u32, RegisterFile>,
+    saved_registers: BTreeMap<u32, Vec<Vec<u8>>>,
     allocations: HashMap<(Pid, Address), u64>,
 }
 
@@ -64,19 +62,17 @@ type Answer = Result<Option<Reply>>;
 impl Session {
     pub(crate) fn new(
         debuggee: Debuggee,
-        client: Client,
-        extension: Box<dyn Extension>,
+        visit: Visit,
         disabled: Vec<DisabledPacket>,
         log: Rc<Log>,
     ) -> Self {
-        let Debuggee { mut target, launcher, console } = debuggee;
-        target.attend();
-        target.policy.all_at_once = client == Client::Lldb;
+        let Debuggee { mut backend, launcher, console } = debuggee;
+        let client = visit.client;
+        backend.attend(visit);
         Self {
-            target,
+            backend,
             host: Host::new(launcher),
             console,
-            extension,
             log,
             client,
             features: client::Features::default(),
@@ -95,8 +91,8 @@ impl Session {
 
     /// Ends the session, and leaves nothing of the client's in the inferiors.
     pub(crate) fn end(mut self) -> Debuggee {
-        self.target.abandon();
-        Debuggee { target: self.target, launcher: self.host.launcher, console: self.console }
+        self.backend.abandon();
+        Debuggee { backend: self.backend, launcher: self.host.launcher, console: self.console }
     }
 
     pub(crate) fn is_dismissed(&self) -> bool {
@@ -138,8 +134,8 @@ impl Session {
             }
             Request::Host(request) => self.host.answer(request),
             Request::Platform(_) | Request::Unknown => {
-                let inferior = selected_inferior(&mut self.target, self.selected).ok();
-                self.extension.packet(inferior, packet).unwrap_or_default()
+                let selected = self.process().ok();
+                self.backend.packet(selected, packet).unwrap_or_default()
             }
         }))
     }
@@ -162,21 +158,14 @@ impl Session {
         }
     }
 
-    fn inferior(&mut self) -> Result<&mut Inferior> {
-        selected_inferior(&mut self.target, self.selected)
+    /// The selected process. The selected thread may have ended, and its process still be there.
+    fn process(&mut self) -> Result<Pid> {
+        let mut processes = self.backend.processes().into_iter();
+        processes.find(|&pid| self.selected.pid.is_none_or(|it| it == pid)).ok_or(Error::NoProcess)
     }
 
     /// The thread that a packet names, or else the selected one.
-    fn thread(&mut self, named: Option<Threads>) -> Result<(&mut Inferior, ThreadId)> {
-        let thread = self.target.find(named.unwrap_or(self.selected))?;
-        Ok((self.target.inferior(thread.pid)?, thread))
-    }
-}
-
-/// The selected thread may have ended, and its process still be there.
-fn selected_inferior(target: &mut Target, selected: Threads) -> Result<&mut Inferior> {
-    match selected.pid {
-        Some(pid) => target.inferior(pid),
-        None => target.inferiors().next().ok_or(Error::NoProcess),
+    fn thread(&mut self, named: Option<Threads>) -> Result<ThreadId> {
+        self.backend.find(named.unwrap_or(self.selected))
     }
 }

@@ -32,7 +32,7 @@ impl Session {
         let log = &self.log;
         let words: Vec<_> = command.split_whitespace().collect();
         let (switch, value, subject) = match words[..] {
-            ["help"] => return Some(format!("{HELP}{}", self.extension.monitor_help())),
+            ["help"] => return Some(format!("{HELP}{}", self.backend.monitor_help())),
             ["exit"] => {
                 self.dismissed = true;
                 return Some(String::new());
@@ -42,7 +42,7 @@ impl Session {
             ["set", "debug-format", value] => {
                 (&log.timestamps, value, "All extra debug format options")
             }
-            _ => return self.extension.monitor(command),
+            _ => return self.backend.monitor(command),
         };
         switch.set(match value {
             "1" | "on" | "all" | "timestamp" => true,

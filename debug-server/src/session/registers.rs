@@ -1,10 +1,9 @@
 //! Requests about registers.
 
-use super::{Client, Session};
+use super::Session;
+use crate::backend::{Error, Result};
 use crate::ids::Threads;
-use crate::protocol::{Registers, Reply};
-use crate::target::{Error, Result};
-use crate::x86_64::{PC, RegisterFile};
+use crate::protocol::{Client, Registers, Reply};
 
 /// lldb saves the registers for each call that it makes, and never discards an abandoned set.
 const MOST_SAVED: usize = 1024;
@@ -16,23 +15,22 @@ impl Session {
         thread: Option<Threads>,
     ) -> Result<Reply> {
         self.is_only_stepping = false;
-        let thread = self.target.find(thread.unwrap_or(self.selected))?;
-        let (inferior, tid) = (self.target.inferior(thread.pid)?, thread.tid);
-        if let Registers::Read(number) = request {
-            return Ok(Reply::default().hex(inferior.register(tid, number)?));
-        }
-        let described = self.features.knows_registers;
-        let mut file = inferior.registers(tid)?;
+        let (thread, cpu) = (self.thread(thread)?, self.backend.cpu());
+        let in_bulk =
+            if self.features.knows_registers { &cpu.in_bulk } else { &cpu.in_bulk_by_default };
         match request {
-            Registers::Read(_) | Registers::ReadAll => {
-                let values =
-                    RegisterFile::in_bulk(described).map_while(|(number, _)| file.get(number));
-                return Ok(values.fold(Reply::default(), Reply::hex));
+            Registers::Read(number) => {
+                return Ok(Reply::default().hex(self.backend.register(thread, number)?));
+            }
+            Registers::ReadAll => {
+                let values = self.backend.registers(thread, in_bulk.clone())?;
+                return Ok(values.into_iter().fold(Reply::default(), Reply::hex));
             }
             Registers::Save => {
+                let values = self.backend.registers(thread, 0..cpu.register_sizes.len())?;
                 let id =
                     self.saved_registers.last_key_value().map_or(1, |(id, _)| id.wrapping_add(1));
-                self.saved_registers.insert(id, file);
+                self.saved_registers.insert(id, values);
                 if self.saved_registers.len() > MOST_SAVED {
                     self.saved_registers.pop_first();
                 }
@@ -40,28 +38,27 @@ impl Session {
             }
             Registers::WriteAll(bytes) => {
                 let mut rest = &bytes[..];
-                for (number, size) in RegisterFile::in_bulk(described) {
-                    let value = rest.split_off(..size);
-                    value
-                        .and_then(|value| file.set(number, value))
-                        .ok_or(Error::NoRegister(number))?;
-                }
+                let values = in_bulk.clone().map(|number| {
+                    let value = rest.split_off(..cpu.register_sizes[number]);
+                    Ok((number, value.ok_or(Error::NoRegister(number))?))
+                });
+                self.backend.set_registers(thread, &values.collect::<Result<Vec<_>>>()?)?;
             }
             Registers::Write(number, value) => {
-                file.set(number, &value).ok_or(Error::NoRegister(number))?;
-                // gdb sees to this itself.
-                if number == PC && self.client == Client::Lldb {
-                    file.general.cancel_syscall();
+                let mut values = vec![(number, &value[..])];
+                // A restarted system call would move the thread back. gdb sees to this itself.
+                if number == cpu.pc && self.client == Client::Lldb {
+                    values.extend(cpu.syscall_register.map(|number| (number, &[0xff; 8][..])));
                 }
+                self.backend.set_registers(thread, &values)?;
             }
             Registers::Restore(id) => {
-                file = self
-                    .saved_registers
-                    .remove(&id)
-                    .ok_or(Error::Refused("no such saved state"))?;
+                let saved = self.saved_registers.remove(&id);
+                let saved = saved.ok_or(Error::Refused("no such saved state"))?;
+                let values: Vec<_> = saved.iter().map(Vec::as_slice).enumerate().collect();
+                self.backend.set_registers(thread, &values)?;
             }
         }
-        inferior.set_registers(tid, &file)?;
         Ok(Reply::ok())
     }
 }

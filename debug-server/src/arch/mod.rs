@@ -1,0 +1,18 @@
+//! What the server knows about CPUs.
+//!
+//! Requests are answered from a [`Cpu`], a value that the back end supplies. Only code that
+//! controls threads on this machine uses [`native`], which is chosen when compiling.
+
+mod cpu;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod x86_64;
+
+pub(crate) use cpu::Cpu;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use x86_64 as native;
+
+/// The CPU that the server runs on, with the registers that this model has.
+pub(crate) fn host() -> &'static Cpu {
+    static HOST: once_cell::sync::Lazy<Cpu> = once_cell::sync::Lazy::new(native::cpu);
+    &HOST
+}

@@ -1,0 +1,52 @@
+//! x86-64.
+
+mod debug_registers;
+mod description;
+mod layout;
+mod registers;
+
+pub(crate) use debug_registers::Slots;
+pub(crate) use registers::{General, RegisterFile};
+
+use super::cpu::Cpu;
+
+/// `int3`. When it traps, the program counter is already past it.
+pub(crate) const BREAKPOINT: u8 = 0xcc;
+/// `int $3`, which raises the same signal and is never one of ours.
+pub(crate) const LONG_BREAKPOINT: [u8; 2] = [0xcd, 0x03];
+/// `ret`.
+pub(crate) const RETURN: u8 = 0xc3;
+/// `syscall`.
+pub(crate) const SYSCALL: [u8; 2] = [0x0f, 0x05];
+
+pub(super) fn cpu() -> Cpu {
+    let registers = &*layout::REGISTERS;
+    let before = |feature| 0..registers.iter().take_while(|it| it.feature != feature).count();
+    let number = |name| registers.iter().position(|register| register.name == name);
+    Cpu {
+        triple: "x86_64-pc-linux-gnu",
+        description: description::target_description(),
+        bare_description: "<target><architecture>i386:x86-64</architecture>\
+            <osabi>GNU/Linux</osabi></target>",
+        register_sizes: registers.iter().map(|register| register.size).collect(),
+        // AMX's tiles are four times the rest.
+        in_bulk: before("tiles"),
+        in_bulk_by_default: before("avx"),
+        // The sixteen general registers, `rip` and `eflags`.
+        expedited: 0..18,
+        pc: layout::PC,
+        sp: 7,
+        frame_pointer: 6,
+        syscall_register: number("orig_rax"),
+        red_zone: 128,
+        breakpoint_overshoot: 1,
+        watchpoints: debug_registers::SLOT_COUNT,
+        watches_reads: false,
+    }
+}
+
+/// A shadow stack makes a return fault unless a real `call` came before it.
+pub(crate) fn has_shadow_stack(tid: crate::ids::Tid) -> bool {
+    let status = crate::procfs::Status::read(tid);
+    status.is_ok_and(|it| it.text("x86_Thread_features").is_some_and(|on| on.contains("shstk")))
+}

@@ -1,0 +1,115 @@
+//! Running live processes.
+
+use std::path::PathBuf;
+
+use super::Live;
+use crate::backend::error::Result;
+use crate::backend::follow::{Follower, JitPolicy};
+use crate::backend::interface::{Execution, Visit};
+use crate::backend::ptrace::Unobserved;
+use crate::event::{Action, Policy, Stop, Syscalls};
+use crate::ids::{Pid, ThreadId, Threads};
+use crate::protocol::Client;
+use crate::sys::spawn::Spawn;
+
+impl Execution for Live {
+    fn attend(&mut self, Visit { client, jit_rescue, connect_url }: Visit) {
+        let policy = if jit_rescue { JitPolicy::Rescue(client) } else { JitPolicy::Ignore };
+        self.follower = Follower::new(policy, connect_url);
+        self.tracer.attend();
+        self.tracer.policy.all_at_once = client == Client::Lldb;
+    }
+
+    fn abandon(&mut self) {
+        self.tracer.abandon();
+        self.follower = Follower::new(JitPolicy::Ignore, None);
+    }
+
+    fn close(&mut self) {
+        self.abandon();
+        self.tracer.close();
+    }
+
+    fn policy(&mut self) -> &mut Policy {
+        &mut self.tracer.policy
+    }
+
+    fn launch(&mut self, spawn: &Spawn, program: PathBuf, execs: usize) -> Result<Pid> {
+        self.tracer.launch(spawn, program, execs)
+    }
+
+    fn attach(&mut self, pid: Pid) -> Result<()> {
+        self.tracer.attach(pid)
+    }
+
+    fn started(&mut self, pid: Pid) -> Option<Result<ThreadId>> {
+        self.tracer.started(pid)
+    }
+
+    fn detach(&mut self, pid: Pid) -> Result<()> {
+        self.tracer.detach(pid)
+    }
+
+    fn kill(&mut self, pid: Pid) -> Result<()> {
+        self.tracer.kill(pid)
+    }
+
+    fn holds(&self, pid: Pid) -> bool {
+        self.tracer.holds(pid)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.tracer.is_empty()
+    }
+
+    fn resume(&mut self, actions: &[(Threads, Action)]) {
+        for pid in self.tracer.resume(actions) {
+            self.follower.resuming(pid);
+        }
+    }
+
+    fn set_interrupt(&mut self, is_wanted: bool) {
+        self.tracer.set_interrupt(is_wanted);
+    }
+
+    fn halt(&mut self) {
+        self.tracer.halt();
+    }
+
+    fn is_still(&self) -> bool {
+        self.tracer.is_still()
+    }
+
+    fn catch_syscalls(&mut self, pid: Pid, syscalls: Syscalls) -> Result<()> {
+        self.tracer.inferior(pid)?.caught_syscalls = syscalls;
+        Ok(())
+    }
+
+    fn advance(&mut self) {
+        if self.tracer.policy.attended {
+            self.tracer.advance(&mut self.follower);
+        } else {
+            self.tracer.advance(&mut Unobserved);
+        }
+    }
+
+    fn has_news(&self) -> bool {
+        self.tracer.has_news()
+    }
+
+    fn next_report(&mut self) -> Option<Stop> {
+        self.tracer.next_report()
+    }
+
+    fn forget_reports(&mut self) {
+        self.tracer.forget_reports();
+    }
+
+    fn stops(&mut self) -> Vec<Stop> {
+        self.tracer.stops()
+    }
+
+    fn report_again(&mut self, stops: Vec<Stop>) {
+        self.tracer.report_again(stops);
+    }
+}

@@ -1,0 +1,326 @@
+//! From wait statuses to events.
+//!
+//! This does at once what cannot wait: it keeps the list of threads, backs up the program counter
+//! after a breakpoint, and lets dying threads die. Whether anyone cares is decided later.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::Tracer;
+use super::inferior::{Event, Inferior, Phase};
+use super::space::Space;
+use super::thread::State;
+use crate::arch::native::{BREAKPOINT, LONG_BREAKPOINT};
+use crate::backend::error::{Error, Result};
+use crate::event::{Motion, Policy, Reason};
+use crate::ids::{Address, Pid, Signal, ThreadId, Tid};
+use crate::procfs;
+use crate::sys::ptrace::{self, Restart};
+use crate::sys::signals::{Exit, Status};
+
+/// What a status means beyond its own inferior.
+#[derive(Default)]
+struct Consequences {
+    children: Vec<Inferior>,
+    lost_runner: bool,
+    failure: Option<Error>,
+}
+
+impl Tracer {
+    pub(super) fn collect(&mut self) {
+        let mut found = Consequences::default();
+        loop {
+            for inferior in self.inferiors.values_mut() {
+                while let Some((tid, status)) = self.waits.take(inferior.pid()) {
+                    self.log.event(format_args!("thread {tid}: {status:?}"));
+                    // A request fails if the thread has been killed since, and then another
+                    // status follows.
+                    if let Err(error) = inferior.collect(tid, status, &self.policy, &mut found) {
+                        self.log.event(format_args!("thread {tid}: {error}"));
+                    }
+                }
+            }
+            if found.children.is_empty() {
+                break;
+            }
+            self.inferiors.extend(found.children.drain(..).map(|child| (child.pid(), child)));
+        }
+        self.lost_runner |= found.lost_runner;
+        self.failure = found.failure.or(self.failure.take());
+    }
+}
+
+impl Inferior {
+    fn collect(
+        &mut self,
+        tid: Tid,
+        status: Status,
+        policy: &Policy,
+        found: &mut Consequences,
+    ) -> Result<()> {
+        match status {
+            Status::Ended(exit) if tid == self.pid().leader() => self.process_ended(exit, found),
+            Status::Ended(exit) => self.thread_ended(tid, exit, policy, found),
+            // The only word of a leader that ends before its process: it cannot be reaped yet.
+            Status::Event(libc::PTRACE_EVENT_EXIT) => {
+                let exit = Exit::from_status(ptrace::event_message(tid).unwrap_or(0));
+                self.thread_ended(tid, exit, policy, found);
+                ptrace::restart(tid, Restart::Continue, None)?;
+            }
+            _ if matches!(self.phase, Phase::Launching { .. }) => self.launch_step(status)?,
+            Status::Event(libc::PTRACE_EVENT_EXEC) if tid != self.pid().leader() => {
+                self.thread(tid)?.stopped(State::Stopped);
+                found.children.extend(self.see_off(tid, false));
+                found.lost_runner = true;
+            }
+            Status::Event(libc::PTRACE_EVENT_EXEC) => self.executed(found)?,
+            Status::Event(libc::PTRACE_EVENT_STOP) => self.paused(tid, State::Stopped, policy)?,
+            // A client that resumes a thread means it to run. With no client, job control decides.
+            Status::JobStop if policy.attended => self.paused(tid, State::Stopped, policy)?,
+            Status::JobStop => self.paused(tid, State::AtJobStop, policy)?,
+            Status::Event(event) => {
+                let is_vfork = event == libc::PTRACE_EVENT_VFORK;
+                self.thread(tid)?.stopped(if is_vfork { State::AtVfork } else { State::Stopped });
+                self.finish_step_over(tid);
+                if event == libc::PTRACE_EVENT_VFORK_DONE {
+                    self.queue(tid, Reason::VforkDone);
+                } else {
+                    found.children.extend(self.cloned(tid, is_vfork, policy)?);
+                }
+            }
+            Status::Syscall => {
+                self.thread(tid)?.stopped(State::Stopped);
+                self.finish_step_over(tid);
+                let number = self.general(tid)?.syscall();
+                let entering = ptrace::is_entering_syscall(tid)?;
+                let reason = if entering { Reason::SyscallEntry } else { Reason::SyscallReturn };
+                self.queue(tid, reason(number));
+            }
+            Status::Signal(signal) => {
+                self.thread(tid)?.stopped(State::AtSignal);
+                let stepped_over = self.finish_step_over(tid);
+                let reason = self.explain(tid, signal, stepped_over, policy)?;
+                self.queue(tid, reason);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn queue(&mut self, tid: Tid, reason: Reason) {
+        self.events.push_back(Event { tid, reason });
+    }
+
+    /// A thread has stopped because it was interrupted, or is new, or its process was sent SIGSTOP.
+    fn paused(&mut self, tid: Tid, state: State, policy: &Policy) -> Result<()> {
+        self.born(tid, policy);
+        let stepping_over = self.step_over.as_ref().is_some_and(|over| over.tid == tid);
+        let is_attaching = matches!(self.phase, Phase::Attaching);
+        let thread = self.thread(tid)?;
+        // An interrupt overtakes the SIGTRAP of a breakpoint or step that has already happened.
+        // The thread must receive that first, or it would be seen in the middle of an instruction.
+        // Likewise a signal that was on its way when the server attached is worth showing.
+        let is_overtaken = ptrace::queued_signals(tid).any(|queued| {
+            (is_attaching || queued.signal() == Signal::TRAP && queued.code() > 0)
+                && ptrace::blocked_signals(tid).is_ok_and(|set| !set.contains(queued.signal()))
+        });
+        if is_overtaken || stepping_over {
+            thread.state = State::Stopping;
+            ptrace::restart(tid, thread.restarted, None)?;
+        } else {
+            thread.stopped(state);
+        }
+        Ok(())
+    }
+
+    /// Either a new thread's first stop or its parent's event can come first.
+    fn born(&mut self, tid: Tid, policy: &Policy) {
+        if !self.threads.contains_key(&tid) {
+            let others_run = self.threads.values().any(|thread| thread.wish.is_some());
+            let runs = self.is_live() && (others_run || policy.non_stop);
+            self.add_thread(tid, runs.then_some(Motion::Continue));
+            if runs && policy.thread_events {
+                self.queue(tid, Reason::ThreadCreated);
+            }
+        }
+    }
+
+    /// A thread has made another, or a process, which is returned.
+    fn cloned(&mut self, tid: Tid, is_vfork: bool, policy: &Policy) -> Result<Option<Self>> {
+        let new = Tid(ptrace::event_message(tid)?);
+        if procfs::has_thread(ThreadId { pid: self.pid(), tid: new }) {
+            self.born(new, policy);
+            return Ok(None);
+        }
+        let shares_memory = self.is_sharing_memory(tid).unwrap_or(is_vfork);
+        if shares_memory && !is_vfork {
+            // A thread that has come and gone already looks like this too.
+            if procfs::path(new, "").exists() {
+                self.born(new, policy);
+                self.thread(new)?.is_guest = true;
+            }
+            return Ok(None);
+        }
+        let pid = Pid(new.0);
+        let mut child = Self::new(pid, Phase::Unannounced, Rc::clone(&self.waits))?;
+        child.attached = self.attached;
+        child.borrows_space = shares_memory;
+        if child.borrows_space {
+            child.space = Rc::clone(&self.space);
+        } else {
+            self.space.borrow().clean_copy(&child.space.borrow());
+        }
+        self.queue(tid, if is_vfork { Reason::Vfork(pid) } else { Reason::Fork(pid) });
+        Ok(Some(child))
+    }
+
+    /// Whether the `clone` that a thread is in has `CLONE_VM`. `None` for another system call.
+    fn is_sharing_memory(&mut self, tid: Tid) -> Option<bool> {
+        let general = self.general(tid).ok()?;
+        let flags = match general.syscall().cast_signed() {
+            libc::SYS_clone => general.argument(0),
+            libc::SYS_clone3 => self.read_pointer(Address(general.argument(0))).ok()?.0,
+            _ => return None,
+        };
+        Some(flags & libc::CLONE_VM as u64 != 0)
+    }
+
+    /// Makes a guest a process of its own, to be detached.
+    fn see_off(&mut self, tid: Tid, keeps_space: bool) -> Option<Self> {
+        let mut thread = self.threads.remove(&tid)?;
+        self.events.retain(|event| event.tid != tid);
+        let mut alone = Self::new(Pid(tid.0), Phase::Unannounced, Rc::clone(&self.waits)).ok()?;
+        if keeps_space {
+            alone.space = Rc::clone(&self.space);
+        }
+        thread.id.pid = alone.pid();
+        alone.threads.insert(tid, thread);
+        Some(alone)
+    }
+
+    /// Guests outlive the process and its `exec`.
+    fn see_guests_off(&mut self, found: &mut Consequences) {
+        let guests = self.threads.values().filter(|thread| thread.is_guest);
+        for tid in guests.map(|thread| thread.id.tid).collect::<Vec<_>>() {
+            found.children.extend(self.see_off(tid, true));
+        }
+    }
+
+    /// Whichever thread called `exec`, it is now the leader and the only one.
+    fn executed(&mut self, found: &mut Consequences) -> Result<()> {
+        self.see_guests_off(found);
+        let leader = self.pid().leader();
+        let former = Tid(ptrace::event_message(leader)?);
+        let caller = self.threads.remove(&former);
+        self.waits.forget_thread(former);
+        self.threads.clear();
+        self.events.retain(|event| matches!(event.reason, Reason::ThreadExited(_)));
+        self.events.retain(|event| event.tid != leader);
+        self.add_thread(leader, caller.and_then(|thread| thread.wish));
+        self.enter_program()?;
+        if self.is_live() {
+            self.queue(leader, Reason::Exec(procfs::executable(leader)?));
+        }
+        Ok(())
+    }
+
+    /// Drops all that belonged to the memory that `exec` has replaced.
+    pub(super) fn enter_program(&mut self) -> Result<()> {
+        let leader = self.pid().leader();
+        self.thread(leader)?.stopped(State::Stopped);
+        self.space = Rc::new(RefCell::new(Space::open(leader)?));
+        (self.watches, self.slots, self.step_over) = Default::default();
+        (self.borrows_space, self.observed) = (false, false);
+        Ok(())
+    }
+
+    fn thread_ended(&mut self, tid: Tid, exit: Exit, policy: &Policy, found: &mut Consequences) {
+        self.finish_step_over(tid);
+        let Some(thread) = self.threads.remove(&tid) else { return };
+        self.events.retain(|event| event.tid != tid);
+        if thread.wish.is_some() {
+            found.lost_runner = true;
+            // The end of a whole process is reported as that, and not as its leader's.
+            if policy.thread_events && (tid != self.pid().leader() || !self.is_ending()) {
+                self.queue(tid, Reason::ThreadExited(exit));
+            }
+        }
+    }
+
+    /// Whether the process is on its way out, though it has not been reaped.
+    pub(super) fn is_ending(&self) -> bool {
+        self.threads.values().all(|thread| thread.is_guest || thread.is_doomed())
+    }
+
+    fn process_ended(&mut self, exit: Exit, found: &mut Consequences) {
+        self.reaped = true;
+        self.see_guests_off(found);
+        self.threads.clear();
+        self.step_over = None;
+        self.events.retain(|event| matches!(event.reason, Reason::ThreadExited(_)));
+        match &self.phase {
+            Phase::Live => return self.queue(self.pid().leader(), Reason::Exited(exit)),
+            Phase::Launching { child, program, .. } => {
+                found.failure = Some(match child.failure() {
+                    Some(source) => Error::Launch { program: program.clone(), source },
+                    None => Error::Startup(exit),
+                });
+            }
+            Phase::Attaching => {
+                found.failure = Some(Error::Attach { pid: self.pid(), why: format!("it {exit}") });
+            }
+            _ => {}
+        }
+        self.phase = Phase::Gone;
+    }
+
+    /// Finds out what raised a signal. `stepped_over` is the site that the thread was stepping over.
+    fn explain(
+        &mut self,
+        tid: Tid,
+        signal: Signal,
+        stepped_over: Option<Address>,
+        policy: &Policy,
+    ) -> Result<Reason> {
+        let info = ptrace::signal_info(tid)?;
+        let thread = self.thread(tid)?;
+        let stepped = thread.restarted == Restart::Step;
+        let code = info.code();
+        if info.is_ours() {
+            return Ok(Reason::Delivery(signal));
+        } else if signal != Signal::TRAP {
+            return Ok(Reason::Signal(signal));
+        } else if matches!(code, libc::TRAP_TRACE | libc::TRAP_HWBKPT)
+            && let Some(watch) = thread.slots.fired(tid)
+        {
+            return Ok(Reason::Hardware(watch));
+        }
+        Ok(match code {
+            // `TRAP_BRKPT` is, oddly, the end of a step over a system call.
+            libc::TRAP_TRACE | libc::TRAP_BRKPT if stepped => Reason::Step,
+            // A step into a signal handler ends with a notice that only looks like a signal.
+            libc::SIGTRAP if stepped => {
+                thread.state = State::Stopped;
+                Reason::Step
+            }
+            libc::SI_KERNEL => {
+                let address = thread.general()?.pc() - 1;
+                if stepped_over == Some(address) {
+                    // Under the site was a trap of the program's own, which the site stands for.
+                    return Ok(Reason::Step);
+                } else if self.is_programs_trap(address, policy) {
+                    return Ok(Reason::Signal(signal));
+                }
+                self.thread(tid)?.set_pc(address)?;
+                Reason::Breakpoint(address)
+            }
+            _ => Reason::Signal(signal),
+        })
+    }
+
+    /// A trap with no site behind it is the program's own, or from a site that was just removed.
+    fn is_programs_trap(&self, address: Address, policy: &Policy) -> bool {
+        self.space.borrow().site(address).is_none()
+            && (self.read_array(address - 1).ok() == Some(LONG_BREAKPOINT)
+                || !policy.own_breakpoints && self.read_array(address).ok() == Some([BREAKPOINT]))
+    }
+}

@@ -1,0 +1,104 @@
+//! Restarting and interrupting threads to match the client's wishes.
+//!
+//! A thread that must pass a breakpoint in silence *steps over* it: the original byte goes back,
+//! the thread executes that one instruction, and the breakpoint returns. Meanwhile the other
+//! threads are stopped, so that none slips through.
+
+use std::collections::BTreeSet;
+
+use super::inferior::{Inferior, StepOver};
+use super::thread::{State, Thread};
+use crate::arch::native::SYSCALL;
+use crate::event::{Motion, Syscalls};
+use crate::ids::{Address, Tid};
+use crate::sys::ptrace::{self, Restart};
+
+impl Inferior {
+    /// With `halting`, no thread is to run whatever its wish.
+    pub(super) fn drive(&mut self, halting: bool) {
+        if self.step_over.is_some() {
+            return;
+        }
+        let passing = if halting { None } else { self.next_to_step_over() };
+        let eventful: BTreeSet<Tid> = self.events.iter().map(|event| event.tid).collect();
+        let mut due = Vec::new();
+        for (tid, thread) in &mut self.threads {
+            let runs =
+                !halting && passing.is_none() && wants_to_run(thread) && !eventful.contains(tid);
+            // Debug registers can be written only to a stopped thread.
+            if !runs || thread.slots != self.slots {
+                thread.interrupt();
+            }
+            if runs && thread.is_stopped() {
+                due.push(*tid);
+            }
+        }
+        if self.is_still() {
+            self.space.borrow_mut().forget_retired();
+            if let Some((tid, address)) = passing {
+                self.start_step_over(tid, address);
+            }
+        }
+        due.into_iter().for_each(|tid| self.restart(tid));
+    }
+
+    /// Restarts a stopped thread as the client wishes.
+    pub(super) fn restart(&mut self, tid: Tid) {
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        let how = match thread.wish {
+            Some(Motion::Step(_)) => Restart::Step,
+            _ if thread.state == State::AtJobStop => Restart::Listen,
+            _ if self.caught_syscalls == Syscalls::None => Restart::Continue,
+            _ => Restart::Syscall,
+        };
+        // If it traps again without having moved, that is still the same arrival.
+        let stays =
+            |&at: &Address| thread.signals.is_empty() && self.space.borrow().site(at).is_some();
+        let probed_at = thread.probed_at.filter(stays);
+        thread.probed_at = probed_at.filter(|&at| thread.pc() == Some(at));
+        thread.excused_at = None;
+        // If it has been killed, its last status is on its way.
+        let _ = thread.restart(how, self.slots);
+    }
+
+    /// A thread that is ready to run, but for a site under it that it has already dealt with.
+    pub(super) fn next_to_step_over(&mut self) -> Option<(Tid, Address)> {
+        let space = self.space.borrow();
+        self.threads.values_mut().find_map(|thread| {
+            let (tid, address) = (thread.id.tid, thread.excused_at.or(thread.probed_at)?);
+            let site = space.site(address)?;
+            let passes = (thread.excused_at.is_some() || site.client.is_none())
+                && wants_to_run(thread)
+                && thread.is_stopped()
+                && thread.signals.is_empty()
+                && thread.pc() == Some(address)
+                && self.events.iter().all(|event| event.tid != tid);
+            passes.then_some((tid, address))
+        })
+    }
+
+    fn start_step_over(&mut self, tid: Tid, address: Address) {
+        // A system call may wait for one of the stopped threads. Entering it is far enough.
+        let is_syscall = self.read_array(address).ok() == Some(SYSCALL);
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        self.step_over = Some(StepOver { tid, address, blocked: thread.block_signals().ok() });
+        self.space.borrow_mut().lift(address);
+        (thread.probed_at, thread.excused_at) = (None, None);
+        let _ =
+            thread.restart(if is_syscall { Restart::Syscall } else { Restart::Step }, self.slots);
+    }
+
+    /// If a thread that has stopped was stepping over a site, puts that back and returns it.
+    pub(super) fn finish_step_over(&mut self, tid: Tid) -> Option<Address> {
+        let over = self.step_over.take_if(|over| over.tid == tid)?;
+        self.space.borrow_mut().lower();
+        if let Some(blocked) = over.blocked {
+            let _ = ptrace::set_blocked_signals(tid, blocked);
+        }
+        Some(over.address)
+    }
+}
+
+fn wants_to_run(thread: &Thread) -> bool {
+    thread.wish.is_some() && thread.requested_stop.is_none()
+}

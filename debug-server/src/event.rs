@@ -1,0 +1,139 @@
+//! What a client can ask threads to do, and what it can be told about them.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use crate::breakpoint::Watch;
+use crate::ids::{Address, Pid, Signal, SignalSet, ThreadId};
+use crate::sys::signals::Exit;
+
+/// How a thread is to run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Motion {
+    Continue,
+    /// One instruction, and more for as long as the program counter stays in the range.
+    Step(Range<Address>),
+}
+
+impl Motion {
+    pub(crate) const ONE_STEP: Self = Self::Step(Address(0)..Address(0));
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
+    Run(Motion, Option<Signal>),
+    Pause,
+}
+
+/// Why a thread stopped, or what else became of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    /// Its process was just launched or attached to, or was left so by an earlier client.
+    Started,
+    /// For no reason of its own.
+    Paused,
+    Interrupted,
+    Signal(Signal),
+    /// A signal that the client asked for and the server had to send has arrived. Never reported.
+    Delivery(Signal),
+    Step,
+    /// The program counter has been set back to this address.
+    Breakpoint(Address),
+    /// One debug register fired.
+    Hardware(Watch),
+    SyscallEntry(u64),
+    SyscallReturn(u64),
+    Fork(Pid),
+    Vfork(Pid),
+    VforkDone,
+    Exec(PathBuf),
+    ThreadCreated,
+    ThreadExited(Exit),
+    Exited(Exit),
+    /// Every thread that was running has ended, and others remain.
+    NoneRunning,
+}
+
+impl Reason {
+    pub(crate) fn child(&self) -> Option<Pid> {
+        match *self {
+            Self::Fork(child) | Self::Vfork(child) => Some(child),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Stop {
+    pub(crate) thread: ThreadId,
+    pub(crate) reason: Reason,
+}
+
+impl Stop {
+    /// Whether this is how the client learns that `thread` is stopped.
+    pub(crate) fn concerns(&self, thread: ThreadId) -> bool {
+        (self.thread == thread && self.reason != Reason::NoneRunning)
+            || self.reason.child() == Some(thread.pid)
+    }
+}
+
+/// The system calls to stop at.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Syscalls {
+    #[default]
+    None,
+    All,
+    Only(Vec<u64>),
+}
+
+impl Syscalls {
+    pub(crate) fn contains(&self, number: u64) -> bool {
+        match self {
+            Self::None => false,
+            Self::All => true,
+            Self::Only(numbers) => numbers.contains(&number),
+        }
+    }
+}
+
+/// What the client wants to hear of.
+#[derive(Clone, Debug)]
+pub(crate) struct Policy {
+    /// Whether there is a client at all. Without one, programs run as if they were not traced.
+    pub(crate) attended: bool,
+    pub(crate) non_stop: bool,
+    /// Signals that go to the program unreported.
+    pub(crate) passed: SignalSet,
+    /// Signals that a thread which was about to receive one still gets when it is detached.
+    pub(crate) kept_on_detach: SignalSet,
+    pub(crate) forks: bool,
+    pub(crate) vforks: bool,
+    pub(crate) thread_events: bool,
+    pub(crate) none_running: bool,
+    /// Whether a breakpoint instruction of the program's own is a breakpoint, not a signal.
+    pub(crate) own_breakpoints: bool,
+    /// Whether one all-stop report settles the events of all threads, as lldb expects.
+    pub(crate) all_at_once: bool,
+}
+
+impl Policy {
+    /// For a client that has asked for nothing yet.
+    pub(crate) fn attended() -> Self {
+        Self {
+            attended: true,
+            non_stop: false,
+            passed: SignalSet::default(),
+            kept_on_detach: SignalSet::all_but([Signal::TRAP, Signal::INT]),
+            forks: false,
+            vforks: false,
+            thread_events: false,
+            none_running: false,
+            own_breakpoints: false,
+            all_at_once: false,
+        }
+    }
+
+    pub(crate) fn unattended() -> Self {
+        Self { attended: false, non_stop: true, passed: SignalSet::all_but([]), ..Self::attended() }
+    }
+}

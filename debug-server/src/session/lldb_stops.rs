@@ -1,0 +1,134 @@
+//! What lldb is told of a stop beyond what gdb is.
+//!
+//! lldb also takes memory from a stop reply, so it gets the top of the stack and the chain of frame
+//! pointers, which is most of what a backtrace reads.
+
+use serde_json::{Value, json};
+
+use super::Session;
+use crate::backend::{Backend, Result};
+use crate::breakpoint::Trigger;
+use crate::event::{Reason, Stop};
+use crate::ids::{Address, Pid, Signal, ThreadId};
+use crate::protocol::Reply;
+
+/// How much of the stack above its pointer lldb is sent.
+const STACK_BYTES: usize = 1024;
+/// How many frame records beyond that.
+const FRAME_RECORDS: usize = 16;
+
+impl Session {
+    /// `jThreadsInfo`: every thread's stop in one packet.
+    pub(super) fn all_thread_stops(&mut self) -> Result<Reply> {
+        let hex = |bytes: &[u8]| Reply::default().hex(bytes).bytes().escape_ascii().to_string();
+        let (pid, cpu) = (self.process()?, self.backend.cpu());
+        let mut threads = Vec::new();
+        for thread in self.threads_of(pid) {
+            let Some(reason) = self.backend.stop_reason(thread) else { continue };
+            let mut entry = json!({ "tid": thread.tid.0, "signal": self.signal_number(&reason) });
+            if let Some((name, _)) = self.backend.name_and_core(thread) {
+                entry["name"] = name.into();
+            }
+            if let Ok(values) = self.backend.registers(thread, cpu.expedited.clone()) {
+                // These replace the ones from the stop reply, so the thread that stopped needs them all.
+                let registers = (cpu.expedited.clone().zip(values))
+                    .filter(|&(number, _)| reason != Reason::Paused || cpu.starts_unwinding(number))
+                    .map(|(number, value)| (number.to_string(), hex(&value).into()));
+                entry["registers"] = Value::Object(registers.collect());
+            }
+            let stop = Stop { thread, reason };
+            if let Some((name, description)) = lldb_reason(self.backend.as_mut(), &stop) {
+                entry["reason"] = name.into();
+                if let Some(description) = description {
+                    entry["description"] = description.into();
+                }
+            }
+            threads.push(entry);
+        }
+        Ok(Reply::default().binary(Value::Array(threads).to_string()))
+    }
+
+    pub(super) fn add_for_lldb(&mut self, mut reply: Reply, stop: &Stop) -> Reply {
+        let threads = self.threads_of(stop.thread.pid);
+        let backend = self.backend.as_mut();
+        if let Some((name, _)) = backend.name_and_core(stop.thread) {
+            reply = reply.hex_field("hexname", name);
+        }
+        let tids: Vec<_> = threads.iter().map(|thread| format!("{:x}", thread.tid.0)).collect();
+        reply = reply.text(format_args!("threads:{};", tids.join(",")));
+        let pc = |&thread| Ok(format!("{:x}", backend.pointer(thread, backend.cpu().pc)?.0));
+        if let Ok(pcs) = threads.iter().map(pc).collect::<Result<Vec<_>>>() {
+            reply = reply.text(format_args!("thread-pcs:{};", pcs.join(",")));
+        }
+        if let Some((name, description)) = lldb_reason(backend, stop) {
+            reply = reply.text(format_args!("reason:{name};"));
+            if let Some(description) = description {
+                reply = reply.hex_field("description", description);
+            }
+        }
+        for (address, bytes) in stack_pieces(backend, stop.thread).unwrap_or_default() {
+            reply = reply.text(format_args!("memory:{address}=")).hex(bytes).text(';');
+        }
+        reply
+    }
+
+    fn threads_of(&mut self, pid: Pid) -> Vec<ThreadId> {
+        self.backend.threads().into_iter().filter(|thread| thread.pid == pid).collect()
+    }
+}
+
+/// lldb's word for a reason, and the text that goes with it.
+fn lldb_reason(backend: &mut dyn Backend, stop: &Stop) -> Option<(&'static str, Option<String>)> {
+    Some(match stop.reason {
+        Reason::Paused => return None,
+        Reason::Step => ("trace", None),
+        Reason::Breakpoint(_) => ("breakpoint", None),
+        Reason::Hardware(watch) if watch.trigger == Trigger::Execute => ("breakpoint", None),
+        Reason::Hardware(watch) => ("watchpoint", Some(watch.address.0.to_string())),
+        Reason::Fork(child) => ("fork", Some(format!("{child} {child}"))),
+        Reason::Vfork(child) => ("vfork", Some(format!("{child} {child}"))),
+        Reason::VforkDone => ("vforkdone", None),
+        Reason::Exec(_) => ("exec", None),
+        Reason::Signal(signal) => ("signal", describe_fault(backend, stop.thread, signal)),
+        _ => ("signal", None),
+    })
+}
+
+/// lldb shows the cause and address of a fault only if the server words them.
+fn describe_fault(backend: &mut dyn Backend, thread: ThreadId, signal: Signal) -> Option<String> {
+    let info = backend.signal_info(thread).ok()?;
+    let cause = match (signal.0, info.code()) {
+        (libc::SIGSEGV, 1) => "SIGSEGV: address not mapped to object",
+        (libc::SIGSEGV, 2) => "SIGSEGV: invalid permissions for mapped object",
+        (libc::SIGBUS, 1) => "SIGBUS: illegal alignment",
+        (libc::SIGBUS, 2) => "SIGBUS: illegal address",
+        (libc::SIGFPE, 1) => "SIGFPE: integer divide by zero",
+        (libc::SIGILL, 1 | 2) => "SIGILL: illegal instruction",
+        _ => return None,
+    };
+    Some(format!("signal {cause} (fault address={:#x})", info.address()))
+}
+
+fn stack_pieces(backend: &mut dyn Backend, thread: ThreadId) -> Result<Vec<(Address, Vec<u8>)>> {
+    let cpu = backend.cpu();
+    let start = backend.pointer(thread, cpu.sp)? - cpu.red_zone;
+    let mut top = vec![0; cpu.red_zone as usize + STACK_BYTES];
+    let length = backend.read(thread.pid, start, &mut top);
+    top.truncate(length);
+    let mut pieces = vec![(start, top)];
+    // A frame record is the caller's frame pointer and the return address. In code without frame
+    // pointers the chain soon fails to climb.
+    let (mut below, mut frame) = (start, backend.pointer(thread, cpu.frame_pointer)?);
+    for _ in 0..4 * FRAME_RECORDS {
+        let mut record = [0; 16];
+        let is_readable = backend.read(thread.pid, frame, &mut record) == record.len();
+        if !is_readable || frame <= below || pieces.len() > FRAME_RECORDS {
+            break;
+        } else if frame >= start + length as u64 {
+            pieces.push((frame, record.to_vec()));
+        }
+        (below, frame) = (frame, Address(u64::from_le_bytes(record.as_chunks().0[0])));
+    }
+    pieces.retain(|(_, bytes)| !bytes.is_empty());
+    Ok(pieces)
+}
