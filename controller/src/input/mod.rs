@@ -1,28 +1,20 @@
 //! Files to link, told apart by what is in them and never by their names.
 
-mod archive;
-mod identify;
+mod file;
 mod script;
 mod search;
-mod shared;
 
-use std::fs::File;
-use std::io::Read;
-use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, slice};
 
-pub(crate) use archive::{Archive, MemberId};
-pub(crate) use identify::{Format, Header, identify};
-pub(crate) use search::runtime_archives;
-pub(crate) use shared::Shared;
+use jitscope_linker::error::FileDefect;
+use jitscope_linker::input::{Archive, Blob, Format, Part, SharedObject, identify};
+use once_cell::sync::Lazy;
 
-use crate::error::{Flaw, Result};
-use crate::names::printable;
-
-/// The most that is read from one file.
-const FILE_LIMIT: u64 = 4 << 30;
+use crate::error::Result;
 
 /// An object file, a static archive, a shared library, or a linker script that lists such files.
 ///
@@ -34,14 +26,6 @@ pub struct Input(Contents);
 enum Contents {
     One(Part),
     Script(Arc<[Part]>),
-}
-
-/// One file, as the linker takes it.
-#[derive(Clone)]
-pub(crate) enum Part {
-    Object(Blob),
-    Archive(Arc<Archive>),
-    Shared(Arc<Shared>),
 }
 
 impl Input {
@@ -80,7 +64,7 @@ impl Input {
 
     /// `depth` counts the linker scripts that led here.
     fn open_in(path: &Path, folders: &[PathBuf], depth: usize) -> Result<Self> {
-        Self::recognise(Blob::read(path)?, Some(path), folders, depth)
+        Self::recognise(file::read(path)?, Some(path), folders, depth)
     }
 
     fn recognise(
@@ -89,16 +73,28 @@ impl Input {
         folders: &[PathBuf],
         depth: usize,
     ) -> Result<Self> {
-        let part = match (identify(blob.bytes()).map_err(|flaw| flaw.in_file(&blob))?, path) {
-            (Format::Object, _) => Part::Object(blob),
-            (Format::Archive, _) => Part::Archive(Arc::new(Archive::parse(blob, path)?)),
-            (Format::Shared, Some(path)) => Part::Shared(Arc::new(Shared::parse(blob, path)?)),
-            (Format::Shared, None) => return Err(Flaw::SharedInMemory.in_file(blob)),
+        let part = match (identify(blob.bytes()).map_err(|defect| defect.in_file(&blob))?, path) {
+            (Format::Object(_), _) => Part::Object(blob),
+            (Format::Archive, _) => {
+                let folder = path.and_then(Path::parent).map(Path::to_owned).unwrap_or_default();
+                let fetch =
+                    move |member: &[u8]| file::read(&folder.join(OsStr::from_bytes(member)));
+                Part::Archive(Arc::new(Archive::parse(blob, Box::new(fetch))?))
+            }
+            (Format::Shared, Some(path)) => {
+                let unreadable = |error| FileDefect::Unreadable(error).in_file(&blob);
+                let path = path::absolute(path).map_err(unreadable)?;
+                Part::Shared(Arc::new(SharedObject::parse(blob, path)?))
+            }
+            (Format::Shared, None) => return Err(FileDefect::SharedInMemory.in_file(blob).into()),
             (Format::Text, Some(path)) => {
-                let parts = script::load(&blob, path, folders, depth)?;
+                let mut parts = Vec::new();
+                for file in script::files(&blob, path, folders, depth)? {
+                    parts.extend_from_slice(Self::open_in(&file, folders, depth + 1)?.parts());
+                }
                 return Ok(Self(Contents::Script(parts.into())));
             }
-            (Format::Text, None) => return Err(Flaw::Unknown.in_file(blob)),
+            (Format::Text, None) => return Err(FileDefect::Unknown.in_file(blob).into()),
         };
         Ok(Self(Contents::One(part)))
     }
@@ -110,70 +106,15 @@ impl fmt::Debug for Input {
     }
 }
 
-impl Part {
-    /// The object files among `parts`.
-    pub(crate) fn objects<'a>(parts: &[&'a Self]) -> impl Iterator<Item = &'a Blob> {
-        parts.iter().filter_map(|part| match part {
-            Self::Object(file) => Some(file),
-            _ => None,
-        })
-    }
-
-    /// The shared libraries among `parts`.
-    pub(crate) fn shared<'a>(parts: &[&'a Self]) -> impl Iterator<Item = &'a Shared> {
-        parts.iter().filter_map(|part| match part {
-            Self::Shared(library) => Some(&**library),
-            _ => None,
-        })
-    }
-
-    pub(crate) fn blob(&self) -> &Blob {
-        match self {
-            Self::Object(blob) => blob,
-            Self::Archive(archive) => &archive.blob,
-            Self::Shared(shared) => &shared.blob,
-        }
-    }
-}
-
-/// Bytes with a name: a file, or a member of an archive. It displays as that name.
-#[derive(Clone)]
-pub(crate) struct Blob {
-    pub(crate) name: Arc<str>,
-    storage: Arc<dyn AsRef<[u8]> + Send + Sync>,
-    range: Range<usize>,
-}
-
-impl Blob {
-    fn new(name: &[u8], bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
-        let range = 0..bytes.as_ref().len();
-        Self { name: printable(name).into(), storage: Arc::new(bytes), range }
-    }
-
-    fn read(path: &Path) -> Result<Self> {
-        let read = || {
-            let file = File::open(path).map_err(Flaw::Unreadable)?;
-            let metadata = file.metadata().map_err(Flaw::Unreadable)?;
-            // A pipe has no length until it ends, and a device may never end.
-            let length = if metadata.is_file() { metadata.len() } else { FILE_LIMIT + 1 };
-            let mut bytes = Vec::with_capacity(metadata.len().min(FILE_LIMIT) as usize);
-            if metadata.len() <= FILE_LIMIT {
-                file.take(length).read_to_end(&mut bytes).map_err(Flaw::Unreadable)?;
-            }
-            let fits = metadata.len().max(bytes.len() as u64) <= FILE_LIMIT;
-            fits.then_some(bytes).ok_or(Flaw::TooLarge(FILE_LIMIT))
-        };
-        let name = path.as_os_str().as_encoded_bytes();
-        Ok(Self::new(name, read().map_err(|flaw| flaw.in_file(printable(name)))?))
-    }
-
-    pub(crate) fn bytes(&self) -> &[u8] {
-        (*self.storage).as_ref().get(self.range.clone()).unwrap_or_default()
-    }
-}
-
-impl fmt::Display for Blob {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
-    }
+/// The archives that a native link adds unasked: the compiler's helpers, and the few functions
+/// such as `atexit` that libc wants a copy of in each module. A machine with no compiler has none,
+/// and then their symbols are undefined like any other.
+pub(crate) fn runtime_archives() -> &'static [Part] {
+    static ARCHIVES: Lazy<Vec<Part>> = Lazy::new(|| {
+        let paths =
+            ["libgcc.a", "libc_nonshared.a"].into_iter().filter_map(|name| search::file(name, &[]));
+        let open = |path| Input::open(path).inspect_err(|error| tracing::warn!(%error)).ok();
+        paths.filter_map(open).flat_map(|input| input.parts().to_vec()).collect()
+    });
+    &ARCHIVES
 }

@@ -3,33 +3,33 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Blob, Input, Part, search};
-use crate::error::{Flaw, Result};
+use jitscope_linker::error::FileDefect;
+use jitscope_linker::input::Blob;
+
+use super::search;
+use crate::error::Result;
 
 /// Scripts may name scripts, even themselves.
 const DEPTH_LIMIT: usize = 4;
 
-pub(super) fn load(
+/// The files that `script` lists. `depth` counts the scripts that led to it.
+pub(super) fn files(
     script: &Blob,
     path: &Path,
     folders: &[PathBuf],
     depth: usize,
-) -> Result<Vec<Part>> {
+) -> Result<Vec<PathBuf>> {
     if depth > DEPTH_LIMIT {
-        return Err(Flaw::Script("it includes itself".into()).in_file(script));
+        return Err(FileDefect::Script("it includes itself".into()).in_file(script).into());
     }
     let text = without_comments(&String::from_utf8_lossy(script.bytes()));
     let beside: Vec<_> =
         path.parent().map(Path::to_owned).into_iter().chain(folders.to_vec()).collect();
-    let mut parts = Vec::new();
-    for name in file_names(&text).map_err(|flaw| flaw.in_file(script))? {
-        let path = match name.strip_prefix("-l") {
-            Some(library) => search::library(library, folders)?,
-            None => search::file(name, &beside).unwrap_or_else(|| name.into()),
-        };
-        parts.extend_from_slice(Input::open_in(&path, folders, depth + 1)?.parts());
-    }
-    Ok(parts)
+    let find = |name: &str| match name.strip_prefix("-l") {
+        Some(library) => search::library(library, folders),
+        None => Ok(search::file(name, &beside).unwrap_or_else(|| name.into())),
+    };
+    file_names(&text).map_err(|defect| defect.in_file(script))?.into_iter().map(find).collect()
 }
 
 fn without_comments(mut text: &str) -> String {
@@ -41,7 +41,7 @@ fn without_comments(mut text: &str) -> String {
     kept + text
 }
 
-fn file_names(text: &str) -> Result<Vec<&str>, Flaw> {
+fn file_names(text: &str) -> Result<Vec<&str>, FileDefect> {
     let mut names = Vec::new();
     let mut rest = text.trim_start();
     let mut first = true;
@@ -50,15 +50,15 @@ fn file_names(text: &str) -> Result<Vec<&str>, Flaw> {
         let lists_files = match command.trim() {
             "GROUP" | "INPUT" => true,
             "OUTPUT_FORMAT" | "OUTPUT_ARCH" => false,
-            _ if first => return Err(Flaw::Unknown),
-            _ => return Err(Flaw::Script("only GROUP and INPUT are understood".into())),
+            _ if first => return Err(FileDefect::Unknown),
+            _ => return Err(FileDefect::Script("only GROUP and INPUT are understood".into())),
         };
         let mut open = 1;
         let end = after.find(|character| {
             open += i32::from(character == '(') - i32::from(character == ')');
             open == 0
         });
-        let end = end.ok_or_else(|| Flaw::Script("a parenthesis is never closed".into()))?;
+        let end = end.ok_or_else(|| FileDefect::Script("a parenthesis is never closed".into()))?;
         if lists_files {
             let words = after[..end].split(|it: char| it.is_whitespace() || "(),\"".contains(it));
             names.extend(words.filter(|word| !matches!(*word, "" | "AS_NEEDED")));
@@ -85,9 +85,9 @@ mod tests {
 
     #[test]
     fn refuses_other_text() {
-        assert!(matches!(file_names("int main(void) {}"), Err(Flaw::Unknown)));
-        assert!(matches!(file_names(" \n"), Err(Flaw::Unknown)));
-        assert!(matches!(file_names("INPUT(a.o) SECTIONS {}"), Err(Flaw::Script(_))));
-        assert!(matches!(file_names("INPUT(a.o"), Err(Flaw::Script(_))));
+        assert!(matches!(file_names("int main(void) {}"), Err(FileDefect::Unknown)));
+        assert!(matches!(file_names(" \n"), Err(FileDefect::Unknown)));
+        assert!(matches!(file_names("INPUT(a.o) SECTIONS {}"), Err(FileDefect::Script(_))));
+        assert!(matches!(file_names("INPUT(a.o"), Err(FileDefect::Script(_))));
     }
 }

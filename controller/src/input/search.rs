@@ -1,31 +1,33 @@
 //! Where a C compiler looks for libraries, worked out without running one.
 
 use std::path::PathBuf;
-use std::sync::LazyLock;
 use std::{env, fs};
 
-use super::{Input, Part};
-use crate::error::{Problem, Result};
-use crate::link::arch;
+use jitscope_debug_object::Machine;
+use jitscope_linker::arch;
+use once_cell::sync::Lazy;
 
-static SYSTEM_FOLDERS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+use crate::error::{Result, SessionError};
+
+static SYSTEM_FOLDERS: Lazy<Vec<PathBuf>> = Lazy::new(|| {
     let from_environment = env::var_os("LIBRARY_PATH").unwrap_or_default();
-    let multiarch = format!("lib/{}-linux-gnu", arch::NAME);
+    let cpu = arch::cpu(Machine::HOST).map_or(env::consts::ARCH, |cpu| cpu.triple_name());
+    let multiarch = format!("lib/{cpu}-linux-gnu");
     let standard = [&multiarch, "lib64", "lib"]
         .into_iter()
         .flat_map(|lib| ["/usr", "/", "/usr/local"].map(|prefix| PathBuf::from(prefix).join(lib)));
-    let folders = env::split_paths(&from_environment).chain(gcc_folder()).chain(standard);
+    let folders = env::split_paths(&from_environment).chain(gcc_folder(cpu)).chain(standard);
     folders.filter(|folder| folder.is_dir()).collect()
 });
 
 /// The newest GCC's own folder, which has `libgcc.a` and `libstdc++.so`.
-fn gcc_folder() -> Option<PathBuf> {
+fn gcc_folder(cpu: &str) -> Option<PathBuf> {
     let children = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
     let targets =
         ["/usr/lib/gcc", "/usr/lib64/gcc"].map(PathBuf::from).into_iter().flat_map(children);
     let ours = targets.filter(|target| {
         let name = target.file_name().to_string_lossy().into_owned();
-        name.starts_with(arch::NAME) && name.contains("linux") && !name.ends_with("x32")
+        name.starts_with(cpu) && name.contains("linux") && !name.ends_with("x32")
     });
     let versions = ours.flat_map(|target| children(target.path()));
     let complete = versions.filter(|version| version.path().join("crtbegin.o").exists());
@@ -43,7 +45,7 @@ pub(super) fn library(name: &str, folders: &[PathBuf]) -> Result<PathBuf> {
     };
     first_of(&files, folders).ok_or_else(|| {
         let folders = folders.iter().chain(&*SYSTEM_FOLDERS).cloned().collect();
-        Problem::NoLibrary { name: name.into(), folders }.into()
+        SessionError::NoLibrary { name: name.into(), folders }.into()
     })
 }
 
@@ -56,16 +58,4 @@ fn first_of(files: &[String], folders: &[PathBuf]) -> Option<PathBuf> {
     folders
         .flat_map(|folder| files.iter().map(|file| folder.join(file)))
         .find(|path| path.is_file())
-}
-
-/// The archives that a native link adds unasked: the compiler's helpers, and the few functions
-/// such as `atexit` that libc wants a copy of in each module. A machine with no compiler has none,
-/// and then their symbols are undefined like any other.
-pub(crate) fn runtime_archives() -> &'static [Part] {
-    static ARCHIVES: LazyLock<Vec<Part>> = LazyLock::new(|| {
-        let paths = ["libgcc.a", "libc_nonshared.a"].into_iter().filter_map(|name| file(name, &[]));
-        let open = |path| Input::open(path).inspect_err(|error| tracing::warn!(%error)).ok();
-        paths.filter_map(open).flat_map(|input| input.parts().to_vec()).collect()
-    });
-    &ARCHIVES
 }

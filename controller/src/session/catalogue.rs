@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashMap;
+use jitscope_linker::input::Part;
+use jitscope_linker::names::demangled;
+use jitscope_linker::resolve::{Earlier, Scope};
 use jitscope_rpc_schema::{ExecutorAddr, ModuleId};
 
-use super::lazy::Lazy;
-use crate::error::{Problem, Result};
-use crate::link::{Earlier, Export, ObjectId, Scope, Value};
-use crate::names::demangled;
-
-pub(super) type Name = Arc<[u8]>;
+use super::entry::{Entry, Name};
+use super::units::Lazy;
+use crate::error::{Result, SessionError};
+use crate::input;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct NamespaceId(usize);
@@ -26,25 +27,6 @@ struct Namespace {
     /// Searched after the namespace itself. Their own search orders do not count.
     order: Vec<NamespaceId>,
     entries: HashMap<Name, Entry>,
-}
-
-/// A symbol's definition.
-#[derive(Clone, Copy)]
-pub(super) struct Entry {
-    pub(super) module: ModuleId,
-    pub(super) hidden: bool,
-    pub(super) value: Value,
-    pub(super) size: u64,
-    /// In a lazy module, the object that has it.
-    pub(super) object: Option<ObjectId>,
-    pub(super) stub: Option<ExecutorAddr>,
-}
-
-impl Entry {
-    pub(super) fn new(module: ModuleId, export: &Export<'_>) -> Self {
-        let Export { hidden, value, size, .. } = *export;
-        Self { module, hidden, value, size, object: None, stub: None }
-    }
 }
 
 pub(super) struct Record {
@@ -111,7 +93,7 @@ impl Catalogue {
     }
 
     pub(super) fn record(&mut self, module: ModuleId) -> Result<&mut Record> {
-        Ok(self.modules.get_mut(&module).ok_or(Problem::NoModule)?)
+        Ok(self.modules.get_mut(&module).ok_or(SessionError::NoModule)?)
     }
 
     pub(super) fn define(&mut self, name: Name, entry: Entry) {
@@ -141,10 +123,10 @@ impl Catalogue {
 
     /// Fails, naming a user, if `module` has any.
     pub(super) fn check_unused(&self, module: ModuleId) -> Result<()> {
-        let record = self.modules.get(&module).ok_or(Problem::NoModule)?;
+        let record = self.modules.get(&module).ok_or(SessionError::NoModule)?;
         let Some((user, symbol)) = record.users.last_key_value() else { return Ok(()) };
         let (module, user) = (self.describe(module), self.describe(*user));
-        Err(Problem::InUse { module, user, symbol: demangled(symbol) }.into())
+        Err(SessionError::InUse { module, user, symbol: demangled(symbol) }.into())
     }
 
     pub(super) fn remove(&mut self, module: ModuleId) -> Option<Record> {
@@ -164,7 +146,7 @@ impl Catalogue {
 
     /// What a link into `module` sees.
     pub(super) fn view(&self, module: ModuleId) -> Result<View<'_>> {
-        let record = self.modules.get(&module).ok_or(Problem::NoModule)?;
+        let record = self.modules.get(&module).ok_or(SessionError::NoModule)?;
         Ok(View { catalogue: self, module, record })
     }
 }
@@ -204,5 +186,9 @@ impl Scope for View<'_> {
 
     fn describe(&self, module: ModuleId) -> String {
         self.catalogue.describe(module)
+    }
+
+    fn runtime_archives(&self) -> &'static [Part] {
+        input::runtime_archives()
     }
 }

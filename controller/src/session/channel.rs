@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use jitscope_rpc_schema::{Executor, ExecutorAddr, Prepared, Registry, Reply, Request};
 
-use crate::error::{Problem, Result};
+use crate::error::{Result, SessionError};
 
 pub(super) struct Channel {
     executor: Arc<dyn Executor>,
@@ -19,8 +19,8 @@ impl Channel {
 
     pub(super) fn ask<T: Answer>(&self, request: Request) -> Result<T> {
         self.round_trips.fetch_add(1, Ordering::Relaxed);
-        let reply = self.executor.request(request).map_err(Problem::Executor)?;
-        Ok(T::from_reply(reply).ok_or(Problem::Reply)?)
+        let reply = self.executor.request(request).map_err(SessionError::Executor)?;
+        Ok(T::from_reply(reply).ok_or(SessionError::Reply)?)
     }
 
     pub(super) fn round_trips(&self) -> u64 {

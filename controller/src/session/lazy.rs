@@ -7,70 +7,24 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use jitscope_linker::arch::Cpu;
+use jitscope_linker::image::Startup;
+use jitscope_linker::input::{Class, Object, Part};
+use jitscope_linker::names::demangled;
+use jitscope_linker::resolve::{Global, ObjectId, Resolution, Value, resolve};
 use jitscope_rpc_schema::{
     AutoRegister, ByteBuf, Commit, ExecutorAddr, Extent, LAZY_ENTRY, ModuleId, Prepare, Request,
     Segment, Segments, SymbolQuery,
 };
 use object::elf;
 
-use super::catalogue::{Entry, Name};
+use super::entry::{Entry, Name};
 use super::linker::Linker;
-use super::request::{FailureHandler, Link, Options};
-use crate::error::{ErrorKind, Problem, Result};
-use crate::input::Part;
-use crate::link::{Class, Global, Object, ObjectId, Resolution, Startup, Value, arch, resolve};
-use crate::names::demangled;
+use super::request::{FailureHandler, Link};
+use super::units::{Lazy, State, Unit};
+use crate::error::{ErrorKind, Result, SessionError};
 
 const SLOT_SIZE: u64 = 8;
-
-pub(super) struct Lazy {
-    pub(super) on_failure: FailureHandler,
-    /// What the runtime archives define, which other modules must not see.
-    pub(super) private: HashMap<Name, Entry>,
-    /// By [`ObjectId`].
-    units: Vec<Unit>,
-    libraries: Vec<Part>,
-    options: Options,
-    first_slot: ExecutorAddr,
-    /// A name for the function behind each slot.
-    slots: Vec<Name>,
-    has_exit_handlers: bool,
-}
-
-struct Unit {
-    part: Part,
-    /// The objects that define what this one cannot reach through a stub.
-    needs: Vec<ObjectId>,
-    state: State,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    Waiting,
-    Linking,
-    Linked,
-}
-
-impl Lazy {
-    pub(super) fn is_linking(&self, object: ObjectId) -> bool {
-        self.units[object.0 as usize].state == State::Linking
-    }
-
-    /// Marks the waiting objects that `roots` lead to as being linked, and lists them in order.
-    fn claim(&mut self, mut roots: Vec<ObjectId>) -> Vec<ObjectId> {
-        let mut claimed = Vec::new();
-        while let Some(object) = roots.pop() {
-            let unit = &mut self.units[object.0 as usize];
-            if unit.state == State::Waiting {
-                unit.state = State::Linking;
-                roots.extend(&unit.needs);
-                claimed.push(object);
-            }
-        }
-        claimed.sort();
-        claimed
-    }
-}
 
 impl Linker {
     pub(super) fn link_lazily(
@@ -80,7 +34,9 @@ impl Linker {
         link: &Link,
         on_failure: &FailureHandler,
     ) -> Result<Startup> {
-        let resolution = resolve(parts, &link.required, &self.catalogue.view(module)?)?;
+        let resolution =
+            resolve(self.machine, parts, &link.required, &self.catalogue.view(module)?)?;
+        let cpu = resolution.cpu;
         // A forked child has no controller to call back.
         let forks =
             resolution.globals.iter().any(|it| matches!(it.name, b"fork" | b"forkpty" | b"daemon"));
@@ -103,17 +59,15 @@ impl Linker {
             let (object, symbol) = resolution.definer(global)?;
             let is_function = symbol.kind == elf::STT_FUNC
                 && resolution[object].home(symbol)?.class() == Some(Class::Code);
-            (is_function && !eager[object.0 as usize] && arch::can_be_lazy(global.name)).then(
-                || {
-                    *by_site.entry((object, symbol.site)).or_insert_with(|| {
-                        slots.push(global.name.into());
-                        slots.len() as u64 - 1
-                    })
-                },
-            )
+            (is_function && !eager[object.0 as usize] && cpu.can_be_lazy(global.name)).then(|| {
+                *by_site.entry((object, symbol.site)).or_insert_with(|| {
+                    slots.push(global.name.into());
+                    slots.len() as u64 - 1
+                })
+            })
         };
         let stubs: Vec<_> = resolution.globals.iter().map(&mut slot_of).collect();
-        let (first_stub, first_slot) = self.commit_stubs(module, parts, slots.len() as u64)?;
+        let (first_stub, first_slot) = self.commit_stubs(cpu, module, parts, slots.len() as u64)?;
 
         let mut private = HashMap::default();
         for (global, slot) in resolution.globals.iter().zip(&stubs) {
@@ -128,7 +82,7 @@ impl Linker {
                 value: Value::Unlinked,
                 size: symbol.size,
                 object: Some(object),
-                stub: slot.map(|slot| first_stub.offset(slot * arch::LAZY_STUB_SIZE)),
+                stub: slot.map(|slot| first_stub.offset(slot * cpu.lazy_stub_size())),
             };
             match resolution.is_private(object) {
                 true => drop(private.insert(global.name.into(), entry)),
@@ -153,12 +107,13 @@ impl Linker {
     /// Returns the addresses of the first stub and of its slot.
     fn commit_stubs(
         &mut self,
+        cpu: &dyn Cpu,
         module: ModuleId,
         parts: &[&Part],
         count: u64,
     ) -> Result<(ExecutorAddr, ExecutorAddr)> {
         let mut segments = Segments::<Extent>::default();
-        segments[Segment::Code] = Extent { size: count * arch::LAZY_STUB_SIZE, align: 16 };
+        segments[Segment::Code] = Extent { size: count * cpu.lazy_stub_size(), align: 16 };
         segments[Segment::Data] = Extent { size: count * SLOT_SIZE, align: SLOT_SIZE };
         let symbols = vec![SymbolQuery {
             name: LAZY_ENTRY.as_bytes().to_vec().into(),
@@ -167,13 +122,13 @@ impl Linker {
         }];
         let prepared = self.prepare(Prepare { symbols, segments, ..Prepare::default() }, parts)?;
         let [first_stub, _, first_slot] = Segment::ALL.map(|it| prepared.segments[it].start);
-        let entry = prepared.symbols.first().copied().flatten().ok_or(Problem::Reply)?;
+        let entry = prepared.symbols.first().copied().flatten().ok_or(SessionError::Reply)?;
 
         let mut contents = Segments::<ByteBuf>::default();
         for index in 0..count {
-            let stub = first_stub.offset(index * arch::LAZY_STUB_SIZE);
-            let code = arch::lazy_stub(stub, first_slot.offset(index * SLOT_SIZE));
-            contents[Segment::Code].extend(code.ok_or(Problem::Reply)?);
+            let stub = first_stub.offset(index * cpu.lazy_stub_size());
+            let code = cpu.lazy_stub(stub, first_slot.offset(index * SLOT_SIZE));
+            contents[Segment::Code].extend(code.ok_or(SessionError::Reply)?);
             contents[Segment::Data].extend(entry.0.to_le_bytes());
         }
         let (allocation, uses, actions) = (prepared.allocation, Vec::new(), Vec::new());
@@ -182,7 +137,7 @@ impl Linker {
     }
 
     fn lazy(&mut self, module: ModuleId) -> Result<&mut Lazy> {
-        Ok(self.catalogue.record(module)?.lazy.as_deref_mut().ok_or(Problem::NoModule)?)
+        Ok(self.catalogue.record(module)?.lazy.as_deref_mut().ok_or(SessionError::NoModule)?)
     }
 
     /// Links `roots` and what they need, as one link.
@@ -213,14 +168,14 @@ impl Linker {
     /// Links the object of `module` that defines `name`, unless that has been done.
     pub(super) fn materialize(&mut self, module: ModuleId, name: &[u8]) -> Result<Value> {
         let entry = |linker: &mut Self| linker.catalogue.entry_mut(module, name).copied();
-        let object = entry(self).and_then(|entry| entry.object).ok_or(Problem::NoModule)?;
+        let object = entry(self).and_then(|entry| entry.object).ok_or(SessionError::NoModule)?;
         if self.lazy(module)?.units.iter().any(|unit| unit.state == State::Linking) {
-            return Err(Problem::LazyCycle(self.catalogue.describe(module)).into());
+            return Err(SessionError::LazyCycle(self.catalogue.describe(module)).into());
         }
         // All that has start-up work was linked with the stubs.
         self.link_units(module, vec![object])?;
         let value = entry(self).map(|entry| entry.value).filter(|value| *value != Value::Unlinked);
-        Ok(value.ok_or_else(|| Problem::NoSymbol(demangled(name)))?)
+        Ok(value.ok_or_else(|| SessionError::NoSymbol(demangled(name)))?)
     }
 
     /// Links the function whose stub jumps through `slot`.
@@ -231,11 +186,11 @@ impl Linker {
     ) -> Result<ExecutorAddr> {
         let lazy = self.lazy(module)?;
         let index = slot.0.wrapping_sub(lazy.first_slot.0) / SLOT_SIZE;
-        let name = Arc::clone(lazy.slots.get(index as usize).ok_or(Problem::Reply)?);
+        let name = Arc::clone(lazy.slots.get(index as usize).ok_or(SessionError::Reply)?);
         match self.materialize(module, &name) {
             Ok(Value::Address(function)) => Ok(function),
-            Ok(_) => Err(Problem::Reply.into()),
-            Err(cause) => Err(Problem::Lazy { symbol: demangled(&name), cause }.into()),
+            Ok(_) => Err(SessionError::Reply.into()),
+            Err(cause) => Err(SessionError::Lazy { symbol: demangled(&name), cause }.into()),
         }
     }
 

@@ -5,21 +5,27 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use jitscope_debug_object::Machine;
+use jitscope_linker::image::{LinkedImage, Startup};
+use jitscope_linker::input::Part;
+use jitscope_linker::plan::Plan;
+use jitscope_linker::resolve::{Rivals, resolve};
 use jitscope_rpc_schema::{
     Action, ByteBuf, Commit, ModuleId, Prepare, Prepared, Registry, Request, Segment, Segments,
 };
 use tracing::debug_span;
 
-use super::catalogue::{Catalogue, Entry, NamespaceId};
+use super::catalogue::{Catalogue, NamespaceId};
 use super::channel::Channel;
+use super::entry::Entry;
 use super::request::{Link, Options};
 use super::statistics::{Statistics, timed};
-use crate::error::{Error, ErrorKind, Problem, Result};
-use crate::input::Part;
-use crate::link::{LinkedImage, Plan, Rivals, Startup, resolve};
+use crate::error::{Error, ErrorKind, Result, SessionError};
 
 /// A session's state. It is locked for the whole of a link, which runs none of the linked code.
 pub(super) struct Linker {
+    /// The executor's.
+    pub(super) machine: Machine,
     pub(super) channel: Arc<Channel>,
     pub(super) catalogue: Catalogue,
     /// The start-up work that links left for later.
@@ -30,9 +36,9 @@ pub(super) struct Linker {
 }
 
 impl Linker {
-    pub(super) fn new(channel: Arc<Channel>) -> Self {
+    pub(super) fn new(machine: Machine, channel: Arc<Channel>) -> Self {
         let (deferred, statistics, libraries) = Default::default();
-        Self { channel, catalogue: Catalogue::new(), deferred, statistics, libraries }
+        Self { machine, channel, catalogue: Catalogue::new(), deferred, statistics, libraries }
     }
 
     /// Makes a module of `link`, or changes nothing.
@@ -74,8 +80,9 @@ impl Linker {
         let resolution = loop {
             let view = self.catalogue.view(module)?;
             let time = &mut self.statistics.resolve_time;
-            let resolution =
-                timed(time, debug_span!("resolve"), || resolve(parts, required, &view))?;
+            let resolution = timed(time, debug_span!("resolve"), || {
+                resolve(self.machine, parts, required, &view)
+            })?;
             let unlinked: Vec<_> = resolution.unlinked().collect();
             if unlinked.is_empty() {
                 break resolution;
@@ -95,8 +102,10 @@ impl Linker {
             self.prepare(plan.request(), parts).map_err(|cause| self.blame(module, cause))?;
         let objects = plan.resolution.objects.len() as u64;
         let time = &mut self.statistics.relocate_time;
-        let image = timed(time, debug_span!("relocate"), || plan.finish(&prepared, options.debug));
-        let committed = image.and_then(|mut image| {
+        let image = timed(time, debug_span!("relocate"), || {
+            LinkedImage::new(plan, &prepared, options.debug)
+        });
+        let committed = image.map_err(Error::from).and_then(|mut image| {
             let commit = self.commit_for(module, &prepared, &mut image, parts, options);
             self.commit(commit).map_err(|cause| self.blame(module, cause))?;
             Ok(image)
@@ -187,7 +196,7 @@ impl Linker {
     fn blame(&self, module: ModuleId, cause: Error) -> Error {
         match cause.kind() {
             ErrorKind::Refused => {
-                Problem::Link { file: self.catalogue.describe(module), cause }.into()
+                SessionError::Link { file: self.catalogue.describe(module), cause }.into()
             }
             _ => cause,
         }

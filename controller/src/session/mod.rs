@@ -2,11 +2,13 @@
 
 mod catalogue;
 mod channel;
+mod entry;
 mod lazy;
 mod linker;
 mod namespace;
 mod request;
 mod statistics;
+mod units;
 
 use std::ffi::OsStr;
 use std::fmt;
@@ -14,6 +16,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use catalogue::NamespaceId;
 use channel::Channel;
+use jitscope_debug_object::Machine;
+use jitscope_linker::image::Startup;
 use jitscope_rpc_schema::{
     self as rpc, AutoRegister, ByteBuf, Callback, Executor, ExecutorAddr, Fault, Main, ModuleId,
     PerfFormat, Reply, Request, Service, Setting, Termination,
@@ -23,14 +27,14 @@ pub use namespace::Namespace;
 pub use request::Link;
 pub use statistics::Statistics;
 
-use crate::error::{Problem, Result};
-use crate::link::Startup;
+use crate::error::{Result, SessionError};
 
 /// Starts a session with `executor`. The `jitscope` crate has the ways to get one.
 pub fn open(executor: Arc<dyn Executor>) -> Session {
     let channel = Arc::new(Channel::new(Arc::clone(&executor)));
-    let shared =
-        Arc::new(Shared { linker: Mutex::new(Linker::new(Arc::clone(&channel))), channel });
+    // The handshake admits only an executor of the controller's own triple.
+    let linker = Mutex::new(Linker::new(Machine::HOST, Arc::clone(&channel)));
+    let shared = Arc::new(Shared { linker, channel });
     executor.set_controller(Arc::<Shared>::downgrade(&shared));
     Session(shared)
 }
@@ -108,7 +112,7 @@ impl Session {
     ) -> Result<Termination> {
         let main = Main { function: main, then_exit: true };
         match self.start(self.take_deferred(), argv(arguments), Some(main)) {
-            Ok(_) => Err(Problem::Reply.into()),
+            Ok(_) => Err(SessionError::Reply.into()),
             Err(error) => error.termination().cloned().ok_or(error),
         }
     }

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use jitscope_linker::error::LinkError;
+use jitscope_linker::resolve::{Export, Value};
 use jitscope_rpc_schema::{AutoRegister, ExecutorAddr, Request};
 
-use super::catalogue::{Entry, NamespaceId};
+use super::catalogue::NamespaceId;
+use super::entry::Entry;
 use super::{Link, Module, Session};
-use crate::error::{Problem, Result};
-use crate::link::{Export, Value};
+use crate::error::{Result, SessionError};
 
 /// A set of modules in which each name has one definition, like ORC's `JITDylib`.
 ///
@@ -23,7 +25,7 @@ impl Namespace<'_> {
     /// Sets the namespaces to search after this one, for later links and lookups.
     pub fn set_search_order(&self, order: &[Namespace<'_>]) -> Result<()> {
         if let Some(foreign) = order.iter().find(|it| !std::ptr::eq(it.session, self.session)) {
-            return Err(Problem::ForeignNamespace(foreign.name()).into());
+            return Err(SessionError::ForeignNamespace(foreign.name()).into());
         }
         let order = order.iter().map(|namespace| namespace.id).collect();
         self.session.linker().catalogue.set_search_order(self.id, order);
@@ -57,7 +59,9 @@ impl Namespace<'_> {
         let second = format!("the host's definition of `{name}`");
         if let Some((entry, true)) = catalogue.find(self.id, name.as_bytes()) {
             let first = catalogue.describe(entry.module);
-            return Err(Problem::Duplicate { symbol: name.into(), first, second }.into());
+            return Err(
+                Box::new(LinkError::Duplicate { symbol: name.into(), first, second }).into()
+            );
         }
         let module = catalogue.add_module(second.into(), self.id);
         let name = name.as_bytes();
@@ -80,12 +84,12 @@ impl Namespace<'_> {
                 drop(linker);
                 let request = Request::Lookup(name.as_bytes().to_vec().into());
                 let found: Option<_> = self.session.channel().ask(request)?;
-                Value::Address(found.ok_or_else(|| Problem::NoSymbol(name.into()))?)
+                Value::Address(found.ok_or_else(|| SessionError::NoSymbol(name.into()))?)
             }
         };
         match value {
             Value::Address(address) => Ok(address),
-            _ => Err(Problem::ThreadLocal(name.into()).into()),
+            _ => Err(SessionError::ThreadLocal(name.into()).into()),
         }
     }
 

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use jitscope_linker::image::{DebugInfo, DebugOptions};
 use jitscope_rpc_schema::AutoRegister;
 
-use crate::link::DebugOptions;
-use crate::{DebugInfo, Error, Input};
+use crate::error::Error;
+use crate::input::Input;
 
 pub(super) type FailureHandler = Arc<dyn Fn(&Error) + Send + Sync>;
 

@@ -1,0 +1,61 @@
+//! All that the linker asks of a CPU.
+
+use jitscope_debug_object::Machine;
+use jitscope_rpc_schema::ExecutorAddr;
+use object::elf;
+
+use crate::relocation::Howto;
+
+/// Methods that make code return `None` if it would not reach what it refers to.
+pub trait Cpu: Sync {
+    fn machine(&self) -> Machine;
+
+    /// The first part of its GNU triple, as in `/usr/lib/x86_64-linux-gnu`.
+    fn triple_name(&self) -> &'static str;
+
+    /// What each relocation computes, and what it must fit.
+    fn howto(&self, kind: elf::RelocationType) -> Option<Howto>;
+
+    /// Turns the instruction whose field is at `at` in `code` from a load of a GOT entry into a
+    /// direct use of the entry's value. Says whether it knew the instruction.
+    fn relax(&self, _code: &mut [u8], _at: usize, _addend: i64) -> bool {
+        false
+    }
+
+    /// Whether `section` is where the CPU's ABI keeps common symbols of its own kind.
+    fn is_common(&self, _section: elf::SymbolSection) -> bool {
+        false
+    }
+
+    /// Whether a section with these flags may lie beyond the reach of a displacement.
+    fn is_large(&self, _flags: elf::SectionFlags) -> bool {
+        false
+    }
+
+    /// What fills the gaps between functions, and faults if it is run.
+    fn trap(&self) -> u8;
+
+    /// What `crti.o` and `crtn.o` put around `.init` and `.fini`.
+    fn around_fragment(&self) -> [&'static [u8]; 2];
+
+    /// The size and alignment of a [`stub`](Self::stub).
+    fn stub_size(&self) -> u64;
+
+    /// Code to lie at `at`, which jumps to the address in `slot`.
+    fn stub(&self, at: ExecutorAddr, slot: ExecutorAddr) -> Option<Vec<u8>>;
+
+    fn lazy_stub_size(&self) -> u64;
+
+    /// The same, but it leaves `slot` in the register where the executor's lazy entry expects it.
+    fn lazy_stub(&self, at: ExecutorAddr, slot: ExecutorAddr) -> Option<Vec<u8>>;
+
+    /// Whether a call of `function` may lose that register.
+    fn can_be_lazy(&self, _function: &[u8]) -> bool {
+        true
+    }
+
+    fn stub_frames_size(&self) -> u64;
+
+    /// A CIE and an FDE, to lie at `at`, for `size` bytes of stubs: none of them moves the stack.
+    fn stub_frames(&self, at: ExecutorAddr, stubs: ExecutorAddr, size: u32) -> Option<Vec<u8>>;
+}

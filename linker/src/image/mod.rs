@@ -1,0 +1,63 @@
+//! With the executor's answers, a plan becomes an image: segments, start-up work and a debug object.
+
+mod debug;
+mod dwarf;
+mod placed;
+mod relocate;
+mod startup;
+mod tombstone;
+
+use std::ops::Range;
+
+pub use debug::{DebugInfo, DebugOptions};
+use jitscope_debug_object::DebugObject;
+use jitscope_debug_object::linked::Builder;
+use jitscope_rpc_schema::{ExecutorAddr, ModuleId, Place, Prepared, Segment, Segments};
+use placed::Placed;
+pub use startup::Startup;
+
+use crate::error::{LinkError, Result};
+use crate::plan::Plan;
+use crate::resolve::Export;
+
+/// A finished link.
+pub struct LinkedImage<'a> {
+    pub segments: Segments<Vec<u8>>,
+    pub unwind_table: Option<Range<ExecutorAddr>>,
+    /// Set if the code can register exit handlers.
+    pub dso_handle: Option<ExecutorAddr>,
+    pub debug_object: Option<DebugObject>,
+    pub startup: Startup,
+    pub exports: Vec<Export<'a>>,
+    /// The earlier modules that it refers to, each with one such symbol.
+    pub uses: Vec<(ModuleId, &'a [u8])>,
+}
+
+impl<'a> LinkedImage<'a> {
+    /// `prepared` answers the plan's [request](Plan::request).
+    pub fn new(plan: Plan<'a>, prepared: &Prepared, debug: DebugOptions) -> Result<Self> {
+        plan.check(prepared)?;
+        let placed = Placed { plan: &plan, prepared };
+        let (contents, debug_parts) = placed.write(debug)?;
+        let startup = Startup::new(&placed, &contents.segments);
+        let read_only = |offset| prepared.address(Place { segment: Segment::ReadOnly, offset });
+        let eh_frame = &contents.eh_frame;
+        let has_handlers = startup.has_finalizers()
+            || plan.resolution.globals.iter().any(|global| global.name == b"__dso_handle");
+        let uses = plan.tables.uses.iter();
+        let image = Self {
+            unwind_table: (!eh_frame.is_empty())
+                .then(|| read_only(eh_frame.start)..read_only(eh_frame.end)),
+            dso_handle: has_handlers.then(|| prepared.address(plan.symbols.additions.dso_handle)),
+            debug_object: None,
+            segments: contents.segments,
+            startup,
+            exports: placed.exports(),
+            uses: uses.map(|(&module, &id)| (module, plan.resolution[id].name)).collect(),
+        };
+        // This is the link's peak, so the debug object takes over the plan's memory.
+        drop(plan);
+        let debug_object = debug_parts.map(Builder::finish).transpose();
+        Ok(Self { debug_object: debug_object.map_err(LinkError::DebugObject)?, ..image })
+    }
+}

@@ -1,0 +1,105 @@
+//! Static archives: which member defines a symbol, and that member's bytes on demand.
+
+use std::sync::OnceLock;
+
+use foldhash::{HashMap, HashMapExt};
+use object::read::archive::{ArchiveFile, ArchiveOffset};
+
+use super::blob::Blob;
+use super::identify::{Format, identify};
+use super::object::{Object, unversioned};
+use crate::error::{FileDefect, Result};
+use crate::names::printable;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MemberId(usize);
+
+/// Gets a thin archive's member, given its name.
+type Fetch = dyn Fn(&[u8]) -> Result<Blob> + Send + Sync;
+
+pub struct Archive {
+    pub(crate) blob: Blob,
+    fetch: Box<Fetch>,
+    /// The offset of each member's header, and its bytes once they are wanted.
+    members: Vec<(u64, OnceLock<Blob>)>,
+    /// The first member that defines each symbol, and the symbol's position in the index.
+    index: HashMap<Box<[u8]>, (usize, MemberId)>,
+}
+
+impl Archive {
+    pub fn parse(blob: Blob, fetch: Box<Fetch>) -> Result<Self> {
+        let (offsets, symbols) = survey(blob.bytes()).map_err(|defect| defect.in_file(&blob))?;
+        let members = offsets.iter().map(|&offset| (offset, OnceLock::new())).collect();
+        let mut archive = Self { blob: blob.clone(), fetch, members, index: HashMap::new() };
+
+        let mut index = HashMap::with_capacity(symbols.as_ref().map_or(0, Vec::len));
+        let mut add = |name: &[u8], member| {
+            let position = index.len();
+            index.entry(unversioned(name).into()).or_insert((position, member));
+        };
+        match symbols {
+            Some(symbols) => symbols.into_iter().for_each(|(name, member)| add(name, member)),
+            None => {
+                for id in (0..offsets.len()).map(MemberId) {
+                    let member = archive.member(id)?;
+                    // An archive may carry any file along, but code that we cannot use is an error.
+                    match identify(member.bytes()) {
+                        Ok(Format::Text) | Err(FileDefect::Unknown | FileDefect::Empty) => {}
+                        _ => Object::parse(member)?.definitions().for_each(|it| add(it.name, id)),
+                    }
+                }
+            }
+        }
+        archive.index = index;
+        Ok(archive)
+    }
+
+    /// Who defines `name`, and where the index says so.
+    pub fn find(&self, name: &[u8]) -> Option<(usize, MemberId)> {
+        self.index.get(name).copied()
+    }
+
+    pub fn member(&self, id: MemberId) -> Result<&Blob> {
+        let (offset, cell) = &self.members[id.0];
+        if let Some(blob) = cell.get() {
+            return Ok(blob);
+        }
+        let member = ArchiveFile::parse(self.blob.bytes())
+            .and_then(|file| file.member(ArchiveOffset(*offset)))
+            .map_err(|error| FileDefect::from(error).in_file(&self.blob))?;
+        let name = format!("{}({})", self.blob, printable(member.name())).into();
+        let blob = if member.is_thin() {
+            let file = (self.fetch)(member.name())?;
+            file.slice(name, 0..file.bytes().len())
+        } else {
+            let (start, size) = member.file_range();
+            self.blob.slice(name, start as usize..(start + size) as usize)
+        };
+        Ok(cell.get_or_init(|| blob))
+    }
+}
+
+type Symbols<'a> = Vec<(&'a [u8], MemberId)>;
+
+/// The offset of each member's header, and the index if there is one.
+fn survey(bytes: &[u8]) -> Result<(Vec<u64>, Option<Symbols<'_>>), FileDefect> {
+    let file = ArchiveFile::parse(bytes)?;
+    let mut offsets = Vec::new();
+    for member in file.members() {
+        let member = member?;
+        member.data(bytes)?;
+        let header = member.header().ok_or(FileDefect::Format("an AIX"))?;
+        offsets.push((std::ptr::from_ref(header).addr() - bytes.as_ptr().addr()) as u64);
+    }
+    let locate = |symbol: object::Result<_>| {
+        let symbol: object::read::archive::ArchiveSymbol<'_> = symbol?;
+        let found = offsets.binary_search(&symbol.offset().0);
+        let member =
+            found.map_err(|_| FileDefect::damaged("the index names a member that is not there"))?;
+        Ok((symbol.name(), MemberId(member)))
+    };
+    let symbols =
+        file.symbols()?.map(|symbols| symbols.map(locate).collect::<Result<_, FileDefect>>());
+    let symbols = symbols.transpose()?;
+    Ok((offsets, symbols))
+}

@@ -1,0 +1,37 @@
+//! Bytes with a name.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::names::printable;
+
+/// A file, or a member of an archive. It displays as its name.
+#[derive(Clone)]
+pub struct Blob {
+    pub name: Arc<str>,
+    storage: Arc<dyn AsRef<[u8]> + Send + Sync>,
+    range: Range<usize>,
+}
+
+impl Blob {
+    pub fn new(name: &[u8], bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        let range = 0..bytes.as_ref().len();
+        Self { name: printable(name).into(), storage: Arc::new(bytes), range }
+    }
+
+    /// Some of the bytes, under a name of their own.
+    pub(crate) fn slice(&self, name: Arc<str>, range: Range<usize>) -> Self {
+        Self { name, range, storage: Arc::clone(&self.storage) }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        (*self.storage).as_ref().get(self.range.clone()).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Blob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}

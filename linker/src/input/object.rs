@@ -1,0 +1,263 @@
+//! One relocatable object, checked once so that later phases can index it freely.
+
+use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
+use object::{LittleEndian as LE, SymbolIndex, elf};
+
+use super::blob::Blob;
+use super::identify::{Format, Header, identify};
+use super::section::{ALIGN_LIMIT, Class, Role, Section};
+use crate::arch::Cpu;
+use crate::error::{FileDefect, Result};
+use crate::names::{demangled, printable};
+
+pub struct Object<'a> {
+    pub file: &'a Blob,
+    pub(crate) cpu: &'static dyn Cpu,
+    /// In the file's order, without those that cannot matter. That is half of a small object's,
+    /// and every phase goes through them.
+    pub sections: Vec<Section<'a>>,
+    pub symbols: Vec<Symbol<'a>>,
+    pub(crate) groups: Vec<Group<'a>>,
+    /// Each section with `SHF_LINK_ORDER`, and the one that it describes.
+    pub(crate) companions: Vec<(SectionId, SectionId)>,
+}
+
+/// An index into [`Object::sections`]. Names are not unique.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct SectionId(pub u32);
+
+/// An index into a link's names that are not local to one object.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GlobalId(pub u32);
+
+pub struct Symbol<'a> {
+    pub name: &'a [u8],
+    pub kind: elf::SymbolType,
+    pub binding: Binding,
+    /// Hidden or internal: not for other namespaces.
+    pub hidden: bool,
+    pub site: Site,
+    pub size: u64,
+    /// Filled in by symbol resolution, for all but locals.
+    pub global: Option<GlobalId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Binding {
+    Local,
+    Global,
+    Weak,
+}
+
+/// Where an object says that a symbol is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Site {
+    Undefined,
+    Absolute(u64),
+    Common { align: u64 },
+    Section { section: SectionId, offset: u64 },
+}
+
+/// A COMDAT group: sections of which a link keeps one copy, known by a signature.
+pub(crate) struct Group<'a> {
+    pub(crate) signature: &'a [u8],
+    pub(crate) sections: Vec<SectionId>,
+}
+
+/// What became of each section, by its index in the file.
+struct Renumbering(Vec<Option<SectionId>>);
+
+impl Renumbering {
+    fn has(&self, index: u32) -> bool {
+        (index as usize) < self.0.len()
+    }
+
+    fn get(&self, index: u32) -> Option<SectionId> {
+        *self.0.get(index as usize)?
+    }
+}
+
+impl<'a> Object<'a> {
+    pub fn parse(file: &'a Blob) -> Result<Self> {
+        Self::parse_bytes(file, file.bytes()).map_err(|defect| defect.in_file(file))
+    }
+
+    fn parse_bytes(file: &'a Blob, bytes: &'a [u8]) -> Result<Self, FileDefect> {
+        let cpu = match identify(bytes)? {
+            Format::Object(cpu) => cpu,
+            Format::Shared => return Err(FileDefect::NotObject("a shared library")),
+            Format::Archive => return Err(FileDefect::NotObject("an archive in an archive")),
+            Format::Text => return Err(FileDefect::Unknown),
+        };
+        let table = Header::parse(bytes)?.sections(LE, bytes)?;
+        let symbols = table.symbols(LE, bytes, elf::SHT_SYMTAB)?;
+        let (sections, ids) = parse_sections(cpu, &table, &symbols, bytes)?;
+        let mut object = Self {
+            file,
+            cpu,
+            sections,
+            symbols: Vec::with_capacity(symbols.len()),
+            groups: Vec::new(),
+            companions: Vec::new(),
+        };
+        for (index, symbol) in symbols.enumerate() {
+            object.symbols.push(object.parse_symbol(&symbols, &ids, index, symbol)?);
+        }
+        object.attach(&table, &ids, bytes)?;
+        for symbol in object.definitions() {
+            match (symbol.name, object.home(symbol)) {
+                (b"__gnu_lto_slim", _) => return Err(FileDefect::GccLto),
+                (b"_init", Some(home)) if matches!(home.class(), Some(Class::Fragment(_))) => {
+                    let why = "holds the C runtime's start-up code, which jitscope supplies";
+                    return Err(FileDefect::Section { section: printable(home.name), why });
+                }
+                _ => {}
+            }
+        }
+        Ok(object)
+    }
+
+    fn parse_symbol(
+        &self,
+        table: &SymbolTable<'a, Header>,
+        ids: &Renumbering,
+        index: SymbolIndex,
+        symbol: &elf::Sym64<LE>,
+    ) -> Result<Symbol<'a>, FileDefect> {
+        let mut name = table.symbol_name(LE, symbol)?;
+        let damaged = |why| FileDefect::damaged(format_args!("symbol `{}` {why}", demangled(name)));
+        let value = symbol.st_value(LE);
+        let binding = match symbol.st_bind() {
+            elf::STB_LOCAL => Binding::Local,
+            elf::STB_GLOBAL => Binding::Global,
+            elf::STB_WEAK | elf::STB_GNU_UNIQUE => Binding::Weak,
+            _ => return Err(damaged("has an unknown binding")),
+        };
+        let home = table.symbol_section(LE, symbol, index)?.map(|it| ids.get(it.0 as u32));
+        let site = match (home, symbol.st_shndx(LE)) {
+            (Some(Some(section)), _) => Site::Section { section, offset: value },
+            (None, elf::SHN_UNDEF) => Site::Undefined,
+            (None, elf::SHN_ABS) => Site::Absolute(value),
+            (None, section) if section == elf::SHN_COMMON || self.cpu.is_common(section) => {
+                if !value.is_power_of_two() || value > ALIGN_LIMIT || binding == Binding::Local {
+                    return Err(damaged("is not a valid common symbol"));
+                }
+                Site::Common { align: value }
+            }
+            _ => return Err(damaged("is in a section that is not there")),
+        };
+        if let (elf::STT_SECTION, Site::Section { section, .. }) = (symbol.st_type(), site) {
+            name = self.section(section).name;
+        } else if binding != Binding::Local {
+            name = unversioned(name);
+        }
+        Ok(Symbol {
+            name,
+            kind: symbol.st_type(),
+            binding,
+            hidden: matches!(symbol.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL),
+            site,
+            size: symbol.st_size(LE),
+            global: None,
+        })
+    }
+
+    /// Reads what sections say about other sections: relocations, groups and companions.
+    fn attach(
+        &mut self,
+        table: &SectionTable<'a, Header>,
+        ids: &Renumbering,
+        bytes: &'a [u8],
+    ) -> Result<(), FileDefect> {
+        for (index, header) in table.enumerate() {
+            let refuse = |why| {
+                let name = table.section_name(LE, header).unwrap_or_default();
+                FileDefect::Section { section: printable(name), why }
+            };
+            let info = header.sh_info(LE);
+            if let Some((relocations, _)) = header.rela(LE, bytes)? {
+                match ids.get(info).map(|target| &mut self.sections[target.0 as usize]) {
+                    Some(it) if it.relocations.is_empty() => it.relocations = relocations,
+                    None if ids.has(info) => {}
+                    _ => return Err(refuse("relocates no section of its own")),
+                }
+            } else if let Some((flags, members)) = header.group(LE, bytes)? {
+                let signature = self.symbols.get(info as usize);
+                let signature = signature.ok_or_else(|| refuse("has no signature"))?.name;
+                if members.iter().any(|member| !ids.has(member.get(LE))) {
+                    return Err(refuse("lists a section that is not there"));
+                }
+                if flags.contains(elf::GRP_COMDAT) {
+                    let sections: Vec<_> =
+                        members.iter().filter_map(|member| ids.get(member.get(LE))).collect();
+                    sections.iter().for_each(|it| self.sections[it.0 as usize].in_comdat = true);
+                    self.groups.push(Group { signature, sections });
+                }
+            } else if matches!(header.sh_type(LE), elf::SHT_REL | elf::SHT_CREL) {
+                if ids.get(info).is_some_and(|it| self.section(it).role != Role::Ignored) {
+                    return Err(refuse("has relocations in a format other than RELA"));
+                }
+            } else if header.sh_flags(LE).contains(elf::SHF_LINK_ORDER) {
+                self.companions.extend(ids.get(index.0 as u32).zip(ids.get(header.sh_link(LE))));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn section(&self, id: SectionId) -> &Section<'a> {
+        &self.sections[id.0 as usize]
+    }
+
+    pub(crate) fn sections(&self) -> impl Iterator<Item = (SectionId, &Section<'a>)> {
+        (0..).map(SectionId).zip(&self.sections)
+    }
+
+    /// The section that `symbol` is defined in.
+    pub fn home(&self, symbol: &Symbol<'_>) -> Option<&Section<'a>> {
+        match symbol.site {
+            Site::Section { section, .. } => Some(self.section(section)),
+            _ => None,
+        }
+    }
+
+    /// What the object offers to others.
+    pub fn definitions(&self) -> impl Iterator<Item = &Symbol<'a>> {
+        self.symbols.iter().filter(|it| it.binding != Binding::Local && it.site != Site::Undefined)
+    }
+}
+
+/// The sections that a link may use or a symbol lies in.
+fn parse_sections<'a>(
+    cpu: &dyn Cpu,
+    table: &SectionTable<'a, Header>,
+    symbols: &SymbolTable<'a, Header>,
+    bytes: &'a [u8],
+) -> Result<(Vec<Section<'a>>, Renumbering), FileDefect> {
+    // Until its turn comes, an id only says that a symbol lies in the section.
+    let mut ids = vec![None; table.len()];
+    for (index, symbol) in symbols.enumerate() {
+        if let Some(id) =
+            symbols.symbol_section(LE, symbol, index)?.and_then(|it| ids.get_mut(it.0))
+        {
+            *id = Some(SectionId(0));
+        }
+    }
+    let mut sections = Vec::with_capacity(table.len());
+    for (header, id) in table.iter().zip(&mut ids) {
+        let section = Section::parse(cpu, header, table.section_name(LE, header)?, bytes)?;
+        if id.is_some() || section.contributes() {
+            *id = Some(SectionId(sections.len() as u32));
+            sections.push(section);
+        }
+    }
+    sections.shrink_to_fit();
+    Ok((sections, Renumbering(ids)))
+}
+
+/// `name@@VERSION` defines the default version, which is what plain `name` means.
+pub(super) fn unversioned(name: &[u8]) -> &[u8] {
+    if !name.contains(&b'@') {
+        return name;
+    }
+    name.windows(2).position(|pair| pair == b"@@").map_or(name, |end| &name[..end])
+}

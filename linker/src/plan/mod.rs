@@ -1,0 +1,92 @@
+//! From a resolution to a link that lacks only addresses, and the questions that will get them.
+
+mod allocator;
+mod landmarks;
+mod symbols;
+mod tables;
+
+use jitscope_rpc_schema::{ByteBuf, Prepare, Prepared, Segments, SymbolQuery, TlsBlock, TlsQuery};
+pub(crate) use symbols::Referent;
+use symbols::Symbols;
+pub(crate) use tables::TLS_BLOCK;
+use tables::Tables;
+
+use crate::error::{LinkError, Missing, Result};
+use crate::input::GlobalId;
+use crate::layout::{EhFrame, Layout, Position};
+use crate::names::demangled;
+use crate::resolve::{ObjectId, Resolution, Scope};
+
+/// A link that lacks only addresses.
+pub struct Plan<'a> {
+    pub resolution: Resolution<'a>,
+    pub(crate) layout: Layout<'a>,
+    pub(crate) eh_frame: EhFrame,
+    pub(crate) symbols: Symbols,
+    pub(crate) tables: Tables,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(resolution: Resolution<'a>, scope: &impl Scope) -> Result<Self> {
+        let mut layout = Layout::new(&resolution)?;
+        let eh_frame = EhFrame::new(&resolution, &mut layout)?;
+        let symbols = Symbols::new(&resolution, &mut layout, scope);
+        let tables = Tables::new(&resolution, &mut layout, &symbols)?;
+        layout.check_limits("its stubs")?;
+        allocator::check(&resolution, &tables)?;
+        Ok(Self { resolution, layout, eh_frame, symbols, tables })
+    }
+
+    /// What to ask the executor.
+    pub fn request(&self) -> Prepare {
+        let name = |id: GlobalId| ByteBuf::from(self.resolution[id].name);
+        let symbols = self.tables.imports.iter().map(|(id, import)| SymbolQuery {
+            name: name(*id),
+            near: import.near,
+            fallback: self.symbols.fallbacks.get(id).copied(),
+        });
+        let tls_queries = self.tables.tls.iter().map(|(&(target, access), _)| {
+            let (block, offset) = match target {
+                Referent::Import(id) => (TlsBlock::Host(name(id)), 0),
+                Referent::EarlierTls { block, offset } => (TlsBlock::Earlier(block), offset),
+                Referent::Own(Position::Tls(offset)) => (TlsBlock::Own, offset),
+                Referent::Own(Position::Memory(_)) | Referent::Fixed(_) => (TlsBlock::Own, 0),
+            };
+            TlsQuery { block, offset, access }
+        });
+        Prepare {
+            libraries: Vec::new(),
+            symbols: symbols.collect(),
+            segments: Segments::from_fn(|segment| self.layout.segments[segment].extent),
+            near: self.tables.near.into_iter().flatten().collect(),
+            tls_image: self.tables.tls_image.clone(),
+            tls_queries: tls_queries.collect(),
+        }
+    }
+
+    /// Lists every symbol that is needed and that the executor did not find either.
+    pub(crate) fn check(&self, prepared: &Prepared) -> Result<()> {
+        let (imports, tls) = (&self.tables.imports, &self.tables.tls);
+        if (imports.len(), tls.len()) != (prepared.symbols.len(), prepared.tls_answers.len()) {
+            return Err(LinkError::Answers.into());
+        }
+        let imports = imports.iter().zip(&prepared.symbols).filter(|(_, found)| found.is_none());
+        let imports = imports.filter_map(|((id, import), _)| Some((*id, import.wanted_by?)));
+        let tls = tls.iter().zip(&prepared.tls_answers).filter(|(_, found)| found.is_none());
+        let tls = tls.filter_map(|(((target, _), entry), _)| match target {
+            Referent::Import(id) => Some((*id, entry.wanted_by?)),
+            _ => None,
+        });
+        let mut missing: Vec<_> = imports.chain(tls).collect();
+        missing.sort();
+        missing.dedup_by_key(|(id, _)| *id);
+        let describe = |(id, object): (GlobalId, ObjectId)| Missing {
+            symbol: demangled(self.resolution[id].name),
+            wanted_by: self.resolution[object].file.to_string(),
+        };
+        match missing.is_empty() {
+            true => Ok(()),
+            false => Err(LinkError::Undefined(missing.into_iter().map(describe).collect()).into()),
+        }
+    }
+}

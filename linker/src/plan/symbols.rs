@@ -1,0 +1,230 @@
+//! What each symbol stands for once sections have their places.
+
+use foldhash::HashMap;
+use jitscope_rpc_schema::{AllocationId, ExecutorAddr, Place, Segment};
+use object::elf;
+
+use super::landmarks::{Additions, Landmark};
+use crate::error::FixupError;
+use crate::input::{Fixup, GlobalId, Object, Role, Site, Symbol};
+use crate::layout::{Chunk, FUNCTION_FIELD, Layout, Position};
+use crate::names::demangled;
+use crate::relocation::{Formula, Operand};
+use crate::resolve::{Definition, Global, ObjectId, Resolution, Scope, Value};
+
+/// What a reference leads to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Referent {
+    Own(Position),
+    /// An earlier link's, or an absolute symbol.
+    Fixed(ExecutorAddr),
+    EarlierTls {
+        block: AllocationId,
+        offset: u64,
+    },
+    /// The executor will say, and may say that there is none.
+    Import(GlobalId),
+}
+
+/// An IFUNC. Its address is a stub that jumps through a slot, which holds the resolver until
+/// start-up replaces that with the resolver's answer.
+pub(crate) struct Indirect {
+    pub(crate) resolver: Place,
+    pub(crate) stub: Place,
+    pub(crate) slot: Place,
+}
+
+/// What a global leads to. The two differ only for a lazy function, and are `None` if it lies in
+/// a section that is not loaded.
+struct Meaning {
+    called: Option<Referent>,
+    named: Option<Referent>,
+}
+
+pub(crate) struct Symbols {
+    globals: Vec<Meaning>,
+    /// By the position of the resolver.
+    indirect: HashMap<Position, usize>,
+    pub(crate) indirects: Vec<Indirect>,
+    /// The link's own copies of variables that give way to the host's.
+    pub(crate) fallbacks: HashMap<GlobalId, Place>,
+    pub(crate) additions: Additions,
+}
+
+impl Symbols {
+    pub(crate) fn new(
+        resolution: &Resolution<'_>,
+        layout: &mut Layout<'_>,
+        scope: &impl Scope,
+    ) -> Self {
+        let cpu = resolution.cpu;
+        let mut symbols = Self {
+            globals: Vec::with_capacity(resolution.globals.len()),
+            indirect: HashMap::default(),
+            indirects: Vec::new(),
+            fallbacks: HashMap::default(),
+            additions: Additions {
+                eh_frame_end: layout.append(Segment::ReadOnly, cpu.stub_frames_size() + 4, 1),
+                first_stub: layout.append(Segment::Code, 0, cpu.stub_size()),
+                dso_handle: layout.append(Segment::ReadOnly, 8, 8),
+                got: layout.append(Segment::ReadOnly, 0, 8),
+            },
+        };
+        for (id, object) in resolution.objects() {
+            for symbol in object.symbols.iter().filter(|it| it.kind == elf::STT_GNU_IFUNC) {
+                symbols.add_indirect(layout, cpu.stub_size(), id, symbol);
+            }
+        }
+        for (id, global) in resolution.globals() {
+            let target = symbols.global(resolution, layout, id, global);
+            let stub = match global.definition {
+                Definition::Earlier(earlier) => earlier.stub,
+                _ => scope.own_stub(global.name),
+            };
+            let stub = stub.map(Referent::Fixed);
+            symbols.globals.push(Meaning { called: target.or(stub), named: stub.or(target) });
+        }
+        symbols
+    }
+
+    fn add_indirect(
+        &mut self,
+        layout: &mut Layout<'_>,
+        stub_size: u64,
+        object: ObjectId,
+        symbol: &Symbol<'_>,
+    ) {
+        if let Site::Section { section, offset } = symbol.site
+            && let Some(position @ Position::Memory(resolver)) =
+                layout.find(object, section, offset)
+        {
+            self.indirect.entry(position).or_insert_with(|| {
+                let stub = layout.append(Segment::Code, stub_size, stub_size);
+                let slot = layout.append(Segment::Data, 8, 8);
+                self.indirects.push(Indirect { resolver, stub, slot });
+                self.indirects.len() - 1
+            });
+        }
+    }
+
+    fn global(
+        &mut self,
+        resolution: &Resolution<'_>,
+        layout: &Layout<'_>,
+        id: GlobalId,
+        global: &Global<'_>,
+    ) -> Option<Referent> {
+        if let Definition::Earlier(earlier) = global.definition {
+            return match earlier.value {
+                Value::Address(address) => Some(Referent::Fixed(address)),
+                Value::ThreadLocal { block, offset } => {
+                    Some(Referent::EarlierTls { block, offset })
+                }
+                Value::Unlinked => None,
+            };
+        }
+        let Some((object, symbol)) = resolution.definer(global) else {
+            let own = Landmark::named(global.name)
+                .and_then(|it| it.position(resolution, layout, &self.additions));
+            return Some(own.map_or(Referent::Import(id), Referent::Own));
+        };
+        let own = layout.commons.get(&id).copied().map(Referent::Own);
+        let gives_way = || resolution.rivals.take_over(global, symbol);
+        match own.or(self.own(layout, object, symbol))? {
+            Referent::Own(Position::Memory(place))
+                if place.segment == Segment::Data && gives_way() =>
+            {
+                self.fallbacks.insert(id, place);
+                Some(Referent::Import(id))
+            }
+            Referent::Own(Position::Tls(_)) if gives_way() => Some(Referent::Import(id)),
+            target => Some(target),
+        }
+    }
+
+    /// Where `object` itself has `symbol`, whether or not that definition won.
+    pub(crate) fn own(
+        &self,
+        layout: &Layout<'_>,
+        object: ObjectId,
+        symbol: &Symbol<'_>,
+    ) -> Option<Referent> {
+        let position = match symbol.site {
+            Site::Section { section, offset } => layout.find(object, section, offset)?,
+            Site::Absolute(value) => return Some(Referent::Fixed(ExecutorAddr(value))),
+            // The null symbol, for a relocation that is all addend.
+            Site::Undefined if symbol.global.is_none() => {
+                return Some(Referent::Fixed(ExecutorAddr(0)));
+            }
+            Site::Undefined | Site::Common { .. } => return None,
+        };
+        Some(Referent::Own(match symbol.kind {
+            elf::STT_GNU_IFUNC => {
+                Position::Memory(self.indirects[*self.indirect.get(&position)?].stub)
+            }
+            _ => position,
+        }))
+    }
+
+    /// What a call of a global leads to.
+    pub(crate) fn callee(&self, id: GlobalId) -> Option<Referent> {
+        self.globals[id.0 as usize].called
+    }
+
+    /// What `fixup` refers to, and the addend that is left to add.
+    pub(crate) fn target(
+        &self,
+        layout: &Layout<'_>,
+        object: &Object<'_>,
+        chunk: &Chunk<'_>,
+        fixup: &Fixup<'_, '_>,
+    ) -> Result<(Referent, i64), FixupError> {
+        let (symbol, Formula(operand, _)) = (fixup.symbol, fixup.howto.formula);
+        // An FDE is about this object's copy of a function.
+        let describes = fixup.offset as u64 == FUNCTION_FIELD
+            && object.section(chunk.section).role == Role::EhFrame;
+        let found = match symbol.global.filter(|_| !describes) {
+            Some(id) => {
+                let Meaning { called, named } = self.globals[id.0 as usize];
+                if operand == Operand::Callee { called } else { named }.map(|it| (it, fixup.addend))
+            }
+            None => self.local(layout, chunk.object, symbol, fixup.addend),
+        };
+        let (target, addend) = match found {
+            Some(found) => found,
+            // Older compilers put a COMDAT function's landing pads in the object's common table.
+            None if object.section(chunk.section).name == b".gcc_except_table" => {
+                (Referent::Own(chunk.to), 0)
+            }
+            None => return Err(FixupError::Discarded(demangled(symbol.name))),
+        };
+        let thread_local = match target {
+            Referent::Own(Position::Tls(_)) | Referent::EarlierTls { .. } => true,
+            Referent::Own(Position::Memory(_)) | Referent::Fixed(_) => false,
+            Referent::Import(_) => operand.is_thread_local(),
+        };
+        if thread_local != operand.is_thread_local() && operand != Operand::Size {
+            return Err(FixupError::TlsMismatch(demangled(symbol.name)));
+        }
+        Ok((target, addend))
+    }
+
+    /// As [`Self::own`], with an addend. Against a merged section, that is what picks the piece.
+    pub(crate) fn local(
+        &self,
+        layout: &Layout<'_>,
+        object: ObjectId,
+        symbol: &Symbol<'_>,
+        addend: i64,
+    ) -> Option<(Referent, i64)> {
+        match symbol.site {
+            Site::Section { section, offset }
+                if symbol.kind == elf::STT_SECTION && layout.is_merged(object, section) =>
+            {
+                let position = layout.find(object, section, offset.wrapping_add_signed(addend))?;
+                Some((Referent::Own(position), 0))
+            }
+            _ => Some((self.own(layout, object, symbol)?, addend)),
+        }
+    }
+}

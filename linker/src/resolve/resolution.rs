@@ -1,0 +1,102 @@
+//! The outcome: the objects of a link, and the definition of each name.
+
+use std::ops::Index;
+
+use foldhash::HashSet;
+use object::elf;
+
+use super::global::{Definition, Global, ObjectId};
+use super::rivals::Rivals;
+use super::scope::{Earlier, Value};
+use crate::arch::Cpu;
+use crate::error::{LinkError, Result};
+use crate::input::{GlobalId, Object, SharedObject, Symbol};
+use crate::names::demangled;
+
+pub struct Resolution<'a> {
+    pub cpu: &'static dyn Cpu,
+    pub objects: Vec<Object<'a>>,
+    pub globals: Vec<Global<'a>>,
+    pub rivals: Rivals<'a>,
+    /// Members of the runtime archives, of which each module has its own copies.
+    pub(super) private: HashSet<ObjectId>,
+}
+
+impl<'a> Resolution<'a> {
+    pub fn objects(&self) -> impl Iterator<Item = (ObjectId, &Object<'a>)> {
+        (0..).map(ObjectId).zip(&self.objects)
+    }
+
+    pub fn globals(&self) -> impl Iterator<Item = (GlobalId, &Global<'a>)> {
+        (0..).map(GlobalId).zip(&self.globals)
+    }
+
+    /// The symbol that defines `global`, if this link does.
+    pub fn definer(&self, global: &Global<'a>) -> Option<(ObjectId, &Symbol<'a>)> {
+        match global.definition {
+            Definition::Own { object, symbol, .. } => {
+                Some((object, &self[object].symbols[symbol as usize]))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn is_private(&self, object: ObjectId) -> bool {
+        self.private.contains(&object)
+    }
+
+    /// The variables in lazy modules that must be linked before this can be.
+    pub fn unlinked(&self) -> impl Iterator<Item = (&'a [u8], Earlier)> {
+        self.globals.iter().filter_map(|global| match global.definition {
+            Definition::Earlier(earlier @ Earlier { value: Value::Unlinked, stub: None, .. }) => {
+                Some((global.name, earlier))
+            }
+            _ => None,
+        })
+    }
+
+    /// Refuses to replace a library's thread-local variable, which cannot be done. A library that
+    /// the link takes nothing from does not count, as with `-lstdc++` after `libstdc++.a`.
+    pub fn check_interposition(&self) -> Result<()> {
+        let is_used = |library: &SharedObject| {
+            let mut imports = self
+                .globals
+                .iter()
+                .filter(|it| it.wanted && matches!(it.definition, Definition::None));
+            imports.any(|import| library.defines(import.name))
+        };
+        for global in self.globals.iter().filter(|global| global.can_interpose()) {
+            if let Some((object, symbol)) = self.definer(global)
+                && symbol.kind == elf::STT_TLS
+                && !self.rivals.take_over(global, symbol)
+                && let Some(library) =
+                    self.rivals.libraries.iter().find(|it| it.defines(global.name) && is_used(it))
+            {
+                let (file, library) = (self[object].file.to_string(), library.blob.to_string());
+                return Err(LinkError::TwoThreadLocals {
+                    symbol: demangled(global.name),
+                    file,
+                    library,
+                }
+                .into());
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Index<ObjectId> for Resolution<'a> {
+    type Output = Object<'a>;
+
+    fn index(&self, id: ObjectId) -> &Object<'a> {
+        &self.objects[id.0 as usize]
+    }
+}
+
+impl<'a> Index<GlobalId> for Resolution<'a> {
+    type Output = Global<'a>;
+
+    fn index(&self, id: GlobalId) -> &Global<'a> {
+        &self.globals[id.0 as usize]
+    }
+}

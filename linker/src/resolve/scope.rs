@@ -1,0 +1,55 @@
+//! What a link knows of the modules before it, and leaves for those after it.
+
+use jitscope_rpc_schema::{AllocationId, ExecutorAddr, ModuleId};
+
+use crate::input::Part;
+
+/// The symbols that are loaded already, as one link may see them.
+pub trait Scope {
+    fn find(&self, name: &[u8]) -> Option<Earlier>;
+
+    /// The [stub](Earlier::stub) that a function of this very link has been given already.
+    fn own_stub(&self, name: &[u8]) -> Option<ExecutorAddr>;
+
+    /// A module's name, for messages.
+    fn describe(&self, module: ModuleId) -> String;
+
+    /// The archives that are searched last, and only if a name is still undefined.
+    fn runtime_archives(&self) -> &'static [Part];
+}
+
+/// A definition in an earlier link.
+#[derive(Clone, Copy)]
+pub struct Earlier {
+    pub module: ModuleId,
+    /// A second definition is a duplicate here, and elsewhere only shadows.
+    pub same_namespace: bool,
+    pub value: Value,
+    pub size: u64,
+    /// A lazy function's. It stands for the function wherever an address is taken, even in the
+    /// link that defines it, so that pointers compare equal.
+    pub stub: Option<ExecutorAddr>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Value {
+    Address(ExecutorAddr),
+    ThreadLocal {
+        block: AllocationId,
+        offset: u64,
+    },
+    /// In a lazy module's object that has not been needed yet.
+    Unlinked,
+}
+
+/// A definition that later links can use.
+pub struct Export<'a> {
+    pub name: &'a [u8],
+    pub hidden: bool,
+    /// Whether it would replace a shared library's: see [`Global::can_interpose`].
+    ///
+    /// [`Global::can_interpose`]: super::Global::can_interpose
+    pub can_interpose: bool,
+    pub value: Value,
+    pub size: u64,
+}
