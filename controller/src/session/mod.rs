@@ -146,7 +146,7 @@ impl Session {
     pub fn read(&self, address: ExecutorAddr, length: usize) -> Result<Vec<u8>> {
         let bytes: Vec<u8> =
             self.channel().ask(Request::Read { address, length: length as u64 })?;
-        if bytes.len() == length { Ok(bytes) } else { Err(Problem::Reply.into()) }
+        if bytes.len() == length { Ok(bytes) } else { Err(SessionError::Reply.into()) }
     }
 
     /// Writes to variables of this session's modules.

@@ -1,20 +1,15 @@
-//! Merging DWARF without parsing it: concatenate each kind of section and apply the relocations.
-//!
-//! Strings and abbreviation tables are the same in object after object, so they are shared: a
-//! string is copied when a relocation first points at it.
+//! What only a linker knows about DWARF: the value of each relocation, and which code is dead.
+//! `jitscope-debug-object` decompresses the sections and joins them.
 
-use std::borrow::Cow;
-use std::hash::BuildHasher;
-
-use foldhash::HashMap;
-use jitscope_debug_object::linked::{Builder, DwarfSection, Reference};
-use object::read::elf::CompressionHeader;
-use object::{CompressedData, CompressionFormat, LittleEndian as LE, elf, pod};
+use jitscope_debug_object::image::{ImageError, Stored};
+use jitscope_debug_object::linked::{DwarfSection, Merger, Part, Reference};
+use object::read::elf::SectionHeader;
+use object::{LittleEndian as LE, elf};
 
 use super::placed::Placed;
 use super::tombstone;
 use crate::error::{FileDefect, FixupError, LinkError, Result};
-use crate::input::{Fixup, Object, Role, Section, Site};
+use crate::input::{Fixup, Object, Role, Site};
 use crate::layout::Position;
 use crate::names::printable;
 use crate::plan::Referent;
@@ -24,78 +19,33 @@ use crate::resolve::ObjectId;
 /// The most DWARF in one link, once decompressed. With the segments it must fit one message.
 const LIMIT: u64 = 1 << 29;
 
-/// One output section.
-#[derive(Default)]
-struct Output {
-    bytes: Vec<u8>,
-    references: Vec<Reference>,
-    /// Where each shared piece starts, by its hash.
-    shared: HashMap<u64, usize>,
-}
-
-impl Output {
-    fn append(&mut self, bytes: &[u8]) -> usize {
-        self.bytes.extend_from_slice(bytes);
-        self.bytes.len() - bytes.len()
-    }
-
-    fn share(&mut self, bytes: &[u8]) -> usize {
-        let hash = self.shared.hasher().hash_one(bytes);
-        match *self.shared.entry(hash).or_insert(self.bytes.len()) {
-            start if self.bytes[start..].starts_with(bytes) => start,
-            _ => self.append(bytes),
-        }
-    }
-}
-
-/// What became of one of the current object's sections.
-enum Copied<'a> {
-    No,
-    Whole { kind: DwarfSection, start: usize, length: usize },
-    OnDemand { kind: DwarfSection, strings: Cow<'a, [u8]> },
-}
-
-struct Merger<'m, 'p, 'a> {
+struct Relocator<'m, 'p, 'a> {
     placed: &'m Placed<'p, 'a>,
-    /// By [`DwarfSection`].
-    outputs: Vec<Output>,
+    merger: Merger,
     /// By the current object's section index.
-    copied: Vec<Copied<'a>>,
+    parts: Vec<Option<Part<'a>>>,
     /// Whether the current object got a tombstone.
     has_dead_code: bool,
     /// How much more may be read.
     budget: u64,
 }
 
-/// The output sections, by [`DwarfSection`].
-pub(super) struct Merged(Vec<Output>);
-
-impl Merged {
-    pub(super) fn add_to(self, builder: &mut Builder) {
-        for (&kind, output) in DwarfSection::ALL.iter().zip(self.0) {
-            if !output.bytes.is_empty() {
-                builder.dwarf(kind, output.bytes, output.references);
-            }
-        }
-    }
-}
-
-pub(super) fn merge(placed: &Placed<'_, '_>) -> Result<Merged> {
-    let outputs = reserve(&placed.plan.resolution.objects);
-    let mut merger =
-        Merger { placed, outputs, copied: Vec::new(), has_dead_code: false, budget: LIMIT };
+pub(super) fn merge(placed: &Placed<'_, '_>) -> Result<Merger> {
+    let merger = reserve(&placed.plan.resolution.objects);
+    let mut relocator =
+        Relocator { placed, merger, parts: Vec::new(), has_dead_code: false, budget: LIMIT };
     for (id, object) in placed.plan.resolution.objects() {
-        merger.copy(object)?;
-        merger.relocate(id, object)?;
-        if std::mem::take(&mut merger.has_dead_code) {
-            merger.empty_dead_ranges();
+        relocator.copy(object)?;
+        relocator.relocate(id, object)?;
+        if std::mem::take(&mut relocator.has_dead_code) {
+            relocator.empty_dead_ranges();
         }
     }
-    Ok(Merged(merger.outputs))
+    Ok(relocator.merger)
 }
 
-/// Empty outputs with room for what is copied whole. Growing them would touch twice the memory.
-fn reserve(objects: &[Object<'_>]) -> Vec<Output> {
+/// An empty merger with room for what is copied whole.
+fn reserve(objects: &[Object<'_>]) -> Merger {
     let mut sizes = [(0, 0); DwarfSection::ALL.len()];
     for section in objects.iter().flat_map(|object| &object.sections) {
         if let Role::Dwarf(kind) = section.role
@@ -108,53 +58,48 @@ fn reserve(objects: &[Object<'_>]) -> Vec<Output> {
     }
     // Damaged sections can overlap, and so add up to far more than their file.
     let most = LIMIT as usize;
-    let output = |(bytes, references): (usize, usize)| Output {
-        bytes: Vec::with_capacity(bytes.min(most)),
-        references: Vec::with_capacity(references.min(most / size_of::<Reference>())),
-        shared: HashMap::default(),
-    };
-    sizes.map(output).into()
+    let mut merger = Merger::default();
+    for (&kind, (bytes, references)) in DwarfSection::ALL.iter().zip(sizes) {
+        merger.reserve(kind, bytes.min(most), references.min(most / size_of::<Reference>()));
+    }
+    merger
 }
 
-impl<'a> Merger<'_, '_, 'a> {
+impl<'a> Relocator<'_, '_, 'a> {
     fn copy(&mut self, object: &Object<'a>) -> Result<()> {
-        self.copied.clear();
+        self.parts.clear();
         for section in &object.sections {
             let Role::Dwarf(kind) = section.role else {
-                self.copied.push(Copied::No);
+                self.parts.push(None);
                 continue;
             };
-            let damaged = || {
-                let name = printable(section.name);
-                FileDefect::damaged(format_args!("{name} does not decompress")).in_file(object.file)
-            };
-            let data = stored(section).ok_or_else(damaged)?;
-            self.budget = self.budget.checked_sub(data.uncompressed_size).ok_or_else(|| {
-                LinkError::TooLarge { what: "DWARF", limit: LIMIT, file: object.file.to_string() }
-            })?;
-            let bytes = data.decompress().map_err(|_| damaged())?;
-            let (output, length) = (&mut self.outputs[kind as usize], bytes.len());
-            self.copied.push(match kind {
-                DwarfSection::Str | DwarfSection::LineStr => {
-                    Copied::OnDemand { kind, strings: bytes }
-                }
-                DwarfSection::Abbrev if section.relocations.is_empty() => {
-                    Copied::Whole { kind, start: output.share(&bytes), length }
-                }
-                _ => Copied::Whole { kind, start: output.append(&bytes), length },
-            });
+            let stored = Stored::of(section.name, section.header.sh_flags(LE), section.bytes);
+            let bytes =
+                stored.and_then(|it| it.read(&mut self.budget)).map_err(|error| match error {
+                    ImageError::TooLarge { .. } => LinkError::TooLarge {
+                        what: "DWARF",
+                        limit: LIMIT,
+                        file: object.file.to_string(),
+                    }
+                    .into(),
+                    _ => {
+                        let name = printable(section.name);
+                        FileDefect::damaged(format_args!("{name} does not decompress"))
+                            .in_file(object.file)
+                    }
+                })?;
+            self.parts.push(Some(self.merger.add(kind, bytes, !section.relocations.is_empty())));
         }
         Ok(())
     }
 
     fn relocate(&mut self, id: ObjectId, object: &Object<'a>) -> Result<()> {
         for (index, section) in object.sections() {
-            let Copied::Whole { kind, start, length } = self.copied[index.0 as usize] else {
-                continue;
-            };
+            let Some(Part::Whole(kind, range)) = &self.parts[index.0 as usize] else { continue };
+            let (kind, range) = (*kind, range.clone());
             for relocation in section.relocations {
-                Fixup::decode(object, relocation, 0, length)
-                    .and_then(|fixup| self.apply(id, kind, start + fixup.offset, &fixup))
+                Fixup::decode(object, relocation, 0, range.len())
+                    .and_then(|fixup| self.apply(id, kind, range.start + fixup.offset, &fixup))
                     .map_err(|why| why.at(object, index, relocation))?;
             }
         }
@@ -164,17 +109,17 @@ impl<'a> Merger<'_, '_, 'a> {
     fn empty_dead_ranges(&mut self) {
         // The current object's part of a section is its end.
         let start = |wanted| {
-            self.copied.iter().find_map(|copied| match *copied {
-                Copied::Whole { kind, start, .. } if kind == wanted => Some(start),
+            self.parts.iter().find_map(|part| match part {
+                Some(Part::Whole(kind, range)) if *kind == wanted => Some(range.start),
                 _ => None,
             })
         };
         let kinds = [DwarfSection::RngLists, DwarfSection::Addr];
-        if let ([Some(first), first_address], Ok([lists, addresses])) =
-            (kinds.map(start), self.outputs.get_disjoint_mut(kinds.map(|kind| kind as usize)))
+        if let ([Some(first), first_address], Some([lists, addresses])) =
+            (kinds.map(start), self.merger.several_mut(kinds))
         {
-            let addresses = first_address.map_or(&[][..], |start| &addresses.bytes[start..]);
-            tombstone::empty_dead_ranges(&mut lists.bytes[first..], addresses);
+            let addresses = first_address.map_or(&[][..], |start| &addresses[start..]);
+            tombstone::empty_dead_ranges(&mut lists[first..], addresses);
         }
     }
 
@@ -192,14 +137,14 @@ impl<'a> Merger<'_, '_, 'a> {
             Formula(Operand::Symbol, Origin::Zero) => match self.offset_in_dwarf(fixup)? {
                 Some((target, offset)) => {
                     let reference = Reference { offset: at as u32, width: field.size, target };
-                    self.outputs[kind as usize].references.push(reference);
+                    self.merger.refer(kind, reference);
                     offset
                 }
                 None => match self.address(object, fixup) {
                     Some(address) => address,
                     None => {
                         self.has_dead_code = true;
-                        let bytes = &mut self.outputs[kind as usize].bytes;
+                        let bytes = self.merger.bytes_mut(kind);
                         let dead = tombstone::value(kind, &bytes[at - fixup.offset..]);
                         field.write(&mut bytes[at..], dead);
                         return Ok(());
@@ -208,12 +153,12 @@ impl<'a> Merger<'_, '_, 'a> {
             },
             Formula(Operand::TlsBlockOffset, _) => {
                 // GCC relocates only the low half of this operand, and ours may be negative.
-                let bytes = &self.outputs[kind as usize].bytes;
+                let bytes = self.merger.bytes(kind);
                 let after_const8u = at > 0 && bytes[at - 1] == DW_OP_CONST8U;
                 let is_wide = after_const8u || kind == DwarfSection::Addr;
                 let field = if is_wide && bytes.len() >= at + 8 { Field::WORD_64 } else { field };
                 let offset = self.tls_offset(object, fixup).unwrap_or(UNREADABLE);
-                field.write(&mut self.outputs[kind as usize].bytes[at..], offset);
+                field.write(&mut self.merger.bytes_mut(kind)[at..], offset);
                 return Ok(());
             }
             // GCC describes values that the large code model computes from the GOT.
@@ -230,7 +175,7 @@ impl<'a> Merger<'_, '_, 'a> {
             }
             _ => return Err(FixupError::Unknown),
         };
-        let bytes = &mut self.outputs[kind as usize].bytes[at..];
+        let bytes = &mut self.merger.bytes_mut(kind)[at..];
         field.apply(bytes, value).map_err(|unfit| fixup.refuse(unfit, value))
     }
 
@@ -240,23 +185,11 @@ impl<'a> Merger<'_, '_, 'a> {
         fixup: &Fixup<'_, '_>,
     ) -> Result<Option<(DwarfSection, u64)>, FixupError> {
         let Site::Section { section, offset } = fixup.symbol.site else { return Ok(None) };
-        let offset = offset.wrapping_add_signed(fixup.addend);
-        Ok(match &self.copied[section.0 as usize] {
-            Copied::No => None,
-            Copied::Whole { kind, start, .. } => Some((*kind, offset.wrapping_add(*start as u64))),
-            Copied::OnDemand { kind, strings } => {
-                let rest = strings.get(offset as usize..).unwrap_or_default();
-                let string =
-                    std::ffi::CStr::from_bytes_until_nul(rest).map_err(|_| FixupError::Damaged)?;
-                let output = &mut self.outputs[*kind as usize];
-                let start = output.share(string.to_bytes_with_nul());
-                // Every suffix of one long string could be asked for.
-                if output.bytes.len() as u64 > LIMIT {
-                    return Err(FixupError::Damaged);
-                }
-                Some((*kind, start as u64))
-            }
-        })
+        let Some(part) = &self.parts[section.0 as usize] else { return Ok(None) };
+        let found = self.merger.offset_of(part, offset.wrapping_add_signed(fixup.addend));
+        // Every suffix of one long string could be asked for.
+        let found = found.filter(|(kind, _)| self.merger.bytes(*kind).len() as u64 <= LIMIT);
+        found.map(Some).ok_or(FixupError::Damaged)
     }
 
     /// DWARF describes an object's own code, but a variable wherever the link has it.
@@ -296,22 +229,3 @@ const DW_OP_CONST8U: u8 = 0x0e;
 
 /// A thread-local offset that makes a debugger fail, rather than show some other memory.
 const UNREADABLE: u64 = 1 << 62;
-
-/// A section's bytes as they are in the file, and how to get the real ones.
-fn stored<'a>(section: &Section<'a>) -> Option<CompressedData<'a>> {
-    if section.has(elf::SHF_COMPRESSED) {
-        let (header, data) = pod::from_bytes::<elf::CompressionHeader64<LE>>(section.bytes).ok()?;
-        let format = match header.ch_type(LE) {
-            elf::ELFCOMPRESS_ZLIB => CompressionFormat::Zlib,
-            elf::ELFCOMPRESS_ZSTD => CompressionFormat::Zstandard,
-            _ => return None,
-        };
-        Some(CompressedData { format, data, uncompressed_size: header.ch_size(LE) })
-    } else if section.name.starts_with(b".z") {
-        let (size, data) = section.bytes.strip_prefix(b"ZLIB")?.split_first_chunk()?;
-        let uncompressed_size = u64::from_be_bytes(*size);
-        Some(CompressedData { format: CompressionFormat::Zlib, data, uncompressed_size })
-    } else {
-        Some(CompressedData::none(section.bytes))
-    }
-}

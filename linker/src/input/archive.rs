@@ -1,9 +1,8 @@
 //! Static archives: which member defines a symbol, and that member's bytes on demand.
 
-use std::sync::OnceLock;
-
 use foldhash::{HashMap, HashMapExt};
 use object::read::archive::{ArchiveFile, ArchiveOffset};
+use once_cell::sync::OnceCell;
 
 use super::blob::Blob;
 use super::identify::{Format, identify};
@@ -21,7 +20,7 @@ pub struct Archive {
     pub(crate) blob: Blob,
     fetch: Box<Fetch>,
     /// The offset of each member's header, and its bytes once they are wanted.
-    members: Vec<(u64, OnceLock<Blob>)>,
+    members: Vec<(u64, OnceCell<Blob>)>,
     /// The first member that defines each symbol, and the symbol's position in the index.
     index: HashMap<Box<[u8]>, (usize, MemberId)>,
 }
@@ -29,7 +28,7 @@ pub struct Archive {
 impl Archive {
     pub fn parse(blob: Blob, fetch: Box<Fetch>) -> Result<Self> {
         let (offsets, symbols) = survey(blob.bytes()).map_err(|defect| defect.in_file(&blob))?;
-        let members = offsets.iter().map(|&offset| (offset, OnceLock::new())).collect();
+        let members = offsets.iter().map(|&offset| (offset, OnceCell::new())).collect();
         let mut archive = Self { blob: blob.clone(), fetch, members, index: HashMap::new() };
 
         let mut index = HashMap::with_capacity(symbols.as_ref().map_or(0, Vec::len));
@@ -61,21 +60,21 @@ impl Archive {
 
     pub fn member(&self, id: MemberId) -> Result<&Blob> {
         let (offset, cell) = &self.members[id.0];
-        if let Some(blob) = cell.get() {
-            return Ok(blob);
-        }
+        cell.get_or_try_init(|| self.extract(*offset))
+    }
+
+    fn extract(&self, offset: u64) -> Result<Blob> {
         let member = ArchiveFile::parse(self.blob.bytes())
-            .and_then(|file| file.member(ArchiveOffset(*offset)))
+            .and_then(|file| file.member(ArchiveOffset(offset)))
             .map_err(|error| FileDefect::from(error).in_file(&self.blob))?;
         let name = format!("{}({})", self.blob, printable(member.name())).into();
-        let blob = if member.is_thin() {
+        Ok(if member.is_thin() {
             let file = (self.fetch)(member.name())?;
             file.slice(name, 0..file.bytes().len())
         } else {
             let (start, size) = member.file_range();
             self.blob.slice(name, start as usize..(start + size) as usize)
-        };
-        Ok(cell.get_or_init(|| blob))
+        })
     }
 }
 

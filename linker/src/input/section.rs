@@ -138,12 +138,7 @@ fn role(
         return Ok(Role::Ignored);
     }
     if !has(elf::SHF_ALLOC) {
-        let dwarf = match name {
-            [b'.', b'd', ..] => DwarfSection::from_name(name),
-            [b'.', b'z', compressed @ ..] => DwarfSection::from_name(&[b".", compressed].concat()),
-            _ => None,
-        };
-        return Ok(dwarf.map_or(Role::Ignored, Role::Dwarf));
+        return Ok(DwarfSection::from_stored_name(name).map_or(Role::Ignored, Role::Dwarf));
     }
     let is_code = has(elf::SHF_EXECINSTR) && !zero && header.sh_size(LE) > 0;
     match name {

@@ -1,12 +1,12 @@
 //! SharedObject libraries. The executor loads them; the linker reads only their names and symbols.
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
 use foldhash::HashMap;
 use jitscope_rpc_schema::{ByteBuf, SharedLibrary};
 use object::read::elf::{Dyn, FileHeader, Sym};
 use object::{LittleEndian as LE, elf};
+use once_cell::sync::OnceCell;
 
 use super::blob::Blob;
 use super::identify::Header;
@@ -16,7 +16,7 @@ pub struct SharedObject {
     pub blob: Blob,
     pub path: PathBuf,
     soname: Option<ByteBuf>,
-    defined: OnceLock<Definitions>,
+    defined: OnceCell<Definitions>,
 }
 
 type Definitions = HashMap<Box<[u8]>, SharedSymbol>;
@@ -32,7 +32,7 @@ impl SharedObject {
     /// `path` is absolute, and is where the executor looks for it.
     pub fn parse(blob: Blob, path: PathBuf) -> Result<Self> {
         let soname = soname(blob.bytes()).map_err(|defect| defect.in_file(&blob))?;
-        Ok(Self { blob, path, soname, defined: OnceLock::new() })
+        Ok(Self { blob, path, soname, defined: OnceCell::new() })
     }
 
     pub fn request(&self) -> SharedLibrary {
