@@ -81,6 +81,14 @@ impl DebugObject {
         self.extents.iter().map(|extent| extent.size as usize).sum()
     }
 
+    /// The same unwind rules with no regions, symbols or lines, for code that a file describes.
+    #[doc(hidden)]
+    pub fn only_unwind_rules(mut self) -> Self {
+        self.regions.clear();
+        self.extents.retain(|extent| extent.stream == Stream::Dwarf(DwarfSection::Frame));
+        self
+    }
+
     /// Makes one object that describes all that `objects` do.
     ///
     /// # Errors

@@ -23,6 +23,11 @@ impl Budget {
         self.0 = self.0.checked_sub(size).ok_or_else(too_large)?;
         Ok(length)
     }
+
+    /// For `debug-object`, which counts it down itself.
+    pub(crate) fn left(&mut self) -> &mut u64 {
+        &mut self.0
+    }
 }
 
 impl Default for Budget {

@@ -13,6 +13,12 @@ pub enum Error {
     /// The process belongs to another user, or the system forbids tracing it.
     #[error("not allowed to read process {0}; run as root, or see kernel.yama.ptrace_scope")]
     Denied(i32),
+    /// The process is this user's, but has closed itself to debuggers.
+    #[error(
+        "process {0} is not dumpable, so only root can read it: it has changed its user or group, \
+         was started from a privileged or unreadable file, or has called prctl(PR_SET_DUMPABLE, 0)"
+    )]
+    NotDumpable(i32),
     /// The subject cannot be read, or is not what it was said to be.
     #[error("{0}")]
     Unreadable(String),
@@ -24,15 +30,4 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
-}
-
-impl Error {
-    pub(crate) fn of_process(pid: i32, error: &io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::NotFound => Self::NoProcess(pid),
-            io::ErrorKind::PermissionDenied => Self::Denied(pid),
-            _ if error.raw_os_error() == Some(libc::ESRCH) => Self::NoProcess(pid),
-            _ => Self::Unreadable(format!("process {pid}: {error}")),
-        }
-    }
 }

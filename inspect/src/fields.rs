@@ -1,5 +1,7 @@
 //! Little-endian fields, read one after another from untrusted bytes.
 
+use std::ffi::CStr;
+
 use crate::memory::slice;
 use crate::read_error::ReadError;
 
@@ -36,6 +38,14 @@ impl<'data> Fields<'data> {
 
     pub(crate) fn u64(&mut self) -> Result<u64, ReadError> {
         self.array().map(u64::from_le_bytes)
+    }
+
+    /// Reads up to a zero byte, and leaves that out.
+    pub(crate) fn c_string(&mut self) -> Result<&'data [u8], ReadError> {
+        let text =
+            CStr::from_bytes_until_nul(self.rest).or(Err(ReadError::Truncated(self.what)))?;
+        self.rest = &self.rest[text.count_bytes() + 1..];
+        Ok(text.to_bytes())
     }
 
     pub(crate) fn rest(&self) -> &'data [u8] {

@@ -7,6 +7,7 @@ use crate::budget::Budget;
 use crate::container;
 use crate::image::Image;
 use crate::origin::Source;
+use crate::ranges::Ranges;
 use crate::read_error::ReadError;
 
 /// The images that could be read, and a message for each thing that could not.
@@ -41,6 +42,19 @@ impl Findings {
                 Err(fault) => self.problem(&source.origin, &fault),
             }
         }
+    }
+
+    /// The images, with the numbers that listings give them.
+    pub(crate) fn numbered(&self) -> impl Iterator<Item = (usize, &Arc<Image>)> {
+        (1..).zip(&self.images)
+    }
+
+    /// Where the images have code, with the index of each.
+    pub(crate) fn code(&self) -> Ranges<usize> {
+        let images = self.images.iter().enumerate();
+        images
+            .flat_map(|(at, image)| image.contents.code.iter().map(move |it| (it.clone(), at)))
+            .collect()
     }
 
     pub fn extend(&mut self, other: &Self) {

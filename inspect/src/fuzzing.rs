@@ -2,14 +2,17 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use jitscope_debug_object::Machine;
 
 use crate::budget::Budget;
 use crate::findings::Findings;
 use crate::ids::Address;
 use crate::image::{Image, disguise};
 use crate::jit::Engine;
-use crate::memory::{Mapping, Program};
+use crate::lookup::Lookups;
+use crate::memory::{FileMapping, Identity, Program};
 use crate::origin::{Origin, Source};
 use crate::read_error::ReadError;
 use crate::report::{self, Format};
@@ -39,6 +42,11 @@ pub fn lists(bytes: &[u8]) {
     exercise(&findings, 0);
 }
 
+/// Reads `bytes` as a perf map and as a jitdump file.
+pub fn perf_files(bytes: &[u8]) {
+    crate::perf::fuzz(bytes);
+}
+
 /// Checks that the limit held, beyond `given` bytes, and puts the images to every use.
 fn exercise(findings: &Findings, given: usize) {
     let held: usize = findings.images.iter().map(|image| image.bytes.len()).sum();
@@ -50,21 +58,29 @@ fn exercise(findings: &Findings, given: usize) {
     }
     let functions = findings.images.iter().flat_map(|image| &image.contents.functions);
     for address in functions.filter_map(|function| function.address).take(3) {
-        report::lookup(findings, address, Format::Json, &mut Budget::new(SIZE_LIMIT));
+        Lookups::new(findings, SIZE_LIMIT).answer(address.0, Format::Json);
     }
 }
 
 /// A program with no files, so that fuzzed paths are never opened.
 impl Program for &[u8] {
-    fn mappings(&self) -> Result<Vec<Mapping>, ReadError> {
+    fn machine(&self) -> Machine {
+        Machine::HOST
+    }
+
+    fn identity(&self) -> io::Result<Identity> {
+        Err(io::ErrorKind::NotFound.into())
+    }
+
+    fn mappings(&self) -> Result<Vec<FileMapping>, ReadError> {
         Ok(Vec::new())
     }
 
-    fn open_mapped(&self, mapping: &Mapping) -> Result<File, ReadError> {
+    fn open_mapped(&self, mapping: &FileMapping) -> Result<File, ReadError> {
         Ok(self.open(&mapping.path)?)
     }
 
-    fn open(&self, _: &Path) -> io::Result<File> {
-        Err(io::ErrorKind::NotFound.into())
+    fn resolve(&self, _: &Path) -> Option<PathBuf> {
+        None
     }
 }

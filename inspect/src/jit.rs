@@ -38,6 +38,7 @@ impl Descriptor {
     pub const ACTION: u64 = 4;
     pub const RELEVANT: u64 = 8;
     pub const FIRST: u64 = 16;
+    pub(crate) const SIZE: u64 = 24;
 
     pub fn read(memory: &dyn Memory, address: Address) -> Result<Self, ReadError> {
         let [head, relevant, first] = memory.words(address)?;
@@ -81,6 +82,7 @@ pub struct Entry {
 impl Entry {
     /// The offset of the field.
     pub const NEXT: u64 = 0;
+    pub(crate) const SIZE: u64 = 32;
 }
 
 impl Node for Entry {

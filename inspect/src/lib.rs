@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod arch;
 #[doc(hidden)]
 pub mod budget;
 #[doc(hidden)]
@@ -31,17 +32,25 @@ pub mod list;
 #[doc(hidden)]
 pub mod loaded;
 #[doc(hidden)]
+pub mod lookup;
+#[doc(hidden)]
 pub mod memory;
+mod merge;
 #[doc(hidden)]
 pub mod origin;
+#[doc(hidden)]
+pub mod perf;
 #[doc(hidden)]
 pub mod process;
 #[doc(hidden)]
 pub mod procfs;
 #[doc(hidden)]
 pub mod r_debug;
+mod ranges;
 #[doc(hidden)]
 pub mod read_error;
+#[doc(hidden)]
+pub mod repack;
 #[doc(hidden)]
 pub mod report;
 #[doc(hidden)]
@@ -53,5 +62,6 @@ pub mod survey;
 
 pub use budget::DEFAULT_SIZE_LIMIT;
 pub use error::Error;
-pub use report::{Format, Lookup};
+pub use lookup::Lookup;
+pub use report::Format;
 pub use snapshot::{Snapshot, Subject};

@@ -4,15 +4,18 @@
 //! the dynamic linker's tables. The files come from the memory map, which needs no cooperation
 //! from the program and covers static programs and every `dlmopen` namespace.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use object::elf::{self, FileHeader64, ProgramHeader64, Sym64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, ReadCache};
 
 use crate::ids::Address;
-use crate::memory::{Mapping, PAGE_SIZE, Program};
+use crate::memory::{FileMapping, PAGE_SIZE, Program};
 use crate::read_error::ReadError;
+
+/// The executor loads this for the sake of thread-local storage. It has no code, and no file on disk.
+const TLS_CARRIER: &str = "/memfd:jitscope-tls";
 
 #[derive(Clone, Debug)]
 pub struct LoadedFile {
@@ -27,12 +30,12 @@ impl LoadedFile {
     /// `None` for a mapping that is not the start of a loaded program or library.
     pub fn read(
         program: &dyn Program,
-        mappings: &[Mapping],
+        mappings: &[FileMapping],
         index: usize,
         wanted: &[&'static str],
     ) -> Result<Option<Self>, ReadError> {
         let first = &mappings[index];
-        if !may_start_a_file(program, first) {
+        if !starts_an_elf_file(program, first) || first.original_path() == TLS_CARRIER {
             return Ok(None);
         }
         let file = program.open_mapped(first)?;
@@ -64,6 +67,21 @@ impl LoadedFile {
         Ok(Some(Self { path: first.path.clone(), end, symbols }))
     }
 
+    /// Every loaded file, with the mapping that it starts at. Those that cannot be read go to `failed`.
+    pub(crate) fn all(
+        program: &dyn Program,
+        wanted: &[&'static str],
+        failed: &mut dyn FnMut(&Path, ReadError),
+    ) -> Result<Vec<(Self, FileMapping)>, ReadError> {
+        let mappings = program.mappings()?;
+        let read = |(index, mapping): (usize, &FileMapping)| {
+            let file = Self::read(program, &mappings, index, wanted);
+            let file = file.map_err(|error| failed(mapping.original_path(), error));
+            Some((file.ok()??, mapping.clone()))
+        };
+        Ok(mappings.iter().enumerate().filter_map(read).collect())
+    }
+
     /// Every definition of `name`: two static libraries can each bring a local one.
     pub fn symbols(&self, name: &str) -> impl Iterator<Item = Address> {
         self.symbols.iter().filter(move |(found, _)| *found == name).map(|&(_, address)| address)
@@ -78,7 +96,7 @@ fn is_named(name: &[u8], wanted: &str) -> bool {
     name.get(wanted.len()) == Some(&0) && name.starts_with(wanted.as_bytes())
 }
 
-fn may_start_a_file(program: &dyn Program, mapping: &Mapping) -> bool {
+pub(crate) fn starts_an_elf_file(program: &dyn Program, mapping: &FileMapping) -> bool {
     // Reading a device's memory can have effects.
     let device = mapping.path.starts_with("/dev") && !mapping.path.starts_with("/dev/shm");
     let mut magic = [0; 4];
@@ -92,7 +110,10 @@ fn may_start_a_file(program: &dyn Program, mapping: &Mapping) -> bool {
 ///
 /// Programs also map ELF files just to read them. That is one mapping, while a loader makes one
 /// for each segment, so the last segment tells the two apart.
-fn placement(segments: &[ProgramHeader64<LE>], mappings: &[Mapping]) -> Option<(Address, Address)> {
+fn placement(
+    segments: &[ProgramHeader64<LE>],
+    mappings: &[FileMapping],
+) -> Option<(Address, Address)> {
     let (start, later) = mappings.split_first()?;
     let mut loads = segments
         .iter()

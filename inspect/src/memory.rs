@@ -1,14 +1,19 @@
 //! The two views that the readers take of a program, alive or dumped: its memory, and the files
 //! mapped into it.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use jitscope_debug_object::Machine;
 
 use crate::budget::Budget;
-use crate::ids::Address;
+use crate::ids::{Address, Pid};
 use crate::read_error::ReadError;
 
 pub const PAGE_SIZE: u64 = 4096;
@@ -84,13 +89,29 @@ pub fn slice(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
 
 /// A range of addresses that shows part of a file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Mapping {
+pub struct FileMapping {
     pub range: Range<Address>,
     pub offset: u64,
     pub path: PathBuf,
 }
 
-impl Mapping {
+impl FileMapping {
+    /// The one of the `sorted` mappings that holds `address`.
+    pub(crate) fn at(sorted: &[Self], address: Address) -> Option<&Self> {
+        let below = sorted.partition_point(|mapping| mapping.range.start <= address);
+        sorted[..below].last().filter(|mapping| address < mapping.range.end)
+    }
+
+    /// The path, without the mark that the kernel adds once the file is no longer there.
+    pub(crate) fn original_path(&self) -> &Path {
+        let path = self.path.as_os_str().as_bytes();
+        OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).as_ref()
+    }
+
+    pub(crate) fn is_deleted(&self) -> bool {
+        self.original_path() != self.path
+    }
+
     /// Where in the file the byte at `address` comes from.
     pub fn offset_of(&self, address: Address) -> Option<u64> {
         let inside = self.range.contains(&address);
@@ -98,16 +119,34 @@ impl Mapping {
     }
 }
 
+/// Whose a program is.
+pub struct Identity {
+    /// In its own namespace.
+    pub(crate) pid: Pid,
+    pub(crate) users: Vec<u32>,
+    /// A core does not say.
+    pub(crate) started: Option<SystemTime>,
+}
+
 /// A live process or a core file.
 pub trait Program: Memory {
+    fn machine(&self) -> Machine;
+
+    fn identity(&self) -> io::Result<Identity>;
+
     /// The mapped files, by ascending address.
-    fn mappings(&self) -> Result<Vec<Mapping>, ReadError>;
+    fn mappings(&self) -> Result<Vec<FileMapping>, ReadError>;
 
     /// Opens the file behind a mapping.
-    fn open_mapped(&self, mapping: &Mapping) -> Result<File, ReadError>;
+    fn open_mapped(&self, mapping: &FileMapping) -> Result<File, ReadError>;
+
+    /// Our path to what the program calls `path`.
+    fn resolve(&self, path: &Path) -> Option<PathBuf>;
 
     /// Opens a path as the program would.
-    fn open(&self, path: &Path) -> io::Result<File>;
+    fn open(&self, path: &Path) -> io::Result<File> {
+        open_regular(&self.resolve(path).ok_or(io::ErrorKind::NotFound)?)
+    }
 }
 
 pub fn read_whole(file: &File, budget: &mut Budget) -> Result<Vec<u8>, ReadError> {

@@ -14,6 +14,7 @@ pub enum Origin {
     Jit { file: String, descriptor: Address, entry: Address },
     Rocm { uri: String },
     Cuda { function: &'static str, address: Address },
+    Perf { files: Vec<String> },
     File { file: String, section: Option<&'static str> },
 }
 
@@ -23,6 +24,7 @@ impl fmt::Display for Origin {
             Self::Jit { file, descriptor, entry } => {
                 write!(out, "entry {entry} of descriptor {descriptor} in {file}")
             }
+            Self::Perf { files } => out.write_str(&files.join(" and ")),
             Self::Rocm { uri } => out.write_str(uri),
             Self::Cuda { function, address } => write!(out, "{address} given to {function}"),
             Self::File { file, section: None } => out.write_str(file),

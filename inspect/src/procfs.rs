@@ -5,6 +5,10 @@ use std::fs;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use jitscope_debug_object::maps;
+use rustix::time::{ClockId, clock_gettime};
 
 use crate::ids::{Address, Pid, ThreadId, Tid};
 
@@ -81,6 +85,19 @@ pub fn name_and_core(tid: Tid) -> Option<(String, u32)> {
     Some((name.to_owned(), fields.split(' ').nth(36)?.parse().ok()?))
 }
 
+/// A time shortly before the process started.
+pub(crate) fn start_time(pid: Pid) -> Option<SystemTime> {
+    // The times of files come from a coarser clock, which lags.
+    const SLACK: Duration = Duration::from_millis(20);
+    // The start is field 22, in ticks since boot. Field 2 ends with `)`.
+    let line = fs::read(path(pid.leader(), "stat")).ok()?;
+    let line = String::from_utf8_lossy(&line);
+    let ticks: u64 = line.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
+    let start = Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second());
+    let (now, uptime) = (SystemTime::now(), clock_gettime(ClockId::Boottime));
+    now.checked_sub(Duration::try_from(uptime).ok()?.checked_sub(start)? + SLACK)
+}
+
 /// A line of `maps`.
 pub struct Mapping {
     pub start: Address,
@@ -93,21 +110,12 @@ pub struct Mapping {
 }
 
 pub fn mappings(tid: Tid) -> io::Result<Vec<Mapping>> {
-    let parse = |line: &[u8]| {
-        let mut fields = line.splitn(6, |&byte| byte == b' ');
-        let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
-        let address = |text| u64::from_str_radix(text, 16).ok().map(Address);
-        let flags = fields.next()?.iter().filter(|flag| b"rwx".contains(flag));
-        let permissions = flags.map(|&flag| char::from(flag)).collect();
-        let offset = address(str::from_utf8(fields.next()?).ok()?)?.0;
-        let name = OsString::from_vec(fields.nth(2).unwrap_or_default().trim_ascii_start().into());
-        Some(Mapping {
-            start: address(start)?,
-            end: address(end)?,
-            permissions,
-            offset,
-            name: name.into(),
-        })
+    let convert = |line: maps::Line| Mapping {
+        start: Address(line.range.start.0),
+        end: Address(line.range.end.0),
+        permissions: line.permissions.matches(['r', 'w', 'x']).collect(),
+        offset: line.offset,
+        name: OsString::from_vec(line.name.into()).into(),
     };
-    Ok(fs::read(path(tid, "maps"))?.split(|&byte| byte == b'\n').filter_map(parse).collect())
+    Ok(maps::lines(&fs::read(path(tid, "maps"))?).map(convert).collect())
 }

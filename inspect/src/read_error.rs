@@ -5,6 +5,8 @@
 
 use std::io;
 
+use jitscope_debug_object::image::ImageError;
+
 use crate::ids::Address;
 
 /// Why one thing could not be read.
@@ -38,8 +40,36 @@ pub enum ReadError {
     Not(&'static str),
     #[error("the file has changed since it was loaded")]
     Replaced,
+    #[error(
+        "the file was deleted or replaced after it was loaded, and only root can still read it"
+    )]
+    OnlyMapped,
+    #[error("the file was deleted or replaced after it was loaded")]
+    Deleted,
+    #[error("it is ignored, because user {0} owns it and the program is another's")]
+    ForeignOwner(u32),
+    #[error("it is ignored, because it is older than the process; an earlier one left it")]
+    Stale,
+    #[error(transparent)]
+    Image(ImageError),
+    #[error(transparent)]
+    Merge(#[from] jitscope_debug_object::Error),
+    #[error("an earlier image describes {0} too")]
+    Overlap(Address),
+    #[error("there is no JIT code to merge")]
+    NothingToMerge,
     #[error("bad ELF: {0}")]
     Elf(#[from] object::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+impl From<ImageError> for ReadError {
+    fn from(error: ImageError) -> Self {
+        match error {
+            ImageError::TooLarge { size, left } => Self::TooLarge { size, left },
+            ImageError::Damaged(cause) => Self::Elf(cause),
+            other => Self::Image(other),
+        }
+    }
 }

@@ -11,47 +11,24 @@ use std::path::PathBuf;
 use crate::budget::Budget;
 use crate::findings::Findings;
 use crate::ids::Address;
-use crate::list::{self, Node};
+use crate::list;
 use crate::memory::{Memory, Program};
 use crate::origin::{Origin, Source};
+pub use crate::r_debug::LinkMap;
 use crate::r_debug::RDebug;
 use crate::read_error::ReadError;
 
 pub const R_DEBUG: &str = "_amdgpu_r_debug";
 
-/// `struct link_map`.
-#[derive(Clone, Copy)]
-pub struct LinkMap {
-    bias: Address,
-    uri: Address,
-    next: Address,
-    previous: Address,
-}
-
-impl Node for LinkMap {
-    fn read(memory: &dyn Memory, address: Address) -> Result<Self, ReadError> {
-        let [bias, uri, _dynamic, next, previous] = memory.words(address)?.map(Address);
-        Ok(Self { bias, uri, next, previous })
-    }
-
-    fn next(&self) -> Address {
-        self.next
-    }
-
-    fn previous(&self) -> Address {
-        self.previous
-    }
-}
-
 impl LinkMap {
     /// Copies the code object that the entry names.
     pub fn source(&self, program: &dyn Program, budget: &mut Budget) -> Source {
-        let (uri, bytes) = match (program as &dyn Memory).c_string(self.uri, budget) {
+        let (uri, bytes) = match (program as &dyn Memory).c_string(self.name, budget) {
             Ok(uri) => {
                 let bytes = Uri::parse(&uri).and_then(|uri| uri.fetch(program, budget));
                 (String::from_utf8_lossy(&uri).into_owned(), bytes)
             }
-            Err(fault) => (format!("the URI at {}", self.uri), Err(fault)),
+            Err(fault) => (format!("the URI at {}", self.name), Err(fault)),
         };
         Source { origin: Origin::Rocm { uri }, bias: Some(self.bias), bytes }
     }

@@ -1,20 +1,22 @@
 //! The images of a subject at one moment.
 
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::budget::Budget;
 use crate::core_file::CoreFile;
 use crate::error::Error;
 use crate::findings::Findings;
-use crate::ids::{Address, Pid};
+use crate::ids::Pid;
 use crate::image::Image;
+use crate::lookup::{Lookup, Lookups};
 use crate::memory::open_regular;
 use crate::process::Process;
 use crate::read_error::ReadError;
-use crate::report::{self, Format, Lookup, Plain};
-use crate::survey;
+use crate::report::{self, Format, Plain};
+use crate::{merge, survey};
 
 /// How often a live process is read before its problems are believed.
 const ATTEMPTS: usize = 5;
@@ -79,14 +81,32 @@ impl Snapshot {
 
     /// The function, file and line at `address`.
     pub fn lookup(&self, address: u64, format: Format) -> Lookup {
-        report::lookup(&self.findings, Address(address), format, &mut Budget::new(self.size_limit))
+        self.lookups().answer(address, format)
+    }
+
+    #[doc(hidden)]
+    pub fn lookups(&self) -> Lookups<'_> {
+        Lookups::new(&self.findings, self.size_limit)
+    }
+
+    /// Writes all the JIT code as one ELF file, and returns a warning for each image left out.
+    /// The file is replaced whole or not at all.
+    pub fn merge(&self, path: &Path) -> Result<String, Error> {
+        let (elf, problems) = merge::all(&self.findings);
+        let left_out = Findings { problems, ..Findings::default() };
+        let elf = elf.map_err(|error| {
+            let causes = [&self.findings.problems[..], &left_out.problems, &[error.to_string()]];
+            Error::Unreadable(Plain(causes.concat().join("; ")).to_string())
+        })?;
+        replace(path, elf.bytes()).map_err(|cause| Error::Write { path: path.into(), cause })?;
+        Ok(report::warnings(&left_out))
     }
 
     /// Writes each image to `folder` under its number in the listing, and returns the paths.
     /// No file is replaced, and after a failure none is left behind.
     pub fn extract(&self, folder: &Path) -> Result<Vec<PathBuf>, Error> {
         let mut written = Vec::new();
-        for (id, image) in report::numbered(&self.findings) {
+        for (id, image) in self.findings.numbered() {
             match extract(folder, id, image) {
                 Ok(path) => written.push(path),
                 Err(error) => {
@@ -113,6 +133,19 @@ pub fn extract(folder: &Path, id: usize, image: &Image) -> Result<PathBuf, Error
     }
 }
 
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    // A pipe or a device takes the bytes, and a link leads to the file to replace.
+    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return fs::write(path, bytes);
+    }
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let mut draft = tempfile::Builder::new()
+        .permissions(fs::Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(&path))?;
+    draft.as_file_mut().write_all(bytes)?;
+    Ok(draft.persist(path).map(drop)?)
+}
+
 fn of_file(
     path: &Path,
     read: impl FnOnce(fs::File) -> Result<Findings, ReadError>,
@@ -125,7 +158,7 @@ fn of_file(
 /// on the next reading, while real damage stays.
 fn of_process(pid: i32, size_limit: u64) -> Result<Findings, Error> {
     let read = || {
-        let process = Process::open(Pid(pid)).map_err(|error| Error::of_process(pid, &error))?;
+        let process = Process::open_or_explain(Pid(pid))?;
         survey::program(&process, &mut Budget::new(size_limit))
             .map_err(|fault| Error::Unreadable(format!("process {pid}: {fault}")))
     };

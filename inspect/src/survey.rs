@@ -12,26 +12,21 @@ use crate::container;
 use crate::core_file::CoreFile;
 use crate::findings::Findings;
 use crate::ids::Address;
-use crate::image::Image;
+use crate::image::{Image, Kind};
 use crate::jit::{self, Engine};
 use crate::loaded::LoadedFile;
 use crate::memory::{Memory, Program, read_whole};
 use crate::origin::{Origin, Source};
 use crate::read_error::ReadError;
-use crate::rocm;
+use crate::{merge, perf, rocm};
 
-/// JIT entries, then the code objects that ROCm has loaded, then those inside loaded files.
+/// JIT entries, perf records, the code objects that ROCm has loaded, then those inside loaded files.
 pub fn program(program: &dyn Program, budget: &mut Budget) -> Result<Findings, ReadError> {
     let mut findings = Findings::default();
-    let mappings = program.mappings()?;
-    let mut files = Vec::new();
-    for (index, mapping) in mappings.iter().enumerate() {
-        match LoadedFile::read(program, &mappings, index, &[jit::DESCRIPTOR, rocm::R_DEBUG]) {
-            Ok(file) => files.extend(file.map(|file| (file, mapping))),
-            Err(fault) => findings.problem(&mapping.path.display(), &fault),
-        }
-    }
+    let failed = &mut |path: &Path, error| findings.problem(&path.display(), &error);
+    let files = LoadedFile::all(program, &[jit::DESCRIPTOR, rocm::R_DEBUG], failed)?;
     jit(program, files.iter().map(|(file, _)| file), budget, &mut findings);
+    perf(program, budget, &mut findings);
     for address in files.iter().flat_map(|(file, _)| file.symbols(rocm::R_DEBUG)) {
         rocm::collect(program, address, budget, &mut findings);
     }
@@ -54,6 +49,26 @@ pub fn jit<'a>(
     findings: &mut Findings,
 ) {
     files.flat_map(Engine::all_in).for_each(|engine| engine.collect(memory, budget, findings));
+}
+
+/// The functions that only perf files name, as one image.
+pub(crate) fn perf(program: &dyn Program, budget: &mut Budget, findings: &mut Findings) {
+    let described = findings.code();
+    let mut reading = perf::read(program, |code| described.is_vacant(code.clone()));
+    findings.problems.append(&mut reading.warnings);
+    if reading.objects.is_empty() {
+        return;
+    }
+    let files = reading.paths.iter().map(|path| path.display().to_string()).collect();
+    let origin = Origin::Perf { files };
+    let packed = merge::pack(&mut reading.objects, &described);
+    let bytes = packed
+        .map_err(ReadError::from)
+        .and_then(|elf| budget.spend(elf.bytes().len() as u64).map(|_| elf.bytes().to_vec()));
+    match bytes {
+        Ok(bytes) => findings.add(Image { kind: Kind::Perf, ..Image::jit(origin, bytes) }, budget),
+        Err(error) => findings.problem(&origin, &error),
+    }
 }
 
 fn host_file(

@@ -1,71 +1,92 @@
-//! The ELF files that describe a process's code: its JIT entries, its program and its libraries.
+//! The ELF files that describe a process's code: its program and libraries, its JIT entries and its
+//! perf records.
 
 use std::cell::OnceCell;
 use std::fs;
-use std::io::Read;
-use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 
 use gimli::{BaseAddresses, DebugFrame, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
+use jitscope_debug_object::image::Image as Unsettled;
 use jitscope_debug_object::{self as debug_object, Symbolizer};
 use object::read::elf::ElfFile64;
-use object::{Object, ObjectSection, ObjectSegment, SectionKind};
+use object::{Object, ObjectSection, ObjectSegment};
 
-use super::unwind::Rules;
+use super::rules::Rules;
 use crate::budget::Budget;
+use crate::findings::Findings;
 use crate::ids::Address;
-use crate::jit::{self, Descriptor};
 use crate::loaded::LoadedFile;
-use crate::memory::{Mapping, Memory, PAGE_SIZE, Program};
-use crate::read_error::ReadError;
+use crate::memory::{FileMapping, PAGE_SIZE, Program, read_whole};
+use crate::ranges::Ranges;
+use crate::survey;
 
 type Elf<'a> = ElfFile64<'a, object::LittleEndian>;
 
-pub(super) struct Code(Vec<Image>);
+pub(super) struct Code {
+    modules: Vec<Module>,
+    places: Ranges<usize>,
+}
 
-struct Image {
-    /// Of the file. JIT entries have none.
+/// Whose code a frame is in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Author {
+    Jitscope,
+    CLibrary,
+    Other,
+}
+
+/// A file, a JIT entry, or the perf records.
+struct Module {
+    /// Of a file.
     name: Option<String>,
+    author: Author,
     bytes: Vec<u8>,
     /// What was added to the file's addresses.
     bias: u64,
-    /// Without the bias.
-    code: Vec<Range<u64>>,
     symbolizer: OnceCell<Symbolizer>,
 }
 
 impl Code {
     /// What cannot be read is left out, and its frames have no names.
-    pub(super) fn of(program: &dyn Program) -> Result<Self, ReadError> {
-        let memory: &dyn Memory = program;
-        let budget = &mut Budget::default();
-        let mappings = program.mappings()?;
-        let mut images = Vec::new();
-        for (index, mapping) in mappings.iter().enumerate() {
-            let Ok(Some(file)) = LoadedFile::read(program, &mappings, index, &[jit::DESCRIPTOR])
-            else {
-                continue;
-            };
-            images.extend(Image::mapped(program, mapping));
-            let descriptors =
-                file.symbols(jit::DESCRIPTOR).flat_map(|at| Descriptor::read(memory, at));
-            for (_, entry) in descriptors.flat_map(|descriptor| descriptor.entries(memory).entries)
-            {
-                let bytes = memory.copy(entry.image, entry.size, budget).ok();
-                images.extend(bytes.and_then(|bytes| Image::new(None, bytes, 0)));
-            }
-        }
-        Ok(Self(images))
+    pub(super) fn of(program: &dyn Program, files: &[(LoadedFile, FileMapping)]) -> Self {
+        let (mut findings, budget) = (Findings::default(), &mut Budget::default());
+        survey::jit(program, files.iter().map(|(file, _)| file), budget, &mut findings);
+        survey::perf(program, budget, &mut findings);
+        let files = files.iter().filter_map(|(_, mapping)| Module::mapped(program, mapping));
+        let compiled = findings.images.iter().filter_map(|it| Module::compiled(&it.bytes, budget));
+        let modules: Vec<_> = files.chain(compiled).collect();
+        let places = modules.iter().enumerate().flat_map(|(index, module)| {
+            let code = Unsettled::parse(&module.bytes).map(|it| it.code()).unwrap_or_default();
+            let bias = Address(module.bias);
+            code.into_iter().map(move |it| (bias + it.start.0..bias + it.end.0, index))
+        });
+        Self { places: places.collect(), modules }
     }
 
-    /// The image with code at `address`, and that address in the image's terms.
-    fn find(&self, address: Address) -> Option<(&Image, u64)> {
-        let mut within = self.0.iter().map(|image| (image, address.0.wrapping_sub(image.bias)));
-        within.find(|(image, at)| image.code.iter().any(|code| code.contains(at)))
+    /// The first module with code at `address`, and that address in its terms.
+    fn find(&self, address: Address) -> Option<(&Module, u64)> {
+        let module = &self.modules[*self.places.overlapping(address..address + 1).min()?];
+        Some((module, address.0.wrapping_sub(module.bias)))
+    }
+
+    pub(super) fn author(&self, address: Address) -> Author {
+        let Some((module, address)) = self.find(address) else { return Author::Other };
+        // In a program that embeds the library, only the function's path tells.
+        let is_ours = |name: &str| {
+            name.trim_start_matches('<').starts_with("jitscope") && name.contains("::")
+        };
+        let function = || module.frames(address).pop()?.function;
+        match module.author {
+            Author::Other if module.name.is_some() && function().is_some_and(|it| is_ours(&it)) => {
+                Author::Jitscope
+            }
+            author => author,
+        }
     }
 
     pub(super) fn rules(&self, address: Address) -> Option<Rules> {
-        let (image, address) = self.find(address)?;
-        let elf = Elf::parse(&image.bytes).ok()?;
+        let (module, address) = self.find(address)?;
+        let elf = Elf::parse(&module.bytes).ok()?;
         eh_frame_rules(&elf, address).or_else(|| debug_frame_rules(&elf, address))
     }
 
@@ -74,15 +95,10 @@ impl Code {
         if self.rules(address).is_some_and(|rules| rules.is_signal_frame) {
             return vec!["<signal handler called>".into()];
         }
-        let Some((image, address)) = self.find(address) else { return vec!["??".into()] };
-        let symbolizer = image.symbolizer.get_or_init(|| {
-            Symbolizer::from_bytes(
-                separate_symbols(&image.bytes).unwrap_or_else(|| image.bytes.clone()),
-            )
-        });
-        let mut frames = symbolizer.frames(debug_object::Address(address));
+        let Some((module, address)) = self.find(address) else { return vec!["??".into()] };
+        let mut frames = module.frames(address);
         let outermost = frames.pop().unwrap_or_default();
-        let outermost = match &image.name {
+        let outermost = match &module.name {
             Some(name) if outermost.line.is_none() => format!("{outermost} ({name}+{address:#x})"),
             _ => outermost.to_string(),
         };
@@ -91,23 +107,41 @@ impl Code {
     }
 }
 
-impl Image {
-    fn new(name: Option<String>, bytes: Vec<u8>, bias: u64) -> Option<Self> {
-        let elf = Elf::parse(&bytes).ok()?;
-        let is_code = |kind| matches!(kind, SectionKind::Text | SectionKind::UninitializedData);
-        let sections = elf.sections().filter(|section| is_code(section.kind()));
-        let code =
-            sections.map(|it| it.address()..it.address().saturating_add(it.size())).collect();
-        Some(Self { name, bytes, bias, code, symbolizer: OnceCell::new() })
+impl Module {
+    fn compiled(image: &[u8], budget: &mut Budget) -> Option<Self> {
+        let bytes = Unsettled::parse(image).ok()?.settled(budget.left()).ok()?;
+        Some(Self {
+            name: None,
+            author: Author::Other,
+            bytes,
+            bias: 0,
+            symbolizer: OnceCell::new(),
+        })
     }
 
     /// The file that starts at `mapping`.
-    fn mapped(program: &dyn Program, mapping: &Mapping) -> Option<Self> {
-        let mut bytes = Vec::new();
-        program.open_mapped(mapping).ok()?.read_to_end(&mut bytes).ok()?;
+    fn mapped(program: &dyn Program, mapping: &FileMapping) -> Option<Self> {
+        let file = program.open_mapped(mapping).ok()?;
+        let bytes = read_whole(&file, &mut Budget::default()).ok()?;
         let first_page = Elf::parse(&bytes).ok()?.segments().next()?.address() & !(PAGE_SIZE - 1);
-        let name = mapping.path.file_name()?.to_string_lossy().into_owned();
-        Self::new(Some(name), bytes, mapping.range.start.0.wrapping_sub(first_page))
+        let name = mapping.original_path().file_name()?.to_string_lossy().into_owned();
+        let identity = |file: fs::Metadata| (file.dev(), file.ino());
+        let reporter = fs::metadata("/proc/self/exe").map(identity);
+        let author = if file.metadata().map(identity).ok() == reporter.ok() || name == "jitscope" {
+            Author::Jitscope
+        } else if name.starts_with("libc.so") {
+            Author::CLibrary
+        } else {
+            Author::Other
+        };
+        let bias = mapping.range.start.0.wrapping_sub(first_page);
+        Some(Self { name: Some(name), author, bytes, bias, symbolizer: OnceCell::new() })
+    }
+
+    fn frames(&self, address: u64) -> Vec<debug_object::Frame> {
+        let symbols = || separate_symbols(&self.bytes).unwrap_or_else(|| self.bytes.clone());
+        let symbolizer = self.symbolizer.get_or_init(|| Symbolizer::from_bytes(symbols()));
+        symbolizer.frames(debug_object::Address(address))
     }
 }
 

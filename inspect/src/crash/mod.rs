@@ -4,23 +4,24 @@
 //! stack costs at most the frames that depended on it.
 
 mod code;
-mod unwind;
-mod x86_64;
+mod listing;
+mod rules;
+mod walk;
 
-use std::collections::HashMap;
-use std::fmt::Write;
 use std::str::FromStr;
 
 use self::code::Code;
-use self::unwind::Frame;
-use self::x86_64 as arch;
+use crate::budget::Budget;
 use crate::error::Error;
 use crate::ids::{Address, Pid};
-use crate::memory::{Memory, PAGE_SIZE};
+use crate::loaded::LoadedFile;
+use crate::memory::{Memory, PAGE_SIZE, Program};
 use crate::process::Process;
+use crate::read_error::ReadError;
+use crate::{arch, jit};
 
-/// How many frames are shown at each end of a long backtrace.
-const SHOWN: usize = 64;
+/// The C library's pointer to the environment. The reporter is given none of its own.
+const ENVIRONMENT: &str = "__environ";
 
 /// A fault this near the stack pointer is in the frame that was being made.
 const FRAME_REACH: u64 = 16 * PAGE_SIZE;
@@ -50,17 +51,34 @@ impl FromStr for Scene {
 impl Scene {
     /// A line with the signal and its cause, then a line for each frame, innermost first.
     pub fn report(self) -> Result<String, Error> {
-        let process =
-            Process::open(Pid(self.process)).map_err(|e| Error::of_process(self.process, &e))?;
-        let unreadable = |fault| Error::Unreadable(format!("process {}: {fault}", self.process));
-        let memory: &dyn Memory = &process;
-        let info = memory.words(self.info).map_err(unreadable)?;
-        let registers = arch::registers_at(memory, self.context).map_err(unreadable)?;
-        let code = Code::of(&process).map_err(unreadable)?;
-        let stack = Address(registers[arch::STACK_POINTER].unwrap_or_default());
-        let frames = unwind::backtrace(memory, &code, registers);
-        Ok(format!("error: {}\n{}", headline(memory, info, stack), listing(&code, &frames)))
+        let process = Process::open_or_explain(Pid(self.process))?;
+        let report = self.report_on(&process);
+        report.map_err(|error| Error::Unreadable(format!("process {}: {error}", self.process)))
     }
+
+    fn report_on(self, program: &dyn Program) -> Result<String, ReadError> {
+        let (memory, cpu) = (program as &dyn Memory, arch::cpu(program.machine())?);
+        let info = memory.words(self.info)?;
+        let registers = walk::registers_at(cpu, memory, self.context)?;
+        let files = LoadedFile::all(program, &[jit::DESCRIPTOR, ENVIRONMENT], &mut |_, _| {})?;
+        let code = Code::of(program, &files);
+        let stack = Address(registers[cpu.stack_pointer].unwrap_or_default());
+        let frames = walk::backtrace(cpu, memory, |address| code.rules(address), registers);
+        let mut environments = files.iter().flat_map(|(file, _)| file.symbols(ENVIRONMENT));
+        let is_full = environments.any(|at| has_variable(memory, at, listing::SHOW_ALL));
+        let listing = listing::write(&code, &frames, is_full);
+        Ok(format!("error: {}\n{listing}", headline(memory, info, stack)))
+    }
+}
+
+/// Whether the environment whose address is at `pointer` holds `setting`.
+fn has_variable(memory: &dyn Memory, pointer: Address, setting: &str) -> bool {
+    let follow = |at| memory.words(at).ok().map(|[word]| Address(word));
+    let Some(array) = follow(pointer) else { return false };
+    let budget = &mut Budget::new(16 << 20);
+    let mut variables =
+        (0..1 << 16).map_while(|index| memory.c_string(follow(array + 8 * index)?, budget).ok());
+    variables.any(|variable| variable == setting.as_bytes())
 }
 
 /// `info` is the start of a `siginfo_t`.
@@ -92,29 +110,4 @@ fn headline(memory: &dyn Memory, info: [u64; 3], stack: Address) -> String {
     let has_address = code > 0 && code != libc::SI_KERNEL;
     let place = if has_address { format!(" at address {address}") } else { String::new() };
     format!("the program crashed with {name}{place} ({cause})")
-}
-
-/// Recursion shows as one frame and a count, and of what is still too long, the two ends.
-fn listing(code: &Code, frames: &[Frame]) -> String {
-    let runs: Vec<_> = frames.chunk_by(PartialEq::eq).collect();
-    let hidden = SHOWN..runs.len().saturating_sub(SHOWN).max(SHOWN);
-    let mut descriptions = HashMap::new();
-    let (mut text, mut number) = (String::new(), 0);
-    for (index, run) in runs.iter().enumerate() {
-        let frame = run[0];
-        // Writing to a string cannot fail.
-        if !hidden.contains(&index) {
-            for source in descriptions.entry(frame).or_insert_with(|| code.describe(frame.inside)) {
-                let _ = writeln!(text, "  #{number:<3} {:#014x} in {source}", frame.pc.0);
-            }
-            if run.len() > 1 {
-                let _ = writeln!(text, "       ... and {} more of the same", run.len() - 1);
-            }
-        } else if index == hidden.start {
-            let count: usize = runs[hidden.clone()].iter().map(|run| run.len()).sum();
-            let _ = writeln!(text, "       ... {count} frames are not shown");
-        }
-        number += run.len();
-    }
-    text
 }

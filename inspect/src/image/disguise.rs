@@ -4,12 +4,11 @@
 //! the same for all. So the copy claims to be a shared library for x86-64, less whatever would
 //! contradict that.
 
+use jitscope_debug_object::image::{Image as Elf, overwrite};
 use object::LittleEndian as LE;
 use object::elf::{self, SectionHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 
-use super::elf::{Elf, has_flag};
-use super::settle::{overwrite, settle};
 use crate::budget::Budget;
 use crate::read_error::ReadError;
 
@@ -21,8 +20,8 @@ pub struct Disguised {
 }
 
 pub fn disguise(original: &[u8], budget: &mut Budget) -> Result<Disguised, ReadError> {
-    let was_unlinked = Elf::parse(original)?.is_unlinked();
-    let settled = settle(original, budget)?;
+    let original = Elf::parse(original)?;
+    let (was_unlinked, settled) = (original.is_unlinked(), original.settled(budget.left())?);
     let elf = Elf::parse(&settled)?;
     let mut copy = settled.clone();
 
@@ -78,7 +77,9 @@ fn name_one_text(
     file: &mut Vec<u8>,
 ) {
     const TEXT: &[u8] = b".text\0";
-    if let Some(code) = sections.iter_mut().find(|section| has_flag(section, elf::SHF_EXECINSTR)) {
+    if let Some(code) =
+        sections.iter_mut().find(|section| section.sh_flags(LE).contains(elf::SHF_EXECINSTR))
+    {
         code.sh_name.set(LE, names.len() as u32);
         sections[index].sh_offset.set(LE, file.len() as u64);
         sections[index].sh_size.set(LE, (names.len() + TEXT.len()) as u64);

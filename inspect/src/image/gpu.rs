@@ -5,7 +5,7 @@ use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::FileHeader;
 
-use super::{Contents, Function, Kind};
+use super::contents::{Contents, Function, Kind};
 use crate::read_error::ReadError;
 
 /// The low byte of an AMDGPU file's `e_flags`, and the model's name after `gfx`.

@@ -2,11 +2,14 @@
 
 mod accelerators;
 mod files;
+mod merging;
 mod packets;
+mod perf;
 mod processes;
 mod rescue;
 mod server;
 mod subjects;
+mod unprivileged;
 mod watch;
 
 use std::ffi::OsStr;

@@ -6,11 +6,30 @@ use jitscope_tests::{Run, assert_in_order, gdb, jitscope_path};
 
 use crate::support::{Lab, configured, source, wrap};
 
+const FULL: [&str; 2] = ["--env", "JITSCOPE_BACKTRACE=full"];
+
+#[test]
+fn our_own_frames_are_left_out_unless_asked_for() {
+    let lab = Lab::tcp();
+    for executor in ["local", "spawn"] {
+        let report = lab.controller(executor).arg(source("crash")).run().status(139).stderr;
+        let lines: Vec<_> = report.lines().collect();
+        let [_, _, _, main, hint] = lines[..] else { panic!("{report}") };
+        assert!(main.contains(" in main at ") && hint.contains(FULL[1]), "{report}");
+    }
+}
+
 #[test]
 fn a_bad_store_is_traced_through_jit_and_host_frames() {
     let lab = Lab::tcp();
     for executor in lab.all_executors() {
-        let outcome = lab.controller(&executor).arg(source("crash")).run().status(139);
+        let mut command = lab.controller(&executor);
+        if executor == "local" {
+            command.env("JITSCOPE_BACKTRACE", "full");
+        } else {
+            command.args(FULL);
+        }
+        let outcome = command.arg(source("crash")).run().status(139);
         assert_in_order(
             &outcome.stderr,
             &[
@@ -102,7 +121,10 @@ fn optimised_code_shows_inlined_calls_and_code_without_dwarf_its_names() {
         ("-g0", &["in main\n", "_start"]),
     ] {
         let object = lab.scratch.build("gcc", &[&source], &["-c", "-O2", flag], "inline.o");
-        assert_in_order(&lab.controller("spawn").arg(object).run().status(139).stderr, pieces);
+        assert_in_order(
+            &lab.controller("spawn").args(FULL).arg(object).run().status(139).stderr,
+            pieces,
+        );
     }
 }
 

@@ -82,7 +82,7 @@ fn library_info(object: &CodeObject) -> Value {
     let place = match &source.origin {
         Origin::Rocm { uri } => Uri::parse(uri.as_bytes()).ok(),
         &Origin::Cuda { address, .. } => Some(Uri::Memory { address, size: size as u64 }),
-        Origin::Jit { .. } | Origin::File { .. } => None,
+        _ => None,
     };
     match place {
         Some(Uri::File { path, offset, .. }) => {

@@ -1,15 +1,18 @@
 //! `jitscope inspect`.
 
 use std::env;
-use std::io::{self, Write};
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufRead, Write};
 use std::ops::ControlFlow;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::{CommandExt, parent_id};
 use std::path::{Path, PathBuf};
 use std::process::{self, Command, ExitCode};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use jitscope_debug_server::inspect::watch;
-use jitscope_inspect::{DEFAULT_SIZE_LIMIT, Format, Snapshot, Subject};
+use jitscope_inspect::process::Process;
+use jitscope_inspect::{DEFAULT_SIZE_LIMIT, Error, Format, Snapshot, Subject, ids};
 use rustix::process::{
     Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal, set_parent_process_death_signal,
 };
@@ -18,7 +21,7 @@ use crate::forward;
 
 /// List the JIT entries and GPU code objects of a process, a core file or a file on disk.
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("subject").required(true))]
+#[command(group = clap::ArgGroup::new("subject"))]
 pub(crate) struct Arguments {
     /// A live process, which is not stopped
     #[arg(long, short, group = "subject", value_parser = clap::value_parser!(i32).range(1..))]
@@ -27,16 +30,20 @@ pub(crate) struct Arguments {
     #[arg(long, group = "subject", value_name = "FILE")]
     core: Option<PathBuf>,
     /// A code object, cubin, offload bundle or fatbin, or a host file that holds some
-    #[arg(group = "subject")]
+    #[arg(group = "subject", required_unless_present_any = ["pid", "core", "lookup"])]
     file: Option<PathBuf>,
-    /// Give the function, file and line at this hexadecimal address; exit with 1 if there is none
-    #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
-    lookup: Option<u64>,
+    /// Give the function, file and line at these hexadecimal addresses, or with none or `-`, at
+    /// those on standard input; exit with 1 if any has none
+    #[arg(long, value_name = "ADDRESS", num_args = 0..)]
+    lookup: Option<Vec<OsString>>,
     /// Write each image to this folder, named by its number in the listing
     #[arg(long, value_name = "DIR")]
     extract: Option<PathBuf>,
+    /// Write all the JIT code as one ELF file, for add-symbol-file or addr2line
+    #[arg(long, value_name = "FILE")]
+    merge: Option<PathBuf>,
     /// Follow the process's loads and unloads until it ends or this is interrupted
-    #[arg(long, conflicts_with_all = ["core", "file", "lookup", "size_limit"])]
+    #[arg(long, conflicts_with_all = ["core", "file", "lookup", "merge", "size_limit"])]
     watch: bool,
     /// Do the watching for this parent process
     #[arg(long, hide = true, requires = "watch")]
@@ -49,12 +56,38 @@ pub(crate) struct Arguments {
     size_limit: u64,
 }
 
-fn parse_address(text: &str) -> Result<u64, &'static str> {
-    u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16)
-        .map_err(|_| "expected a hexadecimal address, such as 0x7f3a10002000")
+impl Arguments {
+    fn subject(&mut self) -> anyhow::Result<Subject> {
+        Ok(match (self.pid, self.core.take(), self.file.take()) {
+            (Some(pid), ..) => Subject::Process(pid),
+            (_, Some(core), _) => Subject::Core(core),
+            (.., Some(file)) => Subject::File(file),
+            // In `--lookup ADDRESS FILE`, the file has been taken for another address.
+            _ => {
+                let is_file =
+                    |word: &mut OsString| Path::new(word).exists() || addresses(word).is_err();
+                let file = self.lookup.as_mut().and_then(|words| words.pop_if(is_file));
+                Subject::File(file.context("--lookup needs --pid, --core or a file")?.into())
+            }
+        })
+    }
 }
 
-pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
+/// The hexadecimal numbers in `text`, which spaces or commas separate.
+fn addresses(text: &OsStr) -> anyhow::Result<Vec<u64>> {
+    let text = text.to_string_lossy();
+    let words = text.split(|it: char| it.is_whitespace() || ",\u{feff}".contains(it));
+    let parse = |word: &str| {
+        let digits = word.strip_prefix("0x").or(word.strip_prefix("0X")).unwrap_or(word);
+        let address = u64::from_str_radix(digits, 16).ok();
+        address.with_context(|| {
+            format!("{word:?} is not a hexadecimal address, such as 0x7f3a10002000")
+        })
+    };
+    words.filter(|word| !word.is_empty()).map(parse).collect()
+}
+
+pub(crate) fn main(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     let format = if arguments.json { Format::Json } else { Format::Text };
     if let Some(pid) = arguments.pid.filter(|_| arguments.watch) {
         return match arguments.tracer_for {
@@ -62,28 +95,58 @@ pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
             Some(parent) => trace(parent, pid, format, arguments.extract.as_deref()),
         };
     }
-    let subject = match (arguments.pid, arguments.core, arguments.file) {
-        (Some(pid), ..) => Subject::Process(pid),
-        (_, Some(core), _) => Subject::Core(core),
-        (.., file) => Subject::File(file.unwrap_or_default()),
-    };
+    let subject = arguments.subject()?;
+    if let (Subject::Core(input) | Subject::File(input), Some(output)) =
+        (&subject, &arguments.merge)
+    {
+        let is_input = input.canonicalize().is_ok_and(|it| output.canonicalize().ok() == Some(it));
+        ensure!(!is_input, "--merge would replace {}, which is being read", input.display());
+    }
     let snapshot = Snapshot::take(&subject, arguments.size_limit)?;
+    if let Some(path) = &arguments.merge {
+        eprint!("{}", snapshot.merge(path)?);
+    }
     if let Some(folder) = &arguments.extract {
         snapshot.extract(folder)?;
     }
-    let (output, status) = match arguments.lookup.map(|address| snapshot.lookup(address, format)) {
-        Some(lookup) => (lookup.output, u8::from(!lookup.found)),
-        None => (snapshot.listing(format), 0),
+    let all_found = match &arguments.lookup {
+        Some(words) => look_up(&snapshot, words, format)?,
+        None if arguments.merge.is_some() && format == Format::Text => true,
+        None => print(&snapshot.listing(format)).map(|_| true)?,
     };
-    match io::stdout().write_all(output.as_bytes()) {
-        // The reader has seen enough, as `head` does.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        written => written?,
-    }
     if format == Format::Text {
         eprint!("{}", snapshot.warnings());
     }
-    Ok(status.into())
+    Ok(u8::from(!all_found).into())
+}
+
+/// Answers each line of standard input as it comes, so that another program can ask in turn.
+fn look_up(snapshot: &Snapshot, words: &[OsString], format: Format) -> anyhow::Result<bool> {
+    let lines: &mut dyn Iterator<Item = io::Result<OsString>> =
+        if words.is_empty() || words == ["-"] {
+            &mut io::stdin().lock().split(b'\n').map(|line| line.map(OsString::from_vec))
+        } else {
+            &mut [Ok(words.join(OsStr::new(" ")))].into_iter()
+        };
+    let (mut lookups, mut all_found) = (snapshot.lookups(), true);
+    for line in lines {
+        for address in addresses(&line?)? {
+            let answer = lookups.answer(address, format);
+            all_found &= answer.found;
+            if print(&answer.output)?.is_break() {
+                return Ok(all_found);
+            }
+        }
+    }
+    Ok(all_found)
+}
+
+/// Breaks if the reader has seen enough, as `head` does.
+fn print(text: &str) -> io::Result<ControlFlow<()>> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(ControlFlow::Break(())),
+        written => written.map(ControlFlow::Continue),
+    }
 }
 
 /// A tracer that is killed leaves its breakpoints behind, and they kill the process. So the tracing
@@ -106,6 +169,10 @@ fn trace(
     extract: Option<&Path>,
 ) -> anyhow::Result<ExitCode> {
     set_parent_process_death_signal(Some(Signal::TERM))?;
+    // ptrace would say only that it is not permitted.
+    if let Err(error @ Error::NotDumpable(_)) = Process::open_or_explain(ids::Pid(pid)) {
+        return Err(error.into());
+    }
     if parent_id() == parent {
         watch(pid, format, extract, &mut |text| match io::stdout().write_all(text.as_bytes()) {
             Ok(()) => ControlFlow::Continue(()),

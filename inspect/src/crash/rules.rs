@@ -1,45 +1,34 @@
-//! Walking a stack by its call frame information.
+//! Call frame information: how to get from one frame to its caller's.
 //!
 //! For each instruction, the rules give the *frame address*, which is the stack pointer before the
 //! call, and say where the caller's registers were saved relative to it.
-
-use std::collections::HashMap;
 
 use gimli::{
     BaseAddresses, CfaRule, EndianSlice, EvaluationResult, FrameDescriptionEntry, LittleEndian,
     RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Value,
 };
 
-use super::arch::{self, PROGRAM_COUNTER, Registers, STACK_POINTER};
-use super::code::Code;
+use crate::arch::{Cpu, REGISTERS};
 use crate::ids::Address;
 use crate::memory::Memory;
-
-/// Enough for the smallest frames to fill the usual 8 MiB.
-const MAX_FRAMES: usize = 1 << 20;
 
 /// Real expressions have a few operations; a damaged one may loop.
 const MAX_OPERATIONS: u32 = 1000;
 
-pub(super) type Slice<'a> = EndianSlice<'a, LittleEndian>;
+/// The registers of one frame, where they are known.
+pub(super) type Registers = [Option<u64>; REGISTERS];
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Frame {
-    /// Where execution would go on.
-    pub(super) pc: Address,
-    /// A byte of the instruction in progress. After a call, `pc` may be in the next function.
-    pub(super) inside: Address,
-}
+type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
 /// How to get from one instruction's frame to its caller's.
 pub(super) struct Rules {
-    pub(super) frame_address: Rule,
+    frame_address: Rule,
     /// A register that is not listed keeps its value.
-    pub(super) registers: Vec<(usize, Rule)>,
+    registers: Vec<(usize, Rule)>,
     pub(super) is_signal_frame: bool,
 }
 
-pub(super) enum Rule {
+enum Rule {
     Unknown,
     /// A register of this frame, plus an offset.
     Register(usize, i64),
@@ -82,18 +71,50 @@ impl Rules {
         Some(Self { frame_address, registers, is_signal_frame: function.is_signal_trampoline() })
     }
 
-    fn caller(&self, memory: &dyn Memory, callee: &Registers) -> Option<Registers> {
+    /// Right after a call, as when it went through a bad pointer.
+    pub(super) fn just_called(cpu: &Cpu) -> Self {
+        let pushed = (cpu.call_pushes > 0).then_some((cpu.return_address, Rule::SavedAt(-8)));
+        Self {
+            frame_address: Rule::Register(cpu.stack_pointer, cpu.call_pushes),
+            registers: pushed.into_iter().collect(),
+            is_signal_frame: false,
+        }
+    }
+
+    /// In a function that keeps a frame pointer.
+    pub(super) fn with_frame_pointer(cpu: &Cpu) -> Self {
+        Self {
+            frame_address: Rule::Register(cpu.frame_pointer, 16),
+            registers: vec![
+                (cpu.return_address, Rule::SavedAt(-8)),
+                (cpu.frame_pointer, Rule::SavedAt(-16)),
+            ],
+            is_signal_frame: false,
+        }
+    }
+
+    pub(super) fn caller(
+        &self,
+        cpu: &Cpu,
+        memory: &dyn Memory,
+        callee: &Registers,
+    ) -> Option<Registers> {
         let frame_address = self.frame_address.apply(memory, callee, None)?;
         let mut caller = *callee;
-        caller[STACK_POINTER] = Some(frame_address);
-        caller[PROGRAM_COUNTER] = None;
+        caller[cpu.stack_pointer] = Some(frame_address);
+        caller[cpu.program_counter] = None;
         for (register, rule) in &self.registers {
             if let Some(value) = caller.get_mut(*register) {
                 *value = rule.apply(memory, callee, Some(frame_address));
             }
         }
+        caller[cpu.program_counter] = caller[cpu.return_address];
         // Only a signal handler can be on another stack. Anything else would be a loop.
-        (self.is_signal_frame || caller[STACK_POINTER] > callee[STACK_POINTER]).then_some(caller)
+        let order = |frame: &Registers| frame[cpu.stack_pointer];
+        let is_leaf = order(&caller) == order(callee)
+            && cpu.call_pushes == 0
+            && caller[cpu.program_counter] != callee[cpu.program_counter];
+        (self.is_signal_frame || is_leaf || order(&caller) > order(callee)).then_some(caller)
     }
 }
 
@@ -113,7 +134,7 @@ impl Rule {
     }
 }
 
-fn word(memory: &dyn Memory, address: u64) -> Option<u64> {
+pub(super) fn word(memory: &dyn Memory, address: u64) -> Option<u64> {
     memory.words(Address(address)).ok().map(|[word]| word)
 }
 
@@ -144,31 +165,4 @@ fn evaluate(
             _ => return None,
         };
     }
-}
-
-/// The frames from the interrupted one outwards, for as long as they make sense.
-pub(super) fn backtrace(memory: &dyn Memory, code: &Code, mut registers: Registers) -> Vec<Frame> {
-    let mut frames = Vec::new();
-    let mut known = HashMap::new();
-    let mut interrupted = true;
-    while let Some(pc) = registers[PROGRAM_COUNTER].filter(|&pc| interrupted || pc != 0)
-        && frames.len() < MAX_FRAMES
-    {
-        let inside = Address(pc - u64::from(!interrupted));
-        frames.push(Frame { pc: Address(pc), inside });
-        let rules = known.entry(inside).or_insert_with(|| {
-            code.rules(inside).unwrap_or_else(|| {
-                let follows_call = |address| code.rules(Address(address)).is_some();
-                let top = registers[STACK_POINTER].and_then(|stack| word(memory, stack));
-                if interrupted && (word(memory, pc).is_none() || top.is_some_and(follows_call)) {
-                    arch::just_called()
-                } else {
-                    arch::with_frame_pointer()
-                }
-            })
-        });
-        let Some(caller) = rules.caller(memory, &registers) else { break };
-        (registers, interrupted) = (caller, rules.is_signal_frame);
-    }
-    frames
 }

@@ -1,0 +1,37 @@
+//! AArch64.
+
+use gimli::constants as dw;
+use jitscope_debug_object::described::Unwind;
+
+use super::cpu::Cpu;
+
+const FP: u8 = 29;
+const LR: u8 = 30;
+
+pub(super) const CPU: Cpu = Cpu {
+    stack_pointer: 31,
+    frame_pointer: FP as usize,
+    program_counter: 32,
+    return_address: LR as usize,
+    call_pushes: 0,
+    // x0 to x30, sp, pc
+    context: (
+        184,
+        &[
+            0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23,
+            24, 25, 26, 27, 28, 29, 30, 31, 32,
+        ],
+    ),
+    guess_unwind,
+};
+
+/// Prologues vary, but all leave `x29` pointing at the saved `x29` and `x30`.
+#[rustfmt::skip]
+fn guess_unwind(_: &[u8]) -> Unwind {
+    Unwind::Instructions(vec![
+        dw::DW_CFA_advance_loc.0 | 1,
+        dw::DW_CFA_def_cfa.0, FP, 16,
+        dw::DW_CFA_offset.0 | FP, 2,
+        dw::DW_CFA_offset.0 | LR, 1,
+    ])
+}

@@ -1,0 +1,22 @@
+//! What this crate must know of a CPU.
+
+use jitscope_debug_object::described::Unwind;
+
+/// Enough for the general registers and the program counter of every CPU.
+pub(crate) const REGISTERS: usize = 33;
+
+/// Registers go by their DWARF numbers.
+pub(crate) struct Cpu {
+    pub(crate) stack_pointer: usize,
+    /// It points at the caller's frame pointer, which the return address follows.
+    pub(crate) frame_pointer: usize,
+    pub(crate) program_counter: usize,
+    /// The column of the unwind rules that holds the return address.
+    pub(crate) return_address: usize,
+    /// How many bytes a call pushes.
+    pub(crate) call_pushes: i64,
+    /// Where the registers start in a `ucontext_t`, and their order there.
+    pub(crate) context: (u64, &'static [usize]),
+    /// Unwind rules for a function of which only the first bytes are known.
+    pub(crate) guess_unwind: fn(&[u8]) -> Unwind,
+}

@@ -1,0 +1,18 @@
+//! The CPUs whose programs can be read. Each has a file here.
+
+mod aarch64;
+mod cpu;
+mod x86_64;
+
+use jitscope_debug_object::Machine;
+
+pub(crate) use self::cpu::{Cpu, REGISTERS};
+use crate::read_error::ReadError;
+
+pub(crate) fn cpu(machine: Machine) -> Result<&'static Cpu, ReadError> {
+    match machine {
+        Machine::X86_64 => Ok(&x86_64::CPU),
+        Machine::Aarch64 => Ok(&aarch64::CPU),
+        _ => Err(ReadError::Unsupported { what: "machine", value: machine.to_elf().into() }),
+    }
+}

@@ -1,0 +1,77 @@
+//! Many images of JIT code as few.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use jitscope_debug_object::image::Image;
+use jitscope_debug_object::{self as debug_object, DebugObject, Elf};
+
+use crate::findings::Findings;
+use crate::ids::Address;
+use crate::image::Kind;
+use crate::ranges::{self, Ranges};
+use crate::read_error::ReadError;
+
+/// Turns images into debug objects of which no two overlap.
+#[derive(Default)]
+pub(crate) struct Adoption {
+    /// From the start of each region to its end.
+    adopted: BTreeMap<Address, Address>,
+    /// The code of the images that were refused.
+    refused: Vec<Range<Address>>,
+}
+
+impl Adoption {
+    pub(crate) fn adopt(&mut self, image: &[u8]) -> Result<DebugObject, ReadError> {
+        let object = DebugObject::adopt(image).map_err(ReadError::from);
+        object.and_then(|object| self.claim(&object).map(|()| object)).inspect_err(|_| {
+            let code = Image::parse(image).map(|image| image.code()).unwrap_or_default();
+            self.refused.extend(code.iter().map(ranges::foreign));
+        })
+    }
+
+    fn claim(&mut self, object: &DebugObject) -> Result<(), ReadError> {
+        let regions = object.regions().iter().map(|region| ranges::foreign(&region.range));
+        for region in regions.clone() {
+            let below = self.adopted.range(..region.end).next_back();
+            if let Some((&start, _)) = below.filter(|&(_, &end)| end > region.start) {
+                return Err(ReadError::Overlap(start.max(region.start)));
+            }
+        }
+        self.adopted.extend(regions.map(|region| (region.start, region.end)));
+        Ok(())
+    }
+
+    /// All the memory that the images describe, adopted or not.
+    pub(crate) fn occupied(&self) -> impl Iterator<Item = Range<Address>> {
+        self.adopted.iter().map(|(&start, &end)| start..end).chain(self.refused.iter().cloned())
+    }
+}
+
+/// Writes `objects` as one file, none of whose sections spans anything else that is `occupied`.
+pub(crate) fn pack<T>(
+    objects: &mut [DebugObject],
+    occupied: &Ranges<T>,
+) -> Result<Elf, debug_object::Error> {
+    Elf::pack(objects, |gap| occupied.is_vacant(ranges::foreign(&gap)))
+}
+
+/// All the JIT code of `findings` in one file, and a message for each image that is not in it.
+pub(crate) fn all(findings: &Findings) -> (Result<Elf, ReadError>, Vec<String>) {
+    let (mut adoption, mut objects, mut left_out) = (Adoption::default(), Vec::new(), Vec::new());
+    for (id, image) in
+        findings.numbered().filter(|(_, it)| matches!(it.kind, Kind::Jit | Kind::Perf))
+    {
+        match adoption.adopt(&image.bytes) {
+            Ok(object) => objects.push(object),
+            Err(error) => {
+                left_out.push(format!("image {id} ({}) is left out: {error}", image.origin))
+            }
+        }
+    }
+    if objects.is_empty() {
+        return (Err(ReadError::NothingToMerge), left_out);
+    }
+    let occupied = adoption.occupied().map(|range| (range, ())).collect();
+    (pack(&mut objects, &occupied).map_err(ReadError::from), left_out)
+}

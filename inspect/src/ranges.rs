@@ -1,0 +1,42 @@
+//! Finding which of many ranges of addresses touch another.
+
+use std::ops::Range;
+
+use crate::ids::Address;
+
+/// Ranges with a value each. They may overlap.
+pub(crate) struct Ranges<T> {
+    /// By start, each with the highest end so far.
+    sorted: Vec<(Range<Address>, T, Address)>,
+}
+
+impl<T> Ranges<T> {
+    pub(crate) fn overlapping(&self, wanted: Range<Address>) -> impl Iterator<Item = &T> {
+        let below_end = self.sorted.partition_point(|(range, ..)| range.start < wanted.end);
+        (self.sorted[..below_end].iter().rev())
+            .take_while(move |&&(.., reach)| reach > wanted.start)
+            .filter_map(move |(range, value, _)| (range.end > wanted.start).then_some(value))
+    }
+
+    pub(crate) fn is_vacant(&self, range: Range<Address>) -> bool {
+        self.overlapping(range).next().is_none()
+    }
+}
+
+impl<T> FromIterator<(Range<Address>, T)> for Ranges<T> {
+    fn from_iter<I: IntoIterator<Item = (Range<Address>, T)>>(ranges: I) -> Self {
+        let mut ranges = Vec::from_iter(ranges);
+        ranges.sort_by_key(|(range, _)| range.start);
+        let mut reach = Address::NULL;
+        let sorted = ranges.into_iter().map(|(range, value)| {
+            reach = reach.max(range.end);
+            (range, value, reach)
+        });
+        Self { sorted: sorted.collect() }
+    }
+}
+
+/// The same range, from `debug-object`'s type of address.
+pub(crate) fn foreign(range: &Range<jitscope_debug_object::Address>) -> Range<Address> {
+    Address(range.start.0)..Address(range.end.0)
+}

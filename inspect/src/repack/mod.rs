@@ -1,0 +1,137 @@
+//! A copy of a core that stock debuggers open quickly.
+//!
+//! A debugger reads every JIT entry of a core, at a price that grows with each. In the copy, each
+//! descriptor heads a short list of merged entries, which lie in a segment that the process never had.
+
+mod copy;
+mod segment;
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use jitscope_debug_object::{DebugObject, Elf};
+
+use self::segment::{List, Payload};
+use crate::budget::Budget;
+use crate::core_file::CoreFile;
+use crate::error::Error;
+use crate::findings::Findings;
+use crate::ids::Address;
+use crate::jit::{self, Descriptor, Entry};
+use crate::loaded::LoadedFile;
+use crate::memory::{Memory, open_regular};
+use crate::merge::{self, Adoption};
+use crate::perf;
+use crate::ranges::{self, Ranges};
+use crate::read_error::ReadError;
+
+/// Debuggers read fewer entries than this in a fraction of a second.
+const FEW_ENTRIES: usize = 32;
+
+/// About how much of a core can be copied in the time that a debugger spends on one entry.
+const BYTES_PER_ENTRY: u64 = 8 << 20;
+
+#[derive(Debug)]
+pub struct Repacked {
+    /// If false there was nothing to gain, and nothing was written: open the core itself.
+    pub is_copied: bool,
+    /// The code that only perf files name, to be added as a symbol file.
+    pub perf: Option<Elf>,
+    pub warnings: Vec<String>,
+}
+
+/// Writes the copy of `core` to `copy`, which must be an empty regular file. `program` is read in
+/// place of the executable that the core names.
+pub fn repack(core: &Path, program: Option<&Path>, copy: &File) -> Result<Repacked, Error> {
+    let repack = || {
+        let mut core = CoreFile::parse(open_regular(core)?)?;
+        program.inspect(|path| core.move_executable(path));
+        repack_core(&core, copy)
+    };
+    repack().map_err(|error| Error::Unreadable(format!("{}: {error}", core.display())))
+}
+
+fn repack_core(core: &CoreFile, copy: &File) -> Result<Repacked, ReadError> {
+    let mut notes = Findings::default();
+    let failed = &mut |path: &Path, error| notes.problem(&path.display(), &error);
+    let files = LoadedFile::all(core, &[jit::DESCRIPTOR], failed)?;
+    let descriptors = files.iter().flat_map(|(file, _)| file.symbols(jit::DESCRIPTOR));
+    let mut adoption = Adoption::default();
+    let engines: Vec<_> =
+        descriptors.filter_map(|at| Sorted::read(core, at, &mut adoption)).collect();
+
+    let described: Ranges<()> = adoption.occupied().map(|range| (range, ())).collect();
+    let mut records = perf::read_for_debugger(core, |code| described.is_vacant(code.clone()));
+    notes.problems.append(&mut records.warnings);
+    let regions = records.objects.iter().flat_map(DebugObject::regions);
+    let occupied = regions.map(|region| ranges::foreign(&region.range)).chain(adoption.occupied());
+    let occupied = occupied.map(|range| (range, ())).collect();
+    let perf = (!records.objects.is_empty()).then(|| merge::pack(&mut records.objects, &occupied));
+    let perf = perf.and_then(|it| it.map_err(|it| notes.problem(&"perf files", &it.into())).ok());
+
+    let mergeable: usize = engines.iter().map(|engine| engine.mergeable.len()).sum();
+    let stored = core.file().metadata()?.blocks() * 512;
+    let is_copied = mergeable >= FEW_ENTRIES && stored / BYTES_PER_ENTRY <= mergeable as u64;
+    if is_copied {
+        let lists = engines.into_iter().map(|engine| engine.merged(&occupied));
+        segment::write_copy(core, &lists.collect::<Result<Vec<_>, _>>()?, copy)?;
+    }
+    Ok(Repacked { is_copied, perf, warnings: notes.problems })
+}
+
+/// One engine's entries, by whether they can be merged.
+struct Sorted {
+    /// Of its descriptor, in the core file.
+    offset: u64,
+    mergeable: Vec<DebugObject>,
+    kept: Vec<Entry>,
+}
+
+impl Sorted {
+    /// `None` if the descriptor makes no sense or was never written to. It is then left as it is.
+    fn read(core: &CoreFile, descriptor: Address, adoption: &mut Adoption) -> Option<Self> {
+        let offset = core.offset_of(descriptor, Descriptor::SIZE)?;
+        let mut sorted = Self { offset, mergeable: Vec::new(), kept: Vec::new() };
+        let budget = &mut Budget::default();
+        for (_, entry) in Descriptor::read(core, descriptor).ok()?.entries(core).entries {
+            let image = (core as &dyn Memory).copy(entry.image, entry.size, budget);
+            match image.and_then(|image| adoption.adopt(&image)) {
+                Ok(object) => sorted.mergeable.push(object),
+                // A debugger gives up on the whole list at an image that it cannot read.
+                Err(ReadError::Overrun { .. } | ReadError::Unreadable(_)) => {}
+                Err(_) => sorted.kept.push(entry),
+            }
+        }
+        Some(sorted)
+    }
+
+    fn merged(mut self, occupied: &Ranges<()>) -> Result<List, ReadError> {
+        self.mergeable.sort_by_key(|object| object.regions().first().map(|it| it.range.start));
+        let mut payloads = Vec::new();
+        pack_into(&mut payloads, &mut self.mergeable, occupied)?;
+        payloads.extend(self.kept.into_iter().map(Payload::Kept));
+        Ok(List { descriptor_offset: self.offset, payloads })
+    }
+}
+
+/// One image if it can hold them all, or else more.
+fn pack_into(
+    payloads: &mut Vec<Payload>,
+    objects: &mut [DebugObject],
+    occupied: &Ranges<()>,
+) -> Result<(), ReadError> {
+    if objects.is_empty() {
+        return Ok(());
+    }
+    match merge::pack(objects, occupied) {
+        Ok(elf) => payloads.push(Payload::Merged(elf)),
+        Err(error) if objects.len() == 1 => return Err(error.into()),
+        Err(_) => {
+            for half in objects.chunks_mut(objects.len().div_ceil(2)) {
+                pack_into(payloads, half, occupied)?;
+            }
+        }
+    }
+    Ok(())
+}

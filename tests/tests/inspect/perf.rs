@@ -1,0 +1,229 @@
+//! Perf maps and jitdump files as a source of symbols.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::{chown, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use jitscope_debug_object::Symbolizer;
+use jitscope_inspect::ids::Pid;
+use jitscope_inspect::perf::PerfFiles;
+use jitscope_inspect::repack::repack;
+use jitscope_tests::{Background, Run, Scratch, assert_in_order, gdb, jitscope, lldb, tool};
+use serde_json::{Value, json};
+
+use crate::subjects::{dump_core, source};
+use crate::{functions, inspect, items, text};
+
+/// Where perf_host.c has code.
+const CODE: u64 = 0x3000_0000;
+
+/// A process's perf map, removed on drop.
+struct Map(PathBuf);
+
+impl Map {
+    fn of(pid: u32) -> Self {
+        Self(format!("/tmp/perf-{pid}.map").into())
+    }
+}
+
+impl Drop for Map {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+fn append(path: &Path, bytes: impl AsRef<[u8]>) {
+    File::options()
+        .append(true)
+        .create(true)
+        .open(path)
+        .unwrap()
+        .write_all(bytes.as_ref())
+        .unwrap();
+}
+
+fn build_host(scratch: &Scratch) -> PathBuf {
+    scratch.build("gcc", &[source("perf_host.c")], &[], "perf_host")
+}
+
+fn host(scratch: &Scratch) -> (Background, Map) {
+    let mut host = Command::new(build_host(scratch)).arg(scratch.root()).background();
+    host.await_stdout("ready");
+    let map = Map::of(host.id());
+    let _ = fs::remove_file(&map.0);
+    (host, map)
+}
+
+fn listing(host: &Background) -> Value {
+    inspect(&[&"--pid", &host.id().to_string()])
+}
+
+fn names(listing: &Value) -> Vec<&str> {
+    functions(listing).map(|function| text(&function["name"])).collect()
+}
+
+/// The names that have come, and how many records have gone.
+fn changes(files: &mut PerfFiles) -> (Vec<String>, usize) {
+    let changes = files.changes();
+    assert_eq!(changes.warnings, [""; 0]);
+    let symbols =
+        changes.added.iter().flat_map(|(_, it)| Symbolizer::new(&it.to_elf()).functions());
+    (symbols.map(|function| function.name).collect(), changes.removed.len())
+}
+
+fn words(values: &[u64]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+}
+
+fn dump_header() -> Vec<u8> {
+    words(&[0x1_4a69_5444, 62 << 32 | 40, 0, 0, 0])
+}
+
+fn dump_record(kind: u64, fields: &[u64], rest: &[u8]) -> Vec<u8> {
+    let size = 16 + 8 * fields.len() + rest.len();
+    [&words(&[(size as u64) << 32 | kind, 0]), &words(fields), rest].concat()
+}
+
+#[test]
+fn the_latest_whole_record_wins_live_and_in_a_core() {
+    let scratch = Scratch::new();
+    let (host, map) = host(&scratch);
+    append(
+        &map.0,
+        "30000000 40 old\r\n0x30000100 0x10 a b c\r\n30000020 8 new\n50000000 8 unmapped\n",
+    );
+    append(&map.0, "30000200 8 half");
+    let live = listing(&host);
+    assert_eq!((names(&live), &live["problems"]), (vec!["new", "a b c"], &json!([])));
+    assert_eq!(live["images"][0]["kind"], "perf");
+    assert_eq!(live["images"][0]["origin"]["from"], "perf");
+    let core = dump_core(&scratch, host.id());
+    assert_eq!(inspect(&[&core]), live);
+    let found = jitscope().arg("inspect").arg(core).args(["--lookup", "30000104"]).run().success();
+    assert_eq!(found.stdout, "0x30000104 in image 1: a b c+0x4\n");
+}
+
+#[test]
+fn a_growing_map_is_followed_and_so_is_one_written_anew() {
+    let scratch = Scratch::new();
+    let (host, map) = host(&scratch);
+    let files = &mut PerfFiles::of(Pid(host.id() as i32)).unwrap();
+    assert_eq!(changes(files), (vec![], 0));
+    append(&map.0, "30000000 10 one\n30000010 10 tw");
+    assert_eq!(changes(files), (vec!["one".into()], 0));
+    assert_eq!(changes(files), (vec![], 0));
+    append(&map.0, "o\n30000000 8 brief\n30000004 8 three\n");
+    assert_eq!(changes(files), (vec!["three".into(), "two".into()], 1));
+    fs::write(&map.0, format!("30000800 8 {}\n", "x".repeat(99))).unwrap();
+    assert_eq!(changes(files), (vec!["x".repeat(99)], 2));
+}
+
+#[test]
+fn a_jitdump_gives_lines_and_moves_and_survives_damage() {
+    let scratch = Scratch::new();
+    let (host, _map) = host(&scratch);
+    let dump = scratch.path(&format!("jit-{}.dump", host.id()));
+    let load = |start, name: &[u8]| dump_record(0, &[0, start, start, 16, 0], name);
+    let rows = [&words(&[CODE, 7])[..], b"a.js\0", &words(&[CODE + 8, 9]), b"\xff\0"].concat();
+    let lines = dump_record(2, &[CODE, 2], &rows);
+    let bytes = [dump_header(), lines, load(CODE, b"lined\0"), load(CODE + 32, b"next\0")].concat();
+
+    let files = &mut PerfFiles::of(Pid(host.id() as i32)).unwrap();
+    let seen = bytes.chunks(13).flat_map(|piece| {
+        append(&dump, piece);
+        changes(files).0
+    });
+    assert_eq!(seen.collect::<Vec<_>>(), ["lined", "next"]);
+
+    append(&dump, dump_record(1, &[0, CODE + 256, CODE, CODE + 256, 16, 0], b""));
+    append(&dump, [dump_record(2, &[CODE, u64::MAX], b""), load(CODE + 64, b"last\0")].concat());
+    assert_eq!(names(&listing(&host)), ["next", "last", "lined"]);
+    let found = inspect(&[&"--pid", &host.id().to_string(), &"--lookup", &"30000109"]);
+    let frame = json!({"function": "lined", "file": "a.js", "line": 9, "column": null});
+    assert_eq!(found["matches"][0]["frames"], json!([frame]));
+    assert!(text(&found["problems"][0]).contains("malformed"), "{found}");
+}
+
+#[test]
+fn a_map_that_is_not_the_programs_is_ignored_with_a_warning() {
+    let scratch = Scratch::new();
+    let (host, map) = host(&scratch);
+    let open = |path: &Path| File::options().write(true).open(path).unwrap();
+    let give_away = |path: &Path| {
+        if chown(path, Some(4321), None).is_err() {
+            tool("sudo").args(["chown", "4321"]).arg(path).run().success();
+        }
+    };
+    type Spoiler<'a> = &'a dyn Fn(&Path);
+    let spoilers: [(Spoiler, &str); 4] = [
+        (
+            &|path| open(path).set_modified(SystemTime::now() - Duration::from_secs(3600)).unwrap(),
+            "older than",
+        ),
+        (&|path| open(path).set_len(3 << 30).unwrap(), "2 GiB"),
+        (
+            &|path| {
+                fs::remove_file(path).unwrap();
+                symlink(scratch.write("elsewhere", "30000000 8 name\n"), path).unwrap();
+            },
+            "not a regular file",
+        ),
+        (&give_away, "user 4321 owns it"),
+    ];
+    for (spoil, message) in spoilers {
+        let _ = fs::remove_file(&map.0);
+        append(&map.0, "30000000 8 name\n");
+        spoil(&map.0);
+        let listing = listing(&host);
+        let [problem] = items(&listing["problems"]) else { panic!("{listing}") };
+        assert!(names(&listing).is_empty() && text(problem).contains(message), "{listing}");
+    }
+}
+
+#[test]
+fn a_process_in_its_own_namespaces_has_its_own_map() {
+    let scratch = Scratch::new();
+    // The shell becomes the host, and /tmp hides the scratch folder from all but the working directory.
+    build_host(&scratch);
+    let script =
+        "mount -t tmpfs none /tmp && echo '30000000 8 inside' >/tmp/perf-1.map && exec ./perf_host";
+    let mut unshare = tool("unshare");
+    unshare.args(["--map-root-user", "--mount", "--pid", "--fork", "sh", "-c", script]);
+    let mut outer = unshare.current_dir(scratch.root()).background();
+    assert_eq!(outer.await_stdout("ready"), "1");
+    let child = fs::read_to_string(format!("/proc/{0}/task/{0}/children", outer.id())).unwrap();
+    assert_eq!(names(&inspect(&[&"--pid", &child.trim()])), ["inside"]);
+}
+
+#[test]
+fn nodes_frames_are_named_in_both_debuggers_and_its_jitdump_has_lines() {
+    let scratch = Scratch::new();
+    let node = tool("node");
+    let script = fs::read_to_string(source("nested.js")).unwrap().replace(
+        "process.abort()",
+        "{ console.log('ready'); require('fs').readSync(0, Buffer.alloc(1)); process.exit(); }",
+    );
+    // Optimised, `innermost` would fall back to the interpreter that all functions share.
+    let flags =
+        ["--perf-basic-prof", "--perf-prof", "--no-opt", "--interpreted-frames-native-stack"];
+    let mut command = Command::new(node.get_program());
+    command.args(flags).arg(scratch.write("nested.js", script)).current_dir(scratch.root());
+    let mut running = command.background();
+    let _map = Map::of(running.id());
+    running.await_stdout("ready");
+    let core = dump_core(&scratch, running.id());
+
+    let perf = repack(&core, None, &tempfile::tempfile().unwrap()).unwrap().perf.unwrap();
+    let symbols = scratch.write("perf.elf", perf.bytes());
+    let frames = ["innermost ", "middle ", "outermost ", "node::Start"];
+    let add = format!("add-symbol-file {}", symbols.display());
+    let text = gdb(&[&add, "bt"]).arg(node.get_program()).arg(&core).run().text();
+    assert_in_order(&text, &frames);
+    assert_in_order(&text, &["middle ", "() at /", "nested.js:4\n"]);
+    let add = format!("target modules add {}", symbols.display());
+    let mut lldb = lldb(&[&add, "target modules load --file perf.elf --slide 0", "bt"]);
+    assert_in_order(&lldb.arg(node.get_program()).arg("-c").arg(&core).run().text(), &frames);
+}
