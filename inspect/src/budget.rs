@@ -2,13 +2,14 @@
 
 use crate::read_error::ReadError;
 
-/// How many bytes are copied and decompressed for one input, unless the caller sets a limit.
+/// How many bytes of one input are held at once, unless the caller sets a limit.
 pub const DEFAULT_SIZE_LIMIT: u64 = 2 << 30;
 
 /// How many more bytes may be copied or decompressed.
 ///
-/// One budget covers a whole input. A limit for each image would not do, since a small input can
-/// name the same large image a million times.
+/// One budget covers all that is kept of an input. A limit for each image would not do, since a
+/// small input can name the same large image a million times. What is let go again spends a clone.
+#[derive(Clone)]
 pub struct Budget(u64);
 
 impl Budget {

@@ -1,11 +1,11 @@
 //! Decompression that never yields more than the header promised and the budget allows.
 
-use std::io::Read;
+use std::io::{BufRead, Read};
 
 use crate::budget::Budget;
 use crate::read_error::ReadError;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Method {
     Zlib,
     Zstd,
@@ -16,9 +16,10 @@ pub(crate) enum Method {
 /// The most that one byte of an LZ4 block can stand for.
 const LZ4_MAX_RATIO: usize = 255;
 
+/// Takes no more of `packed` than the stream is long. An LZ4 block must be all of it.
 pub(crate) fn decompress(
     method: Method,
-    packed: &[u8],
+    packed: &mut impl BufRead,
     plain_size: u64,
     budget: &mut Budget,
 ) -> Result<Vec<u8>, ReadError> {
@@ -29,8 +30,9 @@ pub(crate) fn decompress(
             drain(ruzstd::decoding::StreamingDecoder::new(packed).map_err(damaged)?, plain_size)?
         }
         Method::Lz4 => {
-            let room = length.min(packed.len().saturating_mul(LZ4_MAX_RATIO));
-            lz4_flex::block::decompress(packed, room).map_err(damaged)?
+            let block = drain(packed, plain_size.saturating_mul(2).saturating_add(16))?;
+            let room = length.min(block.len().saturating_mul(LZ4_MAX_RATIO));
+            lz4_flex::block::decompress(&block, room).map_err(damaged)?
         }
     };
     if plain.len() != length {

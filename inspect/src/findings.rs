@@ -1,12 +1,14 @@
 //! What a look at a program or a file turned up.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::sync::Arc;
 
 use crate::budget::Budget;
-use crate::container;
+use crate::container::{Member, Run, Store};
 use crate::image::Image;
-use crate::origin::Source;
+use crate::memory::Memory;
+use crate::origin::{Origin, Source};
 use crate::ranges::Ranges;
 use crate::read_error::ReadError;
 
@@ -15,31 +17,72 @@ use crate::read_error::ReadError;
 pub struct Findings {
     pub images: Vec<Arc<Image>>,
     pub problems: Vec<String>,
+    /// How many of the problems are not damage, but code in a form that cannot be read.
+    pub(crate) opaque: usize,
+    pub(crate) is_over_limit: bool,
 }
 
 impl Findings {
-    pub fn problem(&mut self, place: &dyn Display, fault: &ReadError) {
-        self.problems.push(format!("{place}: {fault}"));
+    pub fn problem(&mut self, place: &dyn Display, error: &ReadError) {
+        self.opaque += usize::from(matches!(error, ReadError::Opaque { .. }));
+        self.is_over_limit |= matches!(error, ReadError::TooLarge { .. });
+        self.problems.push(format!("{place}: {error}"));
     }
 
     /// Adds an image, even one that makes no sense: it can still be extracted.
-    pub fn add(&mut self, mut image: Image, budget: &mut Budget) {
-        if let Err(fault) = image.read_contents(budget) {
-            self.problem(&image.origin, &fault);
-        }
+    pub(crate) fn add(&mut self, mut image: Image, budget: &mut Budget) {
+        self.read_contents(&mut image, budget);
         self.images.push(Arc::new(image));
+    }
+
+    fn read_contents(&mut self, image: &mut Image, budget: &mut Budget) {
+        if let Err(error) = image.read_contents(budget) {
+            self.problem(&image.origin, &error);
+        }
     }
 
     /// Adds every image in `source`.
     pub fn unpack(&mut self, source: &Source, budget: &mut Budget) {
-        let members = match &source.bytes {
-            Ok(bytes) => container::unpack(bytes, budget),
-            Err(fault) => return self.problem(&source.origin, fault),
+        let bytes = match &source.bytes {
+            Ok(bytes) => bytes.as_slice(),
+            Err(error) => return self.problem(&source.origin, error),
         };
-        for member in members {
-            match member.and_then(|member| Image::gpu(source.origin.clone(), source.bias, member)) {
-                Ok(image) => self.add(image, budget),
-                Err(fault) => self.problem(&source.origin, &fault),
+        let (store, mut run) = (Store::new(bytes), Run::new(0..bytes.len() as u64, None));
+        while let Some(members) = run.next(&store, budget) {
+            for member in members {
+                match member.and_then(|member| fetch(&store, &member, &source.origin, budget)) {
+                    Ok(mut image) => {
+                        image.bias = source.bias;
+                        self.add(image, budget);
+                    }
+                    Err(error) => self.problem(&source.origin, &error),
+                }
+            }
+        }
+    }
+
+    /// Adds every image in a run of `file`, but holds the bytes of only one at a time.
+    pub(crate) fn unpack_file(
+        &mut self,
+        file: &Arc<Store<File>>,
+        mut run: Run,
+        origin: &Origin,
+        budget: &mut Budget,
+    ) {
+        loop {
+            let mut left = budget.clone();
+            let Some(members) = run.next(file, &mut left) else { return file.release() };
+            for member in members {
+                let fetched =
+                    member.and_then(|it| Ok((fetch(file, &it, origin, &mut left.clone())?, it)));
+                match fetched {
+                    Ok((mut image, member)) => {
+                        self.read_contents(&mut image, budget);
+                        image.leave_in(file, member.place);
+                        self.images.push(Arc::new(image));
+                    }
+                    Err(error) => self.problem(origin, &error),
+                }
             }
         }
     }
@@ -60,5 +103,16 @@ impl Findings {
     pub fn extend(&mut self, other: &Self) {
         self.images.extend_from_slice(&other.images);
         self.problems.extend_from_slice(&other.problems);
+        self.opaque += other.opaque;
+        self.is_over_limit |= other.is_over_limit;
     }
+}
+
+fn fetch(
+    store: &Store<impl Memory>,
+    member: &Member,
+    origin: &Origin,
+    budget: &mut Budget,
+) -> Result<Image, ReadError> {
+    Image::gpu(origin.clone(), store.fetch(&member.place, budget)?, member.label.clone())
 }

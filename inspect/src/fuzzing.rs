@@ -49,12 +49,12 @@ pub fn perf_files(bytes: &[u8]) {
 
 /// Checks that the limit held, beyond `given` bytes, and puts the images to every use.
 fn exercise(findings: &Findings, given: usize) {
-    let held: usize = findings.images.iter().map(|image| image.bytes.len()).sum();
+    let held: usize = findings.images.iter().map(|image| image.size).sum();
     assert!(held <= SIZE_LIMIT as usize + given, "{held} bytes are over the limit");
     let text = report::listing(findings, Format::Text) + &report::warnings(findings);
     assert!(!text.contains(|it: char| it.is_control() && it != '\n'), "{text:?}");
     for image in findings.images.iter().take(3) {
-        let _ = disguise(&image.bytes, &mut Budget::new(SIZE_LIMIT));
+        let _ = disguise(&image.bytes().unwrap_or_default(), &mut Budget::new(SIZE_LIMIT));
     }
     let functions = findings.images.iter().flat_map(|image| &image.contents.functions);
     for address in functions.filter_map(|function| function.address).take(3) {

@@ -36,6 +36,7 @@ pub mod lookup;
 #[doc(hidden)]
 pub mod memory;
 mod merge;
+mod on_disk;
 #[doc(hidden)]
 pub mod origin;
 #[doc(hidden)]

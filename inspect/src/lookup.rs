@@ -31,6 +31,7 @@ struct Frame {
 struct Match<'a> {
     id: usize,
     gpu: &'a Option<String>,
+    target: &'a Option<String>,
     symbol: Option<&'a str>,
     offset: Option<u64>,
     frames: Vec<Frame>,
@@ -39,7 +40,7 @@ struct Match<'a> {
 impl fmt::Display for Match<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "image {}", self.id)?;
-        if let Some(gpu) = self.gpu {
+        if let Some(gpu) = self.target {
             write!(out, " ({})", Plain(gpu))?;
         }
         for (depth, frame) in self.frames.iter().enumerate() {
@@ -112,7 +113,7 @@ impl<'a> Lookups<'a> {
             (self.kept, self.symbolizers) = Default::default();
         }
         let symbolizer = self.symbolizers.entry(index).or_insert_with(|| {
-            self.kept += image.bytes.len();
+            self.kept += image.size;
             image.symbolizer(&mut Budget::new(self.size_limit))
         });
         let in_file =
@@ -137,6 +138,13 @@ impl<'a> Lookups<'a> {
         }
         let symbol = function.map(|function| function.symbol.as_str());
         let offset = function.and_then(|function| Some(address.0 - function.address?.0));
-        Match { id: index + 1, gpu: &image.contents.gpu, symbol, offset, frames }
+        Match {
+            id: index + 1,
+            gpu: &image.contents.gpu,
+            target: &image.contents.target,
+            symbol,
+            offset,
+            frames,
+        }
     }
 }

@@ -73,7 +73,6 @@ impl Memory for File {
 }
 
 /// Bytes at address zero.
-#[cfg(any(test, feature = "fuzzing"))]
 impl Memory for &[u8] {
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), ReadError> {
         let bytes = slice(self, address.0, buffer.len() as u64);

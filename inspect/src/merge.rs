@@ -62,7 +62,7 @@ pub(crate) fn all(findings: &Findings) -> (Result<Elf, ReadError>, Vec<String>) 
     for (id, image) in
         findings.numbered().filter(|(_, it)| matches!(it.kind, Kind::Jit | Kind::Perf))
     {
-        match adoption.adopt(&image.bytes) {
+        match image.bytes().and_then(|bytes| adoption.adopt(&bytes)) {
             Ok(object) => objects.push(object),
             Err(error) => {
                 left_out.push(format!("image {id} ({}) is left out: {error}", image.origin))

@@ -15,7 +15,7 @@ pub enum Origin {
     Rocm { uri: String },
     Cuda { function: &'static str, address: Address },
     Perf { files: Vec<String> },
-    File { file: String, section: Option<&'static str> },
+    File { file: String, section: Option<String> },
 }
 
 impl fmt::Display for Origin {

@@ -58,10 +58,21 @@ pub enum ReadError {
     Overlap(Address),
     #[error("there is no JIT code to merge")]
     NothingToMerge,
+    /// Sound, but beyond this crate.
+    #[error("the device code{} is {form}, which cannot be listed", gpu.as_ref().map(|it| format!(" for {it}")).unwrap_or_default())]
+    Opaque { form: String, gpu: Option<String> },
+    #[error("bad archive: {0}")]
+    Archive(object::Error),
     #[error("bad ELF: {0}")]
     Elf(#[from] object::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+impl ReadError {
+    pub(crate) fn opaque(form: impl Into<String>, gpu: Option<String>) -> Self {
+        Self::Opaque { form: form.into(), gpu }
+    }
 }
 
 impl From<ImageError> for ReadError {

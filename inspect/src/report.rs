@@ -49,8 +49,8 @@ pub struct Numbered<'a> {
 
 impl<'a> Numbered<'a> {
     pub fn new(id: usize, image: &'a Image) -> Self {
-        let Image { kind, origin, bias, bytes, contents } = image;
-        Self { id, kind: *kind, origin, size: bytes.len(), load_address: *bias, contents }
+        let Image { kind, origin, bias, contents, size, .. } = image;
+        Self { id, kind: *kind, origin, size: *size, load_address: *bias, contents }
     }
 }
 
@@ -64,7 +64,7 @@ impl fmt::Display for Numbered<'_> {
             Kind::Ptx => "PTX",
         };
         write!(out, "{}: {kind}", self.id)?;
-        if let Some(gpu) = &self.contents.gpu {
+        if let Some(gpu) = &self.contents.target {
             write!(out, " for {}", Plain(gpu))?;
         }
         let dwarf = if self.contents.dwarf { "DWARF" } else { "no DWARF" };
@@ -93,11 +93,11 @@ pub fn listing(findings: &Findings, format: Format) -> String {
     match format {
         Format::Text => images.map(|image| image.to_string()).collect(),
         Format::Json => {
-            let (images, problems) = (images.collect::<Vec<_>>(), &findings.problems);
-            format!(
-                "{}\n",
-                json!({"version": JSON_VERSION, "images": images, "problems": problems})
-            )
+            // One image at a time, as a tree of values takes many times the room of its text.
+            let images: Vec<_> = images.map(|image| json!(image).to_string()).collect();
+            let (images, problems) = (images.join(","), json!(findings.problems));
+            format!(r#"{{"images":[{images}],"problems":{problems},"version":{JSON_VERSION}}}"#)
+                + "\n"
         }
     }
 }

@@ -33,7 +33,9 @@ pub enum Subject {
     File(PathBuf),
 }
 
-/// Copies of the JIT entries and GPU code objects of a [`Subject`].
+/// The JIT entries and GPU code objects of a [`Subject`].
+///
+/// What was in memory is copied. GPU code in a file stays there, and the file stays open.
 pub struct Snapshot {
     findings: Findings,
     size_limit: u64,
@@ -45,7 +47,7 @@ impl Snapshot {
         Self { findings, size_limit }
     }
 
-    /// Reads `subject`, copying and decompressing at most `size_limit` bytes.
+    /// Reads `subject`, holding at most `size_limit` bytes of it at once.
     pub fn take(subject: &Subject, size_limit: u64) -> Result<Self, Error> {
         let budget = &mut Budget::new(size_limit);
         let findings = match subject {
@@ -55,7 +57,7 @@ impl Snapshot {
             }
             Subject::File(path) => {
                 let findings = of_file(path, |file| survey::file(file, path, budget))?;
-                if findings.images.is_empty() && !findings.problems.is_empty() {
+                if findings.images.is_empty() && findings.problems.len() > findings.opaque {
                     return Err(Error::Unreadable(Plain(findings.problems.join("; ")).to_string()));
                 }
                 findings
@@ -67,7 +69,7 @@ impl Snapshot {
     /// Every image, with its functions.
     pub fn listing(&self, format: Format) -> String {
         match format {
-            Format::Text if self.findings.images.is_empty() => {
+            Format::Text if self.findings.images.is_empty() && !self.is_partial() => {
                 "no JIT entries or GPU code objects\n".to_owned()
             }
             _ => report::listing(&self.findings, format),
@@ -77,6 +79,11 @@ impl Snapshot {
     /// A line of text for each thing that could not be read. JSON output includes them.
     pub fn warnings(&self) -> String {
         report::warnings(&self.findings)
+    }
+
+    /// Whether sound code was left out, for the size limit or for its form. The warnings say which.
+    pub fn is_partial(&self) -> bool {
+        self.findings.is_over_limit || self.findings.opaque > 0
     }
 
     /// The function, file and line at `address`.
@@ -124,8 +131,9 @@ impl Snapshot {
 pub fn extract(folder: &Path, id: usize, image: &Image) -> Result<PathBuf, Error> {
     let path = folder.join(format!("{id}.{}", image.extension()));
     let written = fs::create_dir_all(folder).and_then(|()| {
+        let bytes = image.bytes().map_err(io::Error::other)?;
         let mut file = fs::File::create_new(&path)?;
-        file.write_all(&image.bytes).inspect_err(|_| _ = fs::remove_file(&path))
+        file.write_all(&bytes).inspect_err(|_| _ = fs::remove_file(&path))
     });
     match written {
         Ok(()) => Ok(path),

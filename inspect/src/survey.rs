@@ -3,22 +3,20 @@
 use std::fs::File;
 use std::path::Path;
 
-use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
 use object::read::elf::FileHeader;
+use object::{LittleEndian as LE, ReadCache};
 
 use crate::budget::Budget;
-use crate::container;
 use crate::core_file::CoreFile;
 use crate::findings::Findings;
-use crate::ids::Address;
 use crate::image::{Image, Kind};
 use crate::jit::{self, Engine};
 use crate::loaded::LoadedFile;
 use crate::memory::{Memory, Program, read_whole};
-use crate::origin::{Origin, Source};
+use crate::origin::Origin;
 use crate::read_error::ReadError;
-use crate::{merge, perf, rocm};
+use crate::{merge, on_disk, perf, rocm};
 
 /// JIT entries, perf records, the code objects that ROCm has loaded, then those inside loaded files.
 pub fn program(program: &dyn Program, budget: &mut Budget) -> Result<Findings, ReadError> {
@@ -33,7 +31,7 @@ pub fn program(program: &dyn Program, budget: &mut Budget) -> Result<Findings, R
     for (file, mapping) in &files {
         let outcome = program
             .open_mapped(mapping)
-            .and_then(|handle| host_file(&handle, &file.path, budget, &mut findings));
+            .and_then(|handle| on_disk::collect(handle, &file.path, budget, &mut findings));
         if let Err(fault) = outcome {
             findings.problem(&file.path.display(), &fault);
         }
@@ -66,46 +64,31 @@ pub(crate) fn perf(program: &dyn Program, budget: &mut Budget, findings: &mut Fi
         .map_err(ReadError::from)
         .and_then(|elf| budget.spend(elf.bytes().len() as u64).map(|_| elf.bytes().to_vec()));
     match bytes {
-        Ok(bytes) => findings.add(Image { kind: Kind::Perf, ..Image::jit(origin, bytes) }, budget),
+        Ok(bytes) => findings.add(Image::new(Kind::Perf, origin, bytes), budget),
         Err(error) => findings.problem(&origin, &error),
     }
 }
 
-fn host_file(
-    file: &File,
-    path: &Path,
-    budget: &mut Budget,
-    findings: &mut Findings,
-) -> Result<(), ReadError> {
-    for source in container::in_host_file(file, &path.to_string_lossy(), budget)? {
-        findings.unpack(&source, budget);
+/// GPU code in any wrapping, a JIT entry that was extracted, or a core.
+pub(crate) fn file(file: File, path: &Path, budget: &mut Budget) -> Result<Findings, ReadError> {
+    let data = &ReadCache::new(&file);
+    let header = FileHeader64::<LE>::parse(data).ok();
+    let header = header.filter(|it| ![elf::EM_AMDGPU, elf::EM_CUDA].contains(&it.e_machine(LE)));
+    if header.is_some_and(|header| header.e_type(LE) == elf::ET_CORE) {
+        return program(&CoreFile::parse(file.try_clone()?)?, budget);
     }
-    Ok(())
-}
-
-/// An image, a container, a host file or a core.
-pub fn file(file: File, path: &Path, budget: &mut Budget) -> Result<Findings, ReadError> {
     let mut findings = Findings::default();
-    let origin = Origin::File { file: path.to_string_lossy().into_owned(), section: None };
-
-    let mut start = [0; size_of::<FileHeader64<LE>>()];
-    let header = file.read(Address::NULL, &mut start).ok();
-    let header = header.and_then(|()| FileHeader64::<LE>::parse(&start[..]).ok());
-    match header.filter(|it| ![elf::EM_AMDGPU, elf::EM_CUDA].contains(&it.e_machine(LE))) {
-        Some(header) if header.e_type(LE) == elf::ET_CORE => {
-            return program(&CoreFile::parse(file)?, budget);
-        }
-        Some(header) => {
-            host_file(&file, path, budget, &mut findings)?;
-            let data = &object::ReadCache::new(&file);
-            let dynamic = header.sections(LE, data)?.dynamic(LE, data)?.is_some();
-            // What is neither a program nor a library may be a JIT entry that was extracted.
-            if findings.images.is_empty() && !dynamic && header.e_entry(LE) == 0 {
-                findings.add(Image::jit(origin, read_whole(&file, budget)?), budget);
-            }
-        }
-        None => findings
-            .unpack(&Source { origin, bias: None, bytes: read_whole(&file, budget) }, budget),
+    if let Err(error) = on_disk::collect(file.try_clone()?, path, budget, &mut findings) {
+        findings.problem(&path.display(), &error);
+    }
+    // What is neither a program nor a library may be a JIT entry that was extracted.
+    if let Some(header) =
+        header.filter(|_| findings.images.is_empty() && findings.problems.is_empty())
+        && header.e_entry(LE) == 0
+        && header.sections(LE, data)?.dynamic(LE, data)?.is_none()
+    {
+        let origin = Origin::File { file: path.to_string_lossy().into_owned(), section: None };
+        findings.add(Image::jit(origin, read_whole(&file, budget)?), budget);
     }
     Ok(findings)
 }

@@ -12,7 +12,8 @@ use crate::{Address, Region, RegionKind};
 /// A little-endian ELF64 file, with its tables found.
 #[derive(Debug)]
 pub struct Image<'data> {
-    pub(crate) bytes: &'data [u8],
+    /// The whole file.
+    pub bytes: &'data [u8],
     /// The file header.
     pub header: &'data FileHeader64<LE>,
     /// The section headers.

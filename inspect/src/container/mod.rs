@@ -1,72 +1,107 @@
 //! The containers that GPU code travels in.
 //!
 //! A compiler builds an image for each GPU model and wraps them together: clang in an offload
-//! bundle, NVIDIA's tools in a fatbin. A linker then lays the containers of all the objects end to
-//! end, with zeros between them, in one section of the host file.
+//! bundle or an offload binary, NVIDIA's tools in a fatbin. A linker then lays the containers of all
+//! the objects end to end, with zeros between them, in one section of the host file.
+//!
+//! That section can decompress to many gigabytes, so the readers only say where each image is.
 
 mod bundle;
 mod fatbin;
+pub(crate) mod host;
+mod member;
+mod offload_binary;
+mod store;
 
-use std::fs::File;
-
+use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64};
-use object::read::elf::{FileHeader, SectionHeader};
-use object::{LittleEndian as LE, ReadCache};
+use object::read::elf::FileHeader;
 
+pub(crate) use self::member::Member;
+use self::member::Members;
+pub(crate) use self::store::{Place, Span, Store};
 use crate::budget::Budget;
 use crate::ids::Address;
-use crate::memory::Memory;
-use crate::origin::{Origin, Source};
+use crate::memory::{Memory, PAGE_SIZE};
 use crate::read_error::ReadError;
 
-const HOST_SECTIONS: [&str; 3] = [".hip_fatbin", ".nv_fatbin", "__nv_relfatbin"];
+const MAGICS: [&[u8]; 4] =
+    [fatbin::MAGIC, bundle::MAGIC, bundle::COMPRESSED_MAGIC, offload_binary::MAGIC];
 
-/// One image out of a container.
-pub enum Member {
-    Elf(Vec<u8>),
-    Ptx(Vec<u8>),
+/// Whether `head`, the first 32 bytes of something, starts a container.
+pub(crate) fn is_container(head: &[u8]) -> bool {
+    MAGICS.iter().any(|magic| head.starts_with(magic))
 }
 
-type Members = Vec<Result<Member, ReadError>>;
+/// A lone image, or containers end to end.
+pub(crate) struct Run {
+    /// `None` at the end.
+    rest: Option<Span>,
+    is_first: bool,
+    label: Option<String>,
+}
 
-/// The images in `bytes`, which are one image or a run of containers.
-pub fn unpack(bytes: &[u8], budget: &mut Budget) -> Members {
-    if bytes.starts_with(&elf::ELFMAG) {
-        return vec![Ok(Member::Elf(bytes.to_vec()))];
+impl Run {
+    /// `label` is for a lone image.
+    pub(crate) fn new(span: Span, label: Option<String>) -> Self {
+        Self { rest: Some(span), is_first: true, label }
     }
-    let mut members = Vec::new();
-    let mut rest = bytes;
-    loop {
-        let length = if rest.starts_with(fatbin::MAGIC) {
-            fatbin::unpack(rest, budget, &mut members)
-        } else if rest.starts_with(bundle::MAGIC) {
-            bundle::unpack(rest, budget, &mut members)
-        } else if rest.starts_with(bundle::COMPRESSED_MAGIC) {
-            bundle::unpack_compressed(rest, budget, &mut members)
-        } else if rest.len() == bytes.len() && is_ptx(bytes) {
-            return vec![Ok(Member::Ptx(bytes.to_vec()))];
+
+    /// The images of the next container.
+    pub(crate) fn next(
+        &mut self,
+        store: &Store<impl Memory>,
+        budget: &mut Budget,
+    ) -> Option<Members> {
+        let (span, mut members) = (self.rest.take()?, Vec::new());
+        match self
+            .list(store, &span, budget, &mut members)
+            .and_then(|end| skip_zeros(store, end..span.end))
+        {
+            Ok(rest) => self.rest = rest,
+            Err(error) => members.push(Err(error)),
+        }
+        Some(members)
+    }
+
+    fn list(
+        &mut self,
+        store: &Store<impl Memory>,
+        span: &Span,
+        budget: &mut Budget,
+        members: &mut Members,
+    ) -> Result<u64, ReadError> {
+        let (head, is_first) = (store.head(span, 32)?, std::mem::take(&mut self.is_first));
+        if head.starts_with(fatbin::MAGIC) {
+            fatbin::list(store, span, members)
+        } else if head.starts_with(bundle::MAGIC) {
+            bundle::list(store, span, members)
+        } else if head.starts_with(bundle::COMPRESSED_MAGIC) {
+            bundle::list_compressed(store, span, budget, members)
+        } else if head.starts_with(offload_binary::MAGIC) {
+            offload_binary::list(store, span, members)
+        } else if is_first {
+            members
+                .push(Ok(Member { place: Place::plain(span.clone()), label: self.label.take() }));
+            Ok(span.end)
         } else {
-            Err(ReadError::Not("an ELF file, an offload bundle, a fatbin or PTX"))
-        };
-        match length {
-            Ok(length) => rest = &rest[length..],
-            Err(fault) => {
-                members.push(Err(fault));
-                return members;
-            }
-        }
-        match rest.iter().position(|&byte| byte != 0) {
-            Some(padding) => rest = &rest[padding..],
-            None => return members,
+            Err(ReadError::opaque(
+                format!("in no known container from offset {:#x} on", span.start),
+                None,
+            ))
         }
     }
 }
 
-/// PTX is text, whose first directive is `.version`.
-fn is_ptx(bytes: &[u8]) -> bool {
-    let mut lines = bytes.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-    let first = lines.find(|line| line.starts_with(b"."));
-    first.is_some_and(|line| line.starts_with(b".version"))
+fn skip_zeros(store: &Store<impl Memory>, mut span: Span) -> Result<Option<Span>, ReadError> {
+    while !span.is_empty() {
+        let head = store.head(&span, PAGE_SIZE)?;
+        match head.iter().position(|&byte| byte != 0) {
+            Some(zeros) => return Ok(Some(span.start + zeros as u64..span.end)),
+            None => span.start += head.len() as u64,
+        }
+    }
+    Ok(None)
 }
 
 /// Copies an image or a fatbin of which only the address is known, as CUDA's driver must.
@@ -95,28 +130,4 @@ pub fn copy(
         return memory.c_string(start, budget);
     };
     memory.copy(start, size, budget)
-}
-
-/// The sections of a host file that hold containers.
-pub fn in_host_file(
-    file: &File,
-    path: &str,
-    budget: &mut Budget,
-) -> Result<Vec<Source>, ReadError> {
-    let data = &ReadCache::new(file);
-    let sections = FileHeader64::<LE>::parse(data)?.sections(LE, data)?;
-    let mut sources = Vec::new();
-    for section in sections.iter() {
-        let name = sections.section_name(LE, section)?;
-        if let Some(name) = HOST_SECTIONS.into_iter().find(|wanted| wanted.as_bytes() == name)
-            && let Some((offset, size @ 1..)) = section.file_range(LE)
-        {
-            sources.push(Source {
-                origin: Origin::File { file: path.to_owned(), section: Some(name) },
-                bias: None,
-                bytes: (file as &dyn Memory).copy(Address(offset), size, budget),
-            });
-        }
-    }
-    Ok(sources)
 }

@@ -53,7 +53,8 @@ impl Code {
         survey::jit(program, files.iter().map(|(file, _)| file), budget, &mut findings);
         survey::perf(program, budget, &mut findings);
         let files = files.iter().filter_map(|(_, mapping)| Module::mapped(program, mapping));
-        let compiled = findings.images.iter().filter_map(|it| Module::compiled(&it.bytes, budget));
+        let compiled =
+            findings.images.iter().filter_map(|it| Module::compiled(&it.bytes().ok()?, budget));
         let modules: Vec<_> = files.chain(compiled).collect();
         let places = modules.iter().enumerate().flat_map(|(index, module)| {
             let code = Unsettled::parse(&module.bytes).map(|it| it.code()).unwrap_or_default();

@@ -43,6 +43,8 @@ pub struct Function {
 #[derive(Debug, Default, Serialize)]
 pub struct Contents {
     pub gpu: Option<String>,
+    /// The GPU, with the features that the code depends on.
+    pub target: Option<String>,
     pub dwarf: bool,
     pub code: Vec<Range<Address>>,
     pub functions: Vec<Function>,
@@ -53,6 +55,7 @@ impl Contents {
         let code = elf.code().into_iter().map(|it| bias + it.start.0..bias + it.end.0).collect();
         Ok(Self {
             gpu: None,
+            target: None,
             dwarf: elf.has_dwarf(),
             code,
             functions: functions(elf, bias, budget)?,

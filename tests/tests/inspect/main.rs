@@ -1,6 +1,7 @@
 //! `jitscope inspect`, and the debug server's readers of JIT code and GPU code objects.
 
 mod accelerators;
+mod containers;
 mod files;
 mod merging;
 mod packets;

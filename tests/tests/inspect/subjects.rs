@@ -21,7 +21,7 @@ pub fn python_tool(path: &str) -> PathBuf {
     path
 }
 
-fn nvidia(path: &str) -> PathBuf {
+pub fn nvidia(path: &str) -> PathBuf {
     let python = fs::read_dir(python_tool("lib")).unwrap().next().unwrap().unwrap().path();
     python.join("site-packages/nvidia/cu13").join(path)
 }

@@ -78,7 +78,7 @@ impl Libraries {
     }
 
     fn write(&mut self, image: &Image) -> Result<Library, ReadError> {
-        let disguised = disguise(&image.bytes, &mut Budget::default())?;
+        let disguised = disguise(&image.bytes()?, &mut Budget::default())?;
         self.last_number += 1;
         let number = self.last_number;
         let gpu = image.contents.gpu.as_deref().unwrap_or("gpu");

@@ -19,6 +19,9 @@ use rustix::process::{
 
 use crate::forward;
 
+/// The exit status when sound code was left out.
+const PARTIAL: u8 = 2;
+
 /// List the JIT entries and GPU code objects of a process, a core file or a file on disk.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("subject"))]
@@ -51,7 +54,7 @@ pub(crate) struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Copy and decompress no more than this
+    /// Hold no more than this of copied and decompressed code at once
     #[arg(long, value_name = "BYTES", default_value_t = DEFAULT_SIZE_LIMIT)]
     size_limit: u64,
 }
@@ -117,7 +120,11 @@ pub(crate) fn main(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     if format == Format::Text {
         eprint!("{}", snapshot.warnings());
     }
-    Ok(u8::from(!all_found).into())
+    Ok(match (all_found, snapshot.is_partial()) {
+        (true, _) if arguments.lookup.is_some() => ExitCode::SUCCESS,
+        (_, true) => PARTIAL.into(),
+        (found, false) => u8::from(!found).into(),
+    })
 }
 
 /// Answers each line of standard input as it comes, so that another program can ask in turn.
