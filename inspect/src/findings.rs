@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::budget::Budget;
 use crate::container::{Member, Run, Store};
+use crate::cuda_core::Crash;
 use crate::image::Image;
 use crate::memory::Memory;
 use crate::origin::{Origin, Source};
@@ -20,6 +21,8 @@ pub struct Findings {
     /// How many of the problems are not damage, but code in a form that cannot be read.
     pub(crate) opaque: usize,
     pub(crate) is_over_limit: bool,
+    /// Of a CUDA core, whose cubins are the images.
+    pub(crate) crash: Option<Arc<Crash>>,
 }
 
 impl Findings {
@@ -85,6 +88,10 @@ impl Findings {
                 }
             }
         }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.images.is_empty() && self.crash.is_none()
     }
 
     /// The images, with the numbers that listings give them.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use jitscope_debug_object::Machine;
 
 use crate::budget::Budget;
+use crate::cuda_core::{Core, Crash};
 use crate::findings::Findings;
 use crate::ids::Address;
 use crate::image::{Image, disguise};
@@ -45,6 +46,15 @@ pub fn lists(bytes: &[u8]) {
 /// Reads `bytes` as a perf map and as a jitdump file.
 pub fn perf_files(bytes: &[u8]) {
     crate::perf::fuzz(bytes);
+}
+
+/// Reads `bytes` as a CUDA core.
+pub fn cuda_core(bytes: &[u8]) {
+    let budget = &mut Budget::new(SIZE_LIMIT);
+    if let Ok(core) = Core::open(&bytes, bytes.len() as u64, budget) {
+        let crash = Some(Crash::read(&core, budget, &mut drop).0.into());
+        exercise(&Findings { crash, ..Findings::default() }, 0);
+    }
 }
 
 /// Checks that the limit held, beyond `given` bytes, and puts the images to every use.

@@ -13,6 +13,7 @@ pub mod container;
 mod core_file;
 #[doc(hidden)]
 pub mod crash;
+mod cuda_core;
 mod decompress;
 mod error;
 mod fields;
@@ -41,6 +42,7 @@ mod on_disk;
 pub mod origin;
 #[doc(hidden)]
 pub mod perf;
+mod plain;
 #[doc(hidden)]
 pub mod process;
 #[doc(hidden)]

@@ -1,6 +1,6 @@
 //! Findings as text and as JSON. docs/inspect.md describes both.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use serde::Serialize;
 use serde_json::json;
@@ -9,6 +9,7 @@ use crate::findings::Findings;
 use crate::ids::Address;
 use crate::image::{Contents, Image, Kind};
 use crate::origin::Origin;
+pub use crate::plain::Plain;
 
 /// The version of the JSON. Fields may be added within a version, but never changed.
 pub const JSON_VERSION: u32 = 1;
@@ -21,18 +22,6 @@ pub enum Format {
     Text,
     /// One JSON object on a line, in the form that `docs/inspect.md` gives.
     Json,
-}
-
-/// Text from the inspected program, with nothing in it that a terminal would act on.
-pub struct Plain<T>(pub T);
-
-impl<T: fmt::Display> fmt::Display for Plain<T> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.to_string().chars().try_for_each(|character| match character.is_control() {
-            true => write!(out, "{}", character.escape_default()),
-            false => out.write_char(character),
-        })
-    }
 }
 
 /// An image with the number that it has in a listing.
@@ -91,13 +80,18 @@ impl fmt::Display for Numbered<'_> {
 pub fn listing(findings: &Findings, format: Format) -> String {
     let images = findings.numbered().map(|(id, image)| Numbered::new(id, image));
     match format {
+        Format::Text if let Some(crash) = &findings.crash => crash.to_string(),
         Format::Text => images.map(|image| image.to_string()).collect(),
         Format::Json => {
             // One image at a time, as a tree of values takes many times the room of its text.
             let images: Vec<_> = images.map(|image| json!(image).to_string()).collect();
             let (images, problems) = (images.join(","), json!(findings.problems));
-            format!(r#"{{"images":[{images}],"problems":{problems},"version":{JSON_VERSION}}}"#)
-                + "\n"
+            let crash =
+                findings.crash.as_deref().map(|it| format!(r#""cuda_core":{},"#, json!(it)));
+            let crash = crash.unwrap_or_default();
+            format!(
+                r#"{{{crash}"images":[{images}],"problems":{problems},"version":{JSON_VERSION}}}"#
+            ) + "\n"
         }
     }
 }

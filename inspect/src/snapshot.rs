@@ -6,7 +6,6 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use crate::budget::Budget;
-use crate::core_file::CoreFile;
 use crate::error::Error;
 use crate::findings::Findings;
 use crate::ids::Pid;
@@ -27,7 +26,7 @@ const ATTEMPTS: usize = 5;
 pub enum Subject {
     /// A live process. It is not stopped.
     Process(i32),
-    /// A core file, whose program and libraries are still where they were.
+    /// A CUDA core, or a core file whose program and libraries are still where they were.
     Core(PathBuf),
     /// An image, a container of GPU code, or a program or library with such containers in it.
     File(PathBuf),
@@ -52,12 +51,10 @@ impl Snapshot {
         let budget = &mut Budget::new(size_limit);
         let findings = match subject {
             Subject::Process(pid) => of_process(*pid, size_limit)?,
-            Subject::Core(path) => {
-                of_file(path, |file| survey::program(&CoreFile::parse(file)?, budget))?
-            }
+            Subject::Core(path) => of_file(path, |file| survey::core(file, path, budget))?,
             Subject::File(path) => {
                 let findings = of_file(path, |file| survey::file(file, path, budget))?;
-                if findings.images.is_empty() && findings.problems.len() > findings.opaque {
+                if findings.is_empty() && findings.problems.len() > findings.opaque {
                     return Err(Error::Unreadable(Plain(findings.problems.join("; ")).to_string()));
                 }
                 findings
@@ -66,10 +63,10 @@ impl Snapshot {
         Ok(Self { findings, size_limit })
     }
 
-    /// Every image, with its functions.
+    /// Every image, with its functions. For a CUDA core, the crash.
     pub fn listing(&self, format: Format) -> String {
         match format {
-            Format::Text if self.findings.images.is_empty() && !self.is_partial() => {
+            Format::Text if self.findings.is_empty() && !self.is_partial() => {
                 "no JIT entries or GPU code objects\n".to_owned()
             }
             _ => report::listing(&self.findings, format),
@@ -81,9 +78,11 @@ impl Snapshot {
         report::warnings(&self.findings)
     }
 
-    /// Whether sound code was left out, for the size limit or for its form. The warnings say which.
+    /// Whether sound code was left out, for the size limit or for its form, or a CUDA core is damaged.
+    /// The warnings say which.
     pub fn is_partial(&self) -> bool {
-        self.findings.is_over_limit || self.findings.opaque > 0
+        let Findings { is_over_limit, opaque, crash, .. } = &self.findings;
+        *is_over_limit || *opaque > 0 || crash.as_ref().is_some_and(|crash| crash.partial)
     }
 
     /// The function, file and line at `address`.

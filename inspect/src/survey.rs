@@ -2,13 +2,16 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 
 use object::elf::{self, FileHeader64};
 use object::read::elf::FileHeader;
 use object::{LittleEndian as LE, ReadCache};
 
 use crate::budget::Budget;
+use crate::container::{Run, Store};
 use crate::core_file::CoreFile;
+use crate::cuda_core::{self, Crash};
 use crate::findings::Findings;
 use crate::image::{Image, Kind};
 use crate::jit::{self, Engine};
@@ -69,14 +72,37 @@ pub(crate) fn perf(program: &dyn Program, budget: &mut Budget, findings: &mut Fi
     }
 }
 
+/// The core of a process, or of a GPU.
+pub(crate) fn core(file: File, path: &Path, budget: &mut Budget) -> Result<Findings, ReadError> {
+    let data = &ReadCache::new(&file);
+    match FileHeader64::<LE>::parse(data).map(|it| (it.e_type(LE), it.e_machine(LE))) {
+        Ok((elf::ET_CORE, elf::EM_CUDA)) => cuda_core(file.try_clone()?, path, budget),
+        _ => program(&CoreFile::parse(file.try_clone()?)?, budget),
+    }
+}
+
+fn cuda_core(file: File, path: &Path, budget: &mut Budget) -> Result<Findings, ReadError> {
+    let (length, store) = (file.metadata()?.len(), Arc::new(Store::new(file)));
+    let origin = Origin::File { file: path.to_string_lossy().into_owned(), section: None };
+    let mut findings = Findings::default();
+    let core = cuda_core::Core::open(&store.memory, length, budget)?;
+    let (mut crash, cubins) =
+        Crash::read(&core, budget, &mut |error| findings.problem(&origin, &error));
+    for span in cubins {
+        findings.unpack_file(&store, Run::new(span, None), &origin, budget);
+    }
+    crash.partial |= !findings.problems.is_empty();
+    Ok(Findings { crash: Some(crash.into()), ..findings })
+}
+
 /// GPU code in any wrapping, a JIT entry that was extracted, or a core.
 pub(crate) fn file(file: File, path: &Path, budget: &mut Budget) -> Result<Findings, ReadError> {
     let data = &ReadCache::new(&file);
     let header = FileHeader64::<LE>::parse(data).ok();
-    let header = header.filter(|it| ![elf::EM_AMDGPU, elf::EM_CUDA].contains(&it.e_machine(LE)));
     if header.is_some_and(|header| header.e_type(LE) == elf::ET_CORE) {
-        return program(&CoreFile::parse(file.try_clone()?)?, budget);
+        return core(file.try_clone()?, path, budget);
     }
+    let header = header.filter(|it| ![elf::EM_AMDGPU, elf::EM_CUDA].contains(&it.e_machine(LE)));
     let mut findings = Findings::default();
     if let Err(error) = on_disk::collect(file.try_clone()?, path, budget, &mut findings) {
         findings.problem(&path.display(), &error);

@@ -51,7 +51,7 @@ pub struct Contents {
 }
 
 impl Contents {
-    pub(super) fn of_elf(elf: &Elf, bias: Address, budget: &mut Budget) -> Result<Self, ReadError> {
+    pub(crate) fn of_elf(elf: &Elf, bias: Address, budget: &mut Budget) -> Result<Self, ReadError> {
         let code = elf.code().into_iter().map(|it| bias + it.start.0..bias + it.end.0).collect();
         Ok(Self {
             gpu: None,

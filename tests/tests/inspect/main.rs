@@ -2,6 +2,7 @@
 
 mod accelerators;
 mod containers;
+mod cuda_core;
 mod files;
 mod merging;
 mod packets;

@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
     /// A live process, which is not stopped
     #[arg(long, short, group = "subject", value_parser = clap::value_parser!(i32).range(1..))]
     pid: Option<i32>,
-    /// A core file
+    /// The core file of a process, or of a CUDA kernel
     #[arg(long, group = "subject", value_name = "FILE")]
     core: Option<PathBuf>,
     /// A code object, cubin, offload bundle or fatbin, or a host file that holds some

@@ -1,0 +1,147 @@
+//! A crash as text.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::backtrace::{Frame, Value};
+use super::crash::{Crash, Exception, Faulting, Group, Kernel, ThreadIndex};
+use super::cubin::Site;
+use super::location::Missing;
+use super::state::Triple;
+use crate::plain::Plain;
+
+/// JSON has them all.
+const SHOWN_GROUPS: usize = 32;
+
+impl Display for Crash {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(
+            out,
+            "CUDA core{}",
+            if self.partial { ", of which only a part can be read" } else { "" }
+        )?;
+        for device in &self.devices {
+            writeln!(
+                out,
+                "device {}: {} ({})",
+                device.id,
+                known(&device.name),
+                known(&device.gpu)
+            )?;
+        }
+        match &self.exception {
+            Some(exception) => writeln!(out, "\n{exception}")?,
+            None => writeln!(out, "\nno thread has an exception")?,
+        }
+        match (&self.exception, &self.thread) {
+            (
+                Some(Exception { device, sm, .. }),
+                Some(Faulting { kernel, index, warp, lane, frames }),
+            ) => {
+                writeln!(out, "in {kernel}, {index}")?;
+                writeln!(out, "on device {device}, SM {sm}, warp {warp}, lane {lane}\n")?;
+                frames
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(number, it)| write!(out, "#{number:<2} {it}"))?;
+            }
+            (Some(Exception { device, sm, .. }), None) => {
+                writeln!(out, "on device {device}, SM {sm}, in a thread that is not in the core")?;
+            }
+            (None, _) => {}
+        }
+        if !self.groups.is_empty() {
+            writeln!(
+                out,
+                "\n{}:",
+                if self.thread.is_some() { "other threads" } else { "threads" }
+            )?;
+        }
+        self.groups.iter().take(SHOWN_GROUPS).try_for_each(|group| group.fmt(out))?;
+        if let Some(rest @ [_, ..]) = self.groups.get(SHOWN_GROUPS..) {
+            let threads: u64 = rest.iter().map(|group| group.tally.threads).sum();
+            writeln!(out, "{threads:>7} at {} more places, which --json lists", rest.len())?;
+        }
+        Ok(())
+    }
+}
+
+fn known(text: &Option<String>) -> Plain<&str> {
+    Plain(text.as_deref().unwrap_or("??"))
+}
+
+/// ` at FILE:LINE`, if that is known.
+fn source(site: &Site) -> String {
+    let place = site.file.as_ref().zip(site.line);
+    place.map(|(file, line)| format!(" at {}:{line}", Plain(file))).unwrap_or_default()
+}
+
+impl Display for Exception {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match self.name {
+            Some(name) => out.write_str(name)?,
+            None => write!(out, "unknown exception {}", self.code)?,
+        }
+        self.pc.iter().try_for_each(|pc| {
+            write!(out, " at {pc} in {}{}", known(&self.site.function), source(&self.site))
+        })
+    }
+}
+
+impl Display for Frame {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        write!(out, "{} in {}", self.pc, known(&self.site.function))?;
+        if !self.arguments.is_empty() {
+            let arguments = self.arguments.iter().map(|it| format!("{}={it}", Plain(&it.name)));
+            write!(out, " ({})", arguments.collect::<Vec<_>>().join(", "))?;
+        }
+        writeln!(out, "{}{}", source(&self.site), if self.inlined { " (inlined)" } else { "" })?;
+        self.locals
+            .iter()
+            .try_for_each(|local| writeln!(out, "        {} = {local}", Plain(&local.name)))
+    }
+}
+
+impl Display for Value {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match (&self.value, self.missing) {
+            (Some(value), _) => Plain(value).fmt(out),
+            (_, Some(Missing::NotDumped)) => out.write_str("<not in the core>"),
+            (_, Some(Missing::Unreadable)) => out.write_str("<unknown location>"),
+            _ => out.write_str("<optimized out>"),
+        }
+    }
+}
+
+impl Display for Group {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let Self { device, kernel, pc, site, tally } = self;
+        write!(out, "{:>7} at {pc} in {}{}", tally.threads, known(&site.function), source(site))?;
+        if tally.faulting > 0 {
+            write!(out, ", {} with an exception", tally.faulting)?;
+        }
+        writeln!(
+            out,
+            "\n        of {kernel} on device {device}, from {} to {}",
+            tally.first, tally.last
+        )
+    }
+}
+
+impl Display for Kernel {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        write!(out, "{}<<<{},{}>>>", known(&self.name), self.grid_size, self.block_size)
+    }
+}
+
+impl Display for ThreadIndex {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        write!(out, "block {} thread {}", self.block, self.thread)
+    }
+}
+
+impl Display for Triple {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let [x, y, z] = self.0;
+        write!(out, "({x},{y},{z})")
+    }
+}
