@@ -14,14 +14,23 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// Where a callback says what a name is. If it says nothing, the search goes on.
+typedef struct jitscope_answer jitscope_answer;
+
 // A description being built. Mistakes in it are reported by jitscope_register_function.
 typedef struct jitscope_function jitscope_function;
 
 // A link being built. Mistakes in it are reported by jitscope_session_link.
 typedef struct jitscope_link jitscope_link;
 
+// An executor's process. It may outlive the session, and does not keep the process alive.
+typedef struct jitscope_process jitscope_process;
+
 // Registered code.
 typedef struct jitscope_registration jitscope_registration;
+
+// How to reach an executor. Mistakes in it are reported by jitscope_remote_connect.
+typedef struct jitscope_remote jitscope_remote;
 
 // A linker, and the process in which its code runs: the executor.
 //
@@ -87,6 +96,29 @@ typedef uint32_t jitscope_debug_info;
 
 // Names what one link made. It is never 0, and never reused.
 typedef uint64_t jitscope_module;
+
+// Which field of a jitscope_value an argument is in.
+typedef uint32_t jitscope_value_kind;
+
+// An argument or a result.
+typedef struct jitscope_value {
+  // Which of the others counts.
+  jitscope_value_kind kind;
+  // For JITSCOPE_VALUE_FLOAT.
+  float f32;
+  // For JITSCOPE_VALUE_DOUBLE.
+  double f64;
+  // For JITSCOPE_VALUE_INTEGER.
+  uint64_t integer;
+} jitscope_value;
+
+// Is asked for `name`. Both pointers are valid only during the call.
+typedef void (*jitscope_demand_callback)(void *context,
+                                         const char *name,
+                                         struct jitscope_answer *answer);
+
+// Something that a session counts.
+typedef uint32_t jitscope_statistic;
 
 // The call succeeded.
 #define JITSCOPE_OK 0
@@ -212,6 +244,57 @@ typedef uint64_t jitscope_module;
 
 // Nothing. Exceptions still unwind.
 #define JITSCOPE_DEBUG_INFO_NONE 2
+
+// An integer or a pointer.
+#define JITSCOPE_VALUE_INTEGER 0
+
+// A double. The `...` of a variadic function takes no float.
+#define JITSCOPE_VALUE_DOUBLE 1
+
+// A float.
+#define JITSCOPE_VALUE_FLOAT 2
+
+// Links committed. A lazy module makes many.
+#define JITSCOPE_STATISTIC_LINKS 0
+
+// Objects in them, archive members included.
+#define JITSCOPE_STATISTIC_OBJECTS 1
+
+// Bytes of code shipped.
+#define JITSCOPE_STATISTIC_CODE_BYTES 2
+
+// Bytes of constants, tables and initialised variables shipped.
+#define JITSCOPE_STATISTIC_DATA_BYTES 3
+
+// Bytes of debug objects shipped.
+#define JITSCOPE_STATISTIC_DEBUG_BYTES 4
+
+// Requests to the executor.
+#define JITSCOPE_STATISTIC_ROUND_TRIPS 5
+
+// JITSCOPE_COUNT_RENDEZVOUS in the executor, as of the last link, unload or flush.
+#define JITSCOPE_STATISTIC_RENDEZVOUS 6
+
+// Its JITSCOPE_COUNT_ENTRIES at that time.
+#define JITSCOPE_STATISTIC_ENTRIES 7
+
+// Its JITSCOPE_COUNT_BYTES at that time.
+#define JITSCOPE_STATISTIC_REGISTERED_BYTES 8
+
+// Nanoseconds spent parsing objects and resolving symbols.
+#define JITSCOPE_STATISTIC_RESOLVE_NS 9
+
+// Nanoseconds spent laying out sections and tables.
+#define JITSCOPE_STATISTIC_LAYOUT_NS 10
+
+// Nanoseconds that the executor took to load libraries, find symbols and reserve memory.
+#define JITSCOPE_STATISTIC_PREPARE_NS 11
+
+// Nanoseconds spent relocating, and merging debug information.
+#define JITSCOPE_STATISTIC_RELOCATE_NS 12
+
+// Nanoseconds that the executor took to install and register.
+#define JITSCOPE_STATISTIC_COMMIT_NS 13
 
 #ifdef __cplusplus
 extern "C" {
@@ -354,6 +437,12 @@ void jitscope_link_bytes(struct jitscope_link *link,
 // Adds what `cc -lNAME` would.
 void jitscope_link_library(struct jitscope_link *link, const char *name);
 
+// As jitscope_link_library, but looks in `count` folders first, as `cc -LFOLDER` would.
+void jitscope_link_library_in(struct jitscope_link *link,
+                              const char *name,
+                              const char *const *folders,
+                              size_t count);
+
 // Takes the archive member that defines `symbol`, even if no object refers to it.
 void jitscope_link_require(struct jitscope_link *link, const char *symbol);
 
@@ -365,6 +454,24 @@ void jitscope_link_debug_info(struct jitscope_link *link, jitscope_debug_info in
 // If such a link fails, `on_failure`, unless NULL, is called on any thread and finds the reason in
 // jitscope_last_error. When it returns, the executor's process aborts.
 void jitscope_link_lazy(struct jitscope_link *link, jitscope_callback on_failure, void *context);
+
+// Gives each function a stable address, where a later link can replace it.
+void jitscope_link_replaceable(struct jitscope_link *link);
+
+// Takes over the names of replaceable modules, for every thread and pointer, and is replaceable in
+// its turn. Threads inside the old code finish there. A variable keeps its storage and its value;
+// if its size would change, the link is refused.
+void jitscope_link_replace(struct jitscope_link *link);
+
+// Tells debuggers only of the objects that have DWARF.
+void jitscope_link_require_debug_sections(struct jitscope_link *link);
+
+// Lets the module's definitions replace those of the shared libraries in the link, for the whole
+// of the executor's process, as a program's do.
+void jitscope_link_interpose(struct jitscope_link *link);
+
+// Leaves the constructors for jitscope_session_initialize or jitscope_session_run_main.
+void jitscope_link_defer_initializers(struct jitscope_link *link);
 
 // Frees a link without making it. It may be NULL.
 void jitscope_link_free(struct jitscope_link *link);
@@ -409,7 +516,13 @@ jitscope_status jitscope_session_lookup(const struct jitscope_session *session,
                                         const char *name,
                                         uint64_t *address);
 
-// Calls a function with up to six integer or pointer arguments. `result`, which may be NULL, gets
+// Finds the module whose definition `name` means, such as one that a lookup had made on demand.
+jitscope_status jitscope_session_module_of(const struct jitscope_session *session,
+                                           const char *space,
+                                           const char *name,
+                                           jitscope_module *module);
+
+// Calls a function with up to 256 integer or pointer arguments. `result`, which may be NULL, gets
 // the whole register, so cast it to the function's type.
 jitscope_status jitscope_session_call(const struct jitscope_session *session,
                                       uint64_t function,
@@ -417,26 +530,143 @@ jitscope_status jitscope_session_call(const struct jitscope_session *session,
                                       size_t count,
                                       uint64_t *result);
 
-// Reads `size` bytes of the session's modules into `buffer`.
+// Reads `size` bytes of the session's modules, or of what it allocated, into `buffer`.
 jitscope_status jitscope_session_read(const struct jitscope_session *session,
                                       uint64_t address,
                                       void *buffer,
                                       size_t size);
 
-// Writes `size` bytes to variables of the session's modules.
+// Writes `size` bytes to variables of the session's modules, or to what it allocated.
 jitscope_status jitscope_session_write(const struct jitscope_session *session,
                                        uint64_t address,
                                        const void *data,
                                        size_t size);
 
 // Runs a module's destructors, takes it from unwinders and debuggers, and frees its names and its
-// memory. This is refused while another module refers to it.
+// memory. This is refused while another module refers to it, unless that is to a replaceable name
+// of which another version is loaded. No thread may be inside it, but for jitscope_session_call.
 jitscope_status jitscope_session_unload(const struct jitscope_session *session,
                                         jitscope_module module,
                                         jitscope_auto_register when);
 
 // As jitscope_flush, in the executor's process.
 jitscope_status jitscope_session_flush(const struct jitscope_session *session);
+
+// Calls a function with up to 256 arguments of any kind. `result`, which may be NULL, gets every
+// field filled in: read the one of the function's type.
+jitscope_status jitscope_session_invoke(const struct jitscope_session *session,
+                                        uint64_t function,
+                                        const struct jitscope_value *arguments,
+                                        size_t count,
+                                        struct jitscope_value *result);
+
+// Gets `size` bytes in the executor: a copy of `data`, or zeroes if that is NULL. They take whole
+// pages, and stay until jitscope_session_deallocate or the end of the session.
+jitscope_status jitscope_session_allocate(const struct jitscope_session *session,
+                                          const void *data,
+                                          size_t size,
+                                          uint64_t *address);
+
+// Gives back what jitscope_session_allocate gave.
+jitscope_status jitscope_session_deallocate(const struct jitscope_session *session,
+                                            uint64_t address);
+
+// Runs the constructors that links deferred, in the order that they would have had in one link.
+jitscope_status jitscope_session_initialize(const struct jitscope_session *session);
+
+// Runs deferred constructors and then `main`, with these arguments as its argv. `status` gets what
+// it returned.
+jitscope_status jitscope_session_run_main(const struct jitscope_session *session,
+                                          uint64_t main,
+                                          const char *const *arguments,
+                                          size_t count,
+                                          int *status);
+
+// As jitscope_session_run_main, but the executor's process then exits as a C program's does.
+// `status` gets what a shell would report. In this process, the call returns only on failure.
+jitscope_status jitscope_session_run_program(const struct jitscope_session *session,
+                                             uint64_t main,
+                                             const char *const *arguments,
+                                             size_t count,
+                                             int *status);
+
+// Has `callback` asked for each name that a link or a lookup needs and no module defines, before the
+// executor's process is searched. It runs on any thread, and may use the session.
+//
+// An object that it answers with joins the module that asked, and has that link's options. A lazy
+// module asks for a function that it only calls at the first call.
+jitscope_status jitscope_session_on_demand(const struct jitscope_session *session,
+                                           const char *space,
+                                           jitscope_demand_callback callback,
+                                           void *context);
+
+// Answers with an object file or a static archive.
+jitscope_status jitscope_answer_file(struct jitscope_answer *answer, const char *path);
+
+// Answers with an object or an archive that is in memory. `name` is for messages.
+jitscope_status jitscope_answer_bytes(struct jitscope_answer *answer,
+                                      const char *name,
+                                      const void *data,
+                                      size_t size);
+
+// Answers with an address in the executor.
+jitscope_status jitscope_answer_address(struct jitscope_answer *answer, uint64_t address);
+
+// Starts with `executor`, spelt as for jitscope_session_connect. It never returns NULL.
+struct jitscope_remote *jitscope_remote_new(const char *executor);
+
+// Starts with a child process, made from the jitscope command at `binary`. It never returns NULL.
+struct jitscope_remote *jitscope_remote_spawn(const char *binary);
+
+// The key for TCP, instead of the default.
+void jitscope_remote_key_file(struct jitscope_remote *remote, const char *path);
+
+// The executor's working directory, on its own machine.
+void jitscope_remote_current_dir(struct jitscope_remote *remote, const char *path);
+
+// Adds a variable to the executor's environment.
+void jitscope_remote_env(struct jitscope_remote *remote, const char *name, const char *value);
+
+// Makes a copy of `descriptor` the program's standard input, output or error: `stream` 0, 1 or 2.
+void jitscope_remote_stream(struct jitscope_remote *remote, uint32_t stream, int descriptor);
+
+// Starts a session, and frees `remote` whether or not that succeeds. `process` may be NULL.
+jitscope_status jitscope_remote_connect(struct jitscope_remote *remote,
+                                        struct jitscope_session **session,
+                                        struct jitscope_process **process);
+
+// Frees a builder without connecting. It may be NULL.
+void jitscope_remote_free(struct jitscope_remote *remote);
+
+// Sends the program a standard signal, such as SIGINT. Does nothing once it has ended.
+jitscope_status jitscope_process_signal(const struct jitscope_process *process, int signal);
+
+// How the process ended, as a shell would report it; or -1 if it is not known to have.
+int jitscope_process_status(const struct jitscope_process *process);
+
+// Stops the executor, and stores in `sockets` two connections to a debug server for it, which the
+// caller closes. This works once in a session, and for every executor but a spawned one.
+jitscope_status jitscope_process_debug(const struct jitscope_process *process, int *sockets);
+
+// Frees the handle, which may be NULL.
+void jitscope_process_free(struct jitscope_process *process);
+
+// From now on, a crash of this process is reported on standard error by the jitscope command at
+// `binary`. This replaces the handlers of the signals that a crash raises.
+jitscope_status jitscope_report_crashes(const char *binary);
+
+// Gets the present value of a statistic.
+jitscope_status jitscope_session_statistic(const struct jitscope_session *session,
+                                           jitscope_statistic statistic,
+                                           uint64_t *value);
+
+// As jitscope_set_compaction, in the executor's process.
+jitscope_status jitscope_session_set_compaction(const struct jitscope_session *session,
+                                                bool enabled);
+
+// As jitscope_enable_perf, in the executor's process.
+jitscope_status jitscope_session_enable_perf(const struct jitscope_session *session,
+                                             jitscope_perf_format format);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -17,3 +17,8 @@ pub mod function;
 
 pub mod link;
 pub mod session;
+
+pub mod calls;
+pub mod demand;
+pub mod remote;
+pub mod settings;

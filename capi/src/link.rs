@@ -67,6 +67,27 @@ pub unsafe extern "C" fn jitscope_link_library(link: *mut jitscope_link, name: *
     }
 }
 
+/// As jitscope_link_library, but looks in `count` folders first, as `cc -LFOLDER` would.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_library_in(
+    link: *mut jitscope_link,
+    name: *const c_char,
+    folders: *const *const c_char,
+    count: usize,
+) {
+    // SAFETY: the header's contract.
+    unsafe {
+        build(link, |link| {
+            let folder = |&folder| Ok(boundary::path(folder, "folders")?.to_owned());
+            let folders: Vec<_> = boundary::array(folders, count, "folders")?
+                .iter()
+                .map(folder)
+                .collect::<Result<_>>()?;
+            Ok(link.input(Input::library(boundary::text(name, "name")?, &folders)?))
+        });
+    }
+}
+
 /// Takes the archive member that defines `symbol`, even if no object refers to it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_link_require(link: *mut jitscope_link, symbol: *const c_char) {
@@ -108,6 +129,44 @@ pub unsafe extern "C" fn jitscope_link_lazy(
     };
     // SAFETY: the header's contract.
     unsafe { build(link, |link| Ok(link.lazy(on_failure))) }
+}
+
+/// Gives each function a stable address, where a later link can replace it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_replaceable(link: *mut jitscope_link) {
+    // SAFETY: the header's contract.
+    unsafe { build(link, |link| Ok(link.replaceable())) }
+}
+
+/// Takes over the names of replaceable modules, for every thread and pointer, and is replaceable in
+/// its turn. Threads inside the old code finish there. A variable keeps its storage and its value;
+/// if its size would change, the link is refused.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_replace(link: *mut jitscope_link) {
+    // SAFETY: the header's contract.
+    unsafe { build(link, |link| Ok(link.replace())) }
+}
+
+/// Tells debuggers only of the objects that have DWARF.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_require_debug_sections(link: *mut jitscope_link) {
+    // SAFETY: the header's contract.
+    unsafe { build(link, |link| Ok(link.require_debug_sections(true))) }
+}
+
+/// Lets the module's definitions replace those of the shared libraries in the link, for the whole
+/// of the executor's process, as a program's do.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_interpose(link: *mut jitscope_link) {
+    // SAFETY: the header's contract.
+    unsafe { build(link, |link| Ok(link.interpose(true))) }
+}
+
+/// Leaves the constructors for jitscope_session_initialize or jitscope_session_run_main.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_defer_initializers(link: *mut jitscope_link) {
+    // SAFETY: the header's contract.
+    unsafe { build(link, |link| Ok(link.defer_initializers(true))) }
 }
 
 /// Frees a link without making it. It may be NULL.

@@ -11,7 +11,8 @@ use crate::boundary::{self, Result, from_handle, guard, into_handle, null, outpu
 use crate::link::jitscope_link;
 use crate::registry::{auto_register, jitscope_auto_register};
 use crate::status::{
-    Failure, JITSCOPE_ERROR_DISCONNECTED, JITSCOPE_ERROR_INVALID, jitscope_status,
+    Failure, JITSCOPE_ERROR_DISCONNECTED, JITSCOPE_ERROR_INVALID, JITSCOPE_ERROR_UNDEFINED,
+    jitscope_status,
 };
 
 /// A linker, and the process in which its code runs: the executor.
@@ -19,7 +20,7 @@ use crate::status::{
 /// Calls take a `space`: the name of a set of modules in which each symbol has one definition.
 /// NULL means "main", and any other name makes the set on first use.
 pub struct jitscope_session {
-    session: Session,
+    pub(crate) session: Session,
     modules: Mutex<HashMap<jitscope_module, Module>>,
 }
 
@@ -27,7 +28,7 @@ pub struct jitscope_session {
 pub type jitscope_module = u64;
 
 impl jitscope_session {
-    fn new(session: Session) -> *mut Self {
+    pub(crate) fn new(session: Session) -> *mut Self {
         into_handle(Self { session, modules: Mutex::default() })
     }
 
@@ -35,7 +36,7 @@ impl jitscope_session {
         self.modules.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    unsafe fn space(&self, name: *const c_char) -> Result<Namespace<'_>> {
+    pub(crate) unsafe fn space(&self, name: *const c_char) -> Result<Namespace<'_>> {
         // SAFETY: the header's contract.
         let name = if name.is_null() { "main" } else { unsafe { boundary::text(name, "space") }? };
         Ok(self.session.namespace(name))
@@ -54,7 +55,7 @@ impl jitscope_session {
 }
 
 /// Runs the body of an entry point that takes a session.
-unsafe fn with(
+pub(crate) unsafe fn with(
     session: *const jitscope_session,
     body: impl FnOnce(&jitscope_session) -> Result,
 ) -> jitscope_status {
@@ -189,7 +190,32 @@ pub unsafe extern "C" fn jitscope_session_lookup(
     }
 }
 
-/// Calls a function with up to six integer or pointer arguments. `result`, which may be NULL, gets
+/// Finds the module whose definition `name` means, such as one that a lookup had made on demand.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_session_module_of(
+    session: *const jitscope_session,
+    space: *const c_char,
+    name: *const c_char,
+    module: *mut jitscope_module,
+) -> jitscope_status {
+    // SAFETY: the header's contract.
+    unsafe {
+        with(session, |session| {
+            let (name, module) = (boundary::text(name, "name")?, output(module, "module")?);
+            let missing =
+                || Failure::new(JITSCOPE_ERROR_UNDEFINED, format!("no module defines `{name}`"));
+            let found = session.space(space)?.module_of(name).ok_or_else(missing)?;
+            let known = session.modules().iter().find(|(_, it)| **it == found).map(|(it, _)| *it);
+            match known {
+                Some(number) => _ = module.write(number),
+                None => session.hand_over(found, module.as_mut_ptr()),
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Calls a function with up to 256 integer or pointer arguments. `result`, which may be NULL, gets
 /// the whole register, so cast it to the function's type.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_session_call(
@@ -212,7 +238,7 @@ pub unsafe extern "C" fn jitscope_session_call(
     }
 }
 
-/// Reads `size` bytes of the session's modules into `buffer`.
+/// Reads `size` bytes of the session's modules, or of what it allocated, into `buffer`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_session_read(
     session: *const jitscope_session,
@@ -232,7 +258,7 @@ pub unsafe extern "C" fn jitscope_session_read(
     }
 }
 
-/// Writes `size` bytes to variables of the session's modules.
+/// Writes `size` bytes to variables of the session's modules, or to what it allocated.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_session_write(
     session: *const jitscope_session,
@@ -251,7 +277,8 @@ pub unsafe extern "C" fn jitscope_session_write(
 }
 
 /// Runs a module's destructors, takes it from unwinders and debuggers, and frees its names and its
-/// memory. This is refused while another module refers to it.
+/// memory. This is refused while another module refers to it, unless that is to a replaceable name
+/// of which another version is loaded. No thread may be inside it, but for jitscope_session_call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_session_unload(
     session: *const jitscope_session,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use jitscope_linker::error::LinkError;
-use jitscope_rpc_schema::{self as rpc, Termination};
+use jitscope_rpc_schema::{self as rpc, ExecutorAddr, Termination};
 
 /// A failure of a [`Session`](crate::Session) or an [`Input`](crate::Input). Unless its kind is
 /// [`ErrorKind::Disconnected`], the session stays usable. A link that fails defines no name and
@@ -82,6 +82,27 @@ pub(crate) enum SessionError {
     Lazy { symbol: String, cause: Error },
     #[error("{0} and another lazy module need each other's data; put them in one module")]
     LazyCycle(String),
+    #[error("{cause}; only what was linked as replaceable can be replaced")]
+    NotReplaceable { cause: Error },
+    #[error("cannot replace `{symbol}`: it is {old} in {first}, and {new} in {second}")]
+    Mismatch { symbol: String, old: String, first: String, new: String, second: String },
+    #[error(
+        "cannot replace `{symbol}`: it keeps its storage, which {file} would initialise again; \
+         declare it `extern` there"
+    )]
+    Reinitialized { symbol: String, file: String },
+    #[error("{file} was the answer for `{symbol}`, but does not define it")]
+    WrongAnswer { symbol: String, file: String },
+    /// Never reaches a caller: the session puts the question, and tries again.
+    #[error("a namespace has yet to be asked for a name")]
+    Unasked,
+    #[error("{0} is not the start of memory that this session allocated")]
+    NoBlock(ExecutorAddr),
+    #[error(
+        "{feature} needs protocol version {needed}, and the executor speaks only version {spoken}; \
+         upgrade the executor"
+    )]
+    OldExecutor { feature: &'static str, needed: u32, spoken: u32 },
     #[error("{file}: {cause}")]
     Link { file: String, cause: Error },
     #[error(transparent)]
@@ -95,7 +116,10 @@ impl SessionError {
         match self {
             Self::Linker(error) => kind_of(error),
             Self::NoLibrary { .. } => ErrorKind::Input,
-            Self::NoSymbol(_) => ErrorKind::Undefined,
+            Self::NoSymbol(_) | Self::WrongAnswer { .. } | Self::Unasked => ErrorKind::Undefined,
+            Self::NotReplaceable { .. } => ErrorKind::Duplicate,
+            Self::Mismatch { .. } | Self::Reinitialized { .. } => ErrorKind::Refused,
+            Self::NoBlock(_) | Self::OldExecutor { .. } => ErrorKind::Refused,
             Self::InUse { .. } => ErrorKind::InUse,
             Self::Lazy { cause, .. } | Self::Link { cause, .. } => cause.kind(),
             Self::NoModule | Self::ForeignNamespace(_) => ErrorKind::Refused,

@@ -19,4 +19,4 @@ pub use input::Input;
 pub use jitscope_linker::DebugInfo;
 #[doc(hidden)]
 pub use session::open;
-pub use session::{Link, Module, Namespace, Session, Statistics};
+pub use session::{Definition, Link, Module, Namespace, Session, Statistics};

@@ -14,7 +14,7 @@ use crate::debug_object::Draft;
 use crate::record::{Cie, begin_record, end_record};
 use crate::region::find_region;
 use crate::section::DwarfSection;
-use crate::{Address, Region, RegionKind};
+use crate::{Address, Region};
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -65,7 +65,7 @@ pub(crate) fn append_eh_frame(
 ) -> gimli::Result<()> {
     let mut section = EhFrame::new(bytes, LittleEndian);
     section.set_address_size(8);
-    let is_code = |region: &Region| region.kind == RegionKind::Code;
+    let is_code = |region: &Region| region.kind.is_code();
     let text = regions.iter().find(|region| is_code(region)).map_or(0, |it| it.range.start.0);
     let bases = BaseAddresses::default().set_eh_frame(address.0).set_text(text);
     // Each input object brings a CIE, and nearly all are the same.

@@ -14,11 +14,18 @@ pub enum RegionKind {
     ReadOnly,
     /// Variables.
     Data,
+    /// Instructions that only lead to a function, which a debugger steps through.
+    Stubs,
 }
 
 impl RegionKind {
     /// In the order of their numbers in the encoding.
-    pub(crate) const ALL: [Self; 3] = [Self::Code, Self::ReadOnly, Self::Data];
+    pub(crate) const ALL: [Self; 4] = [Self::Code, Self::ReadOnly, Self::Data, Self::Stubs];
+
+    /// Whether it holds instructions.
+    pub fn is_code(self) -> bool {
+        matches!(self, Self::Code | Self::Stubs)
+    }
 }
 
 /// A range of memory that a debug object or an ELF file describes.

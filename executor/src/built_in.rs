@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use jitscope_rpc_schema::{ExecutorAddr, LAZY_ENTRY};
+use jitscope_rpc_schema::{ExecutorAddr, LAZY_ENTRY, LAZY_RESOLVER};
 
 use crate::{arch, crash, lazy, thread_exit};
 
@@ -15,6 +15,7 @@ pub(crate) fn lookup(name: &[u8]) -> Option<ExecutorAddr> {
             thread_exit::add_destructor as *const ()
         }
         _ if name == LAZY_ENTRY.as_bytes() => arch::lazy_entry(lazy::resolve),
+        _ if name == LAZY_RESOLVER.as_bytes() => arch::lazy_resolver(lazy::resolve),
         _ => return None,
     };
     Some(ExecutorAddr(function as u64))

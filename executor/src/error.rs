@@ -31,6 +31,8 @@ pub(crate) enum RequestError {
     Tls(String),
     #[error("a call takes at most {limit} arguments, not {given}")]
     Arguments { given: usize, limit: usize },
+    #[error("every version of the function at {0} has been unloaded")]
+    NoVersion(ExecutorAddr),
     #[error("the function at {0} ended its thread instead of returning")]
     ThreadExited(ExecutorAddr),
     #[error("the debug object is damaged: {0}")]

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use jitscope_jit_runtime::{self as runtime, AutoRegister};
 use jitscope_rpc_schema::{
     self as rpc, AllocationId, ByteBuf, Callback, Commit, ExecutorAddr, Fault, ModuleId, Prepare,
-    Registry, Reply, Request, Service, Setting,
+    Registry, Reply, Request, Route, Service, Setting,
 };
 
 use crate::error::RequestError;
@@ -66,19 +66,30 @@ impl Executor {
             }
             Request::Lookup(name) => Reply::Address(self.lookup()(&name)),
             Request::Call { function, arguments } => {
-                let _loaded = Module::at(function);
-                Reply::Value(self.trust.call(function, &arguments)?)
+                let (code, _loaded) = Module::pin(function)?;
+                Reply::Value(self.trust.call(code, &arguments)?)
+            }
+            Request::Invoke { function, arguments } => {
+                let (code, _loaded) = Module::pin(function)?;
+                Reply::Returned(self.trust.invoke(code, &arguments)?)
+            }
+            Request::Route { module, routes } => self.route(module, &routes)?,
+            Request::Retire { module, auto_register } => {
+                let (module, auto_register) = (self.module(module)?, link::convert(auto_register));
+                module.withdraw(auto_register);
+                module.unregister(auto_register);
+                registry()
             }
             Request::Start(startup) => Reply::Value(start::start(self.trust, startup)?),
             Request::Read { address, length } => {
                 let limit = rpc::MESSAGE_LIMIT as u64;
-                let memory = self.memory_at(address).filter(|_| length < limit);
-                let bytes = memory.and_then(|memory| memory.read(address, length));
+                let memory = self.link_at(address).filter(|_| length < limit);
+                let bytes = memory.and_then(|(_, memory)| memory.read(address, length));
                 let outside = RequestError::Outside { address, length, which: "memory" };
                 Reply::Bytes(ByteBuf::from(bytes.ok_or(outside)?))
             }
             Request::Write { address, bytes } => {
-                let written = self.memory_at(address).and_then(|it| it.write(address, &bytes));
+                let written = self.link_at(address).and_then(|(_, it)| it.write(address, &bytes));
                 let length = bytes.len() as u64;
                 written.ok_or(RequestError::Outside {
                     address,
@@ -110,14 +121,33 @@ impl Executor {
     fn commit(&self, request: Commit) -> Result<Reply, RequestError> {
         let _span = tracing::debug_span!("commit").entered();
         let pending = self.take_pending(request.allocation)?;
-        let used = |id| lock(&self.modules).get(&id).cloned().ok_or(RequestError::NoModule(id));
-        let uses = request.uses.into_iter().map(used).collect::<Result<_, _>>()?;
+        let uses = request.uses.into_iter().map(|id| self.module(id)).collect::<Result<_, _>>()?;
         let libraries = lock(&self.libraries).clone();
         let link =
             link::install(self.trust, pending, request.contents, request.actions, &libraries)?;
         let new = || Module::new(request.module, self.trust, self.controller.get().cloned());
         lock(&self.modules).entry(request.module).or_insert_with(new).add(link, uses);
         Ok(registry())
+    }
+
+    /// Takes all of `routes`, or none.
+    fn route(&self, module: ModuleId, routes: &[Route]) -> Result<Reply, RequestError> {
+        let module = self.module(module)?;
+        let junction = |route: &Route| {
+            let found = self.link_at(route.slot).and_then(|(stubs, it)| stubs.junction(it, route));
+            found.ok_or(RequestError::Outside {
+                address: route.slot,
+                length: 8,
+                which: "writable memory",
+            })
+        };
+        let junctions: Vec<_> = routes.iter().map(junction).collect::<Result<_, _>>()?;
+        junctions.into_iter().zip(routes).for_each(|(it, route)| module.offer(it, route.function));
+        Ok(Reply::Done)
+    }
+
+    fn module(&self, id: ModuleId) -> Result<Arc<Module>, RequestError> {
+        lock(&self.modules).get(&id).cloned().ok_or(RequestError::NoModule(id))
     }
 
     fn take_pending(&self, allocation: AllocationId) -> Result<Pending, RequestError> {
@@ -130,16 +160,16 @@ impl Executor {
     }
 
     /// The link at `address`, if it is this session's.
-    fn memory_at(&self, address: ExecutorAddr) -> Option<Arc<Memory>> {
+    fn link_at(&self, address: ExecutorAddr) -> Option<(Arc<Module>, Arc<Memory>)> {
         let (module, memory) = Module::with_memory_at(address)?;
         let ours = lock(&self.modules).get(&module.id).is_some_and(|it| Arc::ptr_eq(it, &module));
-        ours.then_some(memory)
+        ours.then_some((module, memory))
     }
 }
 
 /// Lets go of `module` for its session.
 fn unload(module: Arc<Module>, auto_register: AutoRegister) {
-    module.set_farewell(auto_register);
+    module.withdraw(auto_register);
     thread_exit::run_destructors_of(&module);
 }
 
@@ -181,7 +211,16 @@ impl Drop for Executor {
         let modules = std::mem::take(&mut *lock(&self.modules));
         // One flush spares debuggers from hearing about each module on its own.
         let any = !modules.is_empty();
-        modules.into_values().rev().for_each(|module| unload(module, AutoRegister::Off));
+        // An earlier module's destructor may reach a later one through a stub, so those stay.
+        let mut reachable = Vec::new();
+        for module in modules.into_values().rev() {
+            unload(Arc::clone(&module), AutoRegister::Off);
+            if module.is_replaceable() {
+                module.run_exit_handlers();
+                reachable.push(module);
+            }
+        }
+        drop(reachable);
         if any {
             runtime::flush();
         }

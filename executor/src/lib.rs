@@ -16,6 +16,7 @@ mod error;
 #[allow(unsafe_code)]
 mod executor;
 mod interpose;
+mod junction;
 mod lazy;
 mod link;
 #[allow(unsafe_code)]

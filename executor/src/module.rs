@@ -7,9 +7,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use jitscope_jit_runtime::{AutoRegister, Registration, UnwindTable};
-use jitscope_rpc_schema::{Callback, ExecutorAddr, ModuleId, Segment, Service};
+use jitscope_rpc_schema::{Callback, ExecutorAddr, ModuleId, Route, Segment, Service};
 
+use crate::error::RequestError;
 use crate::interpose::Interposition;
+use crate::junction::Junction;
 use crate::memory::Memory;
 use crate::native::Trust;
 use crate::{lock, tls};
@@ -30,6 +32,10 @@ pub(crate) struct Module {
 struct State {
     links: Vec<Link>,
     uses: Vec<Arc<Module>>,
+    /// Those of the module's own stubs, by the stub.
+    junctions: BTreeMap<ExecutorAddr, Arc<Junction<Module>>>,
+    /// Those that have a version in this module.
+    offers: Vec<Arc<Junction<Module>>>,
     /// How debuggers are to hear of the unloading.
     farewell: AutoRegister,
 }
@@ -81,21 +87,70 @@ impl Module {
         state.uses.extend(uses);
     }
 
-    /// Chooses how debuggers hear of the unloading, whenever that comes.
-    pub(crate) fn set_farewell(&self, auto_register: AutoRegister) {
-        lock(&self.state).farewell = auto_register;
+    /// The code that a call of `function` runs, and what keeps that loaded meanwhile.
+    pub(crate) fn pin(
+        function: ExecutorAddr,
+    ) -> Result<(ExecutorAddr, Option<Arc<Self>>), RequestError> {
+        let module = Self::at(function);
+        let junction =
+            module.as_ref().and_then(|it| lock(&it.state).junctions.get(&function).cloned());
+        let Some(junction) = junction else { return Ok((function, module)) };
+        let (code, version) = junction.current().ok_or(RequestError::NoVersion(function))?;
+        Ok((code, Some(version)))
+    }
+
+    /// The junction of one of the module's stubs, whose slot is in `memory`.
+    pub(crate) fn junction(
+        &self,
+        memory: Arc<Memory>,
+        route: &Route,
+    ) -> Option<Arc<Junction<Self>>> {
+        let new = Arc::new(Junction::new(memory, route.slot)?);
+        Some(Arc::clone(lock(&self.state).junctions.entry(route.stub).or_insert(new)))
+    }
+
+    pub(crate) fn offer(self: &Arc<Self>, junction: Arc<Junction<Self>>, function: ExecutorAddr) {
+        if junction.offer(self.id, self, function) {
+            lock(&self.state).offers.push(junction);
+        }
+    }
+
+    pub(crate) fn is_replaceable(&self) -> bool {
+        !lock(&self.state).offers.is_empty()
+    }
+
+    /// Lets stubs go back to other versions, and chooses how debuggers hear of the unloading,
+    /// whenever that comes.
+    pub(crate) fn withdraw(&self, auto_register: AutoRegister) {
+        let mut state = lock(&self.state);
+        state.farewell = auto_register;
+        state.offers.iter().for_each(|junction| junction.withdraw(self.id));
+    }
+
+    /// Takes the module from debuggers ahead of the rest of the unloading.
+    pub(crate) fn unregister(&self, auto_register: AutoRegister) {
+        lock(&self.state).links.iter_mut().for_each(|link| link.unregister(auto_register));
+    }
+
+    /// Each handler runs once, however often this is called.
+    pub(crate) fn run_exit_handlers(&self) {
+        let handle =
+            |undo: &Undo| if let Undo::RunExitHandlers(it) = undo { Some(*it) } else { None };
+        let state = lock(&self.state);
+        let handles: Vec<_> =
+            state.links.iter().rev().flat_map(|link| &link.undo).filter_map(handle).collect();
+        drop(state);
+        handles.into_iter().for_each(|dso_handle| self.trust.run_exit_handlers(dso_handle));
     }
 }
 
 impl Drop for Module {
     fn drop(&mut self) {
-        let State { mut links, uses, farewell } = std::mem::take(&mut *lock(&self.state));
         // A destructor may call into any of the links, so all run before anything else goes.
-        for undo in links.iter().rev().flat_map(|link| &link.undo) {
-            if let Undo::RunExitHandlers(dso_handle) = *undo {
-                self.trust.run_exit_handlers(dso_handle);
-            }
-        }
+        self.run_exit_handlers();
+        let State { mut links, uses, offers, farewell, .. } =
+            std::mem::take(&mut *lock(&self.state));
+        offers.iter().for_each(|junction| junction.forget(self.id));
         while let Some(link) = links.pop() {
             let mut segments = lock(&SEGMENTS);
             link.starts().for_each(|start| drop(segments.remove(&start)));
@@ -112,13 +167,25 @@ impl Link {
         ranges.into_iter().filter(|range| !range.is_empty()).map(|range| range.start)
     }
 
-    /// Undoes the registrations, last first. The memory goes once no debugger has it described.
+    /// Undoes the actions, last first.
     pub(crate) fn release(mut self, auto_register: AutoRegister) {
         while let Some(undo) = self.undo.pop() {
-            if let Undo::Unregister(registration) = undo {
-                let memory = Arc::clone(&self.memory);
-                registration.unregister(auto_register, move || drop(memory));
-            }
+            undo.run(&self.memory, auto_register);
+        }
+    }
+
+    fn unregister(&mut self, auto_register: AutoRegister) {
+        let registrations = self.undo.extract_if(.., |undo| matches!(undo, Undo::Unregister(_)));
+        registrations.for_each(|undo| undo.run(&self.memory, auto_register));
+    }
+}
+
+impl Undo {
+    /// `memory` stays until no debugger has it described.
+    fn run(self, memory: &Arc<Memory>, auto_register: AutoRegister) {
+        if let Self::Unregister(registration) = self {
+            let memory = Arc::clone(memory);
+            registration.unregister(auto_register, move || drop(memory));
         }
     }
 }

@@ -5,10 +5,13 @@ use std::ops::Range;
 use std::ptr;
 
 use jitscope_jit_runtime::{Address, UnwindTable};
-use jitscope_rpc_schema::{ByteBuf, ExecutorAddr, Finalizer};
+use jitscope_rpc_schema::{Argument, ByteBuf, ExecutorAddr, Finalizer, Returned};
 
 use crate::arch;
 use crate::error::RequestError;
+
+/// As many as C++ compilers are asked to allow.
+const ARGUMENT_LIMIT: usize = 256;
 
 unsafe extern "C" {
     fn __cxa_atexit(function: u64, argument: u64, dso_handle: u64) -> c_int;
@@ -37,20 +40,29 @@ impl Trust {
         Self(())
     }
 
+    /// As [`Self::invoke`], for integers and pointers.
     pub(crate) fn call(
         self,
         function: ExecutorAddr,
         arguments: &[u64],
     ) -> Result<u64, RequestError> {
-        let mut registers = [0; arch::ARGUMENTS];
-        let too_many = RequestError::Arguments { given: arguments.len(), limit: arch::ARGUMENTS };
-        registers.get_mut(..arguments.len()).ok_or(too_many)?.copy_from_slice(arguments);
-        // SAFETY: by `self`, this is a C function that takes these arguments.
-        let returned = unsafe { arch::enter(function.0, &registers) };
-        match returned.thread_exited {
-            0 => Ok(returned.value),
-            _ => Err(RequestError::ThreadExited(function)),
+        let arguments: Vec<_> = arguments.iter().copied().map(Argument::Integer).collect();
+        self.invoke(function, &arguments).map(Returned::integer)
+    }
+
+    pub(crate) fn invoke(
+        self,
+        function: ExecutorAddr,
+        arguments: &[Argument],
+    ) -> Result<Returned, RequestError> {
+        if arguments.len() > ARGUMENT_LIMIT {
+            return Err(RequestError::Arguments { given: arguments.len(), limit: ARGUMENT_LIMIT });
         }
+        let unknown =
+            RequestError::Invalid("an argument of a kind that this executor does not know");
+        let frame = arch::CallFrame::new(arguments).ok_or(unknown)?;
+        // SAFETY: by `self`, this is a C function that takes these arguments.
+        unsafe { frame.call(function.0) }.ok_or(RequestError::ThreadExited(function))
     }
 
     /// Has `finalizer` called at exit or when its module is unloaded, whichever comes first.

@@ -36,9 +36,9 @@ fn resolve_indirect(trust: Trust, slot: ExecutorAddr) -> Result<(), RequestError
 }
 
 fn run_main(trust: Trust, main: Main, arguments: &Arguments) -> Result<u64, RequestError> {
-    let _loaded = Module::at(main.function);
+    let (code, _loaded) = Module::pin(main.function)?;
     let original = process::id();
-    let status = match trust.call(main.function, &arguments.registers()) {
+    let status = match trust.call(code, &arguments.registers()) {
         Err(RequestError::ThreadExited(_)) if main.then_exit => {
             await_other_threads();
             0

@@ -20,10 +20,12 @@ mod local;
 mod remote;
 
 pub use jitscope_controller::{
-    DebugInfo, Error, ErrorKind, Input, Link, Module, Namespace, Session, Statistics,
+    DebugInfo, Definition, Error, ErrorKind, Input, Link, Module, Namespace, Session, Statistics,
 };
 #[doc(inline)]
 pub use jitscope_executor::crash::report_crashes;
-pub use jitscope_rpc_schema::{AutoRegister, ExecutorAddr, PerfFormat, Termination};
+pub use jitscope_rpc_schema::{
+    Argument, AutoRegister, ExecutorAddr, PerfFormat, Returned, Termination,
+};
 pub use local::in_process;
 pub use remote::{Process, Remote, RemoteError};

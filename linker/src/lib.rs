@@ -10,7 +10,8 @@
 //!    the executor.
 //! 5. `image` takes the answers, and writes the segments and the debug object.
 //!
-//! All that depends on the CPU is in `arch`, in the terms of `relocation`.
+//! `stubs` makes what stands in for lazy and replaceable functions. All that depends on the CPU
+//! is in `arch`, in the terms of `relocation`.
 //!
 //! Use it through the `jitscope` crate. The modules are for jitscope's own crates, and may change.
 
@@ -37,6 +38,8 @@ pub mod plan;
 pub mod relocation;
 #[doc(hidden)]
 pub mod resolve;
+#[doc(hidden)]
+pub mod stubs;
 #[cfg(test)]
 mod tests;
 

@@ -20,10 +20,6 @@ impl Scope for Nothing {
         None
     }
 
-    fn own_stub(&self, _: &[u8]) -> Option<ExecutorAddr> {
-        None
-    }
-
     fn describe(&self, _: ModuleId) -> String {
         String::new()
     }
@@ -47,7 +43,7 @@ fn assemble(text: &str) -> Part {
 fn link(texts: &[&str]) -> Result<[Vec<u8>; 3]> {
     let inputs: Vec<_> = texts.iter().map(|text| assemble(text)).collect();
     let parts: Vec<_> = inputs.iter().collect();
-    let plan = Plan::new(resolve(Machine::X86_64, &parts, &[], &Nothing)?, &Nothing)?;
+    let plan = Plan::new(resolve(Machine::X86_64, &parts, &[], &Nothing)?, |_| None)?;
     let prepared = prepare(&plan.request());
     let image = LinkedImage::new(plan, &prepared, DebugOptions::default())?;
     let [code, read_only, _] = Segment::ALL.map(|segment| image.segments[segment].clone());

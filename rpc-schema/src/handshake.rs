@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 /// Tells jitscope from whatever else may be at an address.
 pub const MAGIC: [u8; 8] = *b"jitscope";
 
+/// The latest version of the protocol.
+pub(crate) const NEWEST: u32 = 2;
+
 /// Which end of a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -71,7 +74,7 @@ impl Hello {
     /// This build's, on this machine.
     pub fn ours() -> Self {
         Self {
-            versions: Versions { oldest: 1, newest: 1 },
+            versions: Versions { oldest: 1, newest: NEWEST },
             triple: format!("{}-unknown-linux-gnu", std::env::consts::ARCH),
             page_size: rustix::param::page_size() as u64,
         }

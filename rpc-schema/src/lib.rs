@@ -12,6 +12,7 @@
 #![forbid(unsafe_code)]
 
 mod address;
+mod call;
 pub mod control;
 mod error;
 pub mod handshake;
@@ -21,6 +22,7 @@ mod request;
 mod service;
 
 pub use address::{ExecutorAddr, Place, Segment, Segments};
+pub use call::{Argument, Returned};
 pub use error::{Error, Fault, Termination};
 pub use link::{
     Action, AllocationId, AutoRegister, Commit, Extent, ModuleId, Pointer, PointerBase, Prepare,
@@ -28,7 +30,8 @@ pub use link::{
 };
 pub use message::{Message, RequestId};
 pub use request::{
-    Callback, Finalizer, LAZY_ENTRY, Main, PerfFormat, Registry, Reply, Request, Setting, Startup,
+    Callback, Finalizer, LAZY_ENTRY, LAZY_RESOLVER, Main, PerfFormat, Registry, Reply, Request,
+    Route, Setting, Startup,
 };
 pub use serde_bytes::ByteBuf;
 #[doc(hidden)]

@@ -3,11 +3,16 @@
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use crate::call::{Argument, Returned};
 use crate::{AllocationId, AutoRegister, Commit, ExecutorAddr, ModuleId, Prepare, Prepared};
 
 /// The host symbol that a lazy stub jumps to until its function is linked. It takes the address of
 /// the stub's slot in a scratch register, and sends [`Callback::LinkLazily`].
 pub const LAZY_ENTRY: &str = "__jitscope_lazy_entry";
+
+/// As [`LAZY_ENTRY`], but it is called, and returns the function in the scratch register. Since
+/// version 2.
+pub const LAZY_RESOLVER: &str = "__jitscope_lazy_resolver";
 
 /// From the controller to the executor.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,6 +60,40 @@ pub enum Request {
     },
     /// Changes a setting of the executor's whole process. Answered by [`Reply::Done`].
     Configure(Setting),
+    /// Calls a C function with any arguments. Answered by [`Reply::Returned`]. Since version 2.
+    Invoke {
+        /// Its address.
+        function: ExecutorAddr,
+        /// Its arguments, in order.
+        arguments: Vec<Argument>,
+    },
+    /// Offers a module's functions to stubs, until it is retired or unloaded. A stub leads to the
+    /// offer of the module with the highest id. Answered by [`Reply::Done`]. Since version 2.
+    Route {
+        /// Whose functions.
+        module: ModuleId,
+        /// Each replaces what that module offered the stub before.
+        routes: Vec<Route>,
+    },
+    /// Takes a module from debuggers and withdraws its routes, but keeps its memory, in which
+    /// others have variables. Answered by [`Reply::Registry`]. Since version 2.
+    Retire {
+        /// Which.
+        module: ModuleId,
+        /// Whether debuggers hear of it now.
+        auto_register: AutoRegister,
+    },
+}
+
+/// Where a replaceable function's stub is to lead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Route {
+    /// The function's stable address.
+    pub stub: ExecutorAddr,
+    /// The word through which the stub jumps, in the same link's memory.
+    pub slot: ExecutorAddr,
+    /// The code.
+    pub function: ExecutorAddr,
 }
 
 /// From the executor to the controller.
@@ -86,6 +125,8 @@ pub enum Reply {
     Value(u64),
     /// What memory held.
     Bytes(ByteBuf),
+    /// See [`Returned`]. Since version 2.
+    Returned(Returned),
 }
 
 /// The state of the executor's debug registry after a request.

@@ -1,32 +1,30 @@
 //! What a session has loaded: modules, the names they define, and who depends on whom.
+//!
+//! A module that *uses* another keeps it from being unloaded. One that refers to a replaceable name
+//! only *borrows* from the name's holder: any version may then go but the last. A holder that is
+//! unloaded while it has borrowers is *retired*, and its memory goes with the last of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::HashMap;
-use jitscope_linker::input::Part;
 use jitscope_linker::names::demangled;
-use jitscope_linker::resolve::{Earlier, Scope};
-use jitscope_rpc_schema::{ExecutorAddr, ModuleId};
+use jitscope_rpc_schema::ModuleId;
 
-use super::entry::{Entry, Name};
+use super::entry::{Entry, Name, NamespaceId};
+use super::names::Names;
+use super::questions::Supplier;
 use super::units::Lazy;
 use crate::error::{Result, SessionError};
-use crate::input;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct NamespaceId(usize);
-
-impl NamespaceId {
-    pub(super) const MAIN: Self = Self(0);
-}
-
-struct Namespace {
-    name: String,
+pub(super) struct Space {
+    pub(super) name: String,
     /// Searched after the namespace itself. Their own search orders do not count.
-    order: Vec<NamespaceId>,
-    entries: HashMap<Name, Entry>,
+    pub(super) order: Vec<NamespaceId>,
+    pub(super) supplier: Option<Supplier>,
+    pub(super) names: Names,
 }
 
 pub(super) struct Record {
@@ -34,161 +32,177 @@ pub(super) struct Record {
     pub(super) namespace: NamespaceId,
     /// Whether the executor knows of it. It does not know of a symbol that the host defined.
     pub(super) committed: bool,
+    pub(super) retired: bool,
     pub(super) lazy: Option<Box<Lazy>>,
+    /// The modules that it has come to need since its last commit.
+    pub(super) new_needs: Vec<ModuleId>,
     names: Vec<Name>,
-    uses: Vec<ModuleId>,
+    needs: Vec<ModuleId>,
     /// Each with one symbol that it uses.
     users: BTreeMap<ModuleId, Name>,
+    borrowers: BTreeMap<ModuleId, BTreeSet<Name>>,
+}
+
+/// What the executor must be told after a module's removal.
+#[derive(Default)]
+pub(super) struct Removal {
+    pub(super) retired: Option<ModuleId>,
+    /// In the order in which to unload them.
+    pub(super) freed: Vec<ModuleId>,
 }
 
 pub(super) struct Catalogue {
-    namespaces: Vec<Namespace>,
+    spaces: Vec<Space>,
     pub(super) modules: HashMap<ModuleId, Record>,
+}
+
+/// Unique in the process, so that one session cannot mistake another's module for its own.
+pub(super) fn new_module_id() -> ModuleId {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    ModuleId(NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
 impl Catalogue {
     pub(super) fn new() -> Self {
-        let mut catalogue = Self { namespaces: Vec::new(), modules: HashMap::default() };
+        let mut catalogue = Self { spaces: Vec::new(), modules: HashMap::default() };
         catalogue.namespace("main");
         catalogue
     }
 
     /// The namespace of this name, which is made if need be.
     pub(super) fn namespace(&mut self, name: &str) -> NamespaceId {
-        NamespaceId(self.namespaces.iter().position(|it| it.name == name).unwrap_or_else(|| {
-            let entries = HashMap::default();
-            self.namespaces.push(Namespace { name: name.into(), order: Vec::new(), entries });
-            self.namespaces.len() - 1
+        NamespaceId(self.spaces.iter().position(|it| it.name == name).unwrap_or_else(|| {
+            let (order, supplier, names) = Default::default();
+            self.spaces.push(Space { name: name.into(), order, supplier, names });
+            self.spaces.len() - 1
         }))
     }
 
-    pub(super) fn namespace_name(&self, id: NamespaceId) -> &str {
-        &self.namespaces[id.0].name
+    pub(super) fn space(&self, id: NamespaceId) -> &Space {
+        &self.spaces[id.0]
     }
 
-    pub(super) fn set_search_order(&mut self, id: NamespaceId, order: Vec<NamespaceId>) {
-        self.namespaces[id.0].order = order;
+    pub(super) fn space_mut(&mut self, id: NamespaceId) -> &mut Space {
+        &mut self.spaces[id.0]
+    }
+
+    /// Those to ask for a name that is undefined in a namespace, in order.
+    pub(super) fn suppliers(
+        &self,
+        id: NamespaceId,
+    ) -> impl Iterator<Item = (NamespaceId, &Supplier)> {
+        let searched = std::iter::once(id).chain(self.space(id).order.iter().copied());
+        searched.filter_map(|id| Some((id, self.space(id).supplier.as_ref()?)))
     }
 
     /// The definition that `name` means in a namespace, and whether it is that namespace's own.
     pub(super) fn find(&self, id: NamespaceId, name: &[u8]) -> Option<(Entry, bool)> {
-        let namespace = &self.namespaces[id.0];
-        let foreign = |other: &NamespaceId| {
-            self.namespaces[other.0].entries.get(name).filter(|entry| !entry.hidden)
-        };
-        match namespace.entries.get(name) {
+        let space = self.space(id);
+        let foreign =
+            |other: &NamespaceId| self.space(*other).names.get(name).filter(|it| !it.hidden);
+        match space.names.get(name) {
             Some(entry) => Some((*entry, true)),
-            None => namespace.order.iter().find_map(foreign).map(|entry| (*entry, false)),
+            None => space.order.iter().find_map(foreign).map(|entry| (*entry, false)),
         }
     }
 
     pub(super) fn add_module(&mut self, name: Arc<str>, namespace: NamespaceId) -> ModuleId {
-        // Unique in the process, so that one session cannot mistake another's module for its own.
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        let id = ModuleId(NEXT.fetch_add(1, Ordering::Relaxed));
-        let (names, uses, users) = Default::default();
-        let record = Record { name, namespace, committed: false, lazy: None, names, uses, users };
+        let id = new_module_id();
+        let (committed, retired, lazy, new_needs, names, needs, users, borrowers) =
+            Default::default();
+        let record = Record {
+            name,
+            namespace,
+            committed,
+            retired,
+            lazy,
+            new_needs,
+            names,
+            needs,
+            users,
+            borrowers,
+        };
         self.modules.insert(id, record);
         id
     }
 
-    pub(super) fn record(&mut self, module: ModuleId) -> Result<&mut Record> {
+    pub(super) fn record(&self, module: ModuleId) -> Result<&Record> {
+        Ok(self.modules.get(&module).ok_or(SessionError::NoModule)?)
+    }
+
+    pub(super) fn record_mut(&mut self, module: ModuleId) -> Result<&mut Record> {
         Ok(self.modules.get_mut(&module).ok_or(SessionError::NoModule)?)
     }
 
     pub(super) fn define(&mut self, name: Name, entry: Entry) {
         if let Some(record) = self.modules.get_mut(&entry.module) {
-            record.names.push(Arc::clone(&name));
-            self.namespaces[record.namespace.0].entries.insert(name, entry);
+            self.spaces[record.namespace.0].names.insert(&name, entry);
+            record.names.push(name);
         }
     }
 
     /// One of a module's own definitions.
-    pub(super) fn entry_mut(&mut self, module: ModuleId, name: &[u8]) -> Option<&mut Entry> {
+    pub(super) fn own_mut(&mut self, module: ModuleId, name: &[u8]) -> Option<&mut Entry> {
         let record = self.modules.get_mut(&module)?;
         let private = record.lazy.as_mut().and_then(|lazy| lazy.private.get_mut(name));
-        let entry = private.or_else(|| self.namespaces[record.namespace.0].entries.get_mut(name));
-        entry.filter(|entry| entry.module == module)
+        private.or_else(|| self.spaces[record.namespace.0].names.version_mut(module, name))
     }
 
-    pub(super) fn add_use(&mut self, user: ModuleId, used: ModuleId, symbol: &[u8]) {
-        let added = self
-            .modules
-            .get_mut(&used)
-            .is_some_and(|record| record.users.insert(user, symbol.into()).is_none());
-        if let Some(record) = self.modules.get_mut(&user).filter(|_| added) {
-            record.uses.push(used);
+    /// Notes that `user` needs what `entry` defines.
+    pub(super) fn add_need(&mut self, user: ModuleId, name: &[u8], entry: &Entry) {
+        let needed = entry.holder().unwrap_or(entry.module);
+        let Some(record) = self.modules.get_mut(&needed).filter(|_| needed != user) else { return };
+        let is_new = !record.users.contains_key(&user) && !record.borrowers.contains_key(&user);
+        match entry.holder() {
+            Some(_) => drop(record.borrowers.entry(user).or_default().insert(name.into())),
+            None => drop(record.users.entry(user).or_insert_with(|| name.into())),
+        }
+        if let Some(record) = self.modules.get_mut(&user).filter(|_| is_new) {
+            record.needs.push(needed);
+            record.new_needs.push(needed);
         }
     }
 
-    /// Fails, naming a user, if `module` has any.
+    /// Fails, naming a user, if `module` has any, or has the last version of a name that does.
     pub(super) fn check_unused(&self, module: ModuleId) -> Result<()> {
-        let record = self.modules.get(&module).ok_or(SessionError::NoModule)?;
-        let Some((user, symbol)) = record.users.last_key_value() else { return Ok(()) };
+        let record =
+            self.modules.get(&module).filter(|it| !it.retired).ok_or(SessionError::NoModule)?;
+        let names = &self.space(record.namespace).names;
+        let borrower = |name| {
+            let name: &Name = name;
+            let holder = names.get(name)?.holder().filter(|_| !names.has_several(name))?;
+            let mut borrowers = self.modules.get(&holder)?.borrowers.iter().rev();
+            let found = borrowers.find(|(id, names)| **id != module && names.contains(name));
+            found.map(|(user, _)| (user, name))
+        };
+        let user = record.users.last_key_value().or_else(|| record.names.iter().find_map(borrower));
+        let Some((user, symbol)) = user else { return Ok(()) };
         let (module, user) = (self.describe(module), self.describe(*user));
         Err(SessionError::InUse { module, user, symbol: demangled(symbol) }.into())
     }
 
-    pub(super) fn remove(&mut self, module: ModuleId) -> Option<Record> {
-        let record = self.modules.remove(&module)?;
-        for name in &record.names {
-            self.namespaces[record.namespace.0].entries.remove(name);
+    pub(super) fn remove(&mut self, module: ModuleId) -> Removal {
+        let mut removal = Removal::default();
+        let Some(record) = self.modules.get_mut(&module) else { return removal };
+        (record.retired, record.lazy) = (true, None);
+        for name in mem::take(&mut record.names) {
+            self.spaces[record.namespace.0].names.remove(module, &name);
         }
-        for used in &record.uses {
-            self.modules.get_mut(used).map(|used| used.users.remove(&module));
+        removal.retired = (record.committed && !record.borrowers.is_empty()).then_some(module);
+        let needs = mem::take(&mut record.needs);
+        for id in std::iter::once(module).chain(needs) {
+            let Some(record) = self.modules.get_mut(&id) else { continue };
+            record.users.remove(&module);
+            record.borrowers.remove(&module);
+            if record.retired && record.borrowers.is_empty() {
+                removal.freed.extend(record.committed.then_some(id));
+                self.modules.remove(&id);
+            }
         }
-        Some(record)
+        removal
     }
 
     pub(super) fn describe(&self, module: ModuleId) -> String {
         self.modules.get(&module).map(|record| record.name.to_string()).unwrap_or_default()
-    }
-
-    /// What a link into `module` sees.
-    pub(super) fn view(&self, module: ModuleId) -> Result<View<'_>> {
-        let record = self.modules.get(&module).ok_or(SessionError::NoModule)?;
-        Ok(View { catalogue: self, module, record })
-    }
-}
-
-pub(super) struct View<'c> {
-    catalogue: &'c Catalogue,
-    module: ModuleId,
-    record: &'c Record,
-}
-
-impl View<'_> {
-    fn entry(&self, name: &[u8]) -> Option<(Entry, bool)> {
-        let private = self.record.lazy.as_ref().and_then(|lazy| lazy.private.get(name));
-        private
-            .map(|entry| (*entry, true))
-            .or_else(|| self.catalogue.find(self.record.namespace, name))
-    }
-
-    /// Whether `entry` only announces what the link at hand defines.
-    fn is_own(&self, entry: &Entry) -> bool {
-        let lazy = self.record.lazy.as_ref().filter(|_| entry.module == self.module);
-        lazy.zip(entry.object).is_some_and(|(lazy, object)| lazy.is_linking(object))
-    }
-}
-
-impl Scope for View<'_> {
-    fn find(&self, name: &[u8]) -> Option<Earlier> {
-        let (entry, same_namespace) = self.entry(name).filter(|(entry, _)| !self.is_own(entry))?;
-        let Entry { module, value, size, stub, .. } = entry;
-        Some(Earlier { module, same_namespace, value, size, stub })
-    }
-
-    fn own_stub(&self, name: &[u8]) -> Option<ExecutorAddr> {
-        self.record.lazy.as_ref()?;
-        self.entry(name).filter(|(entry, _)| self.is_own(entry))?.0.stub
-    }
-
-    fn describe(&self, module: ModuleId) -> String {
-        self.catalogue.describe(module)
-    }
-
-    fn runtime_archives(&self) -> &'static [Part] {
-        input::runtime_archives()
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use jitscope_rpc_schema::{Executor, ExecutorAddr, Prepared, Registry, Reply, Request};
+use jitscope_linker::names::printable;
+use jitscope_rpc_schema::{Executor, ExecutorAddr, Prepared, Registry, Reply, Request, Returned};
 
 use crate::error::{Result, SessionError};
 
@@ -21,6 +22,29 @@ impl Channel {
         self.round_trips.fetch_add(1, Ordering::Relaxed);
         let reply = self.executor.request(request).map_err(SessionError::Executor)?;
         Ok(T::from_reply(reply).ok_or(SessionError::Reply)?)
+    }
+
+    /// Finds a symbol of the executor's process.
+    pub(super) fn lookup(&self, name: &[u8]) -> Result<ExecutorAddr> {
+        let found: Option<_> = self.ask(Request::Lookup(name.to_vec().into()))?;
+        Ok(found.ok_or_else(|| SessionError::NoSymbol(printable(name)))?)
+    }
+
+    /// Whether the executor knows what version 2 of the protocol added.
+    pub(super) fn has_version_2(&self) -> bool {
+        self.executor.version() >= 2
+    }
+
+    pub(super) fn require_version_2(&self, feature: &'static str) -> Result<()> {
+        match self.has_version_2() {
+            true => Ok(()),
+            false => Err(SessionError::OldExecutor {
+                feature,
+                needed: 2,
+                spoken: self.executor.version(),
+            }
+            .into()),
+        }
     }
 
     pub(super) fn round_trips(&self) -> u64 {
@@ -49,5 +73,6 @@ answers! {
     Registry: Reply::Registry(registry) => registry;
     Option<ExecutorAddr>: Reply::Address(address) => address;
     u64: Reply::Value(value) => value;
+    Returned: Reply::Returned(returned) => returned;
     Vec<u8>: Reply::Bytes(bytes) => bytes.into_vec();
 }

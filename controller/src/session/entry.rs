@@ -2,12 +2,20 @@
 
 use std::sync::Arc;
 
-use jitscope_linker::resolve::{Export, ObjectId, Value};
-use jitscope_rpc_schema::{ExecutorAddr, ModuleId};
+use jitscope_linker::plan::StandIn;
+use jitscope_linker::resolve::{ObjectId, Value};
+use jitscope_linker::stubs::Stub;
+use jitscope_rpc_schema::{ExecutorAddr, ModuleId, Route};
 
 pub(super) type Name = Arc<[u8]>;
 
-/// A symbol's definition.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct NamespaceId(pub(super) usize);
+
+impl NamespaceId {
+    pub(super) const MAIN: Self = Self(0);
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
     pub(super) module: ModuleId,
@@ -16,12 +24,65 @@ pub(super) struct Entry {
     pub(super) size: u64,
     /// In a lazy module, the object that has it.
     pub(super) object: Option<ObjectId>,
-    pub(super) stub: Option<ExecutorAddr>,
+    pub(super) lazy_stub: Option<ExecutorAddr>,
+    /// Set in a replaceable module.
+    pub(super) lasting: Option<Lasting>,
+}
+
+/// What all versions of a replaceable name share.
+#[derive(Clone, Copy)]
+pub(super) enum Lasting {
+    Function {
+        stub: Stub,
+        table: ModuleId,
+    },
+    /// Its storage is in the first version.
+    Variable {
+        owner: ModuleId,
+        is_thread_local: bool,
+    },
+    /// Each version has its own.
+    Constant,
 }
 
 impl Entry {
-    pub(super) fn new(module: ModuleId, export: &Export<'_>) -> Self {
-        let Export { hidden, value, size, .. } = *export;
-        Self { module, hidden, value, size, object: None, stub: None }
+    pub(super) fn new(module: ModuleId, hidden: bool, value: Value, size: u64) -> Self {
+        Self { module, hidden, value, size, object: None, lazy_stub: None, lasting: None }
+    }
+
+    /// The module with the stub or the storage, which users need instead of any one version.
+    pub(super) fn holder(&self) -> Option<ModuleId> {
+        match self.lasting? {
+            Lasting::Function { table: holder, .. } | Lasting::Variable { owner: holder, .. } => {
+                Some(holder)
+            }
+            Lasting::Constant => None,
+        }
+    }
+
+    /// The value for other links, and a stub that they take for the address.
+    pub(super) fn public(&self) -> (Value, Option<ExecutorAddr>) {
+        match self.lasting {
+            Some(Lasting::Function { stub, .. }) => (Value::Address(stub.address), None),
+            _ => (self.value, self.lazy_stub),
+        }
+    }
+
+    /// What the defining link is to use for the name.
+    pub(super) fn stand_in(&self) -> Option<StandIn> {
+        match self.lasting {
+            Some(Lasting::Function { stub, .. }) => Some(StandIn::Stub(stub.address)),
+            Some(Lasting::Variable { owner, .. }) if owner != self.module => {
+                Some(StandIn::Storage(self.value))
+            }
+            _ => self.lazy_stub.map(StandIn::Pointer),
+        }
+    }
+
+    /// The way from a replaceable function's stub to this version, as far as that is linked.
+    pub(super) fn route(&self) -> Option<Route> {
+        let Lasting::Function { stub, .. } = self.lasting? else { return None };
+        let function = if let Value::Address(it) = self.value { it } else { self.lazy_stub? };
+        Some(Route { stub: stub.address, slot: stub.slot, function })
     }
 }

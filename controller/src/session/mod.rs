@@ -1,42 +1,56 @@
-//! The controller's side of a session: the public methods, and the lock around its state.
+//! The controller's side of a session: the public methods.
+//!
+//! `driver` holds the lock around `state`, whose `catalogue` knows what is loaded. `modules` makes
+//! a module, by `linking` at once or by `lazy`, with the help of `replace` and `demand`.
 
 mod catalogue;
 mod channel;
+mod demand;
+mod driver;
 mod entry;
+mod launch;
 mod lazy;
-mod linker;
+mod linking;
+mod memory;
+mod modules;
+mod names;
 mod namespace;
+mod questions;
+mod replace;
 mod request;
+mod state;
 mod statistics;
+mod turns;
 mod units;
+mod view;
 
 use std::ffi::OsStr;
-use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, MutexGuard};
+use std::{fmt, mem};
 
-use catalogue::NamespaceId;
 use channel::Channel;
+use driver::Driver;
+use entry::NamespaceId;
 use jitscope_debug_object::Machine;
-use jitscope_linker::image::Startup;
 use jitscope_rpc_schema::{
-    self as rpc, AutoRegister, ByteBuf, Callback, Executor, ExecutorAddr, Fault, Main, ModuleId,
-    PerfFormat, Reply, Request, Service, Setting, Termination,
+    Argument, AutoRegister, ByteBuf, Executor, ExecutorAddr, Main, ModuleId, PerfFormat, Request,
+    Returned, Setting, Termination,
 };
-use linker::Linker;
 pub use namespace::Namespace;
+pub use questions::Definition;
 pub use request::Link;
+use state::State;
 pub use statistics::Statistics;
 
-use crate::error::{Result, SessionError};
+use crate::error::{Error, Result, SessionError};
 
 /// Starts a session with `executor`. The `jitscope` crate has the ways to get one.
 pub fn open(executor: Arc<dyn Executor>) -> Session {
     let channel = Arc::new(Channel::new(Arc::clone(&executor)));
     // The handshake admits only an executor of the controller's own triple.
-    let linker = Mutex::new(Linker::new(Machine::HOST, Arc::clone(&channel)));
-    let shared = Arc::new(Shared { linker, channel });
-    executor.set_controller(Arc::<Shared>::downgrade(&shared));
-    Session(shared)
+    let driver = Arc::new(Driver::new(Machine::HOST, channel));
+    executor.set_controller(Arc::<Driver>::downgrade(&driver));
+    Session(driver)
 }
 
 /// A controller and its one executor, in this process or another.
@@ -46,12 +60,7 @@ pub fn open(executor: Arc<dyn Executor>) -> Session {
 ///
 /// [`link`](Self::link), [`define`](Self::define), [`lookup`](Self::lookup) and
 /// [`call`](Self::call) work on the [`Namespace`] called `main`.
-pub struct Session(Arc<Shared>);
-
-struct Shared {
-    channel: Arc<Channel>,
-    linker: Mutex<Linker>,
-}
+pub struct Session(Arc<Driver>);
 
 /// What one link made. It stays loaded until [`Session::unload`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -60,7 +69,7 @@ pub struct Module(ModuleId);
 impl Session {
     /// The namespace called `name`. It starts out empty, and searches no other.
     pub fn namespace(&self, name: &str) -> Namespace<'_> {
-        Namespace { session: self, id: self.linker().catalogue.namespace(name) }
+        Namespace { session: self, id: self.state().catalogue.namespace(name) }
     }
 
     /// See [`Namespace::link`].
@@ -73,6 +82,14 @@ impl Session {
         self.main().define(name, address)
     }
 
+    /// See [`Namespace::on_demand`].
+    pub fn on_demand(
+        &self,
+        callback: impl Fn(&str) -> Result<Definition, Error> + Send + Sync + 'static,
+    ) {
+        self.main().on_demand(callback);
+    }
+
     /// See [`Namespace::lookup`].
     pub fn lookup(&self, name: &str) -> Result<ExecutorAddr> {
         self.main().lookup(name)
@@ -83,24 +100,34 @@ impl Session {
         self.main().call(name, arguments)
     }
 
-    /// Calls a C function with up to six integer or pointer arguments. The result is the whole
-    /// register, so cast it to the function's type. An exception that escapes the function ends the
-    /// executor's process, as one that escapes `main` would.
+    /// Calls a C function with integer or pointer arguments. The result is the whole register, so
+    /// cast it to the function's type. An exception that escapes the function ends the executor's
+    /// process, as one that escapes `main` would.
     pub fn call_at(&self, function: ExecutorAddr, arguments: &[u64]) -> Result<u64> {
+        if arguments.len() > 6 {
+            self.channel().require_version_2("a call with more than six arguments")?;
+        }
         self.channel().ask(Request::Call { function, arguments: arguments.to_vec() })
+    }
+
+    /// As [`call_at`](Self::call_at), where arguments and the result may be floating-point too.
+    /// There may be 256. For the `...` of a variadic function, pass `f64` and never `f32`.
+    pub fn invoke(&self, function: ExecutorAddr, arguments: &[Argument]) -> Result<Returned> {
+        self.channel().require_version_2("a call with typed arguments")?;
+        self.channel().ask(Request::Invoke { function, arguments: arguments.to_vec() })
     }
 
     /// Runs the constructors that links [deferred](Link::defer_initializers), in the order that
     /// they would have had in one link.
     pub fn initialize(&self) -> Result<()> {
-        self.start(self.take_deferred(), Vec::new(), None).map(drop)
+        self.start(Vec::new(), None).map(drop)
     }
 
     /// Runs deferred constructors and then `main`, each with `arguments` as its `argv`, and returns
     /// what `main` did.
     pub fn run_main(&self, main: ExecutorAddr, arguments: &[impl AsRef<OsStr>]) -> Result<i32> {
         let main = Main { function: main, then_exit: false };
-        Ok(self.start(self.take_deferred(), argv(arguments), Some(main))? as i32)
+        Ok(self.start(argv(arguments), Some(main))? as i32)
     }
 
     /// As [`run_main`](Self::run_main), but the executor's process then exits as a C program's
@@ -111,7 +138,7 @@ impl Session {
         arguments: &[impl AsRef<OsStr>],
     ) -> Result<Termination> {
         let main = Main { function: main, then_exit: true };
-        match self.start(self.take_deferred(), argv(arguments), Some(main)) {
+        match self.start(argv(arguments), Some(main)) {
             Ok(_) => Err(SessionError::Reply.into()),
             Err(error) => error.termination().cloned().ok_or(error),
         }
@@ -122,36 +149,25 @@ impl Session {
     ///
     /// If a call into the module is under way, or another thread has yet to destroy one of its
     /// `thread_local` objects, only the names are freed at once, and the rest when that is over.
+    /// Only calls of this session's own methods count: other threads must have left the module.
+    ///
+    /// A [replaceable](Link::replaceable) module can go while others use its names, if another
+    /// version of each is loaded. The first version of a variable keeps its memory, and its
+    /// destructors wait, until no other module has that variable.
     pub fn unload(&self, module: Module, auto_register: AutoRegister) -> Result<()> {
         let Module(module) = module;
-        let mut linker = self.linker();
-        linker.catalogue.check_unused(module)?;
-        linker.finish_for_destructors(module)?;
-        linker.deferred.remove(&module);
-        let record = linker.catalogue.remove(module);
-        drop(linker);
-        match record.is_some_and(|record| record.committed) {
-            true => self.change_registry(Request::Unload { module, auto_register }),
-            false => Ok(()),
-        }
+        let mut state = self.state();
+        state.catalogue.check_unused(module)?;
+        state.finish_for_destructors(module)?;
+        let unloads = state.remove(module, auto_register)?;
+        drop(state);
+        unloads.into_iter().try_for_each(|unload| self.change_registry(unload))
     }
 
     /// Tells debuggers of all that was linked and unloaded with [`AutoRegister::Off`]. Linked code
     /// can do the same by calling `jitscope_flush`, as `jitscope.h` declares it.
     pub fn flush(&self) -> Result<()> {
         self.change_registry(Request::Flush)
-    }
-
-    /// Reads memory of this session's modules.
-    pub fn read(&self, address: ExecutorAddr, length: usize) -> Result<Vec<u8>> {
-        let bytes: Vec<u8> =
-            self.channel().ask(Request::Read { address, length: length as u64 })?;
-        if bytes.len() == length { Ok(bytes) } else { Err(SessionError::Reply.into()) }
-    }
-
-    /// Writes to variables of this session's modules.
-    pub fn write(&self, address: ExecutorAddr, bytes: &[u8]) -> Result<()> {
-        self.channel().ask(Request::Write { address, bytes: bytes.to_vec().into() })
     }
 
     /// Whether the executor's process merges small debug entries and unwind tables. It does unless
@@ -167,7 +183,7 @@ impl Session {
 
     /// What the session has done so far.
     pub fn statistics(&self) -> Statistics {
-        Statistics { round_trips: self.channel().round_trips(), ..self.linker().statistics.clone() }
+        Statistics { round_trips: self.channel().round_trips(), ..self.state().statistics.clone() }
     }
 
     fn main(&self) -> Namespace<'_> {
@@ -178,30 +194,19 @@ impl Session {
         &self.0.channel
     }
 
-    fn linker(&self) -> MutexGuard<'_, Linker> {
-        self.0.linker()
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state()
     }
 
-    fn take_deferred(&self) -> impl IntoIterator<Item = Startup> {
-        std::mem::take(&mut self.linker().deferred).into_values()
-    }
-
-    fn start(
-        &self,
-        links: impl IntoIterator<Item = Startup>,
-        arguments: Vec<ByteBuf>,
-        main: Option<Main>,
-    ) -> Result<u64> {
-        self.channel().ask(Request::Start(rpc::Startup {
-            arguments,
-            main,
-            ..Startup::combine(links)
-        }))
+    /// Runs the deferred constructors, and `main` if there is one.
+    fn start(&self, arguments: Vec<ByteBuf>, main: Option<Main>) -> Result<u64> {
+        let launches = mem::take(&mut self.state().deferred);
+        launch::run(self.channel(), launches, arguments, main)
     }
 
     fn change_registry(&self, request: Request) -> Result<()> {
         let registry = self.channel().ask(request)?;
-        self.linker().note(registry);
+        self.state().note(registry);
         Ok(())
     }
 }
@@ -210,38 +215,13 @@ fn argv(arguments: &[impl AsRef<OsStr>]) -> Vec<ByteBuf> {
     arguments.iter().map(|argument| argument.as_ref().as_encoded_bytes().to_vec().into()).collect()
 }
 
-impl Shared {
-    fn linker(&self) -> MutexGuard<'_, Linker> {
-        // Nothing panics under this lock, and no caller's code runs under it.
-        self.linker.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Service<Callback> for Shared {
-    fn request(&self, callback: Callback) -> Result<Reply, rpc::Error> {
-        let Callback::LinkLazily { module, slot } = callback else {
-            return Err(Fault("this controller does not know that callback".into()).into());
-        };
-        let mut linker = self.linker();
-        let error = match linker.link_slot(module, slot) {
-            Ok(function) => return Ok(Reply::Address(Some(function))),
-            Err(error) => error,
-        };
-        let lazy = linker.catalogue.modules.get(&module).and_then(|record| record.lazy.as_ref());
-        let on_failure = lazy.map(|lazy| Arc::clone(&lazy.on_failure));
-        drop(linker);
-        on_failure.inspect(|report| report(&error));
-        Err(Fault(error.to_string()).into())
-    }
-}
-
 impl Drop for Session {
     fn drop(&mut self) {
-        let mut linker = self.linker();
-        let modules = linker.catalogue.modules.iter().filter(|(_, record)| record.lazy.is_some());
+        let mut state = self.state();
+        let modules = state.catalogue.modules.iter().filter(|(_, record)| record.lazy.is_some());
         for module in modules.map(|(id, _)| *id).collect::<Vec<_>>() {
             // This fails only if the executor is gone, and its destructors with it.
-            let _ = linker.finish_for_destructors(module);
+            let _ = state.finish_for_destructors(module);
         }
     }
 }

@@ -1,15 +1,17 @@
 //! Namespaces: where a module's symbols go, and where its references are looked up.
 
 use std::fmt;
+use std::sync::Arc;
 
-use jitscope_linker::error::LinkError;
-use jitscope_linker::resolve::{Export, Value};
-use jitscope_rpc_schema::{AutoRegister, ExecutorAddr, Request};
+use jitscope_linker::resolve::Value;
+use jitscope_rpc_schema::{AutoRegister, ExecutorAddr};
 
-use super::catalogue::NamespaceId;
-use super::entry::Entry;
-use super::{Link, Module, Session};
-use crate::error::{Result, SessionError};
+use super::entry::NamespaceId;
+use super::launch::{self, Launches};
+use super::questions::Definition;
+use super::request::Link;
+use super::{Module, Session};
+use crate::error::{Error, Result, SessionError};
 
 /// A set of modules in which each name has one definition, like ORC's `JITDylib`.
 ///
@@ -28,24 +30,22 @@ impl Namespace<'_> {
             return Err(SessionError::ForeignNamespace(foreign.name()).into());
         }
         let order = order.iter().map(|namespace| namespace.id).collect();
-        self.session.linker().catalogue.set_search_order(self.id, order);
+        self.session.state().catalogue.space_mut(self.id).order = order;
         Ok(())
     }
 
     /// Links a module, registers it with debuggers, and runs its constructors.
     pub fn link(&self, link: impl Into<Link>) -> Result<Module> {
         let link = link.into();
-        let mut linker = self.session.linker();
-        let (id, startup) = linker.link(self.id, &link)?;
-        if startup.is_empty() {
-            return Ok(Module(id));
-        }
-        if link.deferred {
-            linker.deferred.insert(id, startup);
-            return Ok(Module(id));
-        }
-        drop(linker);
-        if let Err(error) = self.session.start([startup], Vec::new(), None) {
+        let (id, launches) = self.session.0.attempt(|state| {
+            let id = state.link(self.id, &link)?;
+            let mut launches = Launches::from_iter(state.attempt.launches.remove_entry(&id));
+            if link.deferred && launches.values().any(|launch| !launch.startups.is_empty()) {
+                state.deferred.extend(std::mem::take(&mut launches));
+            }
+            Ok((id, launches))
+        })?;
+        if let Err(error) = launch::run(self.session.channel(), launches, Vec::new(), None) {
             // The first failure is the one to report.
             let _ = self.session.unload(Module(id), AutoRegister::On);
             return Err(error);
@@ -55,42 +55,40 @@ impl Namespace<'_> {
 
     /// Makes `name` mean `address` in the executor. Unloading the result frees the name again.
     pub fn define(&self, name: &str, address: ExecutorAddr) -> Result<Module> {
-        let catalogue = &mut self.session.linker().catalogue;
-        let second = format!("the host's definition of `{name}`");
-        if let Some((entry, true)) = catalogue.find(self.id, name.as_bytes()) {
-            let first = catalogue.describe(entry.module);
-            return Err(
-                Box::new(LinkError::Duplicate { symbol: name.into(), first, second }).into()
-            );
-        }
-        let module = catalogue.add_module(second.into(), self.id);
-        let name = name.as_bytes();
-        let value = Value::Address(address);
-        let export = Export { name, hidden: false, can_interpose: false, value, size: 0 };
-        catalogue.define(name.into(), Entry::new(module, &export));
-        Ok(Module(module))
+        self.session.state().define(self.id, name, address).map(Module)
+    }
+
+    /// Has `callback` asked for each name that a link or a lookup needs and no module defines,
+    /// before the executor's process is searched. It takes the place of any earlier callback.
+    ///
+    /// An object that it answers with joins the module that asked, as an archive member would, and
+    /// has that link's options. After a lookup it is a module of its own. A [lazy](Link::lazy) module
+    /// asks for a function that it only calls at the first call.
+    ///
+    /// It runs on any thread with no lock held, and may use the session. An error fails the link.
+    pub fn on_demand(
+        &self,
+        callback: impl Fn(&str) -> Result<Definition, Error> + Send + Sync + 'static,
+    ) {
+        let earlier =
+            self.session.state().catalogue.space_mut(self.id).supplier.replace(Arc::new(callback));
+        // This may run the caller's code, so it waits until the lock is free.
+        drop(earlier);
     }
 
     /// The address of the function or variable that `name` means here.
     pub fn lookup(&self, name: &str) -> Result<ExecutorAddr> {
-        let mut linker = self.session.linker();
-        let value = match linker.catalogue.find(self.id, name.as_bytes()) {
-            Some((Entry { stub: Some(stub), .. }, _)) => return Ok(stub),
-            Some((Entry { value: Value::Unlinked, module, .. }, _)) => {
-                linker.materialize(module, name.as_bytes())?
-            }
-            Some((entry, _)) => entry.value,
-            None => {
-                drop(linker);
-                let request = Request::Lookup(name.as_bytes().to_vec().into());
-                let found: Option<_> = self.session.channel().ask(request)?;
-                Value::Address(found.ok_or_else(|| SessionError::NoSymbol(name.into()))?)
-            }
-        };
-        match value {
-            Value::Address(address) => Ok(address),
-            _ => Err(SessionError::ThreadLocal(name.into()).into()),
+        match self.session.0.lookup(self.id, name.as_bytes())? {
+            Some(Value::Address(address)) => Ok(address),
+            Some(_) => Err(SessionError::ThreadLocal(name.into()).into()),
+            None => self.session.channel().lookup(name.as_bytes()),
         }
+    }
+
+    /// The module whose definition `name` means here, if any does.
+    pub fn module_of(&self, name: &str) -> Option<Module> {
+        let (entry, _) = self.session.state().catalogue.find(self.id, name.as_bytes())?;
+        Some(Module(entry.module))
     }
 
     /// Looks `name` up and [calls](Session::call_at) it.
@@ -99,7 +97,7 @@ impl Namespace<'_> {
     }
 
     fn name(&self) -> String {
-        self.session.linker().catalogue.namespace_name(self.id).into()
+        self.session.state().catalogue.space(self.id).name.clone()
     }
 }
 

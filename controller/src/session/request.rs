@@ -31,6 +31,8 @@ pub(super) struct Options {
     pub(super) auto_register: AutoRegister,
     pub(super) debug: DebugOptions,
     pub(super) interpose: bool,
+    pub(super) replaceable: bool,
+    pub(super) replaces: bool,
 }
 
 impl Link {
@@ -89,6 +91,25 @@ impl Link {
     pub fn defer_initializers(mut self, deferred: bool) -> Self {
         self.deferred = deferred;
         self
+    }
+
+    /// Gives each of the module's functions a stable address, where a later link can
+    /// [replace](Self::replace) it. A call there costs one indirect jump.
+    pub fn replaceable(mut self) -> Self {
+        self.options.replaceable = true;
+        self
+    }
+
+    /// Takes over the names of [replaceable](Self::replaceable) modules in the namespace, and is
+    /// replaceable in its turn.
+    ///
+    /// Every later call of such a function gets the new code, from any thread and through any
+    /// pointer. Threads inside the old code finish there. A variable keeps its storage and its
+    /// value; if its size would change, the link is refused. Unloading this module gives each name
+    /// back to the latest version that is still loaded.
+    pub fn replace(mut self) -> Self {
+        self.options.replaces = true;
+        self.replaceable()
     }
 
     /// Links and registers each object only when one of its functions is first called, together

@@ -1,5 +1,7 @@
 //! What is kept of a lazy module: its objects, and which of them have been linked.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 use jitscope_linker::input::Part;
 use jitscope_linker::resolve::ObjectId;
@@ -16,9 +18,10 @@ pub(super) struct Lazy {
     pub(super) units: Vec<Unit>,
     pub(super) libraries: Vec<Part>,
     pub(super) options: Options,
-    pub(super) first_slot: ExecutorAddr,
-    /// A name for the function behind each slot.
-    pub(super) slots: Vec<Name>,
+    /// A name for the function behind each slot: the module's own, or one to ask for.
+    pub(super) slots: BTreeMap<ExecutorAddr, Name>,
+    /// Whether a stub can count on the controller, which a forked child does not have.
+    pub(super) can_call_back: bool,
     pub(super) has_exit_handlers: bool,
 }
 
@@ -26,11 +29,11 @@ pub(super) struct Unit {
     pub(super) part: Part,
     /// The objects that define what this one cannot reach through a stub.
     pub(super) needs: Vec<ObjectId>,
-    pub(super) state: State,
+    pub(super) progress: Progress,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum Progress {
     Waiting,
     Linking,
     Linked,
@@ -38,7 +41,7 @@ pub(super) enum State {
 
 impl Lazy {
     pub(super) fn is_linking(&self, object: ObjectId) -> bool {
-        self.units[object.0 as usize].state == State::Linking
+        self.units[object.0 as usize].progress == Progress::Linking
     }
 
     /// Marks the waiting objects that `roots` lead to as being linked, and lists them in order.
@@ -46,8 +49,8 @@ impl Lazy {
         let mut claimed = Vec::new();
         while let Some(object) = roots.pop() {
             let unit = &mut self.units[object.0 as usize];
-            if unit.state == State::Waiting {
-                unit.state = State::Linking;
+            if unit.progress == Progress::Waiting {
+                unit.progress = Progress::Linking;
                 roots.extend(&unit.needs);
                 claimed.push(object);
             }

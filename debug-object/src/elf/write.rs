@@ -129,11 +129,13 @@ impl Layout {
         for (index, region) in (FIRST_REGION..).zip(regions) {
             let (name, flags) = match region.kind {
                 RegionKind::Code => (".text", elf::SHF_ALLOC | elf::SHF_EXECINSTR),
+                RegionKind::Stubs => (".plt", elf::SHF_ALLOC | elf::SHF_EXECINSTR),
                 RegionKind::ReadOnly => (".rodata", elf::SHF_ALLOC),
                 RegionKind::Data => (".data", elf::SHF_ALLOC | elf::SHF_WRITE),
             };
             file.name(index, name, seen[region.kind as usize]);
-            seen[region.kind as usize] += 1;
+            // gdb knows stubs by that very name.
+            seen[region.kind as usize] += u32::from(region.kind != RegionKind::Stubs);
             let header = file.place(index, elf::SHT_NOBITS, flags, 0, region.size());
             header.sh_addr.set(LE, region.range.start.0);
         }

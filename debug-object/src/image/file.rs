@@ -89,7 +89,8 @@ impl<'data> Image<'data> {
             return None;
         }
         let kind = if flags.contains(elf::SHF_EXECINSTR) {
-            RegionKind::Code
+            let is_stubs = self.sections.section_name(LE, section) == Ok(b".plt");
+            if is_stubs { RegionKind::Stubs } else { RegionKind::Code }
         } else if flags.contains(elf::SHF_WRITE) {
             RegionKind::Data
         } else {
@@ -102,7 +103,7 @@ impl<'data> Image<'data> {
     /// Where the code is, in order of address, with sections that touch joined.
     pub fn code(&self) -> Vec<Range<Address>> {
         let regions = self.sections.iter().filter_map(|section| self.region(section));
-        let code = regions.filter(|region| region.kind == RegionKind::Code);
+        let code = regions.filter(|region| region.kind.is_code());
         let mut code: Vec<_> = code.map(|region| region.range).collect();
         code.sort_by_key(|range| range.start);
         code.dedup_by(|next, range| {

@@ -2,19 +2,17 @@
 
 use std::arch::{asm, naked_asm};
 use std::ffi::{c_int, c_void};
+use std::mem::offset_of;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
-use jitscope_rpc_schema::TlsAccess;
+use jitscope_rpc_schema::{Argument, Returned, TlsAccess};
 use object::elf;
 
 pub(crate) const MACHINE: elf::Machine = elf::EM_X86_64;
 
 /// How far a 32-bit displacement reaches, less a margin for addends.
 pub(crate) const REACH: u64 = (1 << 31) - (1 << 24);
-
-/// How many integer arguments go in registers.
-pub(crate) const ARGUMENTS: usize = 6;
 
 /// The dynamic relocations that fill the two words of a thread-local variable's GOT entry.
 pub(crate) fn tls_relocations(access: TlsAccess) -> &'static [elf::RelocationType] {
@@ -45,17 +43,60 @@ pub(crate) fn fixed_tls_offset([_, argument]: [u64; 2]) -> Option<i64> {
     Some(thread_pointer + from_thread_pointer - first_block)
 }
 
-/// What [`enter`] returns, in `rax` and `rdx`.
+/// A call's arguments where the ABI wants them, and afterwards its result.
+#[derive(Default)]
 #[repr(C)]
-pub(crate) struct Returned {
-    pub(crate) value: u64,
-    /// Not zero if the function called `pthread_exit` instead of returning.
-    pub(crate) thread_exited: u64,
+pub(crate) struct CallFrame {
+    integers: [u64; 6],
+    floats: [u64; 8],
+    /// A variadic function is told this.
+    float_count: usize,
+    /// The words that do not fit in registers, in an even number to keep the stack aligned.
+    spilled: Vec<u64>,
+}
+
+impl CallFrame {
+    pub(crate) fn new(arguments: &[Argument]) -> Option<Self> {
+        let mut frame = Self::default();
+        let (mut integers, mut floats) = (frame.integers.iter_mut(), frame.floats.iter_mut());
+        for argument in arguments {
+            let (register, word) = match *argument {
+                Argument::Integer(word) => (integers.next(), word),
+                Argument::Float(word) => (floats.next(), word),
+                _ => return None,
+            };
+            match register {
+                Some(register) => *register = word,
+                None => frame.spilled.push(word),
+            }
+        }
+        let unused = floats.len();
+        frame.float_count = frame.floats.len() - unused;
+        frame.spilled.resize(frame.spilled.len().next_multiple_of(2), 0);
+        Some(frame)
+    }
+
+    /// Returns `None` if the function called `pthread_exit` instead of returning.
+    ///
+    /// # Safety
+    ///
+    /// `function` is a C function that takes these arguments.
+    pub(crate) unsafe fn call(mut self, function: u64) -> Option<Returned> {
+        let (spilled, count) = (self.spilled.as_ptr(), self.spilled.len());
+        // SAFETY: the caller's promise, and `self` keeps the words.
+        let has_returned = unsafe { enter(function, &mut self, spilled, count) };
+        has_returned.then(|| Returned::new(self.integers[0], self.floats[0]))
+    }
 }
 
 /// Calls `function` from a frame that debuggers walk through, and exceptions do not.
 #[unsafe(naked)]
-pub(crate) unsafe extern "C" fn enter(function: u64, arguments: &[u64; ARGUMENTS]) -> Returned {
+unsafe extern "C" fn enter(
+    function: u64,
+    frame: &mut CallFrame,
+    spilled: *const u64,
+    count: usize,
+) -> bool {
     naked_asm!(
         ".cfi_startproc",
         ".cfi_personality 0x1b, {personality}",
@@ -65,27 +106,42 @@ pub(crate) unsafe extern "C" fn enter(function: u64, arguments: &[u64; ARGUMENTS
         ".cfi_def_cfa_offset 16",
         ".cfi_offset rbp, -16",
         "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "push rsi",
+        "push rsi",
         "mov r11, rdi",
         "mov r10, rsi",
+        "jrcxz 3f",
+        "2:",
+        "push [rdx + 8 * rcx - 8]",
+        "loop 2b",
+        "3:",
+        ".irp index, 0, 1, 2, 3, 4, 5, 6, 7",
+        "movq xmm\\index, [r10 + {floats} + 8 * \\index]",
+        ".endr",
         "mov rdi, [r10]",
         "mov rsi, [r10 + 8]",
         "mov rdx, [r10 + 16]",
         "mov rcx, [r10 + 24]",
         "mov r8, [r10 + 32]",
         "mov r9, [r10 + 40]",
-        // No vector arguments, should the function be variadic.
-        "xor eax, eax",
+        "mov rax, [r10 + {float_count}]",
         "call r11",
-        "xor edx, edx",
-        "jmp 2f",
+        "mov r10, [rbp - 8]",
+        "mov [r10], rax",
+        "movq [r10 + {floats}], xmm0",
+        "mov eax, 1",
+        "jmp 4f",
         ".Ljitscope_thread_exited:",
-        "mov edx, 1",
-        "2:",
-        "pop rbp",
-        ".cfi_def_cfa_offset 8",
+        "xor eax, eax",
+        "4:",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
         "ret",
         ".cfi_endproc",
         personality = sym personality,
+        floats = const offset_of!(CallFrame, floats),
+        float_count = const offset_of!(CallFrame, float_count),
     )
 }
 
@@ -124,9 +180,20 @@ const XSAVE_COMPONENTS: u32 = 0b1110_0111;
 /// What [`reenter`] calls.
 static RESOLVE: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
 
-/// Where lazy stubs jump, with the address of their slot in `r11`. It passes that to `resolve`,
-/// which is the same for the whole process, and goes on at the address that it gets back.
+/// Where the lazy stubs of protocol version 1 jump. It calls [`lazy_resolver`], and goes on at the
+/// address that it gets back.
 pub(crate) fn lazy_entry(resolve: extern "C" fn(u64) -> u64) -> *const () {
+    #[unsafe(naked)]
+    unsafe extern "C" fn entry() {
+        naked_asm!(".cfi_startproc", "call {}", "jmp r11", ".cfi_endproc", sym reenter)
+    }
+    lazy_resolver(resolve);
+    entry as *const ()
+}
+
+/// What lazy stubs call, with the address of their slot in `r11`. It passes that to `resolve`,
+/// which is the same for the whole process, and returns the result in `r11`.
+pub(crate) fn lazy_resolver(resolve: extern "C" fn(u64) -> u64) -> *const () {
     RESOLVE.store(resolve as *mut (), Ordering::Relaxed);
     if is_x86_feature_detected!("xsave") {
         let size = std::arch::x86_64::__cpuid_count(0xd, 0).ebx;
@@ -135,7 +202,7 @@ pub(crate) fn lazy_entry(resolve: extern "C" fn(u64) -> u64) -> *const () {
     reenter as *const ()
 }
 
-/// Saves every register that can carry an argument, has the function linked, and jumps to it.
+/// Saves every register that can carry an argument while the function is linked.
 #[unsafe(naked)]
 unsafe extern "C" fn reenter() {
     naked_asm!(
@@ -179,7 +246,7 @@ unsafe extern "C" fn reenter() {
         "pop \\register",
         ".endr",
         ".cfi_def_cfa rsp, 8",
-        "jmp r11",
+        "ret",
         ".cfi_endproc",
         xsave_size = sym XSAVE_SIZE,
         components = const XSAVE_COMPONENTS,

@@ -11,7 +11,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use jitscope_debug_object::{Region, RegionKind};
+use jitscope_debug_object::Region;
 
 use crate::arch::BREAKPOINT;
 use crate::descriptor::List;
@@ -30,7 +30,7 @@ impl Memory {
 
     pub(super) fn fingerprint(&self, regions: &[Region]) -> Fingerprint {
         let (mut digest, mut buffer) = (0_u64, [0; 16 * 1024]);
-        for region in regions.iter().filter(|region| region.kind == RegionKind::Code) {
+        for region in regions.iter().filter(|region| region.kind.is_code()) {
             let (mut address, end) = (region.range.start.0, region.range.end.0);
             while address < end {
                 let wanted = (end - address).min(buffer.len() as u64) as usize;

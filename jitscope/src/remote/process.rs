@@ -127,6 +127,7 @@ pub(super) fn termination(status: ExitStatus) -> Termination {
 
 pub(super) struct RemoteExecutor {
     peer: Peer<Request, Callback>,
+    version: u32,
     socket: Socket,
     pub(super) process: Process,
 }
@@ -139,13 +140,17 @@ impl RemoteExecutor {
         handle: Handle,
         fate: Fate,
     ) -> Result<Self, Error> {
-        let peer = greet(&mut connection, &socket, PATIENCE)
-            .and_then(|()| Ok(socket.set_patience(None)?))
-            .and_then(|()| Peer::new(connection));
+        let peer = greet(&mut connection, &socket, PATIENCE).and_then(|version| {
+            socket.set_patience(None)?;
+            Ok((Peer::new(connection)?, version))
+        });
         match peer {
-            Ok(peer) => {
-                Ok(Self { peer, socket, process: Process { handle: Arc::new(handle), fate } })
-            }
+            Ok((peer, version)) => Ok(Self {
+                peer,
+                version,
+                socket,
+                process: Process { handle: Arc::new(handle), fate },
+            }),
             Err(Error::Closed) => Err(fate.wait().clone()),
             Err(error) => {
                 handle.kill();
@@ -156,14 +161,16 @@ impl RemoteExecutor {
     }
 }
 
-/// Shakes hands, and leaves `socket` with that much `patience`.
+/// Shakes hands, leaves `socket` with that much `patience`, and returns the version to speak.
 pub(super) fn greet(
     connection: &mut Connection,
     socket: &Socket,
     patience: Duration,
-) -> Result<(), Error> {
+) -> Result<u32, Error> {
     socket.set_patience(Some(patience))?;
-    handshake::exchange(connection, Role::Controller, &Hello::ours()).map(drop)
+    let ours = Hello::ours();
+    let theirs = handshake::exchange(connection, Role::Controller, &ours)?;
+    Ok(ours.versions.newest.min(theirs.versions.newest))
 }
 
 impl Service<Request> for RemoteExecutor {
@@ -178,6 +185,10 @@ impl Service<Request> for RemoteExecutor {
 impl Executor for RemoteExecutor {
     fn set_controller(&self, controller: Weak<dyn Service<Callback>>) {
         self.peer.set_controller(controller);
+    }
+
+    fn version(&self) -> u32 {
+        self.version
     }
 }
 

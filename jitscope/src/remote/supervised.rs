@@ -71,7 +71,7 @@ pub(super) fn exec(command: &OsStr, surroundings: Surroundings) -> Result<Remote
     let socket = transport.socket.clone();
     let mut control = Line { connection: socket.clone().into(), socket };
     match greet(&mut control.connection, &control.socket, COMMAND_PATIENCE) {
-        Ok(()) => open(control, None, surroundings, Some(transport)),
+        Ok(_) => open(control, None, surroundings, Some(transport)),
         Err(Error::Closed) => Err(Cause::Command(transport.finish()?)),
         Err(error) => Err(error.into()),
     }

@@ -22,6 +22,11 @@ pub trait Cpu: Sync {
         false
     }
 
+    /// Whether the instruction whose field is at `at` in `code` only calls through a GOT entry.
+    fn calls_through_got(&self, _code: &[u8], _at: usize) -> bool {
+        false
+    }
+
     /// Whether `section` is where the CPU's ABI keeps common symbols of its own kind.
     fn is_common(&self, _section: elf::SymbolSection) -> bool {
         false
@@ -44,10 +49,15 @@ pub trait Cpu: Sync {
     /// Code to lie at `at`, which jumps to the address in `slot`.
     fn stub(&self, at: ExecutorAddr, slot: ExecutorAddr) -> Option<Vec<u8>>;
 
-    fn lazy_stub_size(&self) -> u64;
+    fn thunk_size(&self) -> u64;
 
-    /// The same, but it leaves `slot` in the register where the executor's lazy entry expects it.
-    fn lazy_stub(&self, at: ExecutorAddr, slot: ExecutorAddr) -> Option<Vec<u8>>;
+    /// Code that puts the address of `slot` in a scratch register, where the executor's lazy
+    /// resolver expects it, and jumps to `next`.
+    fn thunk(&self, at: ExecutorAddr, slot: ExecutorAddr, next: ExecutorAddr) -> Option<Vec<u8>>;
+
+    /// Code of at most a thunk's size that calls `resolver`, and jumps to what that leaves in the
+    /// scratch register.
+    fn resolve_and_jump(&self, at: ExecutorAddr, resolver: ExecutorAddr) -> Option<Vec<u8>>;
 
     /// Whether a call of `function` may lose that register.
     fn can_be_lazy(&self, _function: &[u8]) -> bool {

@@ -92,6 +92,10 @@ impl Cpu for X86_64 {
         true
     }
 
+    fn calls_through_got(&self, code: &[u8], at: usize) -> bool {
+        matches!(code[..at], [.., 0xff, 0x15 | 0x25])
+    }
+
     fn is_common(&self, section: elf::SymbolSection) -> bool {
         section == SHN_X86_64_LCOMMON
     }
@@ -119,16 +123,20 @@ impl Cpu for X86_64 {
         Some(vec![0xff, 0x25, a, b, c, d, INT3, INT3])
     }
 
-    fn lazy_stub_size(&self) -> u64 {
-        16
+    fn thunk_size(&self) -> u64 {
+        12
     }
 
-    /// `lea slot(%rip), %r11; jmp *(%r11)`. The ABI lets any call lose `r11`.
-    fn lazy_stub(&self, at: ExecutorAddr, slot: ExecutorAddr) -> Option<Vec<u8>> {
-        let [a, b, c, d] = displacement(at.offset(7), slot)?;
-        Some(vec![
-            0x4c, 0x8d, 0x1d, a, b, c, d, 0x41, 0xff, 0x23, INT3, INT3, INT3, INT3, INT3, INT3,
-        ])
+    /// `lea slot(%rip), %r11; jmp next`. The ABI lets any call lose `r11`.
+    fn thunk(&self, at: ExecutorAddr, slot: ExecutorAddr, next: ExecutorAddr) -> Option<Vec<u8>> {
+        let (slot, next) = (displacement(at.offset(7), slot)?, displacement(at.offset(12), next)?);
+        Some([&[0x4c, 0x8d, 0x1d][..], &slot, &[0xe9], &next].concat())
+    }
+
+    /// `call resolver; jmp *%r11`
+    fn resolve_and_jump(&self, at: ExecutorAddr, resolver: ExecutorAddr) -> Option<Vec<u8>> {
+        let [a, b, c, d] = displacement(at.offset(5), resolver)?;
+        Some(vec![0xe8, a, b, c, d, 0x41, 0xff, 0xe3])
     }
 
     /// Retpoline thunks are the exception: they take their target in `r11`.

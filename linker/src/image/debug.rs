@@ -93,7 +93,7 @@ impl Placed<'_, '_> {
                 let won = definer.is_some_and(|(_, definer)| std::ptr::eq(definer, symbol));
                 let fallback =
                     plan.symbols.fallbacks.get(&id).map(|it| Referent::Own(Position::Memory(*it)));
-                (fallback.or(plan.symbols.callee(id)).filter(|_| won), Binding::Global)
+                (fallback.or(plan.symbols.definition(id)).filter(|_| won), Binding::Global)
             }
         };
         let Some(Referent::Own(Position::Memory(place))) = target else { return };

@@ -199,7 +199,7 @@ impl<'a> Relocator<'_, '_, 'a> {
             .global
             .filter(|_| symbol.kind != elf::STT_FUNC || symbol.site == Site::Undefined)
         {
-            Some(id) => Some((plan.symbols.callee(id)?, fixup.addend)),
+            Some(id) => Some((plan.symbols.definition(id)?, fixup.addend)),
             None => plan.symbols.local(&plan.layout, object, symbol, fixup.addend),
         }
     }

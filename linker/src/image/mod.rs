@@ -29,7 +29,7 @@ pub struct LinkedImage<'a> {
     pub debug_object: Option<DebugObject>,
     pub startup: Startup,
     pub exports: Vec<Export<'a>>,
-    /// The earlier modules that it refers to, each with one such symbol.
+    /// The names of earlier modules that it refers to.
     pub uses: Vec<(ModuleId, &'a [u8])>,
 }
 
@@ -53,7 +53,7 @@ impl<'a> LinkedImage<'a> {
             segments: contents.segments,
             startup,
             exports: placed.exports(),
-            uses: uses.map(|(&module, &id)| (module, plan.resolution[id].name)).collect(),
+            uses: uses.map(|(&id, &module)| (module, plan.resolution[id].name)).collect(),
         };
         // This is the link's peak, so the debug object takes over the plan's memory.
         drop(plan);

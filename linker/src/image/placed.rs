@@ -37,10 +37,11 @@ impl<'a> Placed<'_, 'a> {
         let resolution = &self.plan.resolution;
         let export = |(id, global): (_, &Global<'a>)| {
             let (object, symbol) = resolution.definer(global)?;
-            let value = match self.plan.symbols.callee(id)? {
+            let value = match self.plan.symbols.definition(id)? {
                 Referent::Own(Position::Tls(offset)) => {
                     Value::ThreadLocal { block: self.prepared.allocation, offset }
                 }
+                Referent::EarlierTls { block, offset } => Value::ThreadLocal { block, offset },
                 // A library's thread-local variable, which later links will find there too.
                 Referent::Import(_) if symbol.kind == elf::STT_TLS => return None,
                 target => Value::Address(self.address(target)),

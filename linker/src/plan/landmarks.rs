@@ -34,6 +34,10 @@ pub(crate) struct Additions {
     pub(crate) got: Place,
 }
 
+pub fn is_linker_defined(name: &[u8]) -> bool {
+    Landmark::named(name).is_some()
+}
+
 impl<'n> Landmark<'n> {
     pub(crate) fn named(name: &'n [u8]) -> Option<Self> {
         use End::{First, Last};

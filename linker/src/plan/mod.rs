@@ -6,7 +6,9 @@ mod symbols;
 mod tables;
 
 use jitscope_rpc_schema::{ByteBuf, Prepare, Prepared, Segments, SymbolQuery, TlsBlock, TlsQuery};
+pub use landmarks::is_linker_defined;
 pub(crate) use symbols::Referent;
+pub use symbols::StandIn;
 use symbols::Symbols;
 pub(crate) use tables::TLS_BLOCK;
 use tables::Tables;
@@ -15,7 +17,7 @@ use crate::error::{LinkError, Missing, Result};
 use crate::input::GlobalId;
 use crate::layout::{EhFrame, Layout, Position};
 use crate::names::demangled;
-use crate::resolve::{ObjectId, Resolution, Scope};
+use crate::resolve::{ObjectId, Resolution};
 
 /// A link that lacks only addresses.
 pub struct Plan<'a> {
@@ -27,10 +29,13 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(resolution: Resolution<'a>, scope: &impl Scope) -> Result<Self> {
+    pub fn new(
+        resolution: Resolution<'a>,
+        stand_in: impl Fn(GlobalId) -> Option<StandIn>,
+    ) -> Result<Self> {
         let mut layout = Layout::new(&resolution)?;
         let eh_frame = EhFrame::new(&resolution, &mut layout)?;
-        let symbols = Symbols::new(&resolution, &mut layout, scope);
+        let symbols = Symbols::new(&resolution, &mut layout, stand_in);
         let tables = Tables::new(&resolution, &mut layout, &symbols)?;
         layout.check_limits("its stubs")?;
         allocator::check(&resolution, &tables)?;

@@ -10,7 +10,7 @@ use crate::input::{Fixup, GlobalId, Object, Role, Site, Symbol};
 use crate::layout::{Chunk, FUNCTION_FIELD, Layout, Position};
 use crate::names::demangled;
 use crate::relocation::{Formula, Operand};
-use crate::resolve::{Definition, Global, ObjectId, Resolution, Scope, Value};
+use crate::resolve::{Definition, Global, ObjectId, Resolution, Value};
 
 /// What a reference leads to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,11 +34,34 @@ pub(crate) struct Indirect {
     pub(crate) slot: Place,
 }
 
-/// What a global leads to. The two differ only for a lazy function, and are `None` if it lies in
-/// a section that is not loaded.
+/// What a link is to use in place of a name's definition.
+#[derive(Clone, Copy)]
+pub enum StandIn {
+    /// A lazy function's stub, wherever its address is taken. Calls go straight to the code.
+    Pointer(ExecutorAddr),
+    /// A stub for every use, since the function may change or has yet to be found.
+    Stub(ExecutorAddr),
+    /// An earlier version's variable. The link's own copy goes unused.
+    Storage(Value),
+}
+
+/// What a global leads to. These differ only for a function with a stub, and are `None` if it lies
+/// in a section that is not loaded.
+#[derive(Clone, Copy)]
 struct Meaning {
+    defined: Option<Referent>,
     called: Option<Referent>,
     named: Option<Referent>,
+}
+
+impl Referent {
+    fn earlier(value: Value) -> Option<Self> {
+        match value {
+            Value::Address(address) => Some(Self::Fixed(address)),
+            Value::ThreadLocal { block, offset } => Some(Self::EarlierTls { block, offset }),
+            Value::Unlinked => None,
+        }
+    }
 }
 
 pub(crate) struct Symbols {
@@ -55,7 +78,7 @@ impl Symbols {
     pub(crate) fn new(
         resolution: &Resolution<'_>,
         layout: &mut Layout<'_>,
-        scope: &impl Scope,
+        stand_in: impl Fn(GlobalId) -> Option<StandIn>,
     ) -> Self {
         let cpu = resolution.cpu;
         let mut symbols = Self {
@@ -76,13 +99,21 @@ impl Symbols {
             }
         }
         for (id, global) in resolution.globals() {
-            let target = symbols.global(resolution, layout, id, global);
-            let stub = match global.definition {
-                Definition::Earlier(earlier) => earlier.stub,
-                _ => scope.own_stub(global.name),
+            let stand_in = match global.definition {
+                Definition::Earlier(earlier) => earlier.stub.map(StandIn::Pointer),
+                _ => stand_in(id),
             };
-            let stub = stub.map(Referent::Fixed);
-            symbols.globals.push(Meaning { called: target.or(stub), named: stub.or(target) });
+            let defined = match stand_in {
+                Some(StandIn::Storage(value)) => Referent::earlier(value),
+                _ => symbols.global(resolution, layout, id, global),
+            };
+            let at = |stub| Some(Referent::Fixed(stub));
+            let (called, named) = match stand_in {
+                Some(StandIn::Pointer(stub)) => (defined.or(at(stub)), at(stub)),
+                Some(StandIn::Stub(stub)) => (at(stub), at(stub)),
+                _ => (defined, defined),
+            };
+            symbols.globals.push(Meaning { defined: defined.or(called), called, named });
         }
         symbols
     }
@@ -115,13 +146,7 @@ impl Symbols {
         global: &Global<'_>,
     ) -> Option<Referent> {
         if let Definition::Earlier(earlier) = global.definition {
-            return match earlier.value {
-                Value::Address(address) => Some(Referent::Fixed(address)),
-                Value::ThreadLocal { block, offset } => {
-                    Some(Referent::EarlierTls { block, offset })
-                }
-                Value::Unlinked => None,
-            };
+            return Referent::earlier(earlier.value);
         }
         let Some((object, symbol)) = resolution.definer(global) else {
             let own = Landmark::named(global.name)
@@ -166,9 +191,9 @@ impl Symbols {
         }))
     }
 
-    /// What a call of a global leads to.
-    pub(crate) fn callee(&self, id: GlobalId) -> Option<Referent> {
-        self.globals[id.0 as usize].called
+    /// Where a global is defined, whatever stub it may have.
+    pub(crate) fn definition(&self, id: GlobalId) -> Option<Referent> {
+        self.globals[id.0 as usize].defined
     }
 
     /// What `fixup` refers to, and the addend that is left to add.
@@ -185,7 +210,7 @@ impl Symbols {
             && object.section(chunk.section).role == Role::EhFrame;
         let found = match symbol.global.filter(|_| !describes) {
             Some(id) => {
-                let Meaning { called, named } = self.globals[id.0 as usize];
+                let Meaning { called, named, .. } = self.globals[id.0 as usize];
                 if operand == Operand::Callee { called } else { named }.map(|it| (it, fixup.addend))
             }
             None => self.local(layout, chunk.object, symbol, fixup.addend),

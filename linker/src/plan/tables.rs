@@ -44,8 +44,8 @@ pub(crate) struct Tables {
     pub(crate) tls_image: Option<TlsImage>,
     /// The lowest and highest known address that a displacement must reach.
     pub(crate) near: Option<[ExecutorAddr; 2]>,
-    /// The earlier modules that this one refers to, each with one symbol to show for it.
-    pub(crate) uses: Table<ModuleId, GlobalId>,
+    /// The names of earlier modules that this one refers to.
+    pub(crate) uses: Table<GlobalId, ModuleId>,
 }
 
 impl Tables {
@@ -104,7 +104,7 @@ impl Tables {
         if let Some(id) = symbol.global
             && let Definition::Earlier(earlier) = resolution[id].definition
         {
-            self.uses.entry(earlier.module).or_insert(id);
+            self.uses.insert(id, earlier.module);
         }
         match target {
             Referent::Import(id) if !operand.is_thread_local() => {

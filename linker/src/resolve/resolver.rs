@@ -152,6 +152,7 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
                 return duplicate(objects[object.0 as usize].file.to_string());
             }
             (Definition::Own { strength: rival, .. }, _) => strength > rival,
+            (Definition::Earlier(earlier), _) if earlier.gives_way => true,
             (Definition::Earlier(earlier), _) => {
                 // What has been linked cannot be bound again, or made larger.
                 let conflicts = match strength {

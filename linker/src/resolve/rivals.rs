@@ -69,9 +69,12 @@ impl<'a> Rivals<'a> {
     }
 
     /// What the executor is to point the libraries at.
-    pub fn replaced_by(&self, exports: &[Export<'_>]) -> Vec<(ByteBuf, ExecutorAddr)> {
-        let replacing = exports.iter().filter(|it| it.can_interpose && self.define(it.name));
-        let definition = |export: &Export<'_>| match export.value {
+    pub fn replaced_by<'e>(
+        &self,
+        exports: impl Iterator<Item = Export<'e>>,
+    ) -> Vec<(ByteBuf, ExecutorAddr)> {
+        let replacing = exports.filter(|it| it.can_interpose && self.define(it.name));
+        let definition = |export: Export<'_>| match export.value {
             Value::Address(address) => Some((export.name.to_vec().into(), address)),
             _ => None,
         };

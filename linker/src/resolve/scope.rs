@@ -8,9 +8,6 @@ use crate::input::Part;
 pub trait Scope {
     fn find(&self, name: &[u8]) -> Option<Earlier>;
 
-    /// The [stub](Earlier::stub) that a function of this very link has been given already.
-    fn own_stub(&self, name: &[u8]) -> Option<ExecutorAddr>;
-
     /// A module's name, for messages.
     fn describe(&self, module: ModuleId) -> String;
 
@@ -24,6 +21,8 @@ pub struct Earlier {
     pub module: ModuleId,
     /// A second definition is a duplicate here, and elsewhere only shadows.
     pub same_namespace: bool,
+    /// Whether any definition in this link replaces it.
+    pub gives_way: bool,
     pub value: Value,
     pub size: u64,
     /// A lazy function's. It stands for the function wherever an address is taken, even in the

@@ -9,5 +9,6 @@ mod images;
 mod manual;
 mod perf;
 mod released;
+mod sessions;
 mod support;
 mod swapping;

@@ -19,6 +19,8 @@ fn with_add_object() -> Scratch {
     let scratch = Scratch::new();
     let source = scratch.write("add.c", "int add(int a, int b) { return a + b; }");
     scratch.build("gcc", &[source], &["-c", "-g"], "add.o");
+    scratch.object("wrong.c", "int add(int a, int b) { return a - b; }", &[]);
+    scratch.object("twice.c", "int add(int, int); int twice(int x) { return add(x, x); }", &[]);
     scratch
 }
 
@@ -44,7 +46,7 @@ fn run(scratch: &Scratch, program: &Path) -> String {
 #[test]
 fn the_rust_blocks_run() {
     let (scratch, flags, blocks) = (with_add_object(), library_flags(), blocks("rust"));
-    assert_eq!(blocks.len(), 5);
+    assert_eq!(blocks.len(), 8);
     for block in blocks {
         let mut rustc = env::var_os("RUSTC").map_or_else(|| tool("rustc"), Command::new);
         rustc.args(["--edition=2024", "--deny=warnings", "-Cstrip=debuginfo"]).args(&flags);
@@ -57,7 +59,7 @@ fn the_rust_blocks_run() {
 #[test]
 fn the_c_blocks_run_and_the_first_is_debuggable_in_few_lines() {
     let scratch = with_add_object();
-    let [machine_code, objects] = blocks("c").try_into().unwrap();
+    let [machine_code, objects, tiers] = blocks("c").try_into().unwrap();
     assert!(machine_code.lines().filter(|line| line.contains("jitscope_")).count() < 15);
 
     let source = scratch.write("machine_code.c", machine_code);
@@ -69,4 +71,6 @@ fn the_c_blocks_run_and_the_first_is_debuggable_in_few_lines() {
 
     let host = c_host(&scratch, &scratch.write("objects.c", objects), Linkage::Shared, &[]);
     assert_eq!(run(&scratch, &host), "2 + 3 = 5\n");
+    let host = c_host(&scratch, &scratch.write("tiers.c", tiers), Linkage::Shared, &[]);
+    assert_eq!(run(&scratch, &host), "0, then 8\n");
 }

@@ -97,7 +97,7 @@ fn only_the_sessions_own_variables_can_be_written() {
         session.read(variable, usize::MAX).map(drop),
         session.read(session.lookup("environ").unwrap(), 8).map(drop),
         crate::local().read(variable, 4).map(drop),
-        session.call("getpid", &[0; 7]).map(drop),
+        session.call("getpid", &[0; 257]).map(drop),
     ] {
         assert_eq!(refused.unwrap_err().kind(), ErrorKind::Refused);
     }

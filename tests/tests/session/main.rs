@@ -1,11 +1,16 @@
 //! The Session API, with the same code for a local and a spawned executor.
 
+mod calls;
 mod damaged;
 mod debuggers;
+mod demand;
 mod failures;
 mod lazy;
 mod namespaces;
+mod old_peers;
+mod replacing;
 mod replies;
+mod stubs;
 mod threads;
 mod unloading;
 

@@ -1,0 +1,100 @@
+//! Which of a link's undefined names are asked for now, and which at their first call.
+
+use foldhash::HashMap;
+use jitscope_linker::input::GlobalId;
+use jitscope_linker::plan::is_linker_defined;
+use jitscope_linker::resolve::{Definition, Resolution};
+use jitscope_linker::stubs::Purpose;
+use jitscope_rpc_schema::{ExecutorAddr, ModuleId};
+
+use super::entry::{Name, NamespaceId};
+use super::questions::{Asker, Question};
+use super::request::Options;
+use super::state::State;
+use crate::error::{Result, SessionError};
+use crate::input::Input;
+
+impl State {
+    /// The objects that were answers for `module`, unless their names have been defined since.
+    pub(super) fn answers_for(&self, asker: Asker, namespace: NamespaceId) -> Vec<Input> {
+        let objects = self.attempt.answers.iter().flat_map(|answers| &answers.objects);
+        let due = objects.filter(|(its, name, _)| {
+            *its == asker && self.catalogue.find(namespace, name).is_none()
+        });
+        due.map(|(.., input)| input.clone()).collect()
+    }
+
+    /// Stops the attempt if any of `names` has yet to be asked for.
+    pub(super) fn ask_first<'n>(
+        &mut self,
+        asker: Asker,
+        namespace: NamespaceId,
+        names: impl IntoIterator<Item = &'n [u8]>,
+    ) -> Result<()> {
+        let answers = self.attempt.answers.as_ref();
+        let Some(answers) = answers.filter(|_| self.has_supplier(namespace)) else { return Ok(()) };
+        let is_open = |name: &Name| !answers.settled.contains(&(asker, name.clone()));
+        let names: Vec<_> = names.into_iter().map(Name::from).filter(is_open).collect();
+        if names.is_empty() {
+            return Ok(());
+        }
+        self.attempt.question = Some(Question { asker, namespace, names });
+        Err(SessionError::Unasked.into())
+    }
+
+    pub(super) fn has_supplier(&self, namespace: NamespaceId) -> bool {
+        self.catalogue.suppliers(namespace).next().is_some()
+    }
+
+    /// Has the undefined names asked for. Those that a lazy module only calls are returned instead.
+    pub(super) fn sort_undefined(
+        &mut self,
+        module: ModuleId,
+        resolution: &Resolution<'_>,
+        required: &[Vec<u8>],
+    ) -> Result<Vec<GlobalId>> {
+        let record = self.catalogue.record(module)?;
+        let (namespace, mut later) = (record.namespace, Vec::new());
+        if !self.has_supplier(namespace) {
+            return Ok(later);
+        }
+        let can_wait = record.lazy.as_ref().is_some_and(|lazy| lazy.can_call_back);
+        let mut is_only_called = HashMap::default();
+        for mention in resolution.objects.iter().flat_map(|object| object.mentions()) {
+            *is_only_called.entry(mention.global).or_insert(true) &= mention.is_call;
+        }
+        let mut now = Vec::new();
+        for (id, global) in resolution.globals() {
+            let is_open = global.wanted
+                && matches!(global.definition, Definition::None)
+                && !is_linker_defined(global.name)
+                && !resolution.rivals.define(global.name);
+            match is_only_called.get(&id) {
+                _ if !is_open => {}
+                Some(true) if can_wait && resolution.cpu.can_be_lazy(global.name) => later.push(id),
+                None if !required.iter().any(|name| name == global.name) => {}
+                _ => now.push(global.name),
+            }
+        }
+        self.ask_first(self.attempt.asker(module), namespace, now).map(|()| later)
+    }
+
+    /// Gives each of `functions` a stub whose first call asks for it.
+    pub(super) fn defer(
+        &mut self,
+        module: ModuleId,
+        resolution: &Resolution<'_>,
+        functions: Vec<GlobalId>,
+        options: Options,
+    ) -> Result<HashMap<GlobalId, ExecutorAddr>> {
+        if functions.is_empty() {
+            return Ok(HashMap::default());
+        }
+        let stubs = self.add_stubs(module, Purpose::Lazy, functions.len(), &[], options)?;
+        let stubs = || functions.iter().zip(&stubs);
+        self.lazy(module)?
+            .slots
+            .extend(stubs().map(|(id, it)| (it.slot, resolution[*id].name.into())));
+        Ok(stubs().map(|(id, stub)| (*id, stub.address)).collect())
+    }
+}

@@ -1,0 +1,162 @@
+//! The lock around a session's state, and what is done between holds of it: asking callbacks, and
+//! running constructors.
+
+use std::mem;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use jitscope_debug_object::Machine;
+use jitscope_linker::input::{Object, Part};
+use jitscope_linker::names::demangled;
+use jitscope_linker::resolve::Value;
+use jitscope_rpc_schema::{self as rpc, Callback, ExecutorAddr, Fault, ModuleId, Reply, Service};
+
+use super::channel::Channel;
+use super::entry::{Name, NamespaceId};
+use super::launch;
+use super::questions::{Answers, Asker, Definition, Question};
+use super::state::State;
+use super::turns::Turns;
+use crate::error::{Result, SessionError};
+use crate::input::Input;
+
+pub(super) struct Driver {
+    pub(super) channel: Arc<Channel>,
+    state: Mutex<State>,
+    turns: Turns,
+}
+
+impl Driver {
+    pub(super) fn new(machine: Machine, channel: Arc<Channel>) -> Self {
+        let state = Mutex::new(State::new(machine, Arc::clone(&channel)));
+        Self { channel, state, turns: Turns::default() }
+    }
+
+    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+        // Nothing panics under this lock, and no caller's code runs under it.
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Does `step`, and again after each question that it raises. Launches what it has linked.
+    pub(super) fn attempt<T>(&self, mut step: impl FnMut(&mut State) -> Result<T>) -> Result<T> {
+        let mut answers = Answers::default();
+        loop {
+            let mut state = self.state();
+            state.attempt.answers = Some(answers);
+            let outcome = step(&mut state);
+            let attempt = mem::take(&mut state.attempt);
+            drop(state);
+            launch::run(&self.channel, attempt.launches, Vec::new(), None)?;
+            answers = attempt.answers.unwrap_or_default();
+            match attempt.question {
+                Some(question) => self.put(question, &mut answers)?,
+                None => return outcome,
+            }
+        }
+    }
+
+    /// As [`Self::attempt`], for a step that is about one name, which a callback may have to supply.
+    fn attempt_for<T>(
+        &self,
+        namespace: NamespaceId,
+        name: &[u8],
+        mut step: impl FnMut(&mut State) -> Result<T>,
+    ) -> Result<T> {
+        let state = self.state();
+        let is_open =
+            state.has_supplier(namespace) && state.catalogue.find(namespace, name).is_none();
+        drop(state);
+        match is_open.then(|| self.turns.take((namespace, name.into()))) {
+            // The callback itself wants to know, and must not be asked again.
+            Some(None) => self.attempt(|state| {
+                state.attempt.answers = None;
+                step(state)
+            }),
+            _turn => self.attempt(step),
+        }
+    }
+
+    pub(super) fn lookup(&self, namespace: NamespaceId, name: &[u8]) -> Result<Option<Value>> {
+        self.attempt_for(namespace, name, |state| state.lookup(namespace, name))
+    }
+
+    fn put(
+        &self,
+        Question { asker, namespace, names }: Question,
+        answers: &mut Answers,
+    ) -> Result<()> {
+        let state = self.state();
+        let suppliers: Vec<_> =
+            state.catalogue.suppliers(namespace).map(|(id, it)| (id, Arc::clone(it))).collect();
+        drop(state);
+        for name in names {
+            let is_new = answers.settled.insert((asker, name.clone()));
+            let (Ok(text), true) = (str::from_utf8(&name), is_new) else { continue };
+            for (home, supplier) in &suppliers {
+                if self.state().catalogue.find(namespace, &name).is_some() {
+                    break;
+                }
+                match supplier(text)? {
+                    Definition::Nothing => continue,
+                    // If another thread has defined it meanwhile, that stands.
+                    Definition::Address(address) => drop(self.state().define(*home, text, address)),
+                    Definition::Object(input) if *home == namespace => {
+                        note(answers, asker, &name, input)?
+                    }
+                    // It cannot join a module of another namespace, so it becomes one there.
+                    Definition::Object(input) => drop(self.attempt(|state| {
+                        if let Some(answers) =
+                            state.attempt.answers.as_mut().filter(|it| it.objects.is_empty())
+                        {
+                            note(answers, Asker::New, &name, input.clone())?;
+                        }
+                        state.lookup(*home, &name)
+                    })?),
+                }
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn link_slot(&self, module: ModuleId, slot: ExecutorAddr) -> Result<ExecutorAddr> {
+        let mut state = self.state();
+        let name = state.name_of_slot(module, slot)?;
+        let namespace = state.catalogue.record(module)?.namespace;
+        drop(state);
+        let function =
+            self.attempt_for(namespace, &name, |state| state.link_function(module, &name));
+        function.map_err(|cause| SessionError::Lazy { symbol: demangled(&name), cause }.into())
+    }
+}
+
+/// Keeps `input` as the answer for `name`, so that nothing else that it defines is asked for.
+fn note(answers: &mut Answers, asker: Asker, name: &Name, input: Input) -> Result<()> {
+    if let [Part::Object(file)] = input.parts() {
+        let object = Object::parse(file)?;
+        if !object.definitions().any(|symbol| *symbol.name == **name) {
+            let (symbol, file) = (demangled(name), file.to_string());
+            return Err(SessionError::WrongAnswer { symbol, file }.into());
+        }
+        answers.settled.extend(object.definitions().map(|symbol| (asker, symbol.name.into())));
+    }
+    answers.settled.insert((asker, name.clone()));
+    answers.objects.push((asker, name.clone(), input));
+    Ok(())
+}
+
+impl Service<Callback> for Driver {
+    fn request(&self, callback: Callback) -> Result<Reply, rpc::Error> {
+        let Callback::LinkLazily { module, slot } = callback else {
+            return Err(Fault("this controller does not know that callback".into()).into());
+        };
+        let error = match self.link_slot(module, slot) {
+            Ok(function) => return Ok(Reply::Address(Some(function))),
+            Err(error) => error,
+        };
+        let on_failure = self.state().lazy(module).map(|lazy| Arc::clone(&lazy.on_failure));
+        if let Ok(report) = on_failure {
+            report(&error);
+        }
+        Err(Fault(error.to_string()).into())
+    }
+}

@@ -1,0 +1,205 @@
+//! One link from inputs to executor: resolve, lay out, prepare, relocate, commit.
+
+use std::mem;
+
+use jitscope_linker::image::LinkedImage;
+use jitscope_linker::input::Part;
+use jitscope_linker::names::demangled;
+use jitscope_linker::plan::{Plan, StandIn};
+use jitscope_linker::resolve::{Export, ObjectId, Resolution, Rivals, Value, resolve};
+use jitscope_rpc_schema::{Action, ModuleId, Request};
+use tracing::debug_span;
+
+use super::entry::Entry;
+use super::replace::unlinked_storage;
+use super::request::Options;
+use super::state::{Shipment, State};
+use super::statistics::timed;
+use super::units::Progress;
+use super::view::View;
+use crate::error::{Result, SessionError};
+
+impl State {
+    /// Links `parts` into `module`, with the answers that it has had, and defines their names.
+    pub(super) fn link_parts(
+        &mut self,
+        module: ModuleId,
+        parts: &[&Part],
+        required: &[Vec<u8>],
+        options: Options,
+    ) -> Result<()> {
+        let namespace = self.catalogue.record(module)?.namespace;
+        let answers = self.answers_for(self.attempt.asker(module), namespace);
+        let parts: Vec<_> =
+            parts.iter().copied().chain(answers.iter().flat_map(|it| it.parts())).collect();
+        let resolution = self.resolve(module, &parts, required, options, true)?;
+        let later = self.sort_undefined(module, &resolution, required)?;
+        let versions = self.versions(module, &resolution, options)?;
+        let later = self.defer(module, &resolution, later, options)?;
+
+        let view = View::new(&self.catalogue, module, options)?;
+        let stand_in = |(id, name)| match later.get(&id) {
+            Some(stub) => Some(StandIn::Stub(*stub)),
+            None => versions.get(&id).copied().or_else(|| view.own(name))?.stand_in(),
+        };
+        let stand_ins: Vec<_> =
+            resolution.globals().map(|(id, it)| stand_in((id, it.name))).collect();
+        let versions: foldhash::HashMap<_, _> =
+            versions.iter().map(|(id, it)| (resolution[*id].name, *it)).collect();
+        let lay_out = || Plan::new(resolution, |id| stand_ins[id.0 as usize]);
+        let plan = timed(&mut self.statistics.layout_time, debug_span!("lay_out"), lay_out)?;
+
+        let prepared =
+            self.prepare(plan.request(), &parts).map_err(|cause| self.blame(module, cause))?;
+        let objects = plan.resolution.objects.len() as u64;
+        let relocate = || LinkedImage::new(plan, &prepared, options.debug);
+        let image = timed(&mut self.statistics.relocate_time, debug_span!("relocate"), relocate);
+        let mut left = None;
+        let shipment = image.map_err(Into::into).and_then(|mut image| {
+            let view = View::new(&self.catalogue, module, options)?;
+            let entry = |export: &Export<'_>| {
+                let known = versions.get(export.name).copied().or_else(|| view.own(export.name));
+                let plain = Entry::new(module, export.hidden, export.value, export.size);
+                Entry { value: export.value, ..known.unwrap_or(plain) }
+            };
+            let entries: Vec<_> = image.exports.iter().map(entry).collect();
+            let used = image.uses.iter().filter_map(|&(_, name)| Some((name, view.entry(name)?.0)));
+            for (name, entry) in used.collect::<Vec<_>>() {
+                self.catalogue.add_need(module, name, &entry);
+            }
+            let shipment = shipment(&mut image, &entries, options.interpose.then_some(&parts));
+            left = Some((image, entries));
+            Ok(shipment)
+        });
+        self.commit(module, &prepared, shipment, options.auto_register)?;
+        let Some((image, entries)) = left else { return Ok(()) };
+
+        self.statistics.links += 1;
+        self.statistics.objects += objects;
+        tracing::info!(module = self.catalogue.describe(module), objects, "linked");
+        if let Some(lazy) = &mut self.catalogue.record_mut(module)?.lazy {
+            lazy.has_exit_handlers |= image.dso_handle.is_some();
+        }
+        if !image.startup.is_empty() {
+            self.attempt.launch(module).startups.push(image.startup);
+        }
+        self.publish(module, image.exports.iter().map(|export| export.name).zip(entries))
+    }
+
+    /// Resolves `parts`, once lazy modules have linked the variables that this keeps, and if the
+    /// link `is_due`, those that it uses.
+    pub(super) fn resolve<'a>(
+        &mut self,
+        module: ModuleId,
+        parts: &[&'a Part],
+        required: &'a [Vec<u8>],
+        options: Options,
+        is_due: bool,
+    ) -> Result<Resolution<'a>> {
+        loop {
+            let view = View::new(&self.catalogue, module, options)?;
+            let phase = || resolve(self.machine, parts, required, &view);
+            let resolution =
+                timed(&mut self.statistics.resolve_time, debug_span!("resolve"), phase)?;
+            let used = resolution.unlinked().filter(|_| is_due).map(|(name, it)| (name, it.module));
+            let mut unlinked: Vec<_> = used.collect();
+            if options.replaces {
+                unlinked.extend(unlinked_storage(&view, &resolution));
+            }
+            if unlinked.is_empty() {
+                if options.interpose {
+                    resolution.check_interposition()?;
+                }
+                return Ok(resolution);
+            }
+            for (name, owner) in unlinked {
+                self.materialize(owner, name)?;
+            }
+        }
+    }
+
+    /// Defines or updates `module`'s names, and leads the stubs of its replaceable functions to it.
+    /// Those of a new module that replace others wait for its launch.
+    pub(super) fn publish<'n>(
+        &mut self,
+        module: ModuleId,
+        entries: impl IntoIterator<Item = (&'n [u8], Entry)>,
+    ) -> Result<()> {
+        let record = self.catalogue.record(module)?;
+        let (namespace, is_lazy, mut routes) =
+            (record.namespace, record.lazy.is_some(), Vec::new());
+        for (name, entry) in entries {
+            match is_lazy.then(|| self.catalogue.own_mut(module, name)).flatten() {
+                Some(own) => *own = entry,
+                None => self.catalogue.define(name.into(), entry),
+            }
+            let Some(route) = entry.route() else { continue };
+            let is_new = self.attempt.new_module == Some(module);
+            match is_new && self.catalogue.space(namespace).names.has_several(name) {
+                true => self.attempt.launch(module).takeovers.push(route),
+                false => routes.push(route),
+            }
+        }
+        if routes.is_empty() { Ok(()) } else { self.channel.ask(Request::Route { module, routes }) }
+    }
+
+    /// Links `roots` of a lazy module, what they need and the answers that it has had, as one link.
+    pub(super) fn link_units(
+        &mut self,
+        module: ModuleId,
+        roots: Vec<ObjectId>,
+        required: &[Vec<u8>],
+    ) -> Result<()> {
+        let lazy = self.lazy(module)?;
+        let claimed = lazy.claim(roots);
+        if claimed.is_empty() && required.is_empty() {
+            return Ok(());
+        }
+        let objects = claimed.iter().map(|object| &lazy.units[object.0 as usize].part);
+        let parts: Vec<_> = objects.chain(&lazy.libraries).cloned().collect();
+        // What it replaces was settled when the module was made.
+        let options = Options { replaces: false, ..lazy.options };
+        let outcome = self.link_parts(module, &Vec::from_iter(&parts), required, options);
+
+        let lazy = self.lazy(module)?;
+        let progress = if outcome.is_ok() { Progress::Linked } else { Progress::Waiting };
+        claimed.iter().for_each(|object| lazy.units[object.0 as usize].progress = progress);
+        outcome
+    }
+
+    /// Links the object of `module` that defines `name`, unless that has been done.
+    pub(super) fn materialize(&mut self, module: ModuleId, name: &[u8]) -> Result<Value> {
+        let entry = |state: &mut Self| state.catalogue.own_mut(module, name).copied();
+        let object = entry(self).and_then(|entry| entry.object).ok_or(SessionError::NoModule)?;
+        if self.lazy(module)?.units.iter().any(|unit| unit.progress == Progress::Linking) {
+            return Err(SessionError::LazyCycle(self.catalogue.describe(module)).into());
+        }
+        self.link_units(module, vec![object], &[])?;
+        let value = entry(self).map(|entry| entry.value).filter(|value| *value != Value::Unlinked);
+        Ok(value.ok_or_else(|| SessionError::NoSymbol(demangled(name)))?)
+    }
+}
+
+/// Moves the bulk of `image` out. Libraries among `interposed` are pointed at its `entries`.
+fn shipment<'a>(
+    image: &mut LinkedImage<'a>,
+    entries: &[Entry],
+    interposed: Option<&[&Part]>,
+) -> Shipment {
+    let public =
+        |(export, entry): (&Export<'a>, &Entry)| Export { value: entry.public().0, ..*export };
+    let replaced = interposed.map(|parts| {
+        Rivals::among(parts).replaced_by(image.exports.iter().zip(entries).map(public))
+    });
+    // Undone in reverse: destructors, libraries, unwind tables, debugger.
+    let actions = [
+        image.unwind_table.clone().map(Action::UnwindTable),
+        replaced.filter(|it| !it.is_empty()).map(Action::Interpose),
+        image.dso_handle.map(Action::ExitHandlers),
+    ];
+    Shipment {
+        segments: mem::take(&mut image.segments),
+        debug_object: image.debug_object.take(),
+        actions: actions.into_iter().flatten().collect(),
+    }
+}

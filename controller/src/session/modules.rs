@@ -1,0 +1,74 @@
+//! Making a module: of a link, of one address, or of what a lookup was answered with.
+
+use std::sync::Arc;
+
+use jitscope_linker::error::LinkError;
+use jitscope_linker::input::Part;
+use jitscope_linker::resolve::Value;
+use jitscope_rpc_schema::{ExecutorAddr, ModuleId, Registry};
+
+use super::entry::{Entry, NamespaceId};
+use super::questions::Asker;
+use super::request::Link;
+use super::state::State;
+use crate::error::{ErrorKind, Result, SessionError};
+
+impl State {
+    /// Makes a module of `link`, or changes nothing.
+    pub(super) fn link(&mut self, namespace: NamespaceId, link: &Link) -> Result<ModuleId> {
+        if link.options.replaceable {
+            self.channel.require_version_2("replaceable code")?;
+        }
+        let parts: Vec<_> = link.inputs.iter().flat_map(|input| input.parts()).collect();
+        let first = parts.iter().find(|part| matches!(part, Part::Object(_))).or(parts.first());
+        let answers = self.answers_for(Asker::New, namespace);
+        let first = first.copied().or_else(|| answers.first()?.parts().first());
+        let name = first.map_or_else(|| "an empty module".into(), |it| Arc::clone(&it.blob().name));
+        let module = self.catalogue.add_module(name, namespace);
+        self.attempt.new_module = Some(module);
+        let outcome = match &link.lazy {
+            Some(on_failure) => self.link_lazily(module, &parts, link, on_failure),
+            None => self.link_parts(module, &parts, &link.required, link.options),
+        };
+        let Err(cause) = outcome else { return Ok(module) };
+        // The first failure is the one to report.
+        for unload in self.remove(module, link.options.auto_register).unwrap_or_default() {
+            let _ = self.channel.ask::<Registry>(unload);
+        }
+        match link.options.replaces && cause.kind() == ErrorKind::Duplicate {
+            true => Err(SessionError::NotReplaceable { cause }.into()),
+            false => Err(cause),
+        }
+    }
+
+    pub(super) fn define(
+        &mut self,
+        namespace: NamespaceId,
+        name: &str,
+        address: ExecutorAddr,
+    ) -> Result<ModuleId> {
+        let second = format!("the host's definition of `{name}`");
+        if let Some((entry, true)) = self.catalogue.find(namespace, name.as_bytes()) {
+            let first = self.catalogue.describe(entry.module);
+            return Err(
+                Box::new(LinkError::Duplicate { symbol: name.into(), first, second }).into()
+            );
+        }
+        let module = self.catalogue.add_module(second.into(), namespace);
+        self.catalogue
+            .define(name.as_bytes().into(), Entry::new(module, false, Value::Address(address), 0));
+        Ok(module)
+    }
+
+    /// What `name` means, unless that is left to the executor's process.
+    pub(super) fn lookup(&mut self, namespace: NamespaceId, name: &[u8]) -> Result<Option<Value>> {
+        if self.catalogue.find(namespace, name).is_none() {
+            self.ask_first(Asker::New, namespace, [name])?;
+            if !self.answers_for(Asker::New, namespace).is_empty() {
+                self.link(namespace, &Link { required: vec![name.into()], ..Link::new() })?;
+            }
+        }
+        let found = self.catalogue.find(namespace, name);
+        found.map(|(entry, _)| self.value_of(name, &entry)).transpose()
+    }
+}

@@ -1,0 +1,184 @@
+//! Replaceable modules: what each of their names shares with its other versions.
+//!
+//! A function's first version gets a stub, in a table that is a module of its own so that it can
+//! outlast that version. A variable's first version has the storage.
+
+use foldhash::HashMap;
+use jitscope_linker::input::{Class, GlobalId, Object, Site, Symbol};
+use jitscope_linker::names::demangled;
+use jitscope_linker::resolve::{Definition, Resolution, Value};
+use jitscope_linker::stubs::Purpose;
+use jitscope_rpc_schema::ModuleId;
+use object::elf;
+
+use super::entry::{Entry, Lasting};
+use super::request::Options;
+use super::state::State;
+use super::view::View;
+use crate::error::{Result, SessionError};
+
+/// The entries that a link's definitions will get. Only a kept variable has its value yet.
+pub(super) type Versions = HashMap<GlobalId, Entry>;
+
+/// What two versions of a name must agree on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shape {
+    Function,
+    Variable { is_thread_local: bool, size: u64 },
+    Constant,
+}
+
+impl Shape {
+    fn of(object: &Object<'_>, symbol: &Symbol<'_>) -> Self {
+        let variable = |is_thread_local| Self::Variable { is_thread_local, size: symbol.size };
+        match (symbol.kind, object.home(symbol).and_then(|home| home.class())) {
+            (elf::STT_TLS, _) => variable(true),
+            (kind, Some(Class::Code)) if kind != elf::STT_OBJECT => Self::Function,
+            (_, Some(Class::Data | Class::Zero | Class::LargeZero)) => variable(false),
+            _ if matches!(symbol.site, Site::Common { .. }) => variable(false),
+            // C++ objects point at their vtables, and types are told apart by address.
+            _ if symbol.name.starts_with(b"_ZT") => variable(false),
+            _ => Self::Constant,
+        }
+    }
+
+    fn of_entry(entry: &Entry) -> Self {
+        match entry.lasting {
+            Some(Lasting::Function { .. }) => Self::Function,
+            Some(Lasting::Variable { is_thread_local, .. }) => {
+                Self::Variable { is_thread_local, size: entry.size }
+            }
+            _ => Self::Constant,
+        }
+    }
+
+    fn describe(self) -> String {
+        match self {
+            Self::Function => "a function".into(),
+            Self::Variable { is_thread_local: false, size } => {
+                format!("a variable of {size} bytes")
+            }
+            Self::Variable { size, .. } => format!("a thread-local variable of {size} bytes"),
+            Self::Constant => "a constant".into(),
+        }
+    }
+}
+
+impl State {
+    /// Checks the definitions that `module` is about to get against their earlier versions, and
+    /// makes stubs for the functions that have none.
+    pub(super) fn versions(
+        &mut self,
+        module: ModuleId,
+        resolution: &Resolution<'_>,
+        options: Options,
+    ) -> Result<Versions> {
+        let (mut versions, mut new_functions) = (Versions::default(), Vec::new());
+        if !options.replaceable {
+            return Ok(versions);
+        }
+        let view = View::new(&self.catalogue, module, options)?;
+        for (id, global) in resolution.globals() {
+            let Some((object, symbol)) = resolution.definer(global) else { continue };
+            if resolution.is_private(object) || view.own(global.name).is_some() {
+                continue;
+            }
+            let shape = Shape::of(&resolution[object], symbol);
+            let mut entry = Entry::new(module, global.hidden, Value::Unlinked, symbol.size);
+            match (view.entry(global.name), shape) {
+                (Some((old, true)), _) if Shape::of_entry(&old) != shape => {
+                    return Err(SessionError::Mismatch {
+                        symbol: demangled(global.name),
+                        old: Shape::of_entry(&old).describe(),
+                        first: self.catalogue.describe(old.module),
+                        new: shape.describe(),
+                        second: resolution[object].file.to_string(),
+                    }
+                    .into());
+                }
+                (Some((old, true)), Shape::Variable { .. }) => {
+                    (entry.lasting, entry.value) = (old.lasting, old.value)
+                }
+                (Some((old, true)), _) => entry.lasting = old.lasting,
+                (_, Shape::Function) => new_functions.push(id),
+                (_, Shape::Variable { is_thread_local, .. }) => {
+                    entry.lasting = Some(Lasting::Variable { owner: module, is_thread_local });
+                }
+                (_, Shape::Constant) => entry.lasting = Some(Lasting::Constant),
+            }
+            versions.insert(id, entry);
+        }
+        if options.replaces {
+            self.attempt.launch(module).calls_itself |= check_mentions(resolution, &versions)?;
+        }
+        if !new_functions.is_empty() {
+            let record = self.catalogue.record(module)?;
+            let table = self.catalogue.add_module(record.name.clone(), record.namespace);
+            // Nobody unloads it: it goes with its last borrower.
+            self.catalogue.record_mut(table)?.retired = true;
+            let stubs =
+                self.add_stubs(table, Purpose::Replaceable, new_functions.len(), &[], options);
+            let stubs = stubs.inspect_err(|_| drop(self.catalogue.remove(table)))?;
+            for (id, stub) in new_functions.into_iter().zip(stubs) {
+                versions
+                    .entry(id)
+                    .and_modify(|it| it.lasting = Some(Lasting::Function { stub, table }));
+            }
+        }
+        for (id, entry) in &versions {
+            self.catalogue.add_need(module, resolution[*id].name, entry);
+        }
+        Ok(versions)
+    }
+}
+
+/// The variables that the link would keep, and that a lazy module has yet to link.
+pub(super) fn unlinked_storage<'a>(
+    view: &View<'_>,
+    resolution: &Resolution<'a>,
+) -> Vec<(&'a [u8], ModuleId)> {
+    let defined = resolution.globals.iter().filter(|it| resolution.definer(it).is_some());
+    let unlinked = |name| match view.entry(name).filter(|_| view.own(name).is_none())? {
+        (
+            Entry {
+                value: Value::Unlinked, lasting: Some(Lasting::Variable { owner, .. }), ..
+            },
+            true,
+        ) => Some((name, owner)),
+        _ => None,
+    };
+    defined.filter_map(|global| unlinked(global.name)).collect()
+}
+
+/// What C++ compilers call the functions that construct a file's variables.
+const INITIALIZERS: [&[u8]; 4] =
+    [b"_GLOBAL__sub_I_", b"__cxx_global_var_init", b"_Z41__static_initialization", b"__tls_init"];
+
+/// Refuses to construct a variable that is in use, and says whether the link refers to a function
+/// that it takes over.
+fn check_mentions(resolution: &Resolution<'_>, versions: &Versions) -> Result<bool> {
+    let mut calls_itself = false;
+    for object in &resolution.objects {
+        let is_initializer =
+            |it: &&Symbol<'_>| INITIALIZERS.iter().any(|name| it.name.starts_with(name));
+        let initializers: Vec<_> = object.symbols.iter().filter(is_initializer).collect();
+        for mention in object.mentions() {
+            let Some(entry) = versions.get(&mention.global) else { continue };
+            calls_itself |= matches!(entry.lasting, Some(Lasting::Function { .. }));
+            let global = &resolution[mention.global];
+            // An inline variable has a guard, which is kept too.
+            let is_unguarded =
+                matches!(global.definition, Definition::Own { is_inline: false, .. });
+            let is_inside = |function: &&Symbol<'_>| {
+                matches!(function.site, Site::Section { section, offset }
+                    if section == mention.section && mention.offset.wrapping_sub(offset) < function.size)
+            };
+            if entry.value != Value::Unlinked && is_unguarded && initializers.iter().any(is_inside)
+            {
+                let (symbol, file) = (demangled(global.name), object.file.to_string());
+                return Err(SessionError::Reinitialized { symbol, file }.into());
+            }
+        }
+    }
+    Ok(calls_itself)
+}

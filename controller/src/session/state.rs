@@ -1,0 +1,209 @@
+//! A session's state, and how it reserves, fills and frees the executor's memory.
+
+use std::mem;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use jitscope_debug_object::{DebugObject, Machine};
+use jitscope_linker::input::Part;
+use jitscope_linker::stubs::{Purpose, Stub, StubPlan};
+use jitscope_linker::{DebugInfo, arch};
+use jitscope_rpc_schema::{
+    Action, AutoRegister, Commit, ExecutorAddr, ModuleId, Prepare, Prepared, Registry, Request,
+    Segment, Segments,
+};
+use tracing::debug_span;
+
+use super::catalogue::Catalogue;
+use super::channel::Channel;
+use super::launch::{Launch, Launches};
+use super::questions::{Answers, Asker, Question};
+use super::request::Options;
+use super::statistics::{Statistics, timed};
+use super::units::Lazy;
+use crate::error::{Error, ErrorKind, Result, SessionError};
+
+/// It is locked for the whole of a link, which runs none of the linked code.
+pub(super) struct State {
+    /// The executor's.
+    pub(super) machine: Machine,
+    pub(super) channel: Arc<Channel>,
+    pub(super) catalogue: Catalogue,
+    /// The start-up work that links left for later.
+    pub(super) deferred: Launches,
+    /// What `Session::allocate` gave out.
+    pub(super) blocks: HashMap<ExecutorAddr, ModuleId>,
+    pub(super) statistics: Statistics,
+    pub(super) attempt: Attempt,
+    /// The shared libraries that the executor has loaded.
+    libraries: HashSet<PathBuf>,
+}
+
+/// What goes into and comes out of one hold of the lock.
+#[derive(Default)]
+pub(super) struct Attempt {
+    /// `None` if the caller cannot put questions.
+    pub(super) answers: Option<Answers>,
+    pub(super) new_module: Option<ModuleId>,
+    pub(super) question: Option<Question>,
+    pub(super) launches: Launches,
+}
+
+impl Attempt {
+    pub(super) fn asker(&self, module: ModuleId) -> Asker {
+        if self.new_module == Some(module) { Asker::New } else { Asker::Loaded(module) }
+    }
+
+    pub(super) fn launch(&mut self, module: ModuleId) -> &mut Launch {
+        self.launches.entry(module).or_default()
+    }
+}
+
+/// What a link puts in the memory that was prepared for it.
+pub(super) struct Shipment {
+    pub(super) segments: Segments<Vec<u8>>,
+    pub(super) debug_object: Option<DebugObject>,
+    /// Those after the debug object's. They are undone in reverse.
+    pub(super) actions: Vec<Action>,
+}
+
+impl State {
+    pub(super) fn new(machine: Machine, channel: Arc<Channel>) -> Self {
+        let (deferred, blocks, statistics, attempt, libraries) = Default::default();
+        Self {
+            machine,
+            channel,
+            catalogue: Catalogue::new(),
+            deferred,
+            blocks,
+            statistics,
+            attempt,
+            libraries,
+        }
+    }
+
+    /// Sends `request`, along with those shared libraries among `parts` that are new.
+    pub(super) fn prepare(&mut self, mut request: Prepare, parts: &[&Part]) -> Result<Prepared> {
+        let new: Vec<_> =
+            Part::shared(parts).filter(|library| !self.libraries.contains(&library.path)).collect();
+        request.libraries = new.iter().map(|library| library.request()).collect();
+        let ask = || self.channel.ask(Request::Prepare(request));
+        let prepared = timed(&mut self.statistics.prepare_time, debug_span!("prepare"), ask)?;
+        self.libraries.extend(new.iter().map(|library| library.path.clone()));
+        Ok(prepared)
+    }
+
+    /// Commits `shipment` to `module`. If either has failed, the reservation is given up.
+    pub(super) fn commit(
+        &mut self,
+        module: ModuleId,
+        prepared: &Prepared,
+        shipment: Result<Shipment>,
+        auto_register: AutoRegister,
+    ) -> Result<()> {
+        let outcome = shipment.and_then(|Shipment { mut segments, debug_object, mut actions }| {
+            let [code, constants, variables] = Segment::ALL.map(|it| segments[it].len() as u64);
+            if let Some(bytes) = debug_object.map(|object| object.to_bytes()) {
+                self.statistics.debug_bytes += bytes.len() as u64;
+                actions.insert(0, Action::DebugObject { bytes: bytes.into(), auto_register });
+            }
+            let is_loaded = |id: &_| self.catalogue.record(*id).is_ok_and(|it| it.committed);
+            let uses = self
+                .catalogue
+                .record(module)?
+                .new_needs
+                .iter()
+                .copied()
+                .filter(is_loaded)
+                .collect();
+            let contents = Segments::from_fn(|segment| mem::take(&mut segments[segment]).into());
+            let commit =
+                Commit { allocation: prepared.allocation, module, uses, contents, actions };
+            let ask = || self.channel.ask(Request::Commit(commit));
+            let registry = timed(&mut self.statistics.commit_time, debug_span!("commit"), ask);
+            self.note(registry.map_err(|cause| self.blame(module, cause))?);
+            self.statistics.code_bytes += code;
+            self.statistics.data_bytes += constants + variables;
+            let record = self.catalogue.record_mut(module)?;
+            (record.committed, record.new_needs) = (true, Vec::new());
+            Ok(())
+        });
+        // After a commit that was refused there is nothing left to abandon, which does no harm.
+        outcome.inspect_err(|_| drop(self.channel.ask::<()>(Request::Abandon(prepared.allocation))))
+    }
+
+    /// Adds a table of `count` stubs to `module`, and loads the shared libraries among `parts`.
+    pub(super) fn add_stubs(
+        &mut self,
+        module: ModuleId,
+        purpose: Purpose,
+        count: usize,
+        parts: &[&Part],
+        options: Options,
+    ) -> Result<Vec<Stub>> {
+        let is_current = self.channel.has_version_2();
+        let purpose =
+            if purpose == Purpose::Lazy && !is_current { Purpose::LazyVersion1 } else { purpose };
+        let plan = StubPlan { cpu: arch::cpu(self.machine)?, purpose, count };
+        let prepared = self.prepare(plan.request(), parts)?;
+        // Version 1 has no way to call a region stubs.
+        let is_described = is_current && count > 0 && options.debug.info != DebugInfo::None;
+        let mut stubs = Vec::new();
+        let shipment = plan.finish(&prepared).map_err(Error::from).map(|table| {
+            stubs = table.stubs;
+            Shipment {
+                segments: table.segments,
+                debug_object: is_described.then_some(table.debug_object),
+                actions: vec![Action::UnwindTable(table.unwind_table)],
+            }
+        });
+        self.commit(module, &prepared, shipment, options.auto_register).map(|()| stubs)
+    }
+
+    /// Takes `module` out of the catalogue, and returns the requests that free what it held. Those
+    /// run destructors.
+    pub(super) fn remove(
+        &mut self,
+        module: ModuleId,
+        auto_register: AutoRegister,
+    ) -> Result<Vec<Request>> {
+        self.deferred.remove(&module);
+        self.attempt.launches.remove(&module);
+        let removal = self.catalogue.remove(module);
+        // Under the lock, or the last borrower's unloading could overtake it.
+        if let Some(module) = removal.retired {
+            let registry = self.channel.ask(Request::Retire { module, auto_register })?;
+            self.note(registry);
+        }
+        Ok(removal
+            .freed
+            .into_iter()
+            .map(|module| Request::Unload { module, auto_register })
+            .collect())
+    }
+
+    pub(super) fn lazy(&mut self, module: ModuleId) -> Result<&mut Lazy> {
+        Ok(self.catalogue.record_mut(module)?.lazy.as_deref_mut().ok_or(SessionError::NoModule)?)
+    }
+
+    pub(super) fn note(&mut self, registry: Registry) {
+        let statistics = &mut self.statistics;
+        // Replies to unloads and flushes arrive unlocked, and so in any order.
+        if registry.rendezvous >= statistics.rendezvous {
+            statistics.rendezvous = registry.rendezvous;
+            statistics.entries = registry.entries;
+            statistics.registered_bytes = registry.bytes;
+        }
+    }
+
+    /// The executor knows no file names, so its refusals get one here.
+    pub(super) fn blame(&self, module: ModuleId, cause: Error) -> Error {
+        match cause.kind() {
+            ErrorKind::Refused => {
+                SessionError::Link { file: self.catalogue.describe(module), cause }.into()
+            }
+            _ => cause,
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The catalogue as one link sees it.
+
+use jitscope_linker::input::Part;
+use jitscope_linker::resolve::{Earlier, Scope};
+use jitscope_rpc_schema::ModuleId;
+
+use super::catalogue::{Catalogue, Record};
+use super::entry::Entry;
+use super::request::Options;
+use crate::error::Result;
+use crate::input;
+
+pub(super) struct View<'c> {
+    catalogue: &'c Catalogue,
+    module: ModuleId,
+    record: &'c Record,
+    replaces: bool,
+}
+
+impl<'c> View<'c> {
+    /// What a link into `module` sees.
+    pub(super) fn new(
+        catalogue: &'c Catalogue,
+        module: ModuleId,
+        options: Options,
+    ) -> Result<Self> {
+        Ok(Self {
+            catalogue,
+            module,
+            record: catalogue.record(module)?,
+            replaces: options.replaces,
+        })
+    }
+
+    /// What the module has defined so far. Only a lazy one has anything before its link is over.
+    pub(super) fn own(&self, name: &[u8]) -> Option<Entry> {
+        let private = self.record.lazy.as_ref()?.private.get(name);
+        let names = &self.catalogue.space(self.record.namespace).names;
+        private.or_else(|| names.version(self.module, name)).copied()
+    }
+
+    /// The definition that `name` means, and whether it is in the same namespace.
+    pub(super) fn entry(&self, name: &[u8]) -> Option<(Entry, bool)> {
+        let own = self.own(name).map(|entry| (entry, true));
+        own.or_else(|| self.catalogue.find(self.record.namespace, name))
+    }
+
+    /// Whether `entry` only announces what the link at hand defines.
+    fn is_being_linked(&self, entry: &Entry) -> bool {
+        let lazy = self.record.lazy.as_ref().filter(|_| entry.module == self.module);
+        lazy.zip(entry.object).is_some_and(|(lazy, object)| lazy.is_linking(object))
+    }
+}
+
+impl Scope for View<'_> {
+    fn find(&self, name: &[u8]) -> Option<Earlier> {
+        let (entry, same_namespace) =
+            self.entry(name).filter(|(it, _)| !self.is_being_linked(it))?;
+        let (Entry { module, size, .. }, (value, stub)) = (entry, entry.public());
+        let gives_way =
+            self.replaces && same_namespace && entry.lasting.is_some() && module != self.module;
+        Some(Earlier { module, same_namespace, gives_way, value, size, stub })
+    }
+
+    fn describe(&self, module: ModuleId) -> String {
+        self.catalogue.describe(module)
+    }
+
+    fn runtime_archives(&self) -> &'static [Part] {
+        input::runtime_archives()
+    }
+}
