@@ -16,8 +16,8 @@ use crate::status::{Failure, jitscope_status};
 pub type jitscope_unwind = u32;
 /// The code leaves the stack pointer and all callee-saved registers alone.
 pub const JITSCOPE_UNWIND_LEAF: jitscope_unwind = 0;
-/// The code starts with `push rbp; mov rbp, rsp`, restores rbp just before each `ret`, and leaves
-/// the other callee-saved registers alone.
+/// The code starts with `push rbp; mov rbp, rsp`, restores rbp just before each `ret` or tail
+/// call, and leaves the other callee-saved registers alone.
 pub const JITSCOPE_UNWIND_FRAME_POINTER: jitscope_unwind = 1;
 /// The data is DWARF call frame instructions, as in an FDE under the CIE that compilers use: code
 /// alignment 1, data alignment -8, and the return address on top of the stack.

@@ -17,6 +17,8 @@ const RBP: u8 = Register::RBP.0 as u8;
 const RSP: u8 = Register::RSP.0 as u8;
 const RIP: u8 = 16;
 const RET: u8 = 0xc3;
+const POP_RBP: u8 = 0x5d;
+const LEAVE: u8 = 0xc9;
 
 pub(super) const CPU: Cpu = Cpu {
     name: "x86-64",
@@ -46,17 +48,27 @@ const ENTRY_RULES: Cie<'static> = Cie {
 
 /// Rules for a function that starts with `push rbp; mov rbp, rsp`.
 ///
-/// After that the frame is at `rbp + 16`, except on a `ret`, where `rbp` is the caller's again.
-/// Nobody says where the returns are, so the rule looks at the instruction about to run.
+/// After that the frame is at `rbp + 16`, except on a return or a tail call, where `rbp` is the
+/// caller's again. Nobody says where those are, so the rule looks at the code: for a `ret`, or for
+/// a `pop rbp` or `leave` just before. That byte may be the end of another instruction, so the word
+/// below the stack pointer must be what was popped, too. Below a call it is a return address.
 #[rustfmt::skip]
 const FRAME_POINTER_RULES: &[u8] = &[
     dw::DW_CFA_advance_loc.0 | 1,
     dw::DW_CFA_def_cfa_offset.0, 16,
     dw::DW_CFA_offset.0 | RBP, 2,
     dw::DW_CFA_advance_loc.0 | 3,
-    dw::DW_CFA_def_cfa_expression.0, 17,
+    dw::DW_CFA_def_cfa_expression.0, 42,
         dw::DW_OP_breg0.0 + RIP, 0, dw::DW_OP_deref_size.0, 1,
-        dw::DW_OP_const1u.0, RET, dw::DW_OP_eq.0, dw::DW_OP_bra.0, 5, 0,
+        dw::DW_OP_const1u.0, RET, dw::DW_OP_eq.0, dw::DW_OP_bra.0, 30, 0,
+
+        dw::DW_OP_breg0.0 + RIP, 0x7f /* -1 */, dw::DW_OP_deref_size.0, 1, dw::DW_OP_dup.0,
+        dw::DW_OP_const1u.0, POP_RBP, dw::DW_OP_ne.0, dw::DW_OP_swap.0,
+        dw::DW_OP_const1u.0, LEAVE, dw::DW_OP_ne.0, dw::DW_OP_and.0, dw::DW_OP_bra.0, 9, 0,
+
+        dw::DW_OP_breg0.0 + RSP, 0x78 /* -8 */, dw::DW_OP_deref.0,
+        dw::DW_OP_breg0.0 + RBP, 0, dw::DW_OP_eq.0, dw::DW_OP_bra.0, 5, 0,
+
         dw::DW_OP_breg0.0 + RBP, 16, dw::DW_OP_skip.0, 2, 0,
         dw::DW_OP_breg0.0 + RSP, 8,
 ];

@@ -16,8 +16,8 @@ use crate::{Address, Error, Region};
 pub enum Unwind {
     /// The code leaves the stack pointer and all callee-saved registers alone.
     Leaf,
-    /// The code starts with `push rbp; mov rbp, rsp`, restores `rbp` just before each `ret`, and
-    /// leaves the other callee-saved registers alone. On AArch64 it starts with
+    /// The code starts with `push rbp; mov rbp, rsp`, restores `rbp` just before each `ret` or tail
+    /// call, and leaves the other callee-saved registers alone. On AArch64 it starts with
     /// `stp x29, x30, [sp, #-16]!; mov x29, sp`.
     FramePointer,
     /// DWARF call frame instructions, as in an FDE under the CIE that compilers use: code alignment
