@@ -189,8 +189,8 @@ typedef uint32_t jitscope_statistic;
 // The code leaves the stack pointer and all callee-saved registers alone.
 #define JITSCOPE_UNWIND_LEAF 0
 
-// The code starts with `push rbp; mov rbp, rsp`, restores rbp just before each `ret`, and leaves
-// the other callee-saved registers alone.
+// The code starts with `push rbp; mov rbp, rsp`, restores rbp just before each `ret` or tail
+// call, and leaves the other callee-saved registers alone.
 #define JITSCOPE_UNWIND_FRAME_POINTER 1
 
 // The data is DWARF call frame instructions, as in an FDE under the CIE that compilers use: code
@@ -344,10 +344,19 @@ uint64_t jitscope_count(jitscope_counter counter);
 
 // Calls `visit` for each function that `address` is in, innermost first; never, if it is not in
 // registered code. For a return address, ask about the byte before it. This takes a lock and
-// allocates, so it is not safe in the handler of an asynchronous signal.
+// allocates, so a signal handler must use jitscope_lookup instead.
 jitscope_status jitscope_symbolize(const void *address,
                                    jitscope_frame_callback visit,
                                    void *context);
+
+// Lets jitscope_lookup find all code, registered already or later. That is off at first, since it
+// has each registration read its line tables and keep a copy.
+jitscope_status jitscope_enable_lookup(void);
+
+// As jitscope_symbolize, but safe in any signal handler: it takes no lock, allocates nothing and
+// leaves errno alone. Returns whether `address` is known, which none is before
+// jitscope_enable_lookup. `visit` may be NULL, and must not be left by longjmp.
+bool jitscope_lookup(const void *address, jitscope_frame_callback visit, void *context);
 
 // Reports all code, registered already or later, to Linux perf. Both formats can be on at once.
 jitscope_status jitscope_enable_perf(jitscope_perf_format format);
@@ -360,8 +369,8 @@ jitscope_status jitscope_self_check(void);
 // that JIT's __jit_debug_descriptor and __jit_debug_register_code, which must stay loaded.
 //
 // `lock` and `unlock` take and release the lock that the other JIT holds when it changes the list.
-// It must not be held during any call to jitscope. They may be NULL if the other JIT never changes
-// the list during such a call.
+// It must not be held during any call to jitscope, or a fork. They may be NULL if the other JIT
+// never changes the list during such a call.
 jitscope_status jitscope_use_descriptor(void *descriptor,
                                         void (*rendezvous)(void),
                                         jitscope_callback lock,

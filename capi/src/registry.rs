@@ -187,7 +187,7 @@ pub extern "C" fn jitscope_count(counter: jitscope_counter) -> u64 {
 
 /// Calls `visit` for each function that `address` is in, innermost first; never, if it is not in
 /// registered code. For a return address, ask about the byte before it. This takes a lock and
-/// allocates, so it is not safe in the handler of an asynchronous signal.
+/// allocates, so a signal handler must use jitscope_lookup instead.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_symbolize(
     address: *const c_void,
@@ -206,6 +206,36 @@ pub unsafe extern "C" fn jitscope_symbolize(
             unsafe { visit(context, &jitscope_frame { function, file, line, column }) };
         }
         Ok(())
+    })
+}
+
+/// Lets jitscope_lookup find all code, registered already or later. That is off at first, since it
+/// has each registration read its line tables and keep a copy.
+#[unsafe(no_mangle)]
+pub extern "C" fn jitscope_enable_lookup() -> jitscope_status {
+    guard(|| {
+        runtime::enable_lookup();
+        Ok(())
+    })
+}
+
+/// As jitscope_symbolize, but safe in any signal handler: it takes no lock, allocates nothing and
+/// leaves errno alone. Returns whether `address` is known, which none is before
+/// jitscope_enable_lookup. `visit` may be NULL, and must not be left by longjmp.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_lookup(
+    address: *const c_void,
+    visit: jitscope_frame_callback,
+    context: *mut c_void,
+) -> bool {
+    runtime::lookup(address, |frame| {
+        let [function, file] =
+            frame.for_c.map(|text| text.map_or(ptr::null(), |text| text.as_ptr().cast()));
+        let (line, column) = (frame.line.unwrap_or(0), frame.column.unwrap_or(0));
+        if let Some(visit) = visit {
+            // SAFETY: the header's contract; the texts outlive the call.
+            unsafe { visit(context, &jitscope_frame { function, file, line, column }) };
+        }
     })
 }
 
@@ -232,8 +262,8 @@ pub extern "C" fn jitscope_self_check() -> jitscope_status {
 /// that JIT's __jit_debug_descriptor and __jit_debug_register_code, which must stay loaded.
 ///
 /// `lock` and `unlock` take and release the lock that the other JIT holds when it changes the list.
-/// It must not be held during any call to jitscope. They may be NULL if the other JIT never changes
-/// the list during such a call.
+/// It must not be held during any call to jitscope, or a fork. They may be NULL if the other JIT
+/// never changes the list during such a call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_use_descriptor(
     descriptor: *mut c_void,

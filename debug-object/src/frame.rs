@@ -80,24 +80,31 @@ pub(crate) fn append_eh_frame(
         {
             continue;
         }
-        let (cie, has_data) = split_cie(body(bytes, fde.cie().offset())?)?;
-        let is_signal_frame = cie.is_signal_frame;
-        let cie = *written.entry(cie).or_insert_with(|| cie.append_to(draft));
-
-        let mut rest = body(bytes, fde.offset())?;
-        let encoding = fde.cie().fde_address_encoding().unwrap_or(gimli::DW_EH_PE_absptr);
-        skip_pointer(&mut rest, encoding)?;
-        skip_pointer(&mut rest, encoding)?;
-        if has_data {
-            skip_augmentation_data(&mut rest)?;
-        }
-        if is_signal_frame {
-            append_fde(draft, cie, &code, &[NO_AUGMENTATION_DATA, rest.slice()].concat());
+        let (cie, instructions) = split_fde(bytes, &fde)?;
+        let offset = *written.entry(cie).or_insert_with(|| cie.append_to(draft));
+        if cie.is_signal_frame {
+            append_fde(draft, offset, &code, &[NO_AUGMENTATION_DATA, instructions].concat());
         } else {
-            append_fde(draft, cie, &code, rest.slice());
+            append_fde(draft, offset, &code, instructions);
         }
     }
     Ok(())
+}
+
+/// The CIE and the instructions of `fde`, which is in `section`.
+pub(crate) fn split_fde<'a>(
+    section: &'a [u8],
+    fde: &gimli::FrameDescriptionEntry<Slice<'_>>,
+) -> gimli::Result<(Cie<'a>, &'a [u8])> {
+    let (cie, has_data) = split_cie(body(section, fde.cie().offset())?)?;
+    let mut rest = body(section, fde.offset())?;
+    let encoding = fde.cie().fde_address_encoding().unwrap_or(gimli::DW_EH_PE_absptr);
+    skip_pointer(&mut rest, encoding)?;
+    skip_pointer(&mut rest, encoding)?;
+    if has_data {
+        skip_augmentation_data(&mut rest)?;
+    }
+    Ok((cie, rest.slice()))
 }
 
 /// What follows the length and the CIE pointer in the record at `offset`.
@@ -112,8 +119,13 @@ fn body(section: &[u8], offset: usize) -> gimli::Result<Slice<'_>> {
 
 /// Takes a CIE apart, and says whether its FDEs have augmentation data.
 fn split_cie(mut input: Slice<'_>) -> gimli::Result<(Cie<'_>, bool)> {
-    let version = input.read_u8()?;
+    let mut version = input.read_u8()?;
     let augmentation = input.read_null_terminated_slice()?.slice();
+    // Version 4 only adds the sizes of an address and of a segment.
+    if version == 4 {
+        input.skip(2)?;
+        version = 3;
+    }
     let factors = input.slice();
     input.skip_leb128()?;
     input.skip_leb128()?;

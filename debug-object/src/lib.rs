@@ -50,3 +50,5 @@ pub use elf::Elf;
 pub use error::Error;
 pub use region::{Region, RegionKind};
 pub use symbolize::{Frame, FunctionSymbol, LineRow, Symbolizer, demangle};
+#[doc(hidden)]
+pub use symbolize::{FrameRules, eh_frame_and_header};

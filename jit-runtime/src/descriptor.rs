@@ -29,7 +29,7 @@ struct CodeEntry {
     file_size: u64,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Action {
     None = 0,
     Register = 1,
@@ -44,16 +44,16 @@ unsafe extern "C" {
 type WithLock = Box<dyn Fn(&mut dyn FnMut()) + Send>;
 
 /// Another JIT's descriptor, and the way to take its lock.
-pub(crate) struct Host {
+pub(crate) struct OtherJit {
     descriptor: *mut Descriptor,
     rendezvous: unsafe extern "C" fn(),
     with_lock: WithLock,
 }
 
-// SAFETY: the descriptor is static, and is touched only under the host's lock.
-unsafe impl Send for Host {}
+// SAFETY: the descriptor is static, and is touched only under that lock.
+unsafe impl Send for OtherJit {}
 
-impl Host {
+impl OtherJit {
     /// # Safety
     /// As for [`use_descriptor`](crate::use_descriptor).
     pub(crate) unsafe fn new(
@@ -72,7 +72,7 @@ impl Host {
 
 /// The right to change the list. There is one, inside the registry's lock.
 pub(crate) struct List {
-    host: Option<Host>,
+    other_jit: Option<OtherJit>,
     rendezvous_count: u64,
 }
 
@@ -97,19 +97,19 @@ impl Listing {
 
 impl List {
     pub(crate) const fn new() -> Self {
-        Self { host: None, rendezvous_count: 0 }
+        Self { other_jit: None, rendezvous_count: 0 }
     }
 
     /// Switches to another list. No [`Listing`] may exist.
-    pub(crate) fn use_host(&mut self, host: Host) {
-        self.host = Some(host);
+    pub(crate) fn share_with(&mut self, other_jit: OtherJit) {
+        self.other_jit = Some(other_jit);
     }
 
     /// The descriptor and the function in use. Where the program defines the two symbols too, the
     /// linker has bound these names to its definitions.
     fn interface(&self) -> (*mut Descriptor, unsafe extern "C" fn()) {
-        match &self.host {
-            Some(host) => (host.descriptor, host.rendezvous),
+        match &self.other_jit {
+            Some(other_jit) => (other_jit.descriptor, other_jit.rendezvous),
             None => (&raw mut __jit_debug_descriptor, __jit_debug_register_code),
         }
     }
@@ -181,18 +181,21 @@ impl List {
             // SAFETY: the descriptor is static.
             let _held = unsafe { shared_lock::acquire(descriptor.cast()) };
             relink(descriptor);
-            // SAFETY: the descriptor is static, that lock and the host's exclude other writers, and
+            // SAFETY: the descriptor is static, that lock and the other JIT's exclude other writers, and
             // the function does nothing.
             unsafe {
                 (*descriptor).relevant_entry = entry;
                 (*descriptor).action = action as u32;
                 rendezvous();
                 (*descriptor).action = Action::None as u32;
-                (*descriptor).relevant_entry = ptr::null_mut();
+                // Hosts hand a new entry on to libraries that make backtraces, as they do LLVM's.
+                if action == Action::Unregister {
+                    (*descriptor).relevant_entry = ptr::null_mut();
+                }
             }
         };
-        match &self.host {
-            Some(host) => (host.with_lock)(&mut change),
+        match &self.other_jit {
+            Some(other_jit) => (other_jit.with_lock)(&mut change),
             None => change(),
         }
         self.rendezvous_count += 1;

@@ -29,6 +29,7 @@ mod auto_register;
 mod descriptor;
 mod error;
 mod lock;
+mod lookup;
 mod perf;
 #[allow(unsafe_code)]
 mod promises;
@@ -38,18 +39,22 @@ mod self_check;
 #[allow(unsafe_code)]
 mod shared_lock;
 mod source;
+mod statistics;
+#[allow(unsafe_code)]
+mod system;
 mod unwind;
 
 pub use auto_register::AutoRegister;
 pub use error::Error;
 pub use jitscope_debug_object::described::{Function, Location, Register, Type, Unwind};
 pub use jitscope_debug_object::{Address, DebugObject, Frame};
+pub use lookup::{FrameRef, lookup};
 pub use perf::PerfFormat;
 pub use promises::{register_function, use_descriptor};
 pub use registration::{
-    Registration, enable_perf, flush, register, register_elf, self_check, set_compaction,
-    statistics, symbolize,
+    Registration, enable_lookup, enable_perf, flush, register, register_elf, self_check,
+    set_compaction, statistics, symbolize,
 };
-pub use registry::Statistics;
 pub use source::SourceText;
+pub use statistics::Statistics;
 pub use unwind::UnwindTable;

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use crate::descriptor::Host;
+use crate::descriptor::OtherJit;
 use crate::lock::lock;
 use crate::registration::REGISTRY;
 use crate::{AutoRegister, Error, Function, Registration, UnwindTable, register};
@@ -33,7 +33,7 @@ pub unsafe fn register_function(
 /// Puts entries on another JIT's list from now on, in place of this crate's own.
 ///
 /// `with_lock` must call its argument once, while holding whatever lock the other JIT holds when it
-/// changes the list. That lock must not be held during any call into this crate.
+/// changes the list. That lock must not be held during any call into this crate, or a `fork`.
 ///
 /// # Errors
 /// If this crate has entries on a list already, or the descriptor's version is not 1.
@@ -47,6 +47,6 @@ pub unsafe fn use_descriptor(
     with_lock: impl Fn(&mut dyn FnMut()) + Send + 'static,
 ) -> Result<(), Error> {
     // SAFETY: the caller's promise.
-    let host = unsafe { Host::new(descriptor, rendezvous, Box::new(with_lock)) }?;
-    lock(&REGISTRY).use_host(host)
+    let other_jit = unsafe { OtherJit::new(descriptor, rendezvous, Box::new(with_lock)) }?;
+    lock(&REGISTRY).share_with(other_jit)
 }

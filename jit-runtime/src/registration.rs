@@ -107,17 +107,26 @@ pub fn set_compaction(enabled: bool) {
 
 /// Counts what the registry holds and has done.
 pub fn statistics() -> Statistics {
-    Statistics { unwind_tables: unwind::count(), ..lock(&REGISTRY).statistics() }
+    let unwind_tables = unwind::count();
+    Statistics { unwind_tables, ..lock(&REGISTRY).statistics() }
 }
 
 /// The functions that `address` is in, innermost first, or none if it is not in registered code.
 /// Pending code is found too.
 ///
 /// For a return address, ask about the byte before it, which is part of the call. This takes a
-/// lock and allocates, so it is not safe in the handler of an asynchronous signal.
+/// lock and allocates, so a signal handler must use [`lookup`](crate::lookup()) instead.
 pub fn symbolize(address: impl Into<Address>) -> Vec<Frame> {
     let address = address.into();
     lock(&REGISTRY).symbolize(address)
+}
+
+/// Lets [`lookup`](crate::lookup()) find all code, registered already or later.
+///
+/// That is off at first, since it has each registration read its line tables and keep a copy.
+pub fn enable_lookup() {
+    crate::lookup::prepare_for_forks();
+    lock(&REGISTRY).enable_lookup();
 }
 
 /// Reports all code, registered already or later, to Linux perf. Both formats can be on at once.

@@ -8,6 +8,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use jitscope_debug_object::maps;
@@ -15,7 +16,7 @@ use object::read::ReadCache;
 use object::read::elf::ElfFile64;
 use object::{NativeEndian, Object, ObjectSymbol};
 
-use crate::{Address, Error};
+use crate::{Address, Error, system};
 
 const NAMES: [&str; 2] = ["__jit_debug_descriptor", "__jit_debug_register_code"];
 const MAPS: &str = "/proc/self/maps";
@@ -23,21 +24,36 @@ const PROGRAM: &str = "/proc/self/exe";
 
 /// Checks the file that holds the `rendezvous` function.
 pub(crate) fn check(rendezvous: Address) -> Result<(), Error> {
-    let path = file_at(rendezvous).map_err(Error::file(MAPS))?;
+    let (path, inode) = file_at(rendezvous).map_err(Error::file(MAPS))?;
     // That link opens the program even after it has been deleted or replaced.
     let is_program = fs::read_link(PROGRAM).is_ok_and(|program| program == path);
-    let to_open = if is_program { Path::new(PROGRAM) } else { &path };
-    if defines_both(to_open).map_err(Error::file(&path))? {
+    let to_open = if is_program { PROGRAM.into() } else { library(&path, inode, rendezvous)? };
+    if defines_both(&to_open).map_err(Error::file(&path))? {
         return Ok(());
     }
     Err(Error::HiddenSymbols { path, is_program })
 }
 
-fn file_at(address: Address) -> io::Result<PathBuf> {
+/// The kernel's name for the file that is mapped at `address`, and its inode.
+fn file_at(address: Address) -> io::Result<(PathBuf, u64)> {
     let text = fs::read(MAPS)?;
     let line = maps::lines(&text).find(|line| line.range.contains(&address) && line.inode != 0);
-    let path = line.map(|line| OsStr::from_bytes(line.name).into());
-    path.ok_or_else(|| io::Error::other(format!("no file is mapped at {address}")))
+    let file = line.map(|line| (OsStr::from_bytes(line.name).into(), line.inode));
+    file.ok_or_else(|| io::Error::other(format!("no file is mapped at {address}")))
+}
+
+/// The path at which a debugger finds the library that the kernel calls `name`.
+fn library(name: &Path, inode: u64, address: Address) -> Result<PathBuf, Error> {
+    let Some(former) = name.as_os_str().as_bytes().strip_suffix(b" (deleted)") else {
+        return Ok(name.into());
+    };
+    // The kernel says that of a memfd too, which was loaded by a path under /proc that still works.
+    let is_it = |path: &PathBuf| fs::metadata(path).is_ok_and(|file| file.ino() == inode);
+    system::loaded_path(address).filter(is_it).ok_or_else(|| {
+        let cause = "it has been deleted or replaced since it was loaded, so a debugger that \
+                     attaches now will not see JIT-compiled code; restart the program";
+        Error::file(OsStr::from_bytes(former))(io::Error::new(io::ErrorKind::NotFound, cause))
+    })
 }
 
 fn defines_both(path: &Path) -> io::Result<bool> {

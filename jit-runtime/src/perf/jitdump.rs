@@ -1,4 +1,4 @@
-//! The jitdump file: a header, then timestamped records of line tables and code.
+//! The jitdump file: a header, then timestamped records of line tables, unwind rules and code.
 //!
 //! `perf record` learns the file's path from seeing it mapped as executable. `perf inject --jit`
 //! then turns each function into a small shared library next to it. The format is in Linux's
@@ -6,51 +6,59 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::ops::Range;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use jitscope_debug_object::{FunctionSymbol, LineRow, Symbolizer};
+use jitscope_debug_object::{FrameRules, FunctionSymbol, LineRow, Symbolizer, eh_frame_and_header};
 
-use super::system;
-use crate::{Error, arch};
+use super::kept_file::KeptFile;
+use crate::system::{self, OwnMemory};
+use crate::{Address, Error, arch};
 
 const MAGIC: u32 = 0x4a69_5444;
 const VERSION: u32 = 1;
 const HEADER_SIZE: u32 = 40;
 const CODE_LOAD: u32 = 0;
 const CODE_DEBUG_INFO: u32 = 2;
+const CODE_UNWINDING_INFO: u32 = 4;
 
-const MEMORY: &str = "/proc/self/mem";
+/// Says whether nothing is registered in a range.
+pub(super) type IsFree<'a> = &'a dyn Fn(&Range<Address>) -> bool;
 
 pub(super) struct Jitdump {
-    file: File,
-    /// Reading code through this cannot crash, whatever address a caller gave.
-    memory: File,
+    file: KeptFile,
     process: u32,
     functions: u64,
 }
 
 impl Jitdump {
     pub(super) fn create(process: u32) -> Result<Self, Error> {
-        let memory = File::open(MEMORY).map_err(Error::file(MEMORY))?;
         let folder = std::env::var_os("JITDUMPDIR").map_or_else(|| ".".into(), PathBuf::from);
         let (mut file, path) = create_unused(&folder, &format!("jit-{process}.dump"))?;
         let mut header = Vec::new();
         put32(&mut header, &[MAGIC, VERSION, HEADER_SIZE, arch::ELF_MACHINE.into(), 0, process]);
         put64(&mut header, &[system::timestamp(), 0]);
         let started = file.write_all(&header).and_then(|()| system::announce(&file));
-        started.map_err(Error::file(path))?;
-        Ok(Self { file, memory, process, functions: 0 })
+        let file = started.and_then(|()| KeptFile::new(&file, &path)).map_err(Error::file(path))?;
+        Ok(Self { file, process, functions: 0 })
     }
 
-    pub(super) fn report(&mut self, code: &Symbolizer) -> io::Result<()> {
-        let mut records = Vec::new();
+    pub(super) fn report(&mut self, code: &Symbolizer, is_free: IsFree<'_>) -> io::Result<()> {
+        let (mut records, memory, rules) = (Vec::new(), OwnMemory::open(), code.frame_rules());
         for function in code.functions() {
-            let Some(instructions) = self.read(&function) else { continue };
+            let Some(instructions) = read(&memory, &function.range) else { continue };
             let lines = code.lines(function.range.clone());
-            // perf wants a function's lines before its code.
+            // perf wants a function's lines and rules before its code.
             if !lines.is_empty() {
                 record(&mut records, CODE_DEBUG_INFO, |body| debug_info(body, &function, lines));
+            }
+            let [first, end] = [function.range.start, function.range.end]
+                .map(|address| rules.partition_point(|rules| rules.code.start < address));
+            if first < end {
+                let write =
+                    |body: &mut _| unwinding(body, &function.range, &rules[first..end], is_free);
+                record(&mut records, CODE_UNWINDING_INFO, write);
             }
             record(&mut records, CODE_LOAD, |body| {
                 let (start, size) = (function.range.start.0, instructions.len() as u64);
@@ -61,16 +69,15 @@ impl Jitdump {
             });
             self.functions += 1;
         }
-        self.file.write_all(&records)
+        self.file.append(&records)
     }
+}
 
-    /// The function's code, unless it is unmapped or too long for a record's 32-bit size.
-    fn read(&self, function: &FunctionSymbol) -> Option<Vec<u8>> {
-        let size = i32::try_from(function.range.end.0 - function.range.start.0).ok()?;
-        let mut instructions = vec![0; size as usize];
-        self.memory.read_exact_at(&mut instructions, function.range.start.0).ok()?;
-        Some(instructions)
-    }
+/// The bytes of `code`, unless it is unmapped or too long for a record's 32-bit size.
+fn read(memory: &OwnMemory, code: &Range<Address>) -> Option<Vec<u8>> {
+    let size = i32::try_from(code.end.0 - code.start.0).ok()?;
+    let mut instructions = vec![0; size as usize];
+    (memory.read(code.start, &mut instructions) == instructions.len()).then_some(instructions)
 }
 
 /// Creates `name` in `folder`. perf insists on the name, so if another engine in this process or an
@@ -103,6 +110,25 @@ fn debug_info(body: &mut Vec<u8>, function: &FunctionSymbol, mut lines: Vec<Line
         put32(body, &[row.line, 0]);
         put_text(body, &row.file);
     }
+}
+
+/// perf puts the rules behind the code in the library that it makes, and pretends that the process
+/// had the code and the record's third size mapped. With libunwind it reads the rules only from
+/// that mapping, but a mapping over a neighbour would hide the neighbour's name.
+fn unwinding(
+    body: &mut Vec<u8>,
+    code: &Range<Address>,
+    rules: &[FrameRules<'_>],
+    is_free: IsFree<'_>,
+) {
+    let behind = code.start.0.saturating_add((code.end.0 - code.start.0).next_multiple_of(8));
+    let [section, header] = eh_frame_and_header(rules, Address(behind));
+    let size = (section.len() + header.len()) as u64;
+    let tail = code.end..Address(behind.saturating_add(size));
+    let mapped = if is_free(&tail) { tail.end.0 - tail.start.0 } else { 0 };
+    put64(body, &[size, header.len() as u64, mapped]);
+    body.extend(section.into_iter().chain(header));
+    body.resize(body.len().next_multiple_of(8), 0);
 }
 
 fn record(output: &mut Vec<u8>, kind: u32, write_body: impl FnOnce(&mut Vec<u8>)) {

@@ -4,15 +4,15 @@
 
 use std::fmt::Write as _;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
 use jitscope_debug_object::Symbolizer;
 
-use super::system;
-use crate::Error;
+use super::kept_file::KeptFile;
+use crate::{Error, system};
 
-pub(super) struct Map(File);
+pub(super) struct Map(KeptFile);
 
 impl Map {
     pub(super) fn open(process: u32) -> Result<Self, Error> {
@@ -35,7 +35,7 @@ impl Map {
         {
             file.set_len(0)?;
         }
-        Ok(Self(file))
+        KeptFile::new(&file, path.as_ref()).map(Self)
     }
 
     pub(super) fn report(&mut self, code: &Symbolizer) -> io::Result<()> {
@@ -45,6 +45,6 @@ impl Map {
             let name = function.name.replace(char::is_control, " ");
             writeln!(lines, "{start:x} {:x} {name}", end - start).map_err(io::Error::other)?;
         }
-        self.0.write_all(lines.as_bytes())
+        self.0.append(lines.as_bytes())
     }
 }

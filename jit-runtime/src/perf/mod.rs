@@ -4,15 +4,14 @@
 //! the code being registered, so it is logged and ends the reporting, and the registration stands.
 
 mod jitdump;
+mod kept_file;
 mod map;
-#[allow(unsafe_code)]
-mod system;
 
 use std::io;
 
 use jitscope_debug_object::Symbolizer;
 
-use self::jitdump::Jitdump;
+use self::jitdump::{IsFree, Jitdump};
 use self::map::Map;
 use crate::Error;
 
@@ -49,23 +48,23 @@ impl Writer {
         Ok(Self { format, process, output })
     }
 
-    fn report(&mut self, code: &Symbolizer) -> io::Result<()> {
+    fn report(&mut self, code: &Symbolizer, is_free: IsFree<'_>) -> io::Result<()> {
         // A forked child needs a file of its own.
         if self.process != std::process::id() {
             *self = Self::create(self.format).map_err(io::Error::other)?;
         }
         match &mut self.output {
             Output::Map(map) => map.report(code),
-            Output::Jitdump(jitdump) => jitdump.report(code),
+            Output::Jitdump(jitdump) => jitdump.report(code, is_free),
         }
     }
 
     /// Reports, and says whether to go on.
-    fn try_report(&mut self, code: &Symbolizer) -> bool {
+    fn try_report(&mut self, code: &Symbolizer, is_free: IsFree<'_>) -> bool {
         let format = self.format;
         let warn =
             |error: &io::Error| tracing::warn!(?format, %error, "perf will miss code from now on");
-        self.report(code).inspect_err(warn).is_ok()
+        self.report(code, is_free).inspect_err(warn).is_ok()
     }
 }
 
@@ -85,17 +84,18 @@ impl Perf {
         &mut self,
         format: PerfFormat,
         mut registered: impl Iterator<Item = Symbolizer>,
+        is_free: IsFree<'_>,
     ) -> Result<(), Error> {
         if self.0.iter().all(|writer| writer.format != format) {
             let mut writer = Writer::create(format)?;
-            if registered.all(|code| writer.try_report(&code)) {
+            if registered.all(|code| writer.try_report(&code, is_free)) {
                 self.0.push(writer);
             }
         }
         Ok(())
     }
 
-    pub(crate) fn report(&mut self, code: &Symbolizer) {
-        self.0.retain_mut(|writer| writer.try_report(code));
+    pub(crate) fn report(&mut self, code: &Symbolizer, is_free: IsFree<'_>) {
+        self.0.retain_mut(|writer| writer.try_report(code, is_free));
     }
 }

@@ -8,24 +8,23 @@
 //! first byte of an instruction. Only those bytes are compared, so that code which an engine patches
 //! does not look touched. None of this costs anything unless a debugger is attached.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-
 use jitscope_debug_object::Region;
 
+use crate::Address;
 use crate::arch::BREAKPOINT;
 use crate::descriptor::List;
+use crate::system::OwnMemory;
 
 /// A digest of where some code has the byte of a breakpoint instruction.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Fingerprint(u64);
 
-/// This process's memory, through a file, so that reading an address cannot crash.
-pub(super) struct Memory(File);
+/// This process's memory, while a debugger may write to it.
+pub(super) struct Memory(OwnMemory);
 
 impl Memory {
     pub(super) fn if_debugged(list: &List) -> Option<Self> {
-        list.is_watched().then(|| File::open("/proc/self/mem").ok().map(Self))?
+        list.is_watched().then(|| Self(OwnMemory::open()))
     }
 
     pub(super) fn fingerprint(&self, regions: &[Region]) -> Fingerprint {
@@ -34,7 +33,9 @@ impl Memory {
             let (mut address, end) = (region.range.start.0, region.range.end.0);
             while address < end {
                 let wanted = (end - address).min(buffer.len() as u64) as usize;
-                let Ok(count @ 1..) = self.0.read_at(&mut buffer[..wanted], address) else { break };
+                let count @ 1.. = self.0.read(Address(address), &mut buffer[..wanted]) else {
+                    break;
+                };
                 if buffer[..count].contains(&BREAKPOINT) {
                     let found =
                         (address..).zip(&buffer[..count]).filter(|(_, byte)| **byte == BREAKPOINT);

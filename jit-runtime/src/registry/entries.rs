@@ -92,6 +92,12 @@ impl Entry {
         self.symbolizer.get_or_init(|| Symbolizer::new(self.file()))
     }
 
+    /// The regions that were registered, without the gaps that the file's sections span.
+    pub(super) fn claimed(&self) -> impl Iterator<Item = &Region> {
+        let of_image = if self.members.is_empty() { self.file().regions() } else { &[] };
+        self.members.iter().flat_map(|member| member.object.regions()).chain(of_image)
+    }
+
     /// Whether a section covers `address`, if only as a gap between members.
     pub(super) fn covers(&self, address: Address) -> bool {
         let regions = self.file().regions();

@@ -13,8 +13,8 @@ mod member_id;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use jitscope_debug_object::Symbolizer;
 use jitscope_debug_object::tiers::{self, Budget};
+use jitscope_debug_object::{Region, Symbolizer};
 use slab::Slab;
 
 use self::breakpoints::Memory;
@@ -22,27 +22,10 @@ use self::claims::Claims;
 pub(crate) use self::content::Content;
 use self::entries::{Entries, EntryId, Member, Outgoing, Packed};
 pub(crate) use self::member_id::MemberId;
-use crate::descriptor::Host;
+use crate::descriptor::OtherJit;
+use crate::lookup::Index;
 use crate::perf::Perf;
-use crate::{Address, AutoRegister, Error, Frame, PerfFormat};
-
-/// What the registry holds and has done, in the whole process.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Statistics {
-    /// Calls so far of `__jit_debug_register_code`, each of which stops a debugged process.
-    pub rendezvous: u64,
-    /// Functions, objects and images that are registered or pending.
-    pub registrations: usize,
-    /// ELF files on the debugger's list.
-    pub entries: usize,
-    /// Requests, to register or to unregister, that wait for a flush.
-    pub pending: usize,
-    /// Bytes of debug information held, on the list or pending.
-    pub bytes: usize,
-    /// Unwind tables as the unwinder counts them, that is, after compaction.
-    pub unwind_tables: usize,
-}
+use crate::{Address, AutoRegister, Error, Frame, PerfFormat, Statistics};
 
 /// To be called, outside the lock, once no debugger knows a member.
 pub(crate) type Release = Box<dyn FnOnce() + Send>;
@@ -58,6 +41,7 @@ pub(crate) struct Registry {
     compaction: bool,
     budget: Budget,
     perf: Perf,
+    index: Option<Index>,
 }
 
 impl Registry {
@@ -72,6 +56,7 @@ impl Registry {
             compaction: true,
             budget: Budget::new(),
             perf: Perf::new(),
+            index: None,
         }
     }
 
@@ -79,8 +64,10 @@ impl Registry {
         let id = MemberId(self.homes.vacant_key());
         self.claims.claim(content.regions(), id)?;
         self.homes.insert(None);
-        if self.perf.is_enabled() {
-            self.perf.report(&content.symbolizer());
+        if self.perf.is_enabled() || self.index.is_some() {
+            let symbolizer = content.symbolizer();
+            self.perf.report(&symbolizer, &|range| self.claims.overlap(range).is_none());
+            self.index.iter_mut().for_each(|index| index.add(&symbolizer, content.regions()));
         }
         match when {
             AutoRegister::On => self.publish([(id, content)]),
@@ -101,7 +88,7 @@ impl Registry {
     ) -> Option<Release> {
         if let Some(content) = self.arriving.remove(&id) {
             self.arriving_bytes -= content.size();
-            self.claims.release(content.regions());
+            self.release(content.regions());
             self.homes.remove(id.0);
         } else if when == AutoRegister::On {
             self.withdraw([id]);
@@ -195,18 +182,25 @@ impl Registry {
         });
         for (entry, ids) in by_entry {
             if self.entries.get(entry).members.is_empty() {
-                self.claims.release(self.entries.get(entry).file().regions());
+                let regions = self.entries.get(entry).file().regions().to_vec();
+                self.release(&regions);
             }
             let (old, mut members) = self.entries.take(entry);
             let near = members.iter().position(|member| ids.contains(&member.id)).unwrap_or(0);
             let gone: Vec<_> = members.extract_if(.., |member| ids.contains(&member.id)).collect();
             // The claims go last, so that no new section spans memory that is about to be reused.
             self.replace(vec![old], tiers::split(members, near));
-            gone.iter().for_each(|member| self.claims.release(member.object.regions()));
+            gone.iter().for_each(|member| self.release(member.object.regions()));
         }
         if had_breakpoints {
             self.entries.refresh_breakpoints();
         }
+    }
+
+    /// Frees `regions` for other code.
+    fn release(&mut self, regions: &[Region]) {
+        self.claims.release(regions);
+        self.index.iter_mut().for_each(|index| index.remove(regions));
     }
 
     fn pack(&self, groups: impl IntoIterator<Item = Vec<Member>>) -> Vec<Packed> {
@@ -232,11 +226,11 @@ impl Registry {
         self.compaction = enabled;
     }
 
-    pub(crate) fn use_host(&mut self, host: Host) -> Result<(), Error> {
+    pub(crate) fn share_with(&mut self, other_jit: OtherJit) -> Result<(), Error> {
         if self.entries.iter().len() > 0 {
             return Err(Error::DescriptorInUse);
         }
-        self.entries.list.use_host(host);
+        self.entries.list.share_with(other_jit);
         Ok(())
     }
 
@@ -265,6 +259,18 @@ impl Registry {
 
     pub(crate) fn enable_perf(&mut self, format: PerfFormat) -> Result<(), Error> {
         let listed = self.entries.iter().map(|entry| Symbolizer::new(entry.file()));
-        self.perf.enable(format, listed.chain(self.arriving.values().map(Content::symbolizer)))
+        let registered = listed.chain(self.arriving.values().map(Content::symbolizer));
+        self.perf.enable(format, registered, &|range| self.claims.overlap(range).is_none())
+    }
+
+    pub(crate) fn enable_lookup(&mut self) {
+        self.index.get_or_insert_with(|| {
+            let mut index = Index::default();
+            for entry in self.entries.iter() {
+                index.add(&Symbolizer::new(entry.file()), entry.claimed());
+            }
+            self.arriving.values().for_each(|it| index.add(&it.symbolizer(), it.regions()));
+            index
+        });
     }
 }

@@ -120,7 +120,7 @@ impl Debugger {
         let mut listed = Vec::new();
         // SAFETY: the test's thread is the only one that changes the list.
         unsafe {
-            assert!(DESCRIPTOR.relevant.is_null());
+            assert!(DESCRIPTOR.relevant.is_null() || DESCRIPTOR.relevant == DESCRIPTOR.first);
             let (mut previous, mut entry) = (ptr::null(), DESCRIPTOR.first);
             while !entry.is_null() {
                 assert_eq!((*entry).previous, previous);

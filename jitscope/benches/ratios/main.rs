@@ -6,6 +6,7 @@
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
 mod calls;
+mod lookup;
 mod modules;
 #[allow(unsafe_code)]
 mod registration;
@@ -15,11 +16,12 @@ use std::time::{Duration, Instant};
 
 const JITSCOPE: &str = env!("CARGO_BIN_EXE_jitscope");
 
-const SCENARIOS: [(&str, fn()); 4] = [
+const SCENARIOS: [(&str, fn()); 5] = [
     ("calls", calls::run),
     ("registration", registration::run),
     ("mappings", modules::mappings),
     ("throws", modules::throws),
+    ("lookup", lookup::run),
 ];
 
 fn main() {

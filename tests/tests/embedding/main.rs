@@ -3,9 +3,12 @@
 mod adoption;
 mod c_interface;
 mod cranelift;
+mod daemons;
 mod debugging;
+mod epilogues;
 mod hosts;
 mod images;
+mod lookup;
 mod manual;
 mod perf;
 mod released;

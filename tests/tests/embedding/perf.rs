@@ -16,10 +16,10 @@ fn perf(scratch: &Scratch, arguments: &str) -> Command {
 }
 
 /// Records the host, and returns its process id.
-fn record(scratch: &Scratch, format: &str) -> String {
+fn record(scratch: &Scratch, format: &str, options: &[&str]) -> String {
     let host = c_host(scratch, &input("hot_loop.c"), Linkage::Shared, &[]);
     let mut record = perf(scratch, "record -e cpu-clock:u -F 500 -k mono -o perf.data");
-    let output = record.arg(host).arg(format).run().success().stdout;
+    let output = record.args(options).arg(host).arg(format).run().success().stdout;
     output.trim().strip_prefix("process ").unwrap().to_owned()
 }
 
@@ -31,7 +31,7 @@ fn hottest(scratch: &Scratch, options: &str) -> String {
 #[test]
 fn the_map_names_a_hot_function() {
     let scratch = Scratch::new();
-    let path = format!("/tmp/perf-{}.map", record(&scratch, "map"));
+    let path = format!("/tmp/perf-{}.map", record(&scratch, "map", &[]));
     let hottest = hottest(&scratch, "-i perf.data --sort symbol");
     let map = fs::read_to_string(&path).unwrap();
     fs::remove_file(path).unwrap();
@@ -42,10 +42,21 @@ fn the_map_names_a_hot_function() {
 #[test]
 fn jitdump_gives_a_hot_functions_line() {
     let scratch = Scratch::new();
-    let process = record(&scratch, "jitdump");
+    let process = record(&scratch, "jitdump", &[]);
     perf(&scratch, "inject --jit -i perf.data -o jit.data").run().success();
     let hottest = hottest(&scratch, "-i jit.data --sort symbol,srcline");
     assert_in_order(&hottest, &["hot_loop", "hot.toy:12"]);
     let theirs = fs::read_to_string(scratch.path(&format!("jit-{process}.dump"))).unwrap();
     assert_eq!(theirs, "1000 10 other_engine\n");
+}
+
+#[test]
+fn jitdump_lets_perf_unwind_through_a_function() {
+    let scratch = Scratch::new();
+    record(&scratch, "jitdump", &["--call-graph=dwarf,1024"]);
+    perf(&scratch, "inject --jit -i perf.data -o jit.data").run().success();
+    let stacks = perf(&scratch, "script -i jit.data --no-inline -F ip,sym").run().success().stdout;
+    let stacks: Vec<_> = stacks.split("\n\n").filter(|stack| stack.contains("hot_loop")).collect();
+    assert!(!stacks.is_empty());
+    stacks.into_iter().for_each(|stack| assert_in_order(stack, &["hot_loop\n", " main\n"]));
 }

@@ -3,6 +3,10 @@
 //! DWARF answers first, since it knows about inlining; the symbol table covers code without any.
 //! Damaged DWARF gives fewer answers and never an error.
 
+mod boundaries;
+mod demangle;
+mod frame_rules;
+
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,6 +15,8 @@ use gimli::{EndianSlice, LittleEndian};
 use object::read::elf::{SectionHeader, Sym};
 use object::{LittleEndian as LE, elf};
 
+pub use self::demangle::demangle;
+pub use self::frame_rules::{FrameRules, eh_frame_and_header};
 use crate::image::Image;
 use crate::{Address, Elf};
 
@@ -64,7 +70,8 @@ pub struct LineRow {
 /// The most that is decompressed and relocated for a relocatable file.
 const SETTLING_BUDGET: u64 = 1 << 29;
 
-type Dwarf<'a> = addr2line::Context<EndianSlice<'a, LittleEndian>>;
+type Slice<'a> = EndianSlice<'a, LittleEndian>;
+type Dwarf<'a> = addr2line::Context<Slice<'a>>;
 
 #[derive(Default)]
 struct Index<'a> {
@@ -101,7 +108,10 @@ impl Symbolizer {
         let settled = unlinked.and_then(|image| image.settled(&mut { SETTLING_BUDGET }).ok());
         let bytes = settled.map_or(bytes, Arc::new);
         Self(IndexedFile::new(bytes, |bytes| match Image::parse_as_given(bytes) {
-            Ok(image) => Index { functions: functions(&image), dwarf: dwarf(&image) },
+            Ok(image) => Index {
+                functions: functions(&image),
+                dwarf: dwarf(&image).and_then(|dwarf| Dwarf::from_dwarf(dwarf).ok()),
+            },
             Err(_) => Index::default(),
         }))
     }
@@ -143,6 +153,30 @@ impl Symbolizer {
             rows.flatten().filter_map(row).collect()
         })
     }
+
+    /// The addresses, in order, between which the answer of [`frames`](Self::frames) stays the same.
+    #[doc(hidden)]
+    pub fn boundaries(&self) -> Vec<Address> {
+        let mut found: Vec<_> = self.0.with_dependent(|_, index| {
+            index.functions.iter().flat_map(|(range, _)| [range.start, range.end]).collect()
+        });
+        if let Some(dwarf) = self.image().as_ref().and_then(dwarf) {
+            boundaries::add(&dwarf, &mut found);
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// The file's unwind rules, in order of address.
+    #[doc(hidden)]
+    pub fn frame_rules(&self) -> Vec<FrameRules<'_>> {
+        self.image().as_ref().map_or_else(Vec::new, frame_rules::read)
+    }
+
+    fn image(&self) -> Option<Image<'_>> {
+        Image::parse_as_given(self.0.borrow_owner()).ok()
+    }
 }
 
 impl fmt::Debug for Symbolizer {
@@ -177,22 +211,24 @@ fn functions<'a>(image: &Image<'a>) -> Vec<(Range<Address>, &'a [u8])> {
     functions
 }
 
-fn dwarf<'a>(image: &Image<'a>) -> Option<Dwarf<'a>> {
-    let contents = |name: &str| {
-        let (_, section) = image.sections.section_by_name(LE, name.as_bytes())?;
-        let is_compressed = section.sh_flags(LE).contains(elf::SHF_COMPRESSED);
-        section.data(LE, image.bytes).ok().filter(|_| !is_compressed)
-    };
+/// The bytes of a section, unless they are compressed.
+fn contents<'a>(image: &Image<'a>, name: &str) -> Option<&'a [u8]> {
+    let (_, section) = image.sections.section_by_name(LE, name.as_bytes())?;
+    let is_compressed = section.sh_flags(LE).contains(elf::SHF_COMPRESSED);
+    section.data(LE, image.bytes).ok().filter(|_| !is_compressed)
+}
+
+fn dwarf<'a>(image: &Image<'a>) -> Option<gimli::Dwarf<Slice<'a>>> {
     // DWARF that still has relocations would give wrong answers.
-    if image.is_unlinked() && contents(".rela.debug_info").is_some() {
+    if image.is_unlinked() && contents(image, ".rela.debug_info").is_some() {
         return None;
     }
-    contents(".debug_info")?;
+    contents(image, ".debug_info")?;
     let Ok(dwarf) = gimli::Dwarf::load(|id| {
-        let bytes = contents(id.name()).unwrap_or_default();
-        Ok::<_, std::convert::Infallible>(EndianSlice::new(bytes, LittleEndian))
+        let bytes = contents(image, id.name()).unwrap_or_default();
+        Ok::<_, std::convert::Infallible>(Slice::new(bytes, LittleEndian))
     });
-    Dwarf::from_dwarf(dwarf).ok()
+    Some(dwarf)
 }
 
 fn dwarf_frames(dwarf: &Dwarf<'_>, address: Address) -> Vec<Frame> {
@@ -212,14 +248,4 @@ fn dwarf_frames(dwarf: &Dwarf<'_>, address: Address) -> Vec<Frame> {
         }
     }
     frames
-}
-
-/// The readable form of a C++ or Rust symbol, or else the name itself.
-pub fn demangle(name: &[u8]) -> String {
-    let name = String::from_utf8_lossy(name);
-    let rust = || Some(format!("{:#}", rustc_demangle::try_demangle(&name).ok()?));
-    let cpp = || cpp_demangle::Symbol::new(name.as_bytes()).ok()?.demangle().ok();
-    // Without the prefix, a C function named `f` or `i` would read as a mangled C++ type.
-    let is_mangled = name.starts_with("_Z") || name.starts_with("_R");
-    is_mangled.then(|| rust().or_else(cpp)).flatten().unwrap_or_else(|| name.into_owned())
 }
