@@ -118,10 +118,10 @@ impl Engine {
         let place = format!("JIT descriptor {} in {}", self.descriptor, self.file);
         let walk = match Descriptor::read(memory, self.descriptor) {
             Ok(descriptor) => descriptor.entries(memory),
-            Err(fault) => return findings.problem(&place, &fault),
+            Err(error) => return findings.problem(&place, &error),
         };
-        for fault in &walk.faults {
-            findings.problem(&place, fault);
+        for error in &walk.faults {
+            findings.problem(&place, error);
         }
         for (address, entry) in walk.entries {
             self.collect_entry(memory, address, entry, budget, findings);
@@ -140,7 +140,7 @@ impl Engine {
         let origin = Origin::Jit { file, descriptor: self.descriptor, entry: address };
         match memory.copy(entry.image, entry.size, budget) {
             Ok(bytes) => findings.add(Image::jit(origin, bytes), budget),
-            Err(fault) => findings.problem(&origin, &fault),
+            Err(error) => findings.problem(&origin, &error),
         }
     }
 }

@@ -3,6 +3,16 @@
 //! It reads and never controls. Everything read here is untrusted: damage costs the one entry or
 //! list that has it, and is reported beside whatever was readable.
 
+// The modules form layers, each of which knows only those below it:
+//
+//   snapshot, crash, repack               what the command and the debug server ask for
+//   survey, lookup, report, merge         finding all the code, and putting it to use
+//   jit, perf, rocm, on_disk              the places where code is listed
+//   findings, cuda_core                   what has been found
+//   image, container                      one unit of code, and what GPU code is wrapped in
+//   process, core_file, loaded, r_debug   a program and its files
+//   memory, list, procfs, arch            untrusted bytes, the kernel, the CPU
+
 #![forbid(unsafe_code)]
 
 mod arch;

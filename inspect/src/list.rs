@@ -46,8 +46,8 @@ pub fn walk<T: Node>(memory: &dyn Memory, head: Address) -> Walk<T> {
         };
         let node = match node {
             Ok(node) => node,
-            Err(fault) => {
-                walk.faults.push(fault);
+            Err(error) => {
+                walk.faults.push(error);
                 break;
             }
         };

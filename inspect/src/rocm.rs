@@ -28,7 +28,7 @@ impl LinkMap {
                 let bytes = Uri::parse(&uri).and_then(|uri| uri.fetch(program, budget));
                 (String::from_utf8_lossy(&uri).into_owned(), bytes)
             }
-            Err(fault) => (format!("the URI at {}", self.name), Err(fault)),
+            Err(error) => (format!("the URI at {}", self.name), Err(error)),
         };
         Source { origin: Origin::Rocm { uri }, bias: Some(self.bias), bytes }
     }
@@ -44,10 +44,10 @@ pub fn collect(
     let place = format!("ROCm's list at {address}");
     let walk = match RDebug::read(program, address) {
         Ok(r_debug) => list::walk::<LinkMap>(program, r_debug.first),
-        Err(fault) => return findings.problem(&place, &fault),
+        Err(error) => return findings.problem(&place, &error),
     };
-    for fault in &walk.faults {
-        findings.problem(&place, fault);
+    for error in &walk.faults {
+        findings.problem(&place, error);
     }
     for (_, entry) in walk.entries {
         findings.unpack(&entry.source(program, budget), budget);

@@ -158,7 +158,7 @@ fn of_file(
     read: impl FnOnce(fs::File) -> Result<Findings, ReadError>,
 ) -> Result<Findings, Error> {
     let findings = open_regular(path).map_err(ReadError::from).and_then(read);
-    findings.map_err(|fault| Error::Unreadable(format!("{}: {fault}", path.display())))
+    findings.map_err(|error| Error::Unreadable(format!("{}: {error}", path.display())))
 }
 
 /// The process runs on, so a list can change under the walk. Such damage is gone, or different,
@@ -167,7 +167,7 @@ fn of_process(pid: i32, size_limit: u64) -> Result<Findings, Error> {
     let read = || {
         let process = Process::open_or_explain(Pid(pid))?;
         survey::program(&process, &mut Budget::new(size_limit))
-            .map_err(|fault| Error::Unreadable(format!("process {pid}: {fault}")))
+            .map_err(|error| Error::Unreadable(format!("process {pid}: {error}")))
     };
     let mut findings = read()?;
     for _ in 1..ATTEMPTS {

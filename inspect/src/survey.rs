@@ -35,8 +35,8 @@ pub fn program(program: &dyn Program, budget: &mut Budget) -> Result<Findings, R
         let outcome = program
             .open_mapped(mapping)
             .and_then(|handle| on_disk::collect(handle, &file.path, budget, &mut findings));
-        if let Err(fault) = outcome {
-            findings.problem(&file.path.display(), &fault);
+        if let Err(error) = outcome {
+            findings.problem(&file.path.display(), &error);
         }
     }
     Ok(findings)

@@ -14,41 +14,33 @@ use serde_json::{Value, json};
 use crate::subjects::{nvidia, python_tool, source};
 use crate::{inspect, items, text};
 
-const PUT: &str = "_Z3putPii1P";
-
-/// `script` is one of the two generators, with its arguments.
-fn core(scratch: &Scratch, kernel: &str, clang: &str, ptxas: &str, script: &[&str]) -> PathBuf {
+fn compile(scratch: &Scratch, kernel: &str, more_flags: &str) -> PathBuf {
     let flags = format!(
-        "--cuda-device-only --cuda-gpu-arch=sm_80 -nocudainc -nocudalib -S \
-         -Xclang -target-feature -Xclang +ptx80 {clang}"
+        "--cuda-device-only --cuda-gpu-arch=sm_80 -nocudainc -nocudalib -S -g \
+         -Xclang -target-feature -Xclang +ptx80 {more_flags}"
     );
     let flags: Vec<_> = flags.split_whitespace().collect();
-    let (folder, core) = (source("cuda_core"), scratch.path("kernel.core"));
-    let (ptx, cubin) =
-        (scratch.build("clang", &[folder.join(kernel)], &flags, "k.ptx"), scratch.path("k.cubin"));
-    Command::new(nvidia("bin/ptxas"))
-        .args([ptxas, "-arch=sm_80", "-o"])
-        .args([&cubin, &ptx])
-        .run()
-        .success();
+    scratch.build("clang", &[source("cuda_core").join(kernel)], &flags, "kernel.ptx")
+}
+
+/// `script` is one of the two generators, with its arguments.
+fn core(scratch: &Scratch, ptx: &Path, debug_flag: &str, script: &[&str]) -> PathBuf {
+    let (cubin, core) = (scratch.path("kernel.cubin"), scratch.path("kernel.core"));
+    let mut ptxas = Command::new(nvidia("bin/ptxas"));
+    ptxas.args([debug_flag, "-arch=sm_80", "-o"]).args([&cubin, ptx]).run().success();
     let mut python = Command::new(python_tool("bin/python"));
-    python
-        .arg("-B")
-        .arg(folder.join(script[0]))
-        .args([&cubin, &core])
-        .args(&script[1..])
-        .run()
-        .success();
+    python.arg("-B").arg(source("cuda_core").join(script[0]));
+    python.args([&cubin, &core]).args(&script[1..]).run().success();
     core
 }
 
 fn sample(scratch: &Scratch) -> PathBuf {
-    core(scratch, "kernel.cu", "-g -O0", "-g", &["make_core.py"])
+    core(scratch, &compile(scratch, "kernel.cu", "-O0"), "-g", &["make_core.py"])
 }
 
 fn optimised(scratch: &Scratch, more: &[&str]) -> PathBuf {
-    let script = [&["make_variant.py", PUT], more].concat();
-    core(scratch, "inlined.cu", "-g -O2 --cuda-noopt-device-debug", "-g", &script)
+    let ptx = compile(scratch, "inlined.cu", "-O2 --cuda-noopt-device-debug");
+    core(scratch, &ptx, "-g", &[&["make_variant.py", "_Z3putPii1P"], more].concat())
 }
 
 /// The offsets in the file of the headers of one type of section, and of their contents.
@@ -118,9 +110,11 @@ fn optimised_code_with_diverged_lanes_on_a_second_device() {
 #[test]
 fn line_information_alone_gives_lines_and_inlined_calls() {
     let scratch = Scratch::new();
-    let script = ["make_variant.py", &format!("$scatter${PUT}")];
-    let core = core(&scratch, "inlined.cu", "-O2 -gline-directives-only", "-lineinfo", &script);
-    assert_in_order(&report(&core), &["#0 ", " at inlined.cu:6", "other threads"]);
+    let ptx = source("cuda_core/line_info.ptx");
+    let core = core(&scratch, &ptx, "-lineinfo", &["make_variant.py", "scatter"]);
+    let frames =
+        ["in store at /src/store.h:3 (inlined)\n#1 ", "in scatter at /src/kernel.cu:9\n\n"];
+    assert_in_order(&report(&core), &frames);
 }
 
 #[test]

@@ -199,6 +199,30 @@ fn a_process_in_its_own_namespaces_has_its_own_map() {
 }
 
 #[test]
+fn a_crash_report_names_code_from_the_map_and_finds_its_caller() {
+    let scratch = Scratch::new();
+    let engine = r#"
+        #include <stdio.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
+        int main(void) {
+          char path[64], *code = mmap(NULL, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+          sprintf(path, "/tmp/perf-%d.map", getpid());
+          FILE *map = fopen(path, "w");
+          fprintf(map, "%p 7 compiled code\n", code);
+          fclose(map);
+          fprintf(stderr, "map %s\n", path);
+          // nop; push rbp; mov rbp, rsp; ud2
+          ((void (*)(void))memcpy(code, "\x90\x55\x48\x89\xe5\x0f\x0b", 7))();
+        }"#;
+    let mut run = jitscope().arg("run").arg(scratch.write("engine.c", engine)).background();
+    let _map = Map(run.await_stderr("map ").into());
+    let report = run.finish().status(132).stderr;
+    assert_in_order(&report, &["SIGILL", "in compiled code\n  #1", "in main at"]);
+}
+
+#[test]
 fn nodes_frames_are_named_in_both_debuggers_and_its_jitdump_has_lines() {
     let scratch = Scratch::new();
     let node = tool("node");

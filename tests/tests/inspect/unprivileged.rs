@@ -71,3 +71,23 @@ fn a_process_that_is_not_dumpable_is_called_so() {
         assert!(error.contains("is not dumpable") && !error.contains("yama"), "{error}");
     }
 }
+
+#[test]
+fn a_crash_is_reported_though_the_command_has_been_replaced() {
+    let account = Account::new();
+    let text = r#"#include <stdio.h>
+        int main(void) { fputs("waiting\n", stderr); getchar(); return *(volatile int *)0; }"#;
+    let object =
+        account.0.build("gcc", &[account.0.write("late.c", text)], &["-c", "-g"], "late.o");
+    let running = ["local", "spawn"].map(|executor| {
+        let mut command = account.command("jitscope");
+        let mut run = command.args(["run", "--executor", executor]).arg(&object).background();
+        run.await_stderr("waiting");
+        run
+    });
+    fs::rename(account.0.path("third"), account.0.path("jitscope")).unwrap();
+    for run in running {
+        let report = run.finish().status(139).stderr;
+        assert_in_order(&report, &["SIGSEGV", "in main at", "late.c:2\n       ... "]);
+    }
+}
