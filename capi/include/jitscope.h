@@ -77,7 +77,7 @@ typedef uint32_t jitscope_perf_format;
 // How to get from a function's frame to its caller's.
 typedef uint32_t jitscope_unwind;
 
-// The type of a variable or a result.
+// The type of a variable or a result: one of those below, or one that the function has defined.
 typedef uint32_t jitscope_type;
 
 // Where a variable is, from the end of the prologue to the return.
@@ -90,6 +90,50 @@ typedef struct jitscope_location {
   // In bytes.
   int32_t offset;
 } jitscope_location;
+
+// One value of an enum.
+typedef struct jitscope_enumerator {
+  // Its name.
+  const char *name;
+  // It must fit the enum's base type.
+  int64_t value;
+} jitscope_enumerator;
+
+// What a jitscope_rule changes. The frame is where the stack pointer was before the call.
+typedef uint32_t jitscope_rule_kind;
+
+// One change to the unwind rules.
+typedef struct jitscope_rule {
+  // From where it holds: the offset of the instruction after the one that made the change.
+  size_t offset;
+  // What changes.
+  jitscope_rule_kind kind;
+  // A register's DWARF number, as in jitscope_location.
+  uint16_t reg;
+  // As `kind` says.
+  int32_t number;
+} jitscope_rule;
+
+// How to read a jitscope_place.
+typedef uint32_t jitscope_place_kind;
+
+// Where a variable is, with more choices than jitscope_location has.
+typedef struct jitscope_place {
+  // Which of the other two count, and how.
+  jitscope_place_kind kind;
+  // A register's DWARF number, as in jitscope_location.
+  uint16_t base;
+  // An offset must fit 32 bits.
+  int64_t number;
+} jitscope_place;
+
+// The offsets in a function from `start` up to but not including `end`.
+typedef struct jitscope_range {
+  // The first.
+  size_t start;
+  // The one after the last.
+  size_t end;
+} jitscope_range;
 
 // How much debuggers are told about linked code.
 typedef uint32_t jitscope_debug_info;
@@ -236,6 +280,51 @@ typedef uint32_t jitscope_statistic;
 // void *
 #define JITSCOPE_POINTER 11
 
+// char. An array of these is shown as a string.
+#define JITSCOPE_CHAR 12
+
+// char *, to text that ends in a zero byte
+#define JITSCOPE_STRING 13
+
+// The frame is `number` bytes above the value of `reg`.
+#define JITSCOPE_RULE_FRAME 0
+
+// The caller's `reg` is in memory at `number` bytes from the frame, a multiple of 8.
+#define JITSCOPE_RULE_SAVED 1
+
+// The caller's `reg` is in the register `number`.
+#define JITSCOPE_RULE_MOVED 2
+
+// `reg` has the caller's value again.
+#define JITSCOPE_RULE_RESTORED 3
+
+// Notes the rules, before an epilogue that other code follows.
+#define JITSCOPE_RULE_REMEMBER 4
+
+// The rules are those last remembered and not yet recalled.
+#define JITSCOPE_RULE_RECALL 5
+
+// Gone. Debuggers show it as optimised out.
+#define JITSCOPE_PLACE_NOWHERE 0
+
+// In the register `base`.
+#define JITSCOPE_PLACE_REGISTER 1
+
+// In memory, at the value of `base` plus `number`.
+#define JITSCOPE_PLACE_MEMORY 2
+
+// In memory, `number` bytes from where the stack pointer was before the call. It needs unwind rules.
+#define JITSCOPE_PLACE_FRAME 3
+
+// In memory, at the address `number`.
+#define JITSCOPE_PLACE_ADDRESS 4
+
+// Not stored, but known to be `number`. For a float, give its bits.
+#define JITSCOPE_PLACE_CONSTANT 5
+
+// Not stored, but equal to the value of `base` plus `number`.
+#define JITSCOPE_PLACE_COMPUTED 6
+
 // Symbols, unwind rules and all DWARF. This is the default.
 #define JITSCOPE_DEBUG_INFO_FULL 0
 
@@ -380,12 +469,22 @@ jitscope_status jitscope_use_descriptor(void *descriptor,
 // Starts describing the `size` bytes of code at `code`. It never returns NULL.
 struct jitscope_function *jitscope_function_new(const char *name, const void *code, size_t size);
 
+// Adds code of the function that lies elsewhere, such as its cold paths. Offsets count on through
+// the parts as if they lay end to end, in the order given.
+void jitscope_function_part(struct jitscope_function *function, const void *code, size_t size);
+
 // Names the source file of the lines that follow. Call it again for code from another file.
 void jitscope_function_file(struct jitscope_function *function, const char *path);
 
 // Says that the code from `offset` up to the next such offset comes from `line`, counted from 1.
 // Calls may come in any order. The lowest offset also covers the code before it.
 void jitscope_function_line(struct jitscope_function *function, size_t offset, uint32_t line);
+
+// As jitscope_function_line, with a column counted from 1, or 0 for none.
+void jitscope_function_line_and_column(struct jitscope_function *function,
+                                       size_t offset,
+                                       uint32_t line,
+                                       uint32_t column);
 
 // Says how to find the caller. Without this, debuggers guess and exceptions cannot pass. The rules
 // must be correct. Pass NULL and 0 for the kinds that take no data.
@@ -394,13 +493,13 @@ void jitscope_function_unwind(struct jitscope_function *function,
                               const void *data,
                               size_t size);
 
-// Adds the next parameter.
+// Adds the next parameter of the function, or of the inlined call that has begun.
 void jitscope_function_parameter(struct jitscope_function *function,
                                  const char *name,
                                  jitscope_type of,
                                  struct jitscope_location at);
 
-// Adds a local variable.
+// Adds a local variable to the scope that has begun, or else to the function.
 void jitscope_function_local(struct jitscope_function *function,
                              const char *name,
                              jitscope_type of,
@@ -430,6 +529,89 @@ const char *jitscope_source_path(const struct jitscope_source *source);
 
 // Removes the file and frees the handle, which may be NULL.
 void jitscope_source_free(struct jitscope_source *source);
+
+// Defines a struct of `size` bytes. Its fields come later, so they may point to the struct itself.
+// Like every defined type, the result means nothing to another function.
+jitscope_type jitscope_function_struct(struct jitscope_function *function,
+                                       const char *name,
+                                       size_t size);
+
+// Defines a union of `size` bytes, whose fields are all at offset 0.
+jitscope_type jitscope_function_union(struct jitscope_function *function,
+                                      const char *name,
+                                      size_t size);
+
+// Adds a field to a struct or a union, at `offset` bytes from its start. It must fit.
+void jitscope_function_field(struct jitscope_function *function,
+                             jitscope_type owner,
+                             const char *name,
+                             jitscope_type of,
+                             size_t offset);
+
+// Defines an enum of `count` values that is stored as the integer type `base`.
+jitscope_type jitscope_function_enum(struct jitscope_function *function,
+                                     const char *name,
+                                     jitscope_type base,
+                                     const struct jitscope_enumerator *values,
+                                     size_t count);
+
+// Defines an array of `count` elements.
+jitscope_type jitscope_function_array(struct jitscope_function *function,
+                                      jitscope_type of,
+                                      size_t count);
+
+// Defines a pointer that debuggers can follow.
+jitscope_type jitscope_function_pointer_to(struct jitscope_function *function,
+                                           jitscope_type target);
+
+// Gives a type another name, as typedef does.
+jitscope_type jitscope_function_alias(struct jitscope_function *function,
+                                      const char *name,
+                                      jitscope_type of);
+
+// In place of jitscope_function_unwind: says how to find the caller by `count` changes to the state
+// on entry to a function. They must be correct.
+void jitscope_function_unwind_rules(struct jitscope_function *function,
+                                    const struct jitscope_rule *rules,
+                                    size_t count);
+
+// As jitscope_function_parameter, with a jitscope_place.
+void jitscope_function_parameter_at(struct jitscope_function *function,
+                                    const char *name,
+                                    jitscope_type of,
+                                    struct jitscope_place at);
+
+// As jitscope_function_local, with a jitscope_place.
+void jitscope_function_local_at(struct jitscope_function *function,
+                                const char *name,
+                                jitscope_type of,
+                                struct jitscope_place at);
+
+// Says that the variable just added is somewhere else while the next instruction to run is at an
+// offset from `start` up to `end`. Where such ranges overlap, the last call wins.
+void jitscope_function_during(struct jitscope_function *function,
+                              size_t start,
+                              size_t end,
+                              struct jitscope_place at);
+
+// Begins a scope, whose variables are visible only in the `count` ranges. Scopes nest, and each
+// needs jitscope_function_end_scope. One lies within the scope around it and does not overlap those
+// beside it. One with no code is left out.
+void jitscope_function_begin_scope(struct jitscope_function *function,
+                                   const struct jitscope_range *ranges,
+                                   size_t count);
+
+// Begins a scope that is an inlined call, which gets a frame of its own. The call is at `line` and
+// `column` (0 for none) of the current file. The lines of the code in `ranges` are the callee's.
+void jitscope_function_begin_inlined(struct jitscope_function *function,
+                                     const char *callee,
+                                     const struct jitscope_range *ranges,
+                                     size_t count,
+                                     uint32_t line,
+                                     uint32_t column);
+
+// Ends the scope or inlined call that began last.
+void jitscope_function_end_scope(struct jitscope_function *function);
 
 // Starts a link with no inputs. It never returns NULL.
 struct jitscope_link *jitscope_link_new(void);

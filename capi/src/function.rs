@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::ptr;
 
 use jitscope_jit_runtime::{
-    self as runtime, Function, Location, Register, SourceText, Type, Unwind,
+    self as runtime, Function, Location, Register, SourceText, Type, TypeId, Unwind,
 };
 
 use crate::boundary::{self, Result, catch, from_handle, guard, into_handle, null, to_c};
@@ -25,7 +25,7 @@ pub const JITSCOPE_UNWIND_INSTRUCTIONS: jitscope_unwind = 2;
 /// The data is a whole .eh_frame section for this function, with absolute pointers.
 pub const JITSCOPE_UNWIND_EH_FRAME: jitscope_unwind = 3;
 
-/// The type of a variable or a result.
+/// The type of a variable or a result: one of those below, or one that the function has defined.
 pub type jitscope_type = u32;
 /// int8_t
 pub const JITSCOPE_I8: jitscope_type = 0;
@@ -51,6 +51,13 @@ pub const JITSCOPE_F64: jitscope_type = 9;
 pub const JITSCOPE_BOOL: jitscope_type = 10;
 /// void *
 pub const JITSCOPE_POINTER: jitscope_type = 11;
+/// char. An array of these is shown as a string.
+pub const JITSCOPE_CHAR: jitscope_type = 12;
+/// char *, to text that ends in a zero byte
+pub const JITSCOPE_STRING: jitscope_type = 13;
+
+/// The number of the first type that a function defines.
+pub(crate) const FIRST_DEFINED_TYPE: jitscope_type = 4096;
 
 /// Where a variable is, from the end of the prologue to the return.
 #[repr(C)]
@@ -73,7 +80,7 @@ pub struct jitscope_source {
     path: CString,
 }
 
-fn value_type(of: jitscope_type) -> Result<Type> {
+pub(crate) fn value_type(of: jitscope_type) -> Result<Type> {
     Ok(match of {
         JITSCOPE_I8 => Type::I8,
         JITSCOPE_I16 => Type::I16,
@@ -87,6 +94,9 @@ fn value_type(of: jitscope_type) -> Result<Type> {
         JITSCOPE_F64 => Type::F64,
         JITSCOPE_BOOL => Type::Bool,
         JITSCOPE_POINTER => Type::Pointer,
+        JITSCOPE_CHAR => Type::Char,
+        JITSCOPE_STRING => Type::String,
+        FIRST_DEFINED_TYPE.. => Type::Defined(TypeId(of - FIRST_DEFINED_TYPE)),
         _ => return Err(Failure::unknown("jitscope_type", of)),
     })
 }
@@ -99,7 +109,7 @@ impl From<jitscope_location> for Location {
 }
 
 /// Applies `step` to a builder that has no error yet.
-unsafe fn build(
+pub(crate) unsafe fn build(
     builder: *mut jitscope_function,
     step: impl FnOnce(&mut Function) -> Result<&mut Function>,
 ) {
@@ -124,6 +134,18 @@ pub unsafe extern "C" fn jitscope_function_new(
     into_handle(jitscope_function(name.map(|name| Function::new(name, code, size))))
 }
 
+/// Adds code of the function that lies elsewhere, such as its cold paths. Offsets count on through
+/// the parts as if they lay end to end, in the order given.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_function_part(
+    function: *mut jitscope_function,
+    code: *const c_void,
+    size: usize,
+) {
+    // SAFETY: the header's contract.
+    unsafe { build(function, |function| Ok(function.part(code, size))) }
+}
+
 /// Names the source file of the lines that follow. Call it again for code from another file.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_function_file(
@@ -144,6 +166,18 @@ pub unsafe extern "C" fn jitscope_function_line(
 ) {
     // SAFETY: the header's contract.
     unsafe { build(function, |function| Ok(function.line(offset, line))) }
+}
+
+/// As jitscope_function_line, with a column counted from 1, or 0 for none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_function_line_and_column(
+    function: *mut jitscope_function,
+    offset: usize,
+    line: u32,
+    column: u32,
+) {
+    // SAFETY: the header's contract.
+    unsafe { build(function, |function| Ok(function.line_and_column(offset, line, column))) }
 }
 
 /// Says how to find the caller. Without this, debuggers guess and exceptions cannot pass. The rules
@@ -170,7 +204,7 @@ pub unsafe extern "C" fn jitscope_function_unwind(
     }
 }
 
-/// Adds the next parameter.
+/// Adds the next parameter of the function, or of the inlined call that has begun.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_function_parameter(
     function: *mut jitscope_function,
@@ -186,7 +220,7 @@ pub unsafe extern "C" fn jitscope_function_parameter(
     }
 }
 
-/// Adds a local variable.
+/// Adds a local variable to the scope that has begun, or else to the function.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_function_local(
     function: *mut jitscope_function,

@@ -14,6 +14,9 @@ pub mod status;
 pub mod registry;
 
 pub mod function;
+pub mod types;
+pub mod unwind_rules;
+pub mod variables;
 
 pub mod link;
 pub mod session;

@@ -66,6 +66,9 @@ pub enum Error {
         /// The size of the function.
         size: u64,
     },
+    /// A function's types, variables or scopes contradict each other.
+    #[error("{0}")]
+    InvalidDescription(String),
     /// An `.eh_frame` section or call frame instructions cannot be used.
     #[error("cannot use the unwind rules: {0}")]
     InvalidUnwindRules(String),
@@ -84,6 +87,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn description(problem: impl std::fmt::Display) -> Self {
+        Self::InvalidDescription(problem.to_string())
+    }
+
     pub(crate) fn elf(error: object::Error) -> Self {
         Self::InvalidElf(error.to_string())
     }

@@ -70,6 +70,10 @@ pub(crate) fn check_name(name: &[u8]) -> Result<(), Error> {
     Ok(())
 }
 
+pub(crate) fn checked_name(name: String) -> Result<String, Error> {
+    check_name(name.as_bytes()).map(|()| name)
+}
+
 /// Checks that a stream is whole records, each with a name and inside a region.
 pub(crate) fn check(bytes: &[u8], names: &[u8], regions: &[Region]) -> Result<(), Error> {
     let records: &[Symbol] = pod::slice_from_all_bytes(bytes)

@@ -46,7 +46,9 @@ mod unwind;
 
 pub use auto_register::AutoRegister;
 pub use error::Error;
-pub use jitscope_debug_object::described::{Function, Location, Register, Type, Unwind};
+pub use jitscope_debug_object::described::{
+    Function, Location, Register, Type, TypeId, Unwind, UnwindRules,
+};
 pub use jitscope_debug_object::{Address, DebugObject, Frame};
 pub use lookup::{FrameRef, lookup};
 pub use perf::PerfFormat;

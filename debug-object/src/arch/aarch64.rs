@@ -3,7 +3,7 @@
 use gimli::constants as dw;
 use object::elf;
 
-use super::cpu::{Cpu, Formula, Register, registers};
+use super::cpu::{Cpu, Formula, Register, Steps, registers};
 use crate::record::Cie;
 
 registers! { "AArch64":
@@ -51,11 +51,7 @@ const ENTRY_RULES: Cie<'static> = Cie {
 /// Unwinders have no column for the program counter, so a rule cannot look for the `ret`, and on
 /// that one instruction the caller is skipped.
 #[rustfmt::skip]
-const FRAME_POINTER_RULES: &[u8] = &[
-    dw::DW_CFA_advance_loc.0 | 1,
-    dw::DW_CFA_def_cfa_offset.0, 16,
-    dw::DW_CFA_offset.0 | FP, 2,
-    dw::DW_CFA_offset.0 | LR, 1,
-    dw::DW_CFA_advance_loc.0 | 1,
-    dw::DW_CFA_def_cfa_register.0, FP,
+const FRAME_POINTER_RULES: Steps = &[
+    (4, &[dw::DW_CFA_def_cfa_offset.0, 16, dw::DW_CFA_offset.0 | FP, 2, dw::DW_CFA_offset.0 | LR, 1]),
+    (8, &[dw::DW_CFA_def_cfa_register.0, FP]),
 ];

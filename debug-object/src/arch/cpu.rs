@@ -13,9 +13,19 @@ pub(crate) struct Cpu {
     /// The state on entry to any function, as compilers write it.
     pub(crate) entry_rules: Cie<'static>,
     /// What follows those for a function with the usual frame pointer prologue.
-    pub(crate) frame_pointer_rules: &'static [u8],
+    pub(crate) frame_pointer_rules: Steps,
     pub(crate) relocations: Relocations,
 }
+
+impl Cpu {
+    /// What the offset of every instruction is a multiple of.
+    pub(crate) fn code_alignment(&self) -> u64 {
+        self.entry_rules.factors[0].into()
+    }
+}
+
+/// Call frame instructions, with the offset in the function from which each group applies.
+pub(crate) type Steps = &'static [(u64, &'static [u8])];
 
 /// The relocations that compilers leave in DWARF and unwind rules: each one's formula and width.
 pub(crate) type Relocations = fn(elf::RelocationType) -> Option<(Formula, usize)>;

@@ -3,7 +3,7 @@
 use gimli::constants as dw;
 use object::elf;
 
-use super::cpu::{Cpu, Formula, Register, registers};
+use super::cpu::{Cpu, Formula, Register, Steps, registers};
 use crate::record::Cie;
 
 registers! { "x86-64":
@@ -53,12 +53,10 @@ const ENTRY_RULES: Cie<'static> = Cie {
 /// a `pop rbp` or `leave` just before. That byte may be the end of another instruction, so the word
 /// below the stack pointer must be what was popped, too. Below a call it is a return address.
 #[rustfmt::skip]
-const FRAME_POINTER_RULES: &[u8] = &[
-    dw::DW_CFA_advance_loc.0 | 1,
-    dw::DW_CFA_def_cfa_offset.0, 16,
-    dw::DW_CFA_offset.0 | RBP, 2,
-    dw::DW_CFA_advance_loc.0 | 3,
-    dw::DW_CFA_def_cfa_expression.0, 42,
+const FRAME_POINTER_RULES: Steps = &[
+    (1, &[dw::DW_CFA_def_cfa_offset.0, 16, dw::DW_CFA_offset.0 | RBP, 2]),
+    (4, &[
+        dw::DW_CFA_def_cfa_expression.0, 42,
         dw::DW_OP_breg0.0 + RIP, 0, dw::DW_OP_deref_size.0, 1,
         dw::DW_OP_const1u.0, RET, dw::DW_OP_eq.0, dw::DW_OP_bra.0, 30, 0,
 
@@ -71,4 +69,5 @@ const FRAME_POINTER_RULES: &[u8] = &[
 
         dw::DW_OP_breg0.0 + RBP, 16, dw::DW_OP_skip.0, 2, 0,
         dw::DW_OP_breg0.0 + RSP, 8,
+    ]),
 ];

@@ -1,140 +1,152 @@
 //! A DWARF 4 compilation unit for one function.
 //!
-//! `.debug_info` is a tree of entries. Each starts with the number of an *abbreviation*, which says
-//! in `.debug_abbrev` what kind of entry it is and which values follow.
-//!
 //! ```text
 //! compile_unit
-//!   base_type | pointer_type ...
+//!   subprogram ...                          one for each name that was inlined
 //!   subprogram
 //!     formal_parameter | variable ...
+//!     lexical_block | inlined_subroutine ...    with the same inside
+//!   base_type | structure_type ...
 //! ```
 
-use gimli::constants::*;
+use foldhash::HashMap;
+use gimli::constants::{DW_INL_inlined, DW_LANG_C99};
 
-use super::{Function, Type, write};
+use super::abbreviations::{Entry, Used};
+use super::body::{Item, Variable};
+use super::code::{Code, Offsets};
+use super::entries::Writer;
+use super::lists::Lists;
+use super::types::{POINTER_SIZE, Type, Types};
 use crate::debug_object::Draft;
 use crate::record::{begin_record, set_length};
 use crate::section::DwarfSection;
 
-struct Abbreviation {
-    number: u8,
-    tag: DwTag,
-    children: DwChildren,
-    attributes: &'static [&'static [(DwAt, DwForm)]],
+/// What goes into the unit, all of it checked.
+pub(super) struct Unit<'a> {
+    pub(super) name: &'a str,
+    pub(super) file: &'a [u8],
+    pub(super) code: &'a Code,
+    pub(super) types: &'a Types,
+    pub(super) result: Option<Type>,
+    pub(super) body: &'a [Item],
 }
 
-const NAME: &[(DwAt, DwForm)] = &[(DW_AT_name, DW_FORM_string)];
-const CODE: &[(DwAt, DwForm)] = &[(DW_AT_low_pc, DW_FORM_addr), (DW_AT_high_pc, DW_FORM_udata)];
-const EXTERNAL: &[(DwAt, DwForm)] = &[(DW_AT_external, DW_FORM_flag_present)];
-const PROTOTYPED: &[(DwAt, DwForm)] = &[(DW_AT_prototyped, DW_FORM_flag_present)];
-const TYPE: &[(DwAt, DwForm)] = &[(DW_AT_type, DW_FORM_ref4)];
-const SIZE: &[(DwAt, DwForm)] = &[(DW_AT_byte_size, DW_FORM_data1)];
-const LOCATION: &[(DwAt, DwForm)] = &[(DW_AT_location, DW_FORM_exprloc)];
-const ENCODING: &[(DwAt, DwForm)] = &[(DW_AT_encoding, DW_FORM_data1)];
-const SOURCE: &[(DwAt, DwForm)] =
-    &[(DW_AT_language, DW_FORM_data1), (DW_AT_stmt_list, DW_FORM_sec_offset)];
-
-macro_rules! abbreviations {
-    ($($number:literal $name:ident: $tag:ident $children:ident $attributes:tt;)*) => {$(
-        const $name: Abbreviation =
-            Abbreviation { number: $number, tag: $tag, children: $children, attributes: &$attributes };
-    )*};
-}
-
-abbreviations! {
-    1 UNIT: DW_TAG_compile_unit DW_CHILDREN_yes [NAME, CODE, SOURCE];
-    2 UNTYPED_FUNCTION: DW_TAG_subprogram DW_CHILDREN_no [NAME, CODE, EXTERNAL];
-    3 VOID_FUNCTION: DW_TAG_subprogram DW_CHILDREN_yes [NAME, CODE, EXTERNAL, PROTOTYPED];
-    4 FUNCTION: DW_TAG_subprogram DW_CHILDREN_yes [NAME, CODE, EXTERNAL, PROTOTYPED, TYPE];
-    5 PARAMETER: DW_TAG_formal_parameter DW_CHILDREN_no [NAME, TYPE, LOCATION];
-    6 LOCAL: DW_TAG_variable DW_CHILDREN_no [NAME, TYPE, LOCATION];
-    7 BASE_TYPE: DW_TAG_base_type DW_CHILDREN_no [NAME, ENCODING, SIZE];
-    8 POINTER: DW_TAG_pointer_type DW_CHILDREN_no [SIZE];
-}
-
-/// Writes the abbreviations that the unit may use.
-pub(super) fn write_abbreviations(output: &mut Vec<u8>, function: &Function) {
-    let used: &[Abbreviation] = if function.has_types() {
-        &[UNIT, VOID_FUNCTION, FUNCTION, PARAMETER, LOCAL, BASE_TYPE, POINTER]
-    } else {
-        &[UNIT, UNTYPED_FUNCTION]
-    };
-    // Every number here is below 128, so its LEB128 form is the byte itself.
-    for Abbreviation { number, tag, children, attributes } in used {
-        output.extend_from_slice(&[*number, tag.0 as u8, children.0]);
-        for (attribute, form) in attributes.iter().copied().flatten() {
-            output.extend_from_slice(&[attribute.0 as u8, form.0 as u8]);
-        }
-        output.extend_from_slice(&[0, 0]);
+impl<'a> Unit<'a> {
+    pub(super) fn has_types(&self) -> bool {
+        self.result.is_some() || !self.body.is_empty() || !self.types.0.is_empty()
     }
-    output.push(0);
-}
 
-pub(super) fn write_unit(draft: &mut Draft, function: &Function) {
-    let unit = begin_record(&mut draft.buffer);
-    draft.buffer.extend_from_slice(&4_u16.to_le_bytes());
-    draft.refer(DwarfSection::Abbrev, 0);
-    draft.buffer.push(8);
+    /// Writes `.debug_info`, and returns what it needs in other sections.
+    pub(super) fn write(&self, draft: &mut Draft) -> (Used, Lists<'a>) {
+        let start = begin_record(&mut draft.buffer);
+        let (mut out, mut lists) = (Writer::new(draft), Lists::new(self.code));
+        out.bytes(&4_u16.to_le_bytes()).draft.refer(DwarfSection::Abbrev, 0);
+        out.bytes(&[POINTER_SIZE]);
 
-    let file = function.files.first().map_or(function.name.as_bytes(), Vec::as_slice);
-    begin_code_entry(&mut draft.buffer, &UNIT, file, function);
-    // As C, a debugger lets the user write expressions over the variables.
-    draft.buffer.push(DW_LANG_C99.0 as u8);
-    draft.refer(DwarfSection::Line, 0);
-
-    let output = &mut draft.buffer;
-    if function.has_types() {
-        write_typed_function(output, unit, function);
-    } else {
-        begin_code_entry(output, &UNTYPED_FUNCTION, function.name.as_bytes(), function);
-    }
-    output.push(0);
-    set_length(output, unit);
-}
-
-fn write_typed_function(output: &mut Vec<u8>, unit: usize, function: &Function) {
-    let mut types: Vec<(Type, [u8; 4])> = Vec::new();
-    let mut offset_of = |of: Type| match types.iter().find(|(known, _)| *known == of) {
-        Some(&(_, offset)) => offset,
-        None => {
-            let offset = ((output.len() - unit) as u32).to_le_bytes();
-            write_type(output, of);
-            types.push((of, offset));
-            offset
+        self.begin_code(&mut out, &mut lists, [Entry::Unit, Entry::SplitUnit], self.file);
+        if self.code.is_split() {
+            out.bytes(&lists.base().0.to_le_bytes());
         }
-    };
-    let result = function.result.map(&mut offset_of);
-    let variables = function.variables.iter().map(|variable| (variable, offset_of(variable.of)));
-    let variables: Vec<_> = variables.collect();
+        // As C, a debugger lets the user write expressions over the variables.
+        out.bytes(&[DW_LANG_C99.0 as u8]).draft.refer(DwarfSection::Line, 0);
 
-    let abbreviation = if result.is_some() { &FUNCTION } else { &VOID_FUNCTION };
-    begin_code_entry(output, abbreviation, function.name.as_bytes(), function);
-    output.extend(result.iter().flatten());
-    for (variable, of) in variables {
-        output.push(if variable.is_parameter { PARAMETER.number } else { LOCAL.number });
-        write::text(output, variable.name.as_bytes());
-        output.extend_from_slice(&of);
-        variable.at.write(output);
-    }
-    output.push(0);
-}
-
-/// Starts an entry whose attributes begin with `NAME` and `CODE`.
-fn begin_code_entry(output: &mut Vec<u8>, kind: &Abbreviation, name: &[u8], function: &Function) {
-    output.push(kind.number);
-    write::text(output, name);
-    output.extend_from_slice(&function.code.start.0.to_le_bytes());
-    write::unsigned(output, function.size());
-}
-
-fn write_type(output: &mut Vec<u8>, of: Type) {
-    match of.base() {
-        Some((name, encoding, size)) => {
-            output.push(BASE_TYPE.number);
-            write::text(output, name.as_bytes());
-            output.extend_from_slice(&[encoding.0, size]);
+        let name = self.name.as_bytes();
+        if self.has_types() {
+            let callees = self.write_callees(&mut out);
+            let entries = match self.result {
+                Some(_) => [Entry::Function, Entry::SplitFunction],
+                None => [Entry::VoidFunction, Entry::SplitVoidFunction],
+            };
+            self.begin_code(&mut out, &mut lists, entries, name);
+            if let Some(result) = self.result {
+                out.type_of(result);
+            }
+            self.write_body(&mut out, &mut lists, &callees);
+            out.end().types(self.types);
+        } else {
+            let entries = [Entry::UntypedFunction, Entry::SplitUntypedFunction];
+            self.begin_code(&mut out, &mut lists, entries, name);
         }
-        None => output.extend_from_slice(&[POINTER.number, 8]),
+        set_length(&mut out.end().draft.buffer, start);
+        (out.used, lists)
+    }
+
+    /// Starts an entry with a name and all of the code, in the form for one part or for several.
+    fn begin_code(
+        &self,
+        out: &mut Writer<'_>,
+        lists: &mut Lists<'_>,
+        [whole, split]: [Entry; 2],
+        name: &[u8],
+    ) {
+        if self.code.is_split() {
+            let ranges = lists.ranges(&[Offsets { start: 0, end: self.code.size() }]);
+            out.begin(split).text(name).draft.refer(DwarfSection::Ranges, ranges);
+        } else {
+            let start = self.code.first.start.0.to_le_bytes();
+            out.begin(whole).text(name).bytes(&start).number(self.code.size());
+        }
+    }
+
+    /// Writes what inlined calls refer to for their name, and returns where each is.
+    fn write_callees(&self, out: &mut Writer<'_>) -> HashMap<&'a str, u32> {
+        let mut callees = HashMap::default();
+        for item in self.body {
+            if let Item::Begin(scope) = item
+                && let Some(call) = &scope.call
+            {
+                callees.entry(call.callee.as_str()).or_insert_with(|| {
+                    let offset = out.draft.position();
+                    out.begin(Entry::Callee).text(&call.callee).bytes(&[DW_INL_inlined.0]);
+                    offset
+                });
+            }
+        }
+        callees
+    }
+
+    fn write_body(
+        &self,
+        out: &mut Writer<'_>,
+        lists: &mut Lists<'_>,
+        callees: &HashMap<&str, u32>,
+    ) {
+        // How deep this is in scopes that have no code. All inside such a scope have none either.
+        let mut left_out = 0_usize;
+        for item in self.body {
+            match item {
+                Item::Begin(scope) if scope.ranges.is_empty() => left_out += 1,
+                Item::End if left_out > 0 => left_out -= 1,
+                Item::Variable(_) if left_out > 0 => {}
+                Item::Variable(variable) => self.write_variable(out, lists, variable),
+                Item::End => _ = out.end(),
+                Item::Begin(scope) => {
+                    if let Some(call) = &scope.call {
+                        out.begin(Entry::InlinedCall).bytes(&callees[&*call.callee].to_le_bytes());
+                        out.number(call.file).number(call.line).number(call.column);
+                    } else {
+                        out.begin(Entry::Block);
+                    }
+                    out.draft.refer(DwarfSection::Ranges, lists.ranges(&scope.ranges));
+                }
+            }
+        }
+    }
+
+    fn write_variable(&self, out: &mut Writer<'_>, lists: &mut Lists<'_>, variable: &Variable) {
+        let moves = !variable.moves.is_empty();
+        let entry = match (variable.is_parameter, moves) {
+            (true, false) => Entry::Parameter,
+            (true, true) => Entry::MovingParameter,
+            (false, false) => Entry::Local,
+            (false, true) => Entry::MovingLocal,
+        };
+        out.begin(entry).text(&variable.name).type_of(variable.of);
+        if moves {
+            out.draft.refer(DwarfSection::Loc, lists.locations(variable.stays(self.code.size())));
+        } else {
+            variable.at.write_counted(&mut out.draft.buffer, 1);
+        }
     }
 }

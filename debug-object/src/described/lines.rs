@@ -5,7 +5,8 @@
 
 use gimli::constants::*;
 
-use super::{Function, write};
+use super::code::{Code, Part};
+use super::write;
 use crate::record::{begin_record, set_length};
 
 #[derive(Clone, Copy, Debug)]
@@ -13,6 +14,8 @@ pub(super) struct Row {
     pub(super) offset: u64,
     pub(super) file: u32,
     pub(super) line: u32,
+    /// Zero for none.
+    pub(super) column: u32,
 }
 
 /// Special opcodes start here, and change the line by `LINE_BASE..LINE_BASE + LINE_RANGE`.
@@ -22,12 +25,12 @@ const LINE_RANGE: u8 = 8;
 /// How many operands each standard opcode takes.
 const OPERAND_COUNTS: [u8; OPCODE_BASE as usize - 1] = [0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1];
 
-pub(super) fn write(output: &mut Vec<u8>, function: &Function) {
+pub(super) fn write(output: &mut Vec<u8>, files: &[Vec<u8>], rows: &[Row], code: &Code) {
     let unit = begin_record(output);
     output.extend_from_slice(&4_u16.to_le_bytes());
-    write_header(output, &function.files);
-    if !function.rows.is_empty() {
-        write_program(output, function);
+    write_header(output, files);
+    if !rows.is_empty() {
+        code.parts().for_each(|part| write_sequence(output, rows, &part));
     }
     set_length(output, unit);
 }
@@ -48,15 +51,25 @@ fn write_header(output: &mut Vec<u8>, files: &[Vec<u8>]) {
     set_length(output, header);
 }
 
-fn write_program(output: &mut Vec<u8>, function: &Function) {
+fn write_sequence(output: &mut Vec<u8>, rows: &[Row], Part { offsets, addresses }: &Part) {
+    // Unless a row starts with the part, it starts within the one before, or else before the first.
+    let mut first = rows.partition_point(|row| row.offset < offsets.start);
+    if rows.get(first).is_none_or(|row| row.offset > offsets.start) {
+        first = first.saturating_sub(1);
+    }
+    let rest = rows[first + 1..].iter().copied().take_while(|row| row.offset < offsets.end);
+
     output.extend_from_slice(&[0, 9, DW_LNE_set_address.0]);
-    output.extend_from_slice(&function.code.start.0.to_le_bytes());
-    let mut state = Row { offset: 0, file: 1, line: 1 };
-    for (index, &row) in function.rows.iter().enumerate() {
-        let row = if index == 0 { Row { offset: 0, ..row } } else { row };
+    output.extend_from_slice(&addresses.start.0.to_le_bytes());
+    let mut state = Row { offset: offsets.start, file: 1, line: 1, column: 0 };
+    for row in [Row { offset: offsets.start, ..rows[first] }].into_iter().chain(rest) {
         if row.file != state.file {
             output.push(DW_LNS_set_file.0);
             write::unsigned(output, row.file.into());
+        }
+        if row.column != state.column {
+            output.push(DW_LNS_set_column.0);
+            write::unsigned(output, row.column.into());
         }
         let (bytes, lines) =
             (row.offset - state.offset, i64::from(row.line) - i64::from(state.line));
@@ -70,7 +83,7 @@ fn write_program(output: &mut Vec<u8>, function: &Function) {
         }
         state = row;
     }
-    advance(output, function.size() - state.offset);
+    advance(output, offsets.end - state.offset);
     output.extend_from_slice(&[0, 1, DW_LNE_end_sequence.0]);
 }
 

@@ -1,14 +1,17 @@
 //! Unwind rules for one function, written twice: for debuggers, and for the process's unwinder.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 
+use super::code::{Code, Offsets, Part};
+use super::rules::{self, UnwindRules};
 use crate::arch::Cpu;
 use crate::debug_object::Draft;
 use crate::frame;
 use crate::record::{begin_record, end_record};
-use crate::{Address, Error, Region};
+use crate::{Address, Error, Region, RegionKind};
 
 /// How to get from a function's frame to its caller's.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,21 +30,20 @@ pub enum Unwind {
     /// A whole `.eh_frame` section for this function, as `gimli` writes for Cranelift. Its pointers
     /// must be absolute, since it is copied. It may name a personality routine.
     EhFrame(Vec<u8>),
-}
-
-enum Form<'a> {
-    /// To go under the CPU's entry rules.
-    Instructions(&'a [u8]),
-    Section(&'a [u8]),
+    /// Rules built step by step. Unlike the two before, these suit a function in several parts.
+    Rules(UnwindRules),
 }
 
 impl Unwind {
-    fn form(&self, cpu: &Cpu) -> Form<'_> {
+    /// The instructions for one part, to go under the CPU's entry rules.
+    fn instructions(&self, cpu: &Cpu, part: &Offsets) -> Cow<'_, [u8]> {
         match self {
-            Self::Leaf => Form::Instructions(&[]),
-            Self::FramePointer => Form::Instructions(cpu.frame_pointer_rules),
-            Self::Instructions(instructions) => Form::Instructions(instructions),
-            Self::EhFrame(section) => Form::Section(section),
+            Self::Leaf | Self::EhFrame(_) => Cow::Borrowed(&[]),
+            Self::Instructions(instructions) => Cow::Borrowed(instructions),
+            Self::Rules(rules) => rules.instructions(cpu, part).into(),
+            Self::FramePointer => {
+                rules::instructions(cpu, part, cpu.frame_pointer_rules.iter().copied()).into()
+            }
         }
     }
 
@@ -49,41 +51,54 @@ impl Unwind {
         &self,
         cpu: &Cpu,
         draft: &mut Draft,
-        code: &Region,
+        code: &Code,
     ) -> Result<(), Error> {
-        if let Self::Instructions(_) | Self::EhFrame(_) = self {
-            check(&self.to_eh_frame(cpu, &code.range), &code.range)?;
-        }
-        match self.form(cpu) {
-            Form::Instructions(instructions) => {
-                let cie = cpu.entry_rules.append_to(draft);
-                frame::append_fde(draft, cie, &code.range, instructions);
-                Ok(())
+        match self {
+            Self::Leaf | Self::FramePointer => {}
+            Self::Rules(rules) => rules.check(cpu, code.size())?,
+            Self::Instructions(_) | Self::EhFrame(_) if code.is_split() => {
+                let problem = "encoded rules cannot be split over parts; build them step by step";
+                return Err(Error::InvalidUnwindRules(problem.to_owned()));
             }
-            Form::Section(section) => {
-                let regions = std::slice::from_ref(code);
-                frame::append_eh_frame(draft, Address(0), section, regions).map_err(Error::eh_frame)
+            Self::Instructions(_) | Self::EhFrame(_) => {
+                check(&self.to_eh_frame(cpu, code.parts()), &code.first)?;
             }
         }
+        if let Self::EhFrame(section) = self {
+            let regions = [Region { kind: RegionKind::Code, range: code.first.clone() }];
+            return frame::append_eh_frame(draft, Address(0), section, &regions)
+                .map_err(Error::eh_frame);
+        }
+        let cie = cpu.entry_rules.append_to(draft);
+        for part in code.parts() {
+            frame::append_fde(draft, cie, &part.addresses, &self.instructions(cpu, &part.offsets));
+        }
+        Ok(())
     }
 
-    pub(super) fn to_eh_frame(&self, cpu: &Cpu, code: &Range<Address>) -> Vec<u8> {
-        let instructions = match self.form(cpu) {
-            Form::Instructions(instructions) => instructions,
-            Form::Section(section) => return [section, &[0; 4]].concat(),
-        };
+    pub(super) fn to_eh_frame(&self, cpu: &Cpu, parts: impl IntoIterator<Item = Part>) -> Vec<u8> {
+        if let Self::EhFrame(section) = self {
+            return [section, &[0; 4][..]].concat();
+        }
         // A CIE with no augmentation, under which pointers are absolute.
-        let mut output = Vec::with_capacity(60 + instructions.len());
+        let mut output = Vec::with_capacity(96);
         let cie = begin_record(&mut output);
         output.extend_from_slice(&[0, 0, 0, 0, cpu.entry_rules.version, 0]);
         output.extend_from_slice(cpu.entry_rules.factors);
         output.extend_from_slice(cpu.entry_rules.instructions);
         end_record(&mut output, cie);
 
-        let fde = begin_record(&mut output);
-        let back_to_cie = (output.len() - cie) as u32;
-        output.extend_from_slice(&back_to_cie.to_le_bytes());
-        frame::end_fde(&mut output, fde, code, instructions);
+        for part in parts {
+            let fde = begin_record(&mut output);
+            let back_to_cie = (output.len() - cie) as u32;
+            output.extend_from_slice(&back_to_cie.to_le_bytes());
+            frame::end_fde(
+                &mut output,
+                fde,
+                &part.addresses,
+                &self.instructions(cpu, &part.offsets),
+            );
+        }
         output.extend_from_slice(&[0; 4]);
         output
     }

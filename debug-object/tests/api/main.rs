@@ -7,6 +7,7 @@ mod elf;
 mod encoding;
 mod linked;
 mod machine;
+mod optimised;
 
 use jitscope_debug_object::described::{Function, Unwind};
 use jitscope_debug_object::{DebugObject, Elf};

@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use jitscope_debug_object::{Address, DebugObject, Elf, Symbolizer};
-use jitscope_tests::{Run, Scratch, fixture, tool};
+use jitscope_tests::{Run, Scratch, fixture, gdb, tool, workspace};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, RelocationTarget, elf, pod};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
+use crate::support::{dump_entries, entries, in_gdb};
+
 /// `rich.c` as an object file, with its function called `name`.
-pub fn compile(scratch: &Scratch, command: &str, name: &str) -> Vec<u8> {
+fn compile(scratch: &Scratch, command: &str, name: &str) -> Vec<u8> {
     let mut words = command.split_whitespace();
     let mut compiler = tool(words.next().unwrap());
     compiler.args(words).args(["-c", "-fPIC", &format!("-DNAME={name}"), "-o", "rich.o"]);
@@ -21,7 +23,7 @@ pub fn compile(scratch: &Scratch, command: &str, name: &str) -> Vec<u8> {
 }
 
 /// Gives an object file's sections addresses from `address` on, as LLVM's JITs do.
-pub fn place(mut object: Vec<u8>, mut address: u64) -> Vec<u8> {
+fn place(mut object: Vec<u8>, mut address: u64) -> Vec<u8> {
     let header = *elf::FileHeader64::<LE>::parse(&*object).unwrap();
     let (table, count) = (header.e_shoff(LE) as usize, header.e_shnum(LE).into());
     let sections: &mut [elf::SectionHeader64<LE>] =
@@ -201,4 +203,37 @@ fn a_damaged_image_is_refused_or_costs_its_neighbour_nothing() {
         Ok(())
     });
     outcome.unwrap();
+}
+
+#[test]
+fn images_of_real_engines_read_the_same_once_merged() {
+    let scratch = Scratch::new();
+    let python = workspace().join("target/python/bin/python");
+    let linked = scratch.object(
+        "linked.c",
+        "int getppid(void);\nint main(int n) {\n return getppid() + n;\n}",
+        &["-g", "-fPIC", "-w"],
+    );
+    let commands = ["b getppid", "run", &dump_entries(scratch.root())];
+    in_gdb(&commands, &[&python, &fixture("inspect/engines.py"), &"no-wait"]);
+    in_gdb(&commands, &[&"llvm-jitlink-22", &"--num-threads=0", &linked]);
+    let images = entries(scratch.root());
+    assert_eq!(images.len(), 3);
+
+    let adopt = |path| DebugObject::adopt(&fs::read(path).unwrap()).unwrap();
+    let objects: Vec<_> = images.iter().map(adopt).collect();
+    let merged = scratch.write("merged", DebugObject::merge(&objects).unwrap().to_elf().bytes());
+    for (image, object) in images.iter().zip(objects) {
+        let code = Symbolizer::new(&object.to_elf()).functions().remove(0).range;
+        let middle = Address(code.start.0.midpoint(code.end.0));
+        let commands = [format!("info line *{middle}"), format!("info scope *{middle}")];
+        let ask = |file| gdb(&[&commands[0], &commands[1]]).arg(file).run().success().stdout;
+        // Only the merged file has a symbol at the right address for wasmtime's code.
+        let without_symbols = |text: String| -> String {
+            text.split(['<', '>']).step_by(2).flat_map(str::split_whitespace).collect()
+        };
+        let original = ask(image);
+        assert!(original.starts_with("Line "), "{original}");
+        assert_eq!(without_symbols(ask(&merged)), without_symbols(original));
+    }
 }

@@ -10,6 +10,7 @@ mod hosts;
 mod images;
 mod lookup;
 mod manual;
+mod optimised;
 mod perf;
 mod released;
 mod sessions;

@@ -46,7 +46,7 @@ fn run(scratch: &Scratch, program: &Path) -> String {
 #[test]
 fn the_rust_blocks_run() {
     let (scratch, flags, blocks) = (with_add_object(), library_flags(), blocks("rust"));
-    assert_eq!(blocks.len(), 9);
+    assert_eq!(blocks.len(), 12);
     for block in blocks {
         let mut rustc = env::var_os("RUSTC").map_or_else(|| tool("rustc"), Command::new);
         rustc.args(["--edition=2024", "--deny=warnings", "-Cstrip=debuginfo"]).args(&flags);
@@ -59,7 +59,7 @@ fn the_rust_blocks_run() {
 #[test]
 fn the_c_blocks_run_and_the_first_is_debuggable_in_few_lines() {
     let scratch = with_add_object();
-    let [machine_code, objects, tiers] = blocks("c").try_into().unwrap();
+    let [machine_code, objects, tiers, optimised] = blocks("c").try_into().unwrap();
     assert!(machine_code.lines().filter(|line| line.contains("jitscope_")).count() < 15);
 
     let source = scratch.write("machine_code.c", machine_code);
@@ -73,4 +73,7 @@ fn the_c_blocks_run_and_the_first_is_debuggable_in_few_lines() {
     assert_eq!(run(&scratch, &host), "2 + 3 = 5\n");
     let host = c_host(&scratch, &scratch.write("tiers.c", tiers), Linkage::Shared, &[]);
     assert_eq!(run(&scratch, &host), "0, then 8\n");
+
+    let host = c_host(&scratch, &scratch.write("optimised.c", optimised), Linkage::Shared, &[]);
+    assert_eq!(run(&scratch, &host), "");
 }

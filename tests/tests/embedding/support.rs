@@ -134,3 +134,24 @@ pub fn assert_debuggable(program: &[&dyn AsRef<OsStr>], function: &str, file: &s
     let text = in_lldb(&[&stop, "run", "bt"], program);
     assert_in_order(&text, &["(lldb) bt", &format!("`{function}"), &line, "frame #1", caller]);
 }
+
+/// A gdb command that writes each entry on the list to a file in `folder`.
+pub fn dump_entries(folder: &Path) -> String {
+    format!(
+        "python [open({folder:?} + f'/{{start}}.elf', 'wb').write(gdb.selected_inferior()\
+         .read_memory(int(start, 16), int(size))) for _, start, size in \
+         map(str.split, gdb.execute('maint info jit', to_string=True).splitlines()[1:])]"
+    )
+}
+
+/// The files that [`dump_entries`] wrote.
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
+    let files = fs::read_dir(folder).unwrap().map(|file| file.unwrap().path());
+    files.filter(|path| path.extension().is_some_and(|it| it == "elf")).collect()
+}
+
+#[track_caller]
+pub fn assert_verified(files: &[impl AsRef<OsStr>]) {
+    let verdict = tool("llvm-dwarfdump").arg("--verify").args(files).run().success().text();
+    assert!(verdict.contains("No errors") && !verdict.contains("warning"), "{verdict}");
+}

@@ -1,0 +1,115 @@
+//! Writing entries, and the types that they refer to.
+//!
+//! Types can refer to each other in circles, so a reference is left blank at first. All types are
+//! written at the end of the unit, and the blanks filled in.
+
+use foldhash::HashMap;
+
+use super::abbreviations::{Entry, Used};
+use super::types::{Definition, POINTER_SIZE, Shape, Type, TypeId, Types};
+use super::write;
+use crate::debug_object::Draft;
+
+pub(super) struct Writer<'a> {
+    pub(super) draft: &'a mut Draft,
+    pub(super) used: Used,
+    /// The place in the buffer of each blank, and the type that it is for.
+    blanks: Vec<(usize, Type)>,
+}
+
+impl<'a> Writer<'a> {
+    /// `draft` is at the start of `.debug_info`, so its positions are offsets in the unit.
+    pub(super) fn new(draft: &'a mut Draft) -> Self {
+        Self { draft, used: Used::default(), blanks: Vec::new() }
+    }
+
+    pub(super) fn begin(&mut self, entry: Entry) -> &mut Self {
+        let number = self.used.number(entry);
+        self.bytes(&[number])
+    }
+
+    /// Ends a list of children.
+    pub(super) fn end(&mut self) -> &mut Self {
+        self.bytes(&[0])
+    }
+
+    pub(super) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.draft.buffer.extend_from_slice(bytes);
+        self
+    }
+
+    pub(super) fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
+        write::text(&mut self.draft.buffer, text.as_ref());
+        self
+    }
+
+    pub(super) fn number(&mut self, number: impl Into<u64>) -> &mut Self {
+        write::unsigned(&mut self.draft.buffer, number.into());
+        self
+    }
+
+    pub(super) fn type_of(&mut self, of: Type) -> &mut Self {
+        self.blanks.push((self.draft.buffer.len(), of));
+        self.bytes(&[0; 4])
+    }
+
+    /// Writes every defined type, since users cast to them, and the built-in ones that are used.
+    pub(super) fn types(&mut self, types: &Types) {
+        let mut offsets = HashMap::default();
+        for (index, definition) in (0..).zip(&types.0) {
+            offsets.insert(Type::Defined(TypeId(index)), self.draft.position());
+            self.defined(definition);
+        }
+        while let Some((blank, of)) = self.blanks.pop() {
+            let offset = *offsets.entry(of).or_insert_with(|| self.built_in(of));
+            self.draft.buffer[blank..][..4].copy_from_slice(&offset.to_le_bytes());
+        }
+    }
+
+    fn built_in(&mut self, of: Type) -> u32 {
+        let offset = self.draft.position();
+        match of.base() {
+            Some((name, encoding, size)) => {
+                self.begin(Entry::BaseType).text(name).bytes(&[encoding.0]).number(size)
+            }
+            None if of == Type::String => {
+                self.begin(Entry::Pointer).number(POINTER_SIZE).type_of(Type::Char)
+            }
+            None => self.begin(Entry::VoidPointer).number(POINTER_SIZE),
+        };
+        offset
+    }
+
+    fn defined(&mut self, Definition { shape, size }: &Definition) -> &mut Self {
+        match shape {
+            Shape::Pointer(target) => self.begin(Entry::Pointer).number(*size).type_of(*target),
+            Shape::Alias(name, of) => self.begin(Entry::Alias).text(name).type_of(*of),
+            Shape::Array { of, count } => {
+                self.begin(Entry::Array).type_of(*of).begin(Entry::Dimension).number(*count).end()
+            }
+            Shape::Record { name, is_union, fields } => {
+                let entry = if *is_union { Entry::Union } else { Entry::Struct };
+                self.begin(entry).text(name).number(*size);
+                for field in fields {
+                    self.begin(Entry::Field)
+                        .text(&field.name)
+                        .type_of(field.of)
+                        .number(field.offset);
+                }
+                self.end()
+            }
+            Shape::Enum { name, base, values } => {
+                self.begin(Entry::Enum).text(name).number(*size).type_of(*base);
+                for (name, value) in values {
+                    if base.integer().is_some_and(|(_, is_signed)| is_signed) {
+                        self.begin(Entry::SignedValue).text(name);
+                        write::signed(&mut self.draft.buffer, *value);
+                    } else {
+                        self.begin(Entry::UnsignedValue).text(name).number(value.cast_unsigned());
+                    }
+                }
+                self.end()
+            }
+        }
+    }
+}
