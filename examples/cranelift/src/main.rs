@@ -1,23 +1,27 @@
-//! A small language compiled by Cranelift, which gdb and lldb step through by its own lines.
+//! A two-tier engine on Cranelift, for a small language that gdb and lldb step through by its lines.
 //!
 //! ```text
 //! cargo build
-//! gdb -ex 'set breakpoint pending on' -ex 'break squares.calc:9' -ex run --args target/debug/calc
+//! gdb -ex 'set breakpoint pending on' -ex 'break square' -ex run --args target/debug/calc hot.calc
 //! ```
 //!
 //! With no argument it runs `squares.calc` from a copy in memory, as a REPL would. All that is
-//! specific to jitscope is here and in `describe.rs`.
+//! specific to jitscope is in `describe.rs`, but for one call here and one in `engine.rs`.
 
-mod compile;
 mod describe;
+mod engine;
+mod lower;
+mod parse;
+mod syntax;
+mod tokens;
 
 use std::path::Path;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{Module, default_libcall_names};
-use jitscope_jit_runtime::{AutoRegister, SourceText, flush, register_function};
+use jitscope_jit_runtime::SourceText;
+
+use crate::engine::Engine;
 
 fn main() -> Result<()> {
     match env::args_os().nth(1) {
@@ -33,24 +37,11 @@ fn main() -> Result<()> {
 }
 
 fn run(text: &str, path: &Path) -> Result<()> {
-    let mut module = JITModule::new(JITBuilder::new(default_libcall_names())?);
-    let functions = compile::program(text, &mut module)?;
-    module.finalize_definitions()?;
-
-    // The debugger hears of all functions at once, which is faster than one by one.
-    let mut registrations = Vec::new();
-    for function in &functions {
-        let start = module.get_finalized_function(function.id);
-        let description = describe::function(function, start, path, module.isa())?;
-        // SAFETY: the unwind rules are Cranelift's own, and the code has returned by the time the
-        // registrations are dropped.
-        registrations.push(unsafe { register_function(&description, AutoRegister::Off) }?);
-    }
-    flush();
-
-    let main = functions.iter().find(|function| function.name == "main");
-    let main = module.get_finalized_function(main.context("there is no `def main(n)`")?.id);
-    // SAFETY: every function in the language takes and returns one integer.
+    let program = parse::program(text)?;
+    let main = program.functions.iter().rposition(|function| function.name == "main");
+    let engine = Engine::new(&program, path)?;
+    let main = engine.code_to_run(main.context("there is no `def main(n)`")?)?;
+    // SAFETY: every function in the language takes and returns one integer, and the engine lives.
     let main: extern "C" fn(i64) -> i64 = unsafe { std::mem::transmute(main) };
     println!("main(3) = {}", main(3));
     Ok(())

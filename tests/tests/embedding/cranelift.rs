@@ -1,19 +1,23 @@
-//! The example: a language compiled by Cranelift, stepped by the lines of its own source.
+//! The example: a two-tier engine on Cranelift, stepped by the lines of its own source.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use jitscope_tests::{Run, assert_in_order, cargo, workspace};
+use jitscope_tests::{Run, Scratch, assert_in_order, cargo, workspace};
 
-use crate::support::{BUILD_LIMIT, in_gdb, in_lldb};
+use crate::support::{BUILD_LIMIT, assert_verified, dump_entries, entries, in_gdb, in_lldb};
 
-#[test]
-fn both_debuggers_step_through_the_example() {
+fn calc() -> PathBuf {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
     let mut build = cargo();
     build.args(["build", "--locked", "--manifest-path=examples/cranelift/Cargo.toml"]);
     build.arg("--target-dir").arg(target).run_within(BUILD_LIMIT).success();
-    let calc = target.join("debug/calc");
+    target.join("debug/calc")
+}
+
+#[test]
+fn both_debuggers_step_through_the_example() {
+    let calc = calc();
     let source = workspace().join("examples/cranelift/squares.calc");
     assert_eq!(Command::new(&calc).arg(source).run().success().text(), "main(3) = 14\n");
 
@@ -29,4 +33,40 @@ fn both_debuggers_step_through_the_example() {
     assert_in_order(&text, &["total = total + square(n)", "square(x=3) at squares.calc:2"]);
     assert_in_order(&text, &["calc:3", "result = 9", "#1", "main(n=3) at squares.calc:9"]);
     assert_in_order(&text, &["#2", "calc::run", "$0 = 9", "squares.calc:10", "= 14"]);
+}
+
+#[test]
+fn both_debuggers_follow_a_hot_function_into_its_optimised_code() {
+    let (calc, scratch) = (calc(), Scratch::new());
+    let source = workspace().join("examples/cranelift/hot.calc");
+    let total: i64 = (1..=15).map(|n| (n + 1) * (n + 1) + 10 + n).sum();
+    let output = format!("main(3) = {total}\n");
+    assert_eq!(Command::new(&calc).arg(&source).run().success().text(), output);
+
+    // `n` counts down from 15, so this is the eleventh call. By the call of `triangle`, `n` has
+    // moved out of the register that passes arguments.
+    let dump = dump_entries(scratch.root());
+    #[rustfmt::skip]
+    let commands = [
+        "b hot.calc:18 if n == 5", "run", &dump, "p &n", "b square", "c", "bt", "info frame", "up",
+        "info locals", "b triangle", "c", "bt", "delete", "c",
+    ];
+    let text = in_gdb(&commands, &[&calc, &source]);
+    assert_in_order(&text, &["score (n=5)", "#0  square (x=6)", "hot.calc:4", "#1  score (n=5)"]);
+    assert_in_order(&text, &["hot.calc:20", "#2 ", "main (n=5)", "inlined into frame 1"]);
+    assert_in_order(&text, &["\"corner\"", "corner = {x = 5, y = 6}", "#0  triangle (n=4)"]);
+    assert_in_order(&text, &["#0  triangle", "score (n=5)", "hot.calc:21", &output]);
+    assert_in_order(&text, &["which is in register $rdi"]);
+    assert_verified(&entries(scratch.root()));
+
+    #[rustfmt::skip]
+    let commands = [
+        "b hot.calc:18", "breakpoint modify -c 'n == 5'", "run", "image lookup -va $pc", "b square",
+        "c", "bt", "up", "v", "b triangle", "c", "bt", "breakpoint delete -f", "c",
+    ];
+    let text = in_lldb(&commands, &[&calc, &source]);
+    assert_in_order(&text, &["-> DW_OP_regx RDI", "square(x=6) at hot.calc:4:5 [inlined]"]);
+    assert_in_order(&text, &["score(n=5) at hot.calc:20:12", "\"corner\"", "(x = 5, y = 6)"]);
+    assert_in_order(&text, &["triangle(n=4)", "score(n=5) at hot.calc:21", "main(n=5)"]);
+    assert!(text.contains(output.trim_end()), "{text}");
 }
