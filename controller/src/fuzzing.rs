@@ -25,7 +25,7 @@ impl Service<Request> for Paper {
                 }
                 Reply::Registry(Registry::default())
             }
-            Request::Unload { .. } => Reply::Registry(Registry::default()),
+            Request::Unload { .. } | Request::Retire { .. } => Reply::Registry(Registry::default()),
             _ => Reply::Done,
         })
     }
@@ -43,7 +43,13 @@ pub fn link(bytes: &[u8]) -> Result<(), Error> {
     let lazy = session.namespace("lazy").link(link.clone().lazy(|_| {}));
     // The second copy has its COMDAT groups discarded.
     let twice = session.namespace("twice").link(link.clone().input(input));
+    let versions = session.namespace("versions");
+    let first = versions.link(link.clone().replaceable());
+    let replaced = first.and_then(|first| {
+        versions.link(link.clone().replace())?;
+        session.unload(first, rpc::AutoRegister::On)
+    });
     let plain = session.link(link).map(drop);
-    drop((lazy.map_err(|error| error.to_string()), twice.map_err(|error| error.to_string())));
+    drop([lazy.map(drop), twice.map(drop), replaced].map(|it| it.map_err(|it| it.to_string())));
     plain
 }

@@ -6,7 +6,8 @@ use once_cell::sync::OnceCell;
 
 use super::blob::Blob;
 use super::identify::{Format, identify};
-use super::object::{Object, unversioned};
+use super::object::Object;
+use super::versions::{alias, unversioned};
 use crate::error::{FileDefect, Result};
 use crate::names::printable;
 
@@ -34,7 +35,9 @@ impl Archive {
         let mut index = HashMap::with_capacity(symbols.as_ref().map_or(0, Vec::len));
         let mut add = |name: &[u8], member| {
             let position = index.len();
-            index.entry(unversioned(name).into()).or_insert((position, member));
+            for name in [unversioned(name).into()].into_iter().chain(alias(name)) {
+                index.entry(name).or_insert((position, member));
+            }
         };
         match symbols {
             Some(symbols) => symbols.into_iter().for_each(|(name, member)| add(name, member)),

@@ -2,6 +2,7 @@
 
 mod archive;
 mod blob;
+mod derive;
 mod fixup;
 mod identify;
 mod mention;
@@ -9,6 +10,7 @@ mod object;
 mod part;
 mod section;
 mod shared;
+mod versions;
 
 pub use archive::{Archive, MemberId};
 pub use blob::Blob;

@@ -4,8 +4,10 @@ use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTabl
 use object::{LittleEndian as LE, SymbolIndex, elf};
 
 use super::blob::Blob;
+use super::derive::derived;
 use super::identify::{Format, Header, identify};
 use super::section::{ALIGN_LIMIT, Class, Role, Section};
+use super::versions::unversioned;
 use crate::arch::Cpu;
 use crate::error::{FileDefect, Result};
 use crate::names::{demangled, printable};
@@ -30,6 +32,7 @@ pub struct SectionId(pub u32);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct GlobalId(pub u32);
 
+#[derive(Clone, Copy)]
 pub struct Symbol<'a> {
     pub name: &'a [u8],
     pub kind: elf::SymbolType,
@@ -100,10 +103,22 @@ impl<'a> Object<'a> {
             groups: Vec::new(),
             companions: Vec::new(),
         };
-        for (index, symbol) in symbols.enumerate() {
-            object.symbols.push(object.parse_symbol(&symbols, &ids, index, symbol)?);
+        let mut has_versions = false;
+        for (index, raw) in symbols.enumerate() {
+            let mut symbol = object.parse_symbol(&symbols, &ids, index, raw)?;
+            if symbol.binding != Binding::Local {
+                let plain = unversioned(symbol.name);
+                has_versions |= plain.len() < symbol.name.len();
+                symbol.name = plain;
+            }
+            object.symbols.push(symbol);
         }
-        object.attach(&table, &ids, bytes)?;
+        object.attach(&table, &symbols, &ids)?;
+        if has_versions {
+            for (index, name) in &derived(file, &table, &symbols)?.aliases {
+                object.symbols.push(Symbol { name, ..object.symbols[*index] });
+            }
+        }
         for symbol in object.definitions() {
             match (symbol.name, object.home(symbol)) {
                 (b"__gnu_lto_slim", _) => return Err(FileDefect::GccLto),
@@ -148,8 +163,6 @@ impl<'a> Object<'a> {
         };
         if let (elf::STT_SECTION, Site::Section { section, .. }) = (symbol.st_type(), site) {
             name = self.section(section).name;
-        } else if binding != Binding::Local {
-            name = unversioned(name);
         }
         Ok(Symbol {
             name,
@@ -166,16 +179,23 @@ impl<'a> Object<'a> {
     fn attach(
         &mut self,
         table: &SectionTable<'a, Header>,
+        symbols: &SymbolTable<'a, Header>,
         ids: &Renumbering,
-        bytes: &'a [u8],
     ) -> Result<(), FileDefect> {
+        let bytes = self.file.bytes();
         for (index, header) in table.enumerate() {
             let refuse = |why| {
                 let name = table.section_name(LE, header).unwrap_or_default();
                 FileDefect::Section { section: printable(name), why }
             };
             let info = header.sh_info(LE);
-            if let Some((relocations, _)) = header.rela(LE, bytes)? {
+            let relocations = match header.sh_type(LE) {
+                elf::SHT_CREL => {
+                    derived(self.file, table, symbols)?.relocations.get(&index.0).map(Vec::as_slice)
+                }
+                _ => header.rela(LE, bytes)?.map(|(relocations, _)| relocations),
+            };
+            if let Some(relocations) = relocations {
                 match ids.get(info).map(|target| &mut self.sections[target.0 as usize]) {
                     Some(it) if it.relocations.is_empty() => it.relocations = relocations,
                     None if ids.has(info) => {}
@@ -193,9 +213,9 @@ impl<'a> Object<'a> {
                     sections.iter().for_each(|it| self.sections[it.0 as usize].in_comdat = true);
                     self.groups.push(Group { signature, sections });
                 }
-            } else if matches!(header.sh_type(LE), elf::SHT_REL | elf::SHT_CREL) {
+            } else if header.sh_type(LE) == elf::SHT_REL {
                 if ids.get(info).is_some_and(|it| self.section(it).role != Role::Ignored) {
-                    return Err(refuse("has relocations in a format other than RELA"));
+                    return Err(refuse("has relocations in a format other than RELA or CREL"));
                 }
             } else if header.sh_flags(LE).contains(elf::SHF_LINK_ORDER) {
                 self.companions.extend(ids.get(index.0 as u32).zip(ids.get(header.sh_link(LE))));
@@ -252,12 +272,4 @@ fn parse_sections<'a>(
     }
     sections.shrink_to_fit();
     Ok((sections, Renumbering(ids)))
-}
-
-/// `name@@VERSION` defines the default version, which is what plain `name` means.
-pub(super) fn unversioned(name: &[u8]) -> &[u8] {
-    if !name.contains(&b'@') {
-        return name;
-    }
-    name.windows(2).position(|pair| pair == b"@@").map_or(name, |end| &name[..end])
 }

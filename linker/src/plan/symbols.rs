@@ -52,6 +52,8 @@ struct Meaning {
     defined: Option<Referent>,
     called: Option<Referent>,
     named: Option<Referent>,
+    /// Weak, hidden and undefined. No other file may satisfy that, so the host is not asked.
+    is_null: bool,
 }
 
 impl Referent {
@@ -113,7 +115,11 @@ impl Symbols {
                 Some(StandIn::Stub(stub)) => (at(stub), at(stub)),
                 _ => (defined, defined),
             };
-            symbols.globals.push(Meaning { defined: defined.or(called), called, named });
+            let is_null = global.hidden
+                && !global.wanted
+                && matches!(global.definition, Definition::None)
+                && defined == Some(Referent::Import(id));
+            symbols.globals.push(Meaning { defined: defined.or(called), called, named, is_null });
         }
         symbols
     }
@@ -209,6 +215,9 @@ impl Symbols {
         let describes = fixup.offset as u64 == FUNCTION_FIELD
             && object.section(chunk.section).role == Role::EhFrame;
         let found = match symbol.global.filter(|_| !describes) {
+            Some(id) if self.globals[id.0 as usize].is_null && !operand.is_thread_local() => {
+                Some((Referent::Fixed(ExecutorAddr(0)), fixup.addend))
+            }
             Some(id) => {
                 let Meaning { called, named, .. } = self.globals[id.0 as usize];
                 if operand == Operand::Callee { called } else { named }.map(|it| (it, fixup.addend))

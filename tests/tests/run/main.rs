@@ -4,11 +4,13 @@ mod archives;
 mod bad_input;
 mod batches;
 mod command_line;
+mod compact_relocations;
 mod debugging;
 mod dwarf;
 mod lazy;
 mod libraries;
 mod rust;
+mod versions;
 
 use std::ffi::OsStr;
 use std::process::Command;
