@@ -11,6 +11,7 @@ mod library;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 
 use jitscope_rpc_schema::{AllocationId, Extent, TlsAccess, TlsBlock, TlsImage, TlsQuery};
 use library::{ANSWERS, Question};
@@ -25,7 +26,25 @@ use crate::native::Trust;
 pub(crate) struct Storage {
     _library: Library,
     /// Debuggers open the library by its path under `/proc`.
-    _file: File,
+    _file: Memfd,
+}
+
+/// A program may close descriptors that it did not open, and the number is then no longer ours.
+struct Memfd {
+    file: Option<File>,
+    /// Its device and inode.
+    identity: (u64, u64),
+}
+
+fn identify(file: &File) -> io::Result<(u64, u64)> {
+    file.metadata().map(|it| (it.dev(), it.ino()))
+}
+
+impl Drop for Memfd {
+    fn drop(&mut self) {
+        let lost = self.file.take_if(|file| identify(file).ok() != Some(self.identity));
+        std::mem::forget(lost);
+    }
 }
 
 /// What the loader said.
@@ -91,7 +110,7 @@ fn block_name(allocation: AllocationId) -> Vec<u8> {
 }
 
 /// Puts `bytes` in a file with a path that means the same to a debugger, so not `/proc/self`.
-fn publish(trust: Trust, bytes: &[u8]) -> io::Result<(File, String)> {
+fn publish(trust: Trust, bytes: &[u8]) -> io::Result<(Memfd, String)> {
     let mut file = File::from(memfd_create("jitscope-tls", MemfdFlags::CLOEXEC)?);
     file.write_all(bytes)?;
     let process = fs::read_link("/proc/self")?;
@@ -100,5 +119,5 @@ fn publish(trust: Trust, bytes: &[u8]) -> io::Result<(File, String)> {
     while Library::if_loaded(trust, path.as_bytes()).is_some() {
         path = path.replacen("/fd/", "/fd/./", 1);
     }
-    Ok((file, path))
+    Ok((Memfd { identity: identify(&file)?, file: Some(file) }, path))
 }

@@ -120,3 +120,26 @@ fn so_do_modules_with_thread_locals_and_destructors() {
     let [pages, mappings] = growth("next.cpp", source, 5000);
     assert!(pages < 30 && mappings == 0, "{pages} more pages, {mappings} more mappings");
 }
+
+#[test]
+fn a_descriptor_that_the_program_has_taken_over_stays_open() {
+    let text = r#"#include <fcntl.h>
+        #include <stdio.h>
+        #include <string.h>
+        #include <unistd.h>
+        int take_over(void) {
+            for (int number = 3; number < 100; number++) {
+                char path[32], file[64] = "";
+                sprintf(path, "/proc/self/fd/%d", number);
+                if (readlink(path, file, 63) > 0 && strstr(file, "jitscope-tls")) return dup2(2, number);
+            }
+            return -1;
+        }
+        int is_open(int number) { return fcntl(number, F_GETFD) >= 0; }"#;
+    let session = crate::spawned();
+    session.link(c("descriptors", text)).unwrap();
+    let module = session.link(c("local", "_Thread_local int mine;")).unwrap();
+    let number = call(&session, "take_over");
+    session.unload(module, AutoRegister::On).unwrap();
+    assert_eq!(session.call("is_open", &[number as u64]).unwrap() as i32, 1);
+}
