@@ -14,27 +14,7 @@ pub fn printable(bytes: &[u8]) -> String {
 
 /// A symbol's name as its programmer wrote it.
 pub fn demangled(name: &[u8]) -> String {
-    let text = printable(name);
-    if let Ok(rust) = rustc_demangle::try_demangle(&text) {
-        return format!("{rust:#}");
-    }
-    // Without the prefix, a C name such as `i` would come out as the type `int`.
-    let cpp = text.strip_prefix("_Z").and_then(|_| cpp_demangle::Symbol::new(&text).ok());
-    let mut limited = Limited(String::new());
-    match cpp.map(|cpp| cpp.structured_demangle(&mut limited, &Default::default())) {
-        Some(Ok(())) => limited.0,
-        _ => text,
-    }
-}
-
-/// Back-references let a short mangled name stand for an exponentially long one.
-struct Limited(String);
-
-impl std::fmt::Write for Limited {
-    fn write_str(&mut self, text: &str) -> std::fmt::Result {
-        self.0.push_str(text);
-        if self.0.len() > 1 << 14 { Err(std::fmt::Error) } else { Ok(()) }
-    }
+    printable(jitscope_debug_object::demangle(name).as_bytes())
 }
 
 #[cfg(test)]
