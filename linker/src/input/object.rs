@@ -24,7 +24,7 @@ pub struct Object<'a> {
     pub(crate) companions: Vec<(SectionId, SectionId)>,
 }
 
-/// An index into [`Object::sections`]. Names are not unique.
+/// An index into an [`Object`]'s sections. Names are not unique.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct SectionId(pub u32);
 
