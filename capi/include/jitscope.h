@@ -466,6 +466,21 @@ jitscope_status jitscope_use_descriptor(void *descriptor,
                                         jitscope_callback unlock,
                                         void *context);
 
+// Registers a relocatable ELF or Mach-O file whose sections another linker has put in memory.
+// `addresses[i]` is where the section with the file's i-th header lies, counted from 0. A section
+// is not loaded if that is 0, or if i is `count` or more. If `registration` is NULL, the object
+// stays registered for good.
+jitscope_status jitscope_register_object(const void *object,
+                                         size_t size,
+                                         const uint64_t *addresses,
+                                         size_t count,
+                                         jitscope_auto_register when,
+                                         struct jitscope_registration **registration);
+
+// Chooses whether jitscope_register_object passes over objects that have no DWARF. It is off at
+// first.
+void jitscope_set_require_debug_sections(bool required);
+
 // Starts describing the `size` bytes of code at `code`. It never returns NULL.
 struct jitscope_function *jitscope_function_new(const char *name, const void *code, size_t size);
 

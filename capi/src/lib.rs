@@ -13,6 +13,8 @@ pub mod status;
 
 pub mod registry;
 
+pub mod objects;
+
 pub mod function;
 pub mod types;
 pub mod unwind_rules;

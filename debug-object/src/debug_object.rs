@@ -89,6 +89,12 @@ impl DebugObject {
         self
     }
 
+    /// Whether it has DWARF beyond unwind rules.
+    #[doc(hidden)]
+    pub fn has_units(&self) -> bool {
+        self.extent(Stream::Dwarf(DwarfSection::Info)).is_some()
+    }
+
     /// Makes one object that describes all that `objects` do.
     ///
     /// # Errors

@@ -84,6 +84,9 @@ pub enum Error {
     /// Bytes are not an ELF image that a debugger could use.
     #[error("cannot use the ELF image: {0}")]
     InvalidElf(String),
+    /// Bytes are not a relocatable file, or the addresses given do not suit it.
+    #[error("cannot use the object file: {0}")]
+    InvalidObjectFile(String),
 }
 
 impl Error {
@@ -93,6 +96,14 @@ impl Error {
 
     pub(crate) fn elf(error: object::Error) -> Self {
         Self::InvalidElf(error.to_string())
+    }
+
+    pub(crate) fn object_file(problem: impl std::fmt::Display) -> Self {
+        Self::InvalidObjectFile(problem.to_string())
+    }
+
+    pub(crate) fn no_code_loaded() -> Self {
+        Self::object_file("no code section was given an address; sections count from 0")
     }
 
     pub(crate) fn no_code() -> Self {

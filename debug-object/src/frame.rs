@@ -63,23 +63,32 @@ pub(crate) fn append_eh_frame(
     bytes: &[u8],
     regions: &[Region],
 ) -> gimli::Result<()> {
-    let mut section = EhFrame::new(bytes, LittleEndian);
-    section.set_address_size(8);
     let is_code = |region: &Region| region.kind.is_code();
     let text = regions.iter().find(|region| is_code(region)).map_or(0, |it| it.range.start.0);
     let bases = BaseAddresses::default().set_eh_frame(address.0).set_text(text);
+    append_placed(draft, &bases, bytes, |code| {
+        let code = Address(code.start)..Address(code.end);
+        let region = &regions[find_region(regions, code.start)?];
+        (!code.is_empty() && is_code(region)).then_some(code)
+    })
+}
+
+/// Appends the rules of an `.eh_frame` section. `place` says where the code of each FDE now lies.
+pub(crate) fn append_placed(
+    draft: &mut Draft,
+    bases: &BaseAddresses,
+    bytes: &[u8],
+    mut place: impl FnMut(Range<u64>) -> Option<Range<Address>>,
+) -> gimli::Result<()> {
+    let mut section = EhFrame::new(bytes, LittleEndian);
+    section.set_address_size(8);
     // Each input object brings a CIE, and nearly all are the same.
     let mut written = HashMap::default();
-    let mut entries = section.entries(&bases);
+    let mut entries = section.entries(bases);
     while let Some(entry) = entries.next()? {
         let CieOrFde::Fde(fde) = entry else { continue };
         let fde = fde.parse(EhFrame::cie_from_offset)?;
-        let code = Address(fde.initial_address())..Address(fde.end_address());
-        if code.is_empty()
-            || !find_region(regions, code.start).is_some_and(|index| is_code(&regions[index]))
-        {
-            continue;
-        }
+        let Some(code) = place(fde.initial_address()..fde.end_address()) else { continue };
         let (cie, instructions) = split_fde(bytes, &fde)?;
         let offset = *written.entry(cie).or_insert_with(|| cie.append_to(draft));
         if cie.is_signal_frame {

@@ -35,6 +35,7 @@ pub mod image;
 pub mod linked;
 #[doc(hidden)]
 pub mod maps;
+mod placed;
 mod record;
 mod region;
 mod section;

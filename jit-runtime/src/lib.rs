@@ -30,6 +30,7 @@ mod descriptor;
 mod error;
 mod lock;
 mod lookup;
+mod objects;
 mod perf;
 #[allow(unsafe_code)]
 mod promises;
@@ -51,6 +52,7 @@ pub use jitscope_debug_object::described::{
 };
 pub use jitscope_debug_object::{Address, DebugObject, Frame};
 pub use lookup::{FrameRef, lookup};
+pub use objects::{register_object, set_require_debug_sections};
 pub use perf::PerfFormat;
 pub use promises::{register_function, use_descriptor};
 pub use registration::{

@@ -16,7 +16,7 @@ pub(crate) static REGISTRY: Mutex<Registry> = Mutex::new(Registry::new());
 /// Keeps code registered. Drop it before the code's memory is freed or reused.
 #[must_use = "dropping a registration unregisters the code; `std::mem::forget` keeps it for good"]
 pub struct Registration {
-    /// `None` once unregistered.
+    /// `None` once unregistered, or if nothing was registered.
     member: Option<MemberId>,
     unwind_tables: Vec<UnwindTable>,
 }
@@ -24,6 +24,10 @@ pub struct Registration {
 impl Registration {
     fn new(member: MemberId) -> Self {
         Self { member: Some(member), unwind_tables: Vec::new() }
+    }
+
+    pub(crate) fn of_nothing() -> Self {
+        Self { member: None, unwind_tables: Vec::new() }
     }
 
     pub(crate) fn with_unwind_tables(mut self, tables: Vec<UnwindTable>) -> Self {
@@ -41,7 +45,7 @@ impl Registration {
     }
 
     fn end(&mut self, when: AutoRegister, release: Release) {
-        let Some(member) = self.member.take() else { return };
+        let Some(member) = self.member.take() else { return release() };
         self.unwind_tables.clear();
         let due = lock(&REGISTRY).remove(member, when, release);
         if let Some(release) = due {

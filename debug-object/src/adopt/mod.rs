@@ -11,6 +11,7 @@ use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{FileHeader, Sym};
 
+pub(crate) use self::scan::find_references;
 use self::sections::Contents;
 use crate::image::Image;
 use crate::linked::Builder;
@@ -45,7 +46,7 @@ impl DebugObject {
             contents.relocate(&image, code_end, &mut budget)?;
         }
         let Contents { regions, mut dwarf, eh_frames, .. } = contents;
-        scan::find_references(&mut dwarf)?;
+        find_references(&mut dwarf)?;
 
         let mut builder = Builder::new();
         builder.machine(machine);

@@ -1,9 +1,9 @@
 //! AArch64.
 
 use gimli::constants as dw;
-use object::elf;
+use object::{elf, macho};
 
-use super::cpu::{Cpu, Formula, Register, Steps, registers};
+use super::cpu::{BodyRules, Cpu, Formula, Register, Steps, registers};
 use crate::record::Cie;
 
 registers! { "AArch64":
@@ -25,6 +25,7 @@ pub(super) const CPU: Cpu = Cpu {
     name: "AArch64",
     is_host: cfg!(target_arch = "aarch64"),
     e_machine: elf::EM_AARCH64,
+    macho_cpu: macho::CPU_TYPE_ARM64,
     page_size: 4096,
     entry_rules: ENTRY_RULES,
     frame_pointer_rules: FRAME_POINTER_RULES,
@@ -36,6 +37,7 @@ pub(super) const CPU: Cpu = Cpu {
         elf::R_AARCH64_TLS_DTPREL => Some((Formula::InSection, 8)),
         _ => None,
     },
+    compact_unwind,
 };
 
 /// Code is counted in instructions and the stack in words (-8). The return address is in `x30`.
@@ -55,3 +57,20 @@ const FRAME_POINTER_RULES: Steps = &[
     (4, &[dw::DW_CFA_def_cfa_offset.0, 16, dw::DW_CFA_offset.0 | FP, 2, dw::DW_CFA_offset.0 | LR, 1]),
     (8, &[dw::DW_CFA_def_cfa_register.0, FP]),
 ];
+
+/// The top byte is the mode, and each low bit stands for a pair of registers, saved downwards.
+fn compact_unwind(encoding: u32) -> Option<BodyRules> {
+    const FRAMELESS: u32 = 2;
+    const WITH_FRAME_POINTER: u32 = 4;
+    let (base, distance, mut registers) = match encoding >> 24 & 0xf {
+        FRAMELESS => (Register::SP, 16 * (encoding >> 12 & 0xfff), Vec::new()),
+        WITH_FRAME_POINTER => (Register::X29, 16, vec![Register::X30, Register::X29]),
+        _ => return None,
+    };
+    let integers = (0..5).map(|pair| (pair, Register::X19.0 + 2 * pair));
+    let floats = (0..4).map(|pair| (8 + pair, Register::V8.0 + 2 * pair));
+    let pairs = integers.chain(floats).filter(|(bit, _)| encoding >> bit & 1 != 0);
+    registers.extend(pairs.flat_map(|(_, first)| [Register(first), Register(first + 1)]));
+    let saved = registers.into_iter().zip((1..).map(|slot| -8 * slot)).collect();
+    Some(BodyRules { from: 4, base, distance, saved })
+}

@@ -1,6 +1,6 @@
 //! What this crate must know about a CPU.
 
-use object::elf;
+use object::{elf, macho};
 
 use crate::record::Cie;
 
@@ -8,6 +8,7 @@ pub(crate) struct Cpu {
     pub(crate) name: &'static str,
     pub(crate) is_host: bool,
     pub(crate) e_machine: elf::Machine,
+    pub(crate) macho_cpu: macho::CpuType,
     /// The smallest page. A gap shorter than this cannot hold a mapping of someone else's.
     pub(crate) page_size: u64,
     /// The state on entry to any function, as compilers write it.
@@ -15,6 +16,19 @@ pub(crate) struct Cpu {
     /// What follows those for a function with the usual frame pointer prologue.
     pub(crate) frame_pointer_rules: Steps,
     pub(crate) relocations: Relocations,
+    /// Decodes an encoding from Mach-O's `__compact_unwind`, unless it refers to something else.
+    pub(crate) compact_unwind: fn(u32) -> Option<BodyRules>,
+}
+
+/// How to unwind from the body of a function.
+pub(crate) struct BodyRules {
+    /// The first offset at which the prologue could have ended.
+    pub(crate) from: usize,
+    /// The frame is `distance` bytes above the value of `base`.
+    pub(crate) base: Register,
+    pub(crate) distance: u32,
+    /// Where registers are saved, from the frame.
+    pub(crate) saved: Vec<(Register, i32)>,
 }
 
 impl Cpu {

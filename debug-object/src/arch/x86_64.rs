@@ -1,9 +1,9 @@
 //! x86-64.
 
 use gimli::constants as dw;
-use object::elf;
+use object::{elf, macho};
 
-use super::cpu::{Cpu, Formula, Register, Steps, registers};
+use super::cpu::{BodyRules, Cpu, Formula, Register, Steps, registers};
 use crate::record::Cie;
 
 registers! { "x86-64":
@@ -24,6 +24,7 @@ pub(super) const CPU: Cpu = Cpu {
     name: "x86-64",
     is_host: cfg!(target_arch = "x86_64"),
     e_machine: elf::EM_X86_64,
+    macho_cpu: macho::CPU_TYPE_X86_64,
     page_size: 4096,
     entry_rules: ENTRY_RULES,
     frame_pointer_rules: FRAME_POINTER_RULES,
@@ -36,6 +37,7 @@ pub(super) const CPU: Cpu = Cpu {
         elf::R_X86_64_DTPOFF32 => Some((Formula::InSection, 4)),
         _ => None,
     },
+    compact_unwind,
 };
 
 /// Code is counted in bytes and the stack in words (-8), and the call has pushed the return address.
@@ -71,3 +73,37 @@ const FRAME_POINTER_RULES: Steps = &[
         dw::DW_OP_breg0.0 + RSP, 8,
     ]),
 ];
+
+/// The top byte is the mode. A frame too large for the encoding is left to the debugger's guess.
+fn compact_unwind(encoding: u32) -> Option<BodyRules> {
+    const WITH_FRAME_POINTER: u32 = 1;
+    const FRAMELESS: u32 = 2;
+    const SAVED: [Register; 6] =
+        [Register::RBX, Register::R12, Register::R13, Register::R14, Register::R15, Register::RBP];
+    let words = encoding >> 16 & 0xff;
+    match encoding >> 24 & 0xf {
+        // Five slots of three bits, upwards from `words` below the frame pointer.
+        WITH_FRAME_POINTER => {
+            let slot = |index: i32| {
+                let number = (encoding >> (3 * index) & 7).checked_sub(1)?;
+                Some((*SAVED.get(number as usize)?, -16 - 8 * (words as i32 - index)))
+            };
+            let saved = (0..5).filter_map(slot).chain([(Register::RBP, -16)]).collect();
+            Some(BodyRules { from: 4, base: Register::RBP, distance: 16, saved })
+        }
+        // The order of the pushes is one number, whose digits each pick among the registers left.
+        FRAMELESS => {
+            let (count, mut order) = ((encoding >> 10 & 7) as usize, (encoding & 0x3ff) as usize);
+            let (mut left, mut saved) = (SAVED.to_vec(), Vec::new());
+            for index in 0..count.min(SAVED.len()) {
+                let weight: usize = (1..left.len()).rev().take(count - index - 1).product();
+                let register = *left.get(order / weight)?;
+                order %= weight;
+                left.retain(|other| *other != register);
+                saved.push((register, -8 - 8 * (count - index) as i32));
+            }
+            Some(BodyRules { from: 1, base: Register::RSP, distance: 8 * words.max(1), saved })
+        }
+        _ => None,
+    }
+}

@@ -105,7 +105,7 @@ impl UnwindRules {
     }
 
     /// The instructions for the FDE of one part of the function.
-    pub(super) fn instructions(&self, cpu: &Cpu, part: &Offsets) -> Vec<u8> {
+    pub(crate) fn instructions(&self, cpu: &Cpu, part: &Offsets) -> Vec<u8> {
         let steps = self.steps.iter().map(|&(offset, step)| (offset, step.encode()));
         instructions(cpu, part, steps)
     }

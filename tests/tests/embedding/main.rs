@@ -10,6 +10,7 @@ mod hosts;
 mod images;
 mod lookup;
 mod manual;
+mod object_files;
 mod optimised;
 mod perf;
 mod released;

@@ -46,7 +46,7 @@ fn run(scratch: &Scratch, program: &Path) -> String {
 #[test]
 fn the_rust_blocks_run() {
     let (scratch, flags, blocks) = (with_add_object(), library_flags(), blocks("rust"));
-    assert_eq!(blocks.len(), 12);
+    assert_eq!(blocks.len(), 13);
     for block in blocks {
         let mut rustc = env::var_os("RUSTC").map_or_else(|| tool("rustc"), Command::new);
         rustc.args(["--edition=2024", "--deny=warnings", "-Cstrip=debuginfo"]).args(&flags);

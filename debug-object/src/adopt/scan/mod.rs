@@ -25,7 +25,7 @@ use crate::Error;
 use crate::linked::{DwarfSection, Merger};
 
 /// Records the references in `dwarf`, and trims its sections so that others can follow them.
-pub(super) fn find_references(dwarf: &mut Merger) -> Result<(), Error> {
+pub(crate) fn find_references(dwarf: &mut Merger) -> Result<(), Error> {
     let mut findings = Findings::new(dwarf);
     findings.check_strings()?;
     let abbreviations = Abbreviations::read(&mut findings)?;
