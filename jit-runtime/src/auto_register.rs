@@ -6,6 +6,6 @@ pub enum AutoRegister {
     /// Before the call returns.
     #[default]
     On,
-    /// At the next [`flush`], together with everything else that is pending.
+    /// At the next [`flush`](crate::flush), together with everything else that is pending.
     Off,
 }
