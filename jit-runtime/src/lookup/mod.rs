@@ -10,8 +10,6 @@ mod published;
 mod table;
 mod tree;
 
-use std::sync::Arc;
-
 use jitscope_debug_object::{Region, Symbolizer};
 use once_cell::race::OnceBool;
 
@@ -64,7 +62,7 @@ impl Index {
         let boundaries = symbolizer.boundaries();
         for code in regions.into_iter().filter(|region| region.kind.is_code()) {
             let table = Table::new(&code.range, &boundaries, |address| symbolizer.frames(address));
-            self.0 = self.0.with(code.range.start, Some(Arc::new(table)));
+            self.0 = self.0.with(code.range.start, Some(table));
         }
         CURRENT.replace(self.0.clone());
     }

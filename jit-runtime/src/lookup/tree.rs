@@ -9,17 +9,19 @@ use crate::Address;
 
 const WIDTH: usize = 32;
 
+#[derive(Clone)]
 pub(super) struct Tree<T>(Arc<[Slot<T>]>);
 
 /// A child, and the lowest key in it.
 type Slot<T> = (Address, Child<T>);
 
+#[derive(Clone)]
 enum Child<T> {
-    Value(Arc<T>),
+    Value(T),
     Node(Tree<T>),
 }
 
-impl<T> Tree<T> {
+impl<T: Clone> Tree<T> {
     /// The value with the highest key that is not above `key`.
     pub(super) fn at_or_below(&self, key: Address) -> Option<&T> {
         match &self.0[..self.above(key)].last()?.1 {
@@ -29,7 +31,7 @@ impl<T> Tree<T> {
     }
 
     /// A tree in which `key` has `value`, or none.
-    pub(super) fn with(&self, key: Address, value: Option<Arc<T>>) -> Self {
+    pub(super) fn with(&self, key: Address, value: Option<T>) -> Self {
         let roots = self.changed(key, value);
         match &roots[..] {
             [(_, Child::Node(root))] => match &root.0[..] {
@@ -41,7 +43,7 @@ impl<T> Tree<T> {
     }
 
     /// What takes this node's place in its parent: nothing, a copy, or a copy's two halves.
-    fn changed(&self, key: Address, value: Option<Arc<T>>) -> Vec<Slot<T>> {
+    fn changed(&self, key: Address, value: Option<T>) -> Vec<Slot<T>> {
         let above = self.above(key);
         let at = above.saturating_sub(1);
         let (old, new) = match self.0.get(at) {
@@ -64,28 +66,14 @@ impl<T> Tree<T> {
     }
 
     fn above(&self, key: Address) -> usize {
-        self.0.partition_point(|slot| slot.0 <= key)
+        // A binary search would wait for one cache miss after the other.
+        self.0.iter().filter(|slot| slot.0 <= key).count()
     }
 }
 
 impl<T> Default for Tree<T> {
     fn default() -> Self {
         Self(Arc::default())
-    }
-}
-
-impl<T> Clone for Tree<T> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
-    }
-}
-
-impl<T> Clone for Child<T> {
-    fn clone(&self) -> Self {
-        match self {
-            Self::Value(value) => Self::Value(Arc::clone(value)),
-            Self::Node(node) => Self::Node(node.clone()),
-        }
     }
 }
 
@@ -103,7 +91,7 @@ mod tests {
         for (stride, keeps) in [(1234, 3), (77, 1), (KEYS - 1, 3), (901, 0)] {
             for step in 0..KEYS {
                 let (key, value) = (step * stride % KEYS * 2, (step % 3 < keeps).then_some(stride));
-                tree = tree.with(Address(key), value.map(|value| Arc::new((key, value))));
+                tree = tree.with(Address(key), value.map(|value| (key, value)));
                 map.remove(&key);
                 map.extend(value.map(|value| (key, (key, value))));
                 versions.extend((step % 500 == 0).then(|| (tree.clone(), map.clone())));
