@@ -9,6 +9,8 @@
 //! on. Merging pays from a [`Budget`] that only new things fill, so no pattern of use can make
 //! merges and splits undo each other without end. Together that is amortised logarithmic cost.
 
+use crate::DebugObject;
+
 /// The weight at which each tier is merged. What is heavier than the last is left alone, which
 /// bounds the pause that one merge can cause.
 pub const LIMITS: [usize; 3] = [16, 256, 4096];
@@ -16,8 +18,13 @@ pub const LIMITS: [usize; 3] = [16, 256, 4096];
 /// A group of at most this many is cheaper to rewrite whole than to split further.
 const SMALLEST_SPLIT: usize = 8;
 
+/// What an object costs to rewrite: 1 if it is small, and 1 more for every 4 KiB.
+pub fn weight(object: &DebugObject) -> usize {
+    1 + object.size() / 4096
+}
+
 /// How much weight may be merged.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Budget(usize);
 
 impl Budget {

@@ -31,3 +31,8 @@ fn frames(stream: &[u8], piece: usize) -> Vec<Frame> {
     }
     frames
 }
+
+/// Reads `bytes` as what a debugger's script says of its breakpoints.
+pub fn script(bytes: &[u8]) {
+    crate::script::fuzz(bytes);
+}

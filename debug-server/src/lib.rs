@@ -8,6 +8,7 @@
 //   server              the event loop, and which connection is what
 //   session, platform   what each request means
 //   backend             what is debugged, behind one trait
+//   script              the line to a script inside the debugger
 //   host                the machine's files and programs
 //   protocol            bytes to requests, and replies to bytes
 //   arch, sys           the CPU and the kernel
@@ -26,6 +27,7 @@ pub mod inspect;
 mod log;
 mod platform;
 mod protocol;
+mod script;
 mod server;
 mod session;
 #[allow(unsafe_code)]

@@ -12,15 +12,23 @@ pub(crate) struct Log {
     pub(crate) packets: Cell<bool>,
     /// Whether those two lists have timestamps.
     pub(crate) timestamps: Cell<bool>,
+    /// Whether to leave out all but the complaints.
+    pub(crate) is_quiet: bool,
 }
 
 impl Log {
     pub(crate) fn new(sink: Box<dyn Fn(&str) + Send>) -> Self {
         let off = || Cell::new(false);
-        Self { sink, events: off(), packets: off(), timestamps: off() }
+        Self { sink, events: off(), packets: off(), timestamps: off(), is_quiet: false }
     }
 
     pub(crate) fn notice(&self, line: impl Display) {
+        if !self.is_quiet {
+            self.complain(line);
+        }
+    }
+
+    pub(crate) fn complain(&self, line: impl Display) {
         (self.sink)(&line.to_string());
     }
 
@@ -42,9 +50,9 @@ impl Log {
     fn detail(&self, line: impl Display) {
         match SystemTime::UNIX_EPOCH.elapsed() {
             Ok(now) if self.timestamps.get() => {
-                self.notice(format_args!("{:.6} {line}", now.as_secs_f64()));
+                self.complain(format_args!("{:.6} {line}", now.as_secs_f64()));
             }
-            _ => self.notice(line),
+            _ => self.complain(line),
         }
     }
 }

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::rc::Rc;
+
+pub(crate) use jitscope_inspect::r_debug::Library;
 
 use super::error::{Error, Result};
 use crate::arch::Cpu;
@@ -10,6 +13,7 @@ use crate::event::{Action, Policy, Reason, Stop, Syscalls};
 use crate::ids::{Address, Pid, ThreadId, Threads};
 use crate::procfs::Mapping;
 use crate::protocol::{Client, Link, Reply};
+use crate::script::Script;
 use crate::sys::ptrace::SignalInfo;
 use crate::sys::spawn::Spawn;
 
@@ -20,10 +24,20 @@ impl<T: Execution + State + Extension> Backend for T {}
 /// A client's stay.
 pub(crate) struct Visit {
     pub(crate) client: Client,
-    /// Whether to show the client the JIT entries that it would miss by itself.
-    pub(crate) jit_rescue: bool,
+    pub(crate) jit: JitHelp,
+    pub(crate) script: Option<Rc<Script>>,
     /// How lldb reaches the server's port. `None` if there is no listener.
     pub(crate) connect_url: Option<String>,
+}
+
+/// What is done about JIT engines on the client's behalf.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum JitHelp {
+    None,
+    /// It is shown the entries that it would miss by itself.
+    Rescue,
+    /// It is shown a few merged entries in place of the engines' own, and only when it has to be.
+    Merge,
 }
 
 /// Starting, running, stopping and ending processes. Nothing here waits: a call states a wish, and
@@ -58,6 +72,8 @@ pub(crate) trait Execution {
     /// Stops every thread and reports nothing. It is done when [`Self::is_still`].
     fn halt(&mut self);
     fn is_still(&self) -> bool;
+    /// Whether the client has every thread stopped, and may be looking at them.
+    fn is_at_rest(&mut self) -> bool;
     fn catch_syscalls(&mut self, pid: Pid, syscalls: Syscalls) -> Result<()>;
     /// Does all that can be done without waiting.
     fn advance(&mut self);
@@ -157,15 +173,4 @@ pub(crate) enum LibraryRange {
         link_map: Address,
         previous: Address,
     },
-}
-
-pub(crate) struct Library {
-    /// Empty for the program itself.
-    pub(crate) name: PathBuf,
-    pub(crate) link_map: Address,
-    /// What is added to the file's addresses.
-    pub(crate) bias: u64,
-    pub(crate) dynamic: Address,
-    /// The `r_debug` of its namespace.
-    pub(crate) namespace: Address,
 }

@@ -3,6 +3,7 @@
 // Each of these knows only those below it:
 //
 //   live           the trait, carried out with the parts below
+//   merge          standing between JIT engines and the debugger
 //   follow         probes in the program, which find its JIT engines and GPU runtimes
 //   accelerator    GPU code objects, and a second target that shows them
 //   ptrace         the traced processes
@@ -13,11 +14,13 @@ mod follow;
 mod interface;
 mod live;
 mod loaded_files;
+mod merge;
+mod overlay;
 mod ptrace;
 
 pub(crate) use accelerator::{Event as AcceleratorEvent, Happening, LoadId};
 pub(crate) use error::{Error, Result};
 pub(crate) use follow::{Change, Followed, Follower, JitPolicy};
-pub(crate) use interface::{Backend, Execution, Library, LibraryRange, Visit};
+pub(crate) use interface::{Backend, Execution, JitHelp, Library, LibraryRange, Visit};
 pub(crate) use live::Live;
 pub(crate) use ptrace::{Inferior, Observer, Waits};

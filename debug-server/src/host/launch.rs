@@ -5,6 +5,7 @@ use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
@@ -22,6 +23,17 @@ pub(crate) struct Launcher {
     pub(crate) fixed_addresses: bool,
     /// Whether the server's standard input and output are its connection, and so not for lending.
     pub(crate) stdio_is_taken: bool,
+    /// Whether programs get the descriptors that the server inherited, as they would gdb's.
+    pub(crate) keeps_descriptors: bool,
+    /// Whether the server's environment is theirs too. Otherwise the client gives all of it.
+    pub(crate) shares_environment: bool,
+    /// The variables that they never get.
+    pub(crate) private_variables: Vec<OsString>,
+    /// What the shell is given as it is, before the program and in place of its arguments.
+    pub(crate) typed_wrapper: Option<OsString>,
+    pub(crate) typed_arguments: Option<OsString>,
+    /// A terminal for all three streams, which is also to control the program.
+    pub(crate) terminal: Option<PathBuf>,
     directory: Option<PathBuf>,
     /// Changes to the server's own environment.
     variables: BTreeMap<OsString, Option<OsString>>,
@@ -45,6 +57,12 @@ impl Default for Launcher {
             use_shell: true,
             fixed_addresses: true,
             stdio_is_taken: false,
+            keeps_descriptors: false,
+            shares_environment: true,
+            private_variables: Vec::new(),
+            typed_wrapper: None,
+            typed_arguments: None,
+            terminal: None,
             directory: None,
             variables: BTreeMap::new(),
             streams: Default::default(),
@@ -85,8 +103,14 @@ impl Launcher {
         let program = self.locate(program);
         let mut words = [&self.wrapper[..], &[program.clone().into()], arguments].concat();
         if self.use_shell {
-            let quoted: Vec<_> = words.iter().map(|word| quote(word)).collect();
-            let line = [&["exec".into()], &quoted[..]].concat().join(OsStr::new(" "));
+            words.truncate(
+                words.len() - self.typed_arguments.as_ref().map_or(0, |_| arguments.len()),
+            );
+            let line: Vec<_> = (["exec".into()].into_iter().chain(self.typed_wrapper.clone()))
+                .chain(words.iter().map(|word| quote(word)))
+                .chain(self.typed_arguments.clone())
+                .collect();
+            let line = line.join(OsStr::new(" "));
             words = vec![env::var_os("SHELL").unwrap_or("/bin/sh".into()), "-c".into(), line];
         }
         let needs_terminal = with_terminal && self.streams.iter().any(Option::is_none);
@@ -94,8 +118,9 @@ impl Launcher {
         let (terminal, programs_end) = opened.unzip();
         let stream = |number| self.stream(number, programs_end.as_ref());
         let mut spawn = self.spawn(&words, [stream(0)?, stream(1)?, stream(2)?])?;
-        spawn.own_terminal = needs_terminal;
-        let execs = 1 + usize::from(self.use_shell) + usize::from(!self.wrapper.is_empty());
+        spawn.own_terminal = needs_terminal || self.terminal.is_some();
+        let is_wrapped = !self.wrapper.is_empty() || self.use_shell && self.typed_wrapper.is_some();
+        let execs = 1 + usize::from(self.use_shell) + usize::from(is_wrapped);
         Ok(Launch { spawn, program, execs, terminal })
     }
 
@@ -109,11 +134,14 @@ impl Launcher {
         if !directory.is_dir() {
             return Err(io::Error::other(format!("there is no directory {}", directory.display())));
         }
-        let inherited = env::vars_os().filter(|(name, _)| !self.variables.contains_key(name));
+        let inherited = env::vars_os()
+            .filter(|(name, _)| self.shares_environment && !self.variables.contains_key(name));
         let set =
             self.variables.iter().filter_map(|(name, value)| Some((name.clone(), value.clone()?)));
-        let environment =
-            inherited.chain(set).map(|(name, value)| [name, value].join(OsStr::new("=")));
+        let environment = inherited
+            .chain(set)
+            .filter(|(name, _)| !self.private_variables.contains(name))
+            .map(|(name, value)| [name, value].join(OsStr::new("=")));
         let c_string = |text: &OsStr| CString::new(text.as_bytes());
         Ok(Spawn {
             path: c_string(search_path(&words[0]).as_os_str())?,
@@ -122,6 +150,7 @@ impl Launcher {
             directory: self.directory.as_ref().map(|it| c_string(it.as_os_str())).transpose()?,
             streams,
             own_terminal: false,
+            keeps_descriptors: self.keeps_descriptors,
             fixed_addresses: self.fixed_addresses,
         })
     }
@@ -140,16 +169,24 @@ impl Launcher {
             let writes = number > 0;
             let mut options = File::options();
             options.read(!writes).write(writes).create(writes).truncate(writes);
+            if self.terminal.is_some() {
+                options.read(true).write(true).create(false);
+            }
+            options.custom_flags(libc::O_NOCTTY);
             let named = |error| io::Error::other(format!("{}: {error}", path.display()));
             options.open(self.directory().join(path)).map(OwnedFd::from).map_err(named)
         };
-        Ok(Some(match (&self.streams[number], terminal, number) {
-            (Some(path), ..) => open(path)?,
-            (None, Some(terminal), _) => terminal.try_clone()?,
-            (None, None, 0) if self.stdio_is_taken => open(Path::new("/dev/null"))?,
-            (None, None, 1) if self.stdio_is_taken => io::stderr().as_fd().try_clone_to_owned()?,
-            (None, None, _) => return Ok(None),
-        }))
+        Ok(Some(
+            match (self.terminal.as_ref().or(self.streams[number].as_ref()), terminal, number) {
+                (Some(path), ..) => open(path)?,
+                (None, Some(terminal), _) => terminal.try_clone()?,
+                (None, None, 0) if self.stdio_is_taken => open(Path::new("/dev/null"))?,
+                (None, None, 1) if self.stdio_is_taken => {
+                    io::stderr().as_fd().try_clone_to_owned()?
+                }
+                (None, None, _) => return Ok(None),
+            },
+        ))
     }
 }
 

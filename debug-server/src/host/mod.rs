@@ -4,6 +4,7 @@
 //! them may `chdir` it.
 
 mod files;
+mod keyboard;
 mod launch;
 mod osdata;
 mod processes;
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 use object::Object;
 
 pub(crate) use files::Files;
+pub(crate) use keyboard::Keyboard;
 pub(crate) use launch::{Launch, Launcher};
 pub(crate) use osdata::osdata;
 pub(crate) use processes::{Process, find_by_name};

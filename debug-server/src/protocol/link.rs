@@ -43,6 +43,11 @@ impl Link {
         }
     }
 
+    /// For a connection that goes on in another protocol, once its first packet is acknowledged.
+    pub(crate) fn into_socket(self) -> OwnedFd {
+        self.input
+    }
+
     pub(crate) fn is_closed(&self) -> bool {
         self.ended || self.broken
     }

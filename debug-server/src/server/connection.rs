@@ -23,6 +23,8 @@ pub(super) enum Role {
 pub(super) enum Kind {
     Debugger(Client),
     Platform,
+    /// The line to a script in the debugger that is about to connect.
+    Script,
 }
 
 pub(super) struct Connection {
@@ -68,6 +70,9 @@ impl Connection {
             }
             *asked_about_host = true;
         };
+        if packet == b"QJitScript" {
+            return Some(Kind::Script);
+        }
         let opens_with =
             |names: &[&str]| names.iter().any(|name| packet.starts_with(name.as_bytes()));
         let is_platform = if is_platform_server {

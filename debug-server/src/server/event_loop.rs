@@ -10,11 +10,12 @@ use rustix::io::retry_on_intr;
 use super::children::Children;
 use super::connection::{Connection, Kind, Role};
 use super::{ListenAddress, Listener, Options};
-use crate::backend::{Backend, Live, Visit};
+use crate::backend::{Backend, JitHelp, Live, Visit};
 use crate::host::{Launcher, bytes};
 use crate::log::Log;
 use crate::platform::{Invitation, Platform};
 use crate::protocol::{Client, Link, Reply};
+use crate::script::Script;
 use crate::session::{Debuggee, Session};
 
 /// Beyond this many, the oldest connection that has said nothing makes room for a new one.
@@ -22,6 +23,7 @@ const MOST_CONNECTIONS: usize = 256;
 
 pub(super) struct EventLoop {
     options: Options,
+    script: Option<Rc<Script>>,
     listener: Option<Listener>,
     connections: Vec<Connection>,
     /// The server's own programs, while no client has them.
@@ -41,12 +43,13 @@ pub(super) struct EventLoop {
 
 impl EventLoop {
     pub(super) fn new(
-        options: Options,
+        mut options: Options,
         debuggee: Debuggee,
         children: Children,
         log: Rc<Log>,
     ) -> Self {
         Self {
+            script: options.script.take().map(|line| Rc::new(Script::new(line))),
             options,
             listener: None,
             connections: Vec::new(),
@@ -78,7 +81,9 @@ impl EventLoop {
             self.wait()?;
             self.serve_connections();
             self.advance_unattended();
-            self.is_done |= self.listener.is_none() && self.connections.is_empty();
+            self.script.iter().for_each(|script| script.acknowledge());
+            let has_left = self.script.as_ref().is_some_and(|script| script.is_closed());
+            self.is_done |= (self.listener.is_none() || has_left) && self.connections.is_empty();
         }
         Ok(())
     }
@@ -92,6 +97,8 @@ impl EventLoop {
             if std::mem::take(&mut self.is_refusing) { PollFlags::empty() } else { PollFlags::IN };
         waited.extend(self.listener.iter().map(|listener| PollFd::new(listener, arrivals)));
         waited.extend(self.connections.iter().filter_map(Connection::other_interest).map(readable));
+        let script = self.script.as_deref().filter(|script| !script.is_closed());
+        waited.extend(script.map(|script| PollFd::new(script, PollFlags::IN)));
         let deadlines = self.connections.iter().filter_map(|connection| match &connection.role {
             Role::Platform(platform) => platform.deadline(self.invitation.as_ref()),
             _ => None,
@@ -102,6 +109,8 @@ impl EventLoop {
         retry_on_intr(|| poll(&mut waited, patience.as_ref()))?;
 
         let ready: Vec<bool> = waited.iter().map(|it| !it.revents().is_empty()).collect();
+        // What the script said came before whatever packet has arrived with it.
+        script.filter(|_| ready.last() == Some(&true)).inspect(|script| script.receive());
         let mut ready = ready.into_iter();
         if ready.next() == Some(true) {
             self.is_done |= self.children.collect();
@@ -111,7 +120,7 @@ impl EventLoop {
         {
             connection.link.exchange();
         }
-        if ready.next() == Some(true) {
+        if self.listener.is_some() && ready.next() == Some(true) {
             self.accept();
         }
         Ok(())
@@ -162,6 +171,14 @@ impl EventLoop {
         let waits = &self.children.waits;
         let client = match kind {
             Kind::Debugger(client) => client,
+            Kind::Script => {
+                let is_next =
+                    self.options.once && self.unclaimed.is_some() && self.script.is_none();
+                if is_next {
+                    self.script = Some(Rc::new(Script::new(link.into_socket().into())));
+                }
+                return None;
+            }
             Kind::Platform => {
                 let platform =
                     Platform::new(self.launcher.clone(), self.whereabouts(), Rc::clone(waits));
@@ -186,10 +203,21 @@ impl EventLoop {
             return None;
         };
         self.log.notice("Remote debugging started");
-        let (jit_rescue, connect_url) = (!self.options.no_jit_rescue, self.connect_url());
-        let visit = Visit { client, jit_rescue, connect_url };
+        let jit = match self.options {
+            Options { merge_jit: true, .. } => JitHelp::Merge,
+            Options { no_jit_rescue: false, .. } => JitHelp::Rescue,
+            _ => JitHelp::None,
+        };
+        let visit =
+            Visit { client, jit, script: self.script.clone(), connect_url: self.connect_url() };
         let disabled = self.options.disabled.clone();
-        let session = Session::new(debuggee, visit, disabled, Rc::clone(&self.log));
+        let session = Session::new(
+            debuggee,
+            visit,
+            self.options.serves_parent,
+            disabled,
+            Rc::clone(&self.log),
+        );
         Some(Connection { link, role: Role::Debugger(Box::new(session)) })
     }
 
@@ -236,6 +264,7 @@ impl EventLoop {
     fn connect_url(&self) -> Option<String> {
         Some(match self.listener.as_ref()?.address() {
             ListenAddress::Unix(path) => format!("unix-connect://{}", path.display()),
+            ListenAddress::Stdio => return None,
             address => format!("connect://{address}"),
         })
     }

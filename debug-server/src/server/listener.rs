@@ -67,6 +67,12 @@ impl Listener {
         Ok(socket.into())
     }
 
+    /// Takes over a socket that has no address to give.
+    #[doc(hidden)]
+    pub fn unnamed(socket: OwnedFd) -> Self {
+        Self { socket, address: ListenAddress::Stdio }
+    }
+
     /// Where it listens, with the real port if it was given zero.
     pub fn address(&self) -> &ListenAddress {
         &self.address

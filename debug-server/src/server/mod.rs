@@ -10,6 +10,7 @@ mod unattended;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 
 pub use address::ListenAddress;
@@ -77,6 +78,9 @@ struct Options {
     once: bool,
     platform: bool,
     no_jit_rescue: bool,
+    merge_jit: bool,
+    script: Option<UnixStream>,
+    serves_parent: bool,
     disabled: Vec<DisabledPacket>,
 }
 
@@ -143,6 +147,31 @@ impl ServerBuilder {
         self
     }
 
+    /// Whether to take the JIT engines' rendezvous in the server, and show a client a few merged
+    /// entries in place of their many, along with the code that only perf maps and jitdump files
+    /// name. Off by default, and then the server adds no library and hides no entry.
+    pub fn merge_jit(mut self, on: bool) -> Self {
+        self.options.merge_jit = on;
+        self
+    }
+
+    /// Hears from a script in the client what its breakpoints are, and so can put off merging.
+    #[doc(hidden)]
+    pub fn script(mut self, line: UnixStream) -> Self {
+        self.options.script = Some(line);
+        self
+    }
+
+    /// Serves the debugger that started this process, and keeps out of its user's sight. `program`
+    /// is for a gdb that names none, and `variables` are kept from every program.
+    #[doc(hidden)]
+    pub fn for_parent(mut self, program: Option<OsString>, variables: [&str; 2]) -> Self {
+        (self.options.serves_parent, self.log.is_quiet) = (true, true);
+        self.launcher.command = program.into_iter().collect();
+        self.launcher.private_variables = variables.map(Into::into).into();
+        self
+    }
+
     /// Goes without a part of the protocol.
     pub fn disable_packet(mut self, packet: DisabledPacket) -> Self {
         self.options.disabled.push(packet);
@@ -176,7 +205,7 @@ impl ServerBuilder {
             debuggee.backend.attach(pid)?;
             children.await_start(debuggee.backend.as_mut(), pid)?;
             log.notice(format_args!("Attached; pid = {pid}"));
-        } else if !debuggee.launcher.command.is_empty() {
+        } else if !debuggee.launcher.command.is_empty() && !self.options.serves_parent {
             let pid = debuggee.launch(&log)?;
             children.await_start(debuggee.backend.as_mut(), pid)?;
         }

@@ -60,7 +60,10 @@ impl Session {
 
     /// Lets the back end do what it can, and sends whatever the client has been waiting for.
     pub(crate) fn advance(&mut self, link: &mut Link) {
+        // The keyboard changes hands before the program runs, and before gdb hears of a stop.
+        self.parent.iter_mut().for_each(|gdb| gdb.pass_keyboard(self.backend.as_mut()));
         self.backend.advance();
+        self.parent.iter_mut().for_each(|gdb| gdb.pass_keyboard(self.backend.as_mut()));
         if let Some(awaited) = self.awaited.take() {
             self.awaited = self.settle(awaited, link);
         }
@@ -90,7 +93,7 @@ impl Session {
                 None => return Some(awaited),
                 Some(Ok(thread)) => self.started(thread, started, link)?,
                 Some(Err(error)) => {
-                    self.log.notice(&error);
+                    self.log.complain(&error);
                     Some(self.error_reply(&error)).filter(|_| started != Started::Silently)?
                 }
             },

@@ -117,8 +117,11 @@ impl Session {
         {
             program.clone_from(last);
         }
-        if command.first().is_some_and(|program| !program.is_empty()) {
+        if command.first().is_some_and(|program| !program.is_empty() || self.parent.is_some()) {
             launcher.command = command;
+        }
+        if let Some(gdb) = &self.parent {
+            gdb.complete(launcher).inspect_err(|error| self.log.complain(error))?;
         }
         let is_lldb = self.client == Client::Lldb;
         launcher.use_shell &= !is_lldb;
@@ -129,13 +132,13 @@ impl Session {
             is_lldb,
             &self.log,
         );
-        let pid = launched.inspect_err(|error| self.log.notice(error))?;
+        let pid = launched.inspect_err(|error| self.log.complain(error))?;
         self.awaited = Some(Awaited::Start(pid, started));
         Ok(())
     }
 
     fn attach(&mut self, pid: Pid) -> Result<()> {
-        self.backend.attach(pid).inspect_err(|error| self.log.notice(error))?;
+        self.backend.attach(pid).inspect_err(|error| self.log.complain(error))?;
         self.log.notice(format_args!("Attached; pid = {pid}"));
         let started = if self.backend.policy().non_stop {
             Started::WithOkAndRunning

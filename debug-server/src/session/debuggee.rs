@@ -29,7 +29,7 @@ pub(super) fn launch(
     with_terminal: bool,
     log: &Log,
 ) -> Result<Pid> {
-    let Some(name) = launcher.command.first() else {
+    let Some(name) = launcher.command.first().filter(|name| !name.is_empty()) else {
         return Err(Error::Refused("no program is named; use `set remote exec-file`"));
     };
     let failed = |source| Error::Launch { program: name.into(), source };

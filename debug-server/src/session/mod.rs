@@ -11,6 +11,7 @@ mod documents;
 mod lldb_stops;
 mod memory;
 mod monitor;
+mod parent;
 mod query;
 mod registers;
 mod stop_reply;
@@ -21,6 +22,7 @@ use std::rc::Rc;
 use awaited::Awaited;
 pub use client::DisabledPacket;
 pub(crate) use debuggee::Debuggee;
+use parent::ParentGdb;
 
 use crate::backend::{Backend, Error, Result, Visit};
 use crate::event::Stop;
@@ -33,6 +35,7 @@ pub(crate) struct Session {
     pub(crate) backend: Box<dyn Backend>,
     host: Host,
     console: Console,
+    parent: Option<ParentGdb>,
     log: Rc<Log>,
 
     client: Client,
@@ -63,16 +66,22 @@ impl Session {
     pub(crate) fn new(
         debuggee: Debuggee,
         visit: Visit,
+        is_parent: bool,
         disabled: Vec<DisabledPacket>,
         log: Rc<Log>,
     ) -> Self {
-        let Debuggee { mut backend, launcher, console } = debuggee;
+        let Debuggee { mut backend, mut launcher, console } = debuggee;
         let client = visit.client;
+        let parent =
+            (is_parent && client == Client::Gdb).then(|| ParentGdb::new(visit.script.clone()));
+        launcher.keeps_descriptors = parent.is_some();
+        launcher.shares_environment = !is_parent || client == Client::Gdb;
         backend.attend(visit);
         Self {
             backend,
             host: Host::new(launcher),
             console,
+            parent,
             log,
             client,
             features: client::Features::default(),

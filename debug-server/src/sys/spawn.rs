@@ -27,6 +27,8 @@ pub(crate) struct Spawn {
     /// Whether to start a session whose terminal is standard input, not only a process group.
     pub(crate) own_terminal: bool,
     pub(crate) fixed_addresses: bool,
+    /// Whether descriptors beyond the three streams stay open, unless they close on `exec`.
+    pub(crate) keeps_descriptors: bool,
 }
 
 /// A forked child. It exits if this is dropped before [`Child::release`].
@@ -78,11 +80,10 @@ impl Spawn {
     /// Only for a child just forked. The lists hold C strings and end with a null pointer.
     unsafe fn become_program(
         &self,
-        channel: RawFd,
+        mut channel: RawFd,
         arguments: &[*const c_char],
         environment: &[*const c_char],
     ) -> ! {
-        const CHANNEL: RawFd = 3;
         // SAFETY: each call is async-signal-safe and nothing allocates. The descriptors that are
         // closed under their owners are never used again, because this function does not return.
         unsafe {
@@ -91,8 +92,11 @@ impl Spawn {
                     libc::dup2(stream.as_raw_fd(), number);
                 }
             }
-            libc::dup3(channel, CHANNEL, libc::O_CLOEXEC);
-            libc::syscall(libc::SYS_close_range, CHANNEL + 1, u32::MAX, 0);
+            if !self.keeps_descriptors {
+                libc::dup3(channel, 3, libc::O_CLOEXEC);
+                libc::syscall(libc::SYS_close_range, 4, u32::MAX, 0);
+                channel = 3;
+            }
             if self.own_terminal {
                 libc::setsid();
                 libc::ioctl(0, libc::TIOCSCTTY, 0);
@@ -100,8 +104,8 @@ impl Spawn {
                 libc::setpgid(0, 0);
             }
             let mut byte = 0u8;
-            libc::write(CHANNEL, (&raw const byte).cast(), 1);
-            if libc::read(CHANNEL, (&raw mut byte).cast(), 1) != 1 {
+            libc::write(channel, (&raw const byte).cast(), 1);
+            if libc::read(channel, (&raw mut byte).cast(), 1) != 1 {
                 libc::_exit(127);
             }
             if self.fixed_addresses {
@@ -114,7 +118,7 @@ impl Spawn {
             if self.directory.as_ref().is_none_or(|path| libc::chdir(path.as_ptr()) == 0) {
                 libc::execve(self.path.as_ptr(), arguments.as_ptr(), environment.as_ptr());
             }
-            libc::write(CHANNEL, libc::__errno_location().cast(), 4);
+            libc::write(channel, libc::__errno_location().cast(), 4);
             libc::_exit(127)
         }
     }

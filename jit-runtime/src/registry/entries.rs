@@ -4,7 +4,7 @@ use std::borrow::{Borrow, BorrowMut};
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
-use jitscope_debug_object::tiers::{Budget, LIMITS};
+use jitscope_debug_object::tiers::{self, Budget, LIMITS};
 use jitscope_debug_object::{Elf, Region, Symbolizer};
 use slab::Slab;
 
@@ -30,9 +30,8 @@ impl Member {
         self.untouched.is_none_or(|before| before != memory.fingerprint(self.object.regions()))
     }
 
-    /// What it costs to rewrite: 1 for a small object, and 1 more for every 4 KiB.
     pub(super) fn weight(&self) -> usize {
-        1 + self.object.size() / 4096
+        tiers::weight(&self.object)
     }
 
     pub(super) fn start(&self) -> Option<Address> {

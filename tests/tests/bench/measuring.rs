@@ -143,3 +143,18 @@ fn what_cannot_be_measured_is_refused_with_the_reason() {
     let without_tools = jitscope().args(["bench", "--debugger", "lldb"]).env("PATH", "").run();
     assert!(without_tools.status(125).stderr.contains("neither lldb nor lldb-VERSION is in PATH"));
 }
+
+#[test]
+fn a_wrapper_is_measured_beside_the_plain_debugger_on_any_engine() {
+    let both = measure("--debugger none,gdb --linker jitscope --modules 20 --wrapper off,on");
+    assert_eq!(column(&both, "/case/wrapper"), json!([null, null, "on"]));
+    assert_eq!(column(&both, "/runs"), json!([1, 1, 1]));
+
+    let scratch = Scratch::new();
+    let source = scratch.write("own.c", "void f6(void) {} int main(void) { f6(); }");
+    scratch.build("cc", &[source], &["-g"], "engine7");
+    let options =
+        "--json --runs 1 --debugger gdb --wrapper on --modules 7 --stop-in f{last} --engine";
+    let other = results(&bench(options, &[&scratch.path("engine{count}")]).success());
+    assert_eq!((&other[0]["case"]["linker"], &other[0]["runs"]), (&json!("engine"), &json!(1)));
+}

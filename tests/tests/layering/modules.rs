@@ -41,7 +41,6 @@ fn way_back<'g>(graph: &'g Graph, start: &'g str) -> Option<Vec<&'g str>> {
 }
 
 #[test]
-#[ignore = "some crates are not layered yet"]
 fn no_sibling_modules_import_each_other() {
     let folders = [workspace().to_owned(), workspace().join("examples")];
     let packages = folders.iter().flat_map(|folder| fs::read_dir(folder).unwrap());

@@ -3,10 +3,14 @@
 mod debug_registers;
 mod description;
 mod layout;
+mod pretend_call;
 mod registers;
+mod skip;
 
 pub(crate) use debug_registers::Slots;
+pub(crate) use pretend_call::PretendCall;
 pub(crate) use registers::{General, RegisterFile};
+pub(crate) use skip::skip;
 
 use super::cpu::Cpu;
 
@@ -16,6 +20,10 @@ pub(crate) const BREAKPOINT: u8 = 0xcc;
 pub(crate) const LONG_BREAKPOINT: [u8; 2] = [0xcd, 0x03];
 /// `ret`.
 pub(crate) const RETURN: u8 = 0xc3;
+/// `nop`.
+pub(crate) const NOP: [u8; 1] = [0x90];
+/// Where 2⁴⁷ bytes start that are beyond a program's reach, and that debuggers take for no tag.
+pub(crate) const UNMAPPABLE: u64 = 0x00a0_0000_0000_0000;
 /// `syscall`.
 pub(crate) const SYSCALL: [u8; 2] = [0x0f, 0x05];
 

@@ -99,11 +99,11 @@ impl General {
         }
     }
 
-    fn get(&self, index: i32) -> u64 {
+    pub(super) fn get(&self, index: i32) -> u64 {
         u64::from_le_bytes(self.0[index as usize])
     }
 
-    fn set(&mut self, index: i32, value: u64) {
+    pub(super) fn set(&mut self, index: i32, value: u64) {
         self.0[index as usize] = value.to_le_bytes();
     }
 }

@@ -153,6 +153,11 @@ impl Observer for Follower {
 }
 
 impl Followed {
+    /// Each engine's rendezvous and descriptor.
+    pub(super) fn engines(&self) -> impl Iterator<Item = (Address, Address)> {
+        self.engines.iter().map(|it| (it.rendezvous, it.engine.descriptor))
+    }
+
     fn hit(&mut self, policy: JitPolicy, inferior: &mut Inferior, tid: Tid, probe: Address) {
         if self.files.have_changed(&self.process, probe) {
             self.look_at_files(policy);

@@ -18,6 +18,7 @@ use jitscope_inspect::memory::{Memory, PAGE_SIZE};
 use super::tracker::{Change, Tracker};
 use crate::arch::native::{General, RETURN, has_shadow_stack};
 use crate::backend::error::Result;
+use crate::backend::overlay::overlay;
 use crate::backend::ptrace::Inferior;
 use crate::ids::{Address, Tid};
 
@@ -55,12 +56,7 @@ pub(super) struct Rescue {
 
 impl Rescue {
     pub(super) fn patch_read(&self, address: Address, bytes: &mut [u8]) {
-        let mut patch = |place: Address, new: &[u8]| {
-            for (offset, byte) in (0..).zip(new) {
-                let index = (place + offset).0.wrapping_sub(address.0) as usize;
-                bytes.get_mut(index).into_iter().for_each(|old| *old = *byte);
-            }
-        };
+        let mut patch = |place, new: &[u8]| overlay(bytes, address, place, new);
         for (&descriptor, &(_, (action, entry))) in &self.notices {
             patch(descriptor + Descriptor::ACTION, &(action as u32).to_le_bytes());
             patch(descriptor + Descriptor::RELEVANT, &entry.0.to_le_bytes());

@@ -14,7 +14,9 @@ use jitscope_inspect::memory::Memory;
 use crate::ids::Address;
 
 /// How many entries a rendezvous may read, on average, in walks of the whole list.
-const WALK_ALLOWANCE: usize = 16;
+const WALK_ALLOWANCE: usize = 2;
+/// A list of up to this many is walked every time.
+const SHORT_LIST: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Change {
@@ -63,7 +65,7 @@ impl Tracker {
         let leaving = Some(relevant).filter(|_| action == Action::Unregister);
 
         self.allowance += WALK_ALLOWANCE;
-        if action == Action::None || self.allowance >= self.known.len() {
+        if action == Action::None || self.allowance.max(SHORT_LIST) >= self.known.len() {
             self.allowance = 0;
             let walk = list::walk::<Entry>(memory, first);
             if walk.faults.is_empty() {

@@ -1,11 +1,13 @@
 //! Running live processes.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use super::Live;
 use crate::backend::error::Result;
 use crate::backend::follow::{Follower, JitPolicy};
-use crate::backend::interface::{Execution, Visit};
+use crate::backend::interface::{Execution, JitHelp, Visit};
+use crate::backend::merge::{Audience, Merger, Merging};
 use crate::backend::ptrace::Unobserved;
 use crate::event::{Action, Policy, Stop, Syscalls};
 use crate::ids::{Pid, ThreadId, Threads};
@@ -13,9 +15,15 @@ use crate::protocol::Client;
 use crate::sys::spawn::Spawn;
 
 impl Execution for Live {
-    fn attend(&mut self, Visit { client, jit_rescue, connect_url }: Visit) {
-        let policy = if jit_rescue { JitPolicy::Rescue(client) } else { JitPolicy::Ignore };
+    fn attend(&mut self, Visit { client, jit, script, connect_url }: Visit) {
+        let policy = match jit {
+            JitHelp::None => JitPolicy::Ignore,
+            JitHelp::Rescue => JitPolicy::Rescue(client),
+            JitHelp::Merge => JitPolicy::Record,
+        };
         self.follower = Follower::new(policy, connect_url);
+        let audience = Audience { client, script, log: Rc::clone(&self.log) };
+        self.merger = (jit == JitHelp::Merge).then(|| Merger::new(audience));
         self.tracer.attend();
         self.tracer.policy.all_at_once = client == Client::Lldb;
     }
@@ -23,6 +31,7 @@ impl Execution for Live {
     fn abandon(&mut self) {
         self.tracer.abandon();
         self.follower = Follower::new(JitPolicy::Ignore, None);
+        self.merger = None;
     }
 
     fn close(&mut self) {
@@ -65,6 +74,9 @@ impl Execution for Live {
     fn resume(&mut self, actions: &[(Threads, Action)]) {
         for pid in self.tracer.resume(actions) {
             self.follower.resuming(pid);
+            if let (Some(merger), Ok(inferior)) = (&mut self.merger, self.tracer.inferior(pid)) {
+                merger.resuming(inferior);
+            }
         }
     }
 
@@ -80,13 +92,19 @@ impl Execution for Live {
         self.tracer.is_still()
     }
 
+    fn is_at_rest(&mut self) -> bool {
+        self.tracer.is_at_rest()
+    }
+
     fn catch_syscalls(&mut self, pid: Pid, syscalls: Syscalls) -> Result<()> {
         self.tracer.inferior(pid)?.caught_syscalls = syscalls;
         Ok(())
     }
 
     fn advance(&mut self) {
-        if self.tracer.policy.attended {
+        if let Some(merger) = &mut self.merger {
+            self.tracer.advance(&mut Merging { follower: &mut self.follower, merger });
+        } else if self.tracer.policy.attended {
             self.tracer.advance(&mut self.follower);
         } else {
             self.tracer.advance(&mut Unobserved);

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use super::follow::{self, Follower, JitPolicy};
 use super::interface::Extension;
+use super::merge::Merger;
 use super::ptrace::{Tracer, Waits};
 use crate::ids::Pid;
 use crate::log::Log;
@@ -16,13 +17,21 @@ pub(crate) struct Live {
     tracer: Tracer,
     /// A new one for each client. It sets no probes while there is none.
     follower: Follower,
+    /// If the client is shown merged JIT entries.
+    merger: Option<Merger>,
+    log: Rc<Log>,
 }
 
 impl Live {
     /// With no process yet.
     pub(crate) fn new(waits: &Rc<Waits>, log: &Rc<Log>) -> Self {
         let tracer = Tracer::new(Rc::clone(waits), Rc::clone(log));
-        Self { tracer, follower: Follower::new(JitPolicy::Ignore, None) }
+        Self {
+            tracer,
+            follower: Follower::new(JitPolicy::Ignore, None),
+            merger: None,
+            log: Rc::clone(log),
+        }
     }
 
     /// For watching a process with an observer of one's own, and no client.

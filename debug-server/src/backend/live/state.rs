@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
+use jitscope_inspect::r_debug;
+
 use super::Live;
 use crate::arch::{self, Cpu};
 use crate::backend::error::{Error, Result};
@@ -53,9 +55,13 @@ impl State for Live {
     fn libraries(&mut self, pid: Pid, range: LibraryRange) -> Result<Vec<Library>> {
         let inferior = self.tracer.inferior(pid)?;
         match range {
-            LibraryRange::All => inferior.libraries(),
+            LibraryRange::All => {
+                let mut libraries = inferior.libraries()?;
+                self.merger.iter_mut().for_each(|merger| merger.add_library(pid, &mut libraries));
+                Ok(libraries)
+            }
             LibraryRange::From { namespace, link_map, previous } => {
-                Ok(inferior.libraries_from(namespace, link_map, previous))
+                Ok(r_debug::libraries_from(inferior, namespace, link_map, previous))
             }
         }
     }
@@ -85,21 +91,31 @@ impl State for Live {
     }
 
     fn registers(&mut self, thread: ThreadId, numbers: Range<usize>) -> Result<Vec<Vec<u8>>> {
-        let general = self.tracer.inferior(thread.pid)?.general(thread.tid)?;
-        Ok(general.values(thread.tid, numbers)?)
+        let own = self.tracer.inferior(thread.pid)?.general(thread.tid)?;
+        let mask = self.merger.as_mut().and_then(|merger| merger.mask(thread));
+        Ok(mask.map_or(own, |mask| *mask).values(thread.tid, numbers)?)
     }
 
     fn set_registers(&mut self, thread: ThreadId, values: &[(usize, &[u8])]) -> Result<()> {
         let inferior = self.tracer.inferior(thread.pid)?;
         let mut file = inferior.registers(thread.tid)?;
+        let mask = self.merger.as_mut().and_then(|merger| merger.mask(thread));
+        file.general = mask.as_deref().copied().unwrap_or(file.general);
         for &(number, value) in values {
             file.set(number, value).ok_or(Error::NoRegister(number))?;
         }
-        inferior.set_registers(thread.tid, &file)
+        match mask {
+            Some(mask) => *mask = file.general,
+            None => inferior.set_registers(thread.tid, &file)?,
+        }
+        Ok(())
     }
 
     fn read(&mut self, pid: Pid, address: Address, into: &mut [u8]) -> usize {
         let Ok(inferior) = self.tracer.inferior(pid) else { return 0 };
+        if let Some(merger) = &mut self.merger {
+            return merger.read(inferior, address, into);
+        }
         let length = inferior.read_some(address, into);
         self.follower.patch_read(pid, address, &mut into[..length]);
         length
@@ -119,21 +135,27 @@ impl State for Live {
 
     fn insert(&mut self, pid: Pid, breakpoint: Breakpoint, actions: Actions) -> Result<()> {
         let inferior = self.tracer.inferior(pid)?;
-        match breakpoint {
-            Breakpoint::Software(address) => {
+        match (breakpoint, &mut self.merger) {
+            (Breakpoint::Software(address), Some(merger)) => {
+                merger.insert_breakpoint(inferior, address, actions)
+            }
+            (Breakpoint::Software(address), None) => {
                 inferior.insert_breakpoint(address, actions)?;
                 self.follower.breakpoint_inserted(pid, address);
                 Ok(())
             }
-            Breakpoint::Hardware(watch) => inferior.insert_watch(watch, actions),
+            (Breakpoint::Hardware(watch), _) => inferior.insert_watch(watch, actions),
         }
     }
 
     fn remove(&mut self, pid: Pid, breakpoint: Breakpoint) -> Result<()> {
         let inferior = self.tracer.inferior(pid)?;
-        match breakpoint {
-            Breakpoint::Software(address) => inferior.remove_breakpoint(address),
-            Breakpoint::Hardware(watch) => inferior.remove_watch(watch)?,
+        match (breakpoint, &mut self.merger) {
+            (Breakpoint::Software(address), Some(merger)) => {
+                merger.remove_breakpoint(inferior, address)
+            }
+            (Breakpoint::Software(address), None) => inferior.remove_breakpoint(address),
+            (Breakpoint::Hardware(watch), _) => inferior.remove_watch(watch)?,
         }
         Ok(())
     }

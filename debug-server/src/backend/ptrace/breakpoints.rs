@@ -3,12 +3,13 @@
 //! Setting one twice, or removing one that is not there, changes nothing: the protocol asks for
 //! that, and clients rely on it after a fork.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::inferior::Inferior;
 use crate::arch::native::Slots;
 use crate::backend::error::{Error, Result};
-use crate::breakpoint::{Actions, Watch};
+use crate::breakpoint::{Actions, Trigger, Watch};
 use crate::bytecode::{Bytecode, Context};
 use crate::ids::{Address, Tid};
 
@@ -25,6 +26,14 @@ impl Inferior {
     /// Whether the client has a software breakpoint here at this moment.
     pub(crate) fn has_breakpoint(&self, address: Address) -> bool {
         self.space.borrow().site(address).is_some_and(|site| site.client.is_some())
+    }
+
+    /// Whether it has one of either kind in `range`.
+    pub(crate) fn has_breakpoint_in(&self, range: Range<Address>) -> bool {
+        self.watches
+            .iter()
+            .any(|(it, _)| it.trigger == Trigger::Execute && range.contains(&it.address))
+            || self.space.borrow().sites_in(range).any(|site| site.client.is_some())
     }
 
     /// Has the observer called whenever a thread reaches `address`.

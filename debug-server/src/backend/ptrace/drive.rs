@@ -8,23 +8,24 @@ use std::collections::BTreeSet;
 
 use super::inferior::{Inferior, StepOver};
 use super::thread::{State, Thread};
-use crate::arch::native::SYSCALL;
+use crate::arch::native::{self, SYSCALL};
 use crate::event::{Motion, Syscalls};
 use crate::ids::{Address, Tid};
 use crate::sys::ptrace::{self, Restart};
 
 impl Inferior {
-    /// With `halting`, no thread is to run whatever its wish.
-    pub(super) fn drive(&mut self, halting: bool) {
+    /// With `halting`, no thread is to run whatever its wish. With `frozen`, only steps are.
+    pub(super) fn drive(&mut self, halting: bool, frozen: bool) {
         if self.step_over.is_some() {
             return;
         }
-        let passing = if halting { None } else { self.next_to_step_over() };
+        let passing = if halting || frozen { None } else { self.next_to_step_over() };
         let eventful: BTreeSet<Tid> = self.events.iter().map(|event| event.tid).collect();
         let mut due = Vec::new();
         for (tid, thread) in &mut self.threads {
+            let is_held = halting || frozen && !thread.is_stepping();
             let runs =
-                !halting && passing.is_none() && wants_to_run(thread) && !eventful.contains(tid);
+                !is_held && passing.is_none() && wants_to_run(thread) && !eventful.contains(tid);
             // Debug registers can be written only to a stopped thread.
             if !runs || thread.slots != self.slots {
                 thread.interrupt();
@@ -77,6 +78,21 @@ impl Inferior {
         })
     }
 
+    /// Takes a thread past a site in silence. Where it can, that spares the step and the others' halt.
+    pub(super) fn pass(&mut self, tid: Tid, address: Address) {
+        let Ok(thread) = self.thread(tid) else { return };
+        thread.excused_at = Some(address);
+        let has_shadow_stack =
+            *thread.has_shadow_stack.get_or_insert_with(|| native::has_shadow_stack(tid));
+        if let Some(after) =
+            thread.general().ok().and_then(|it| native::skip(it, self, has_shadow_stack))
+            && let Ok(thread) = self.thread(tid)
+            && thread.set_general(after).is_ok()
+        {
+            (thread.excused_at, thread.probed_at) = (None, None);
+        }
+    }
+
     fn start_step_over(&mut self, tid: Tid, address: Address) {
         // A system call may wait for one of the stopped threads. Entering it is far enough.
         let is_syscall = self.read_array(address).ok() == Some(SYSCALL);
@@ -100,5 +116,5 @@ impl Inferior {
 }
 
 fn wants_to_run(thread: &Thread) -> bool {
-    thread.wish.is_some() && thread.requested_stop.is_none()
+    thread.wish.is_some() && thread.requested_stop.is_none() && !thread.is_acting
 }

@@ -183,14 +183,6 @@ impl Inferior {
         self.read_array(address).map(u64::from_ne_bytes).map(Address)
     }
 
-    /// A C string, cut short at `limit` bytes or at unreadable memory.
-    pub(crate) fn read_string(&self, address: Address, limit: usize) -> Vec<u8> {
-        let mut bytes = vec![0; limit];
-        let readable = self.read_some(address, &mut bytes);
-        bytes.truncate(bytes.iter().position(|&byte| byte == 0).unwrap_or(readable));
-        bytes
-    }
-
     /// Writes even to read-only pages, and underneath any breakpoint.
     pub(crate) fn write(&mut self, address: Address, bytes: &[u8]) -> Result<()> {
         self.space.borrow_mut().write(address, bytes)

@@ -20,6 +20,8 @@ struct Court<'a> {
     log: &'a Log,
     /// Children of forks that have yet to stop, and so cannot be announced.
     unborn: Vec<Pid>,
+    /// Whether a thread has the floor.
+    is_frozen: bool,
 }
 
 impl Tracer {
@@ -29,17 +31,30 @@ impl Tracer {
         }
         self.halting = false;
         self.direct_interrupt();
+        if self.act(observer) {
+            return;
+        }
         while let Some((pid, index)) = self.next_to_report(observer) {
-            if self.policy.non_stop {
-                self.accept(pid, index, observer);
-            } else if !self.is_still() {
+            let is_all_stop = !self.policy.non_stop;
+            if is_all_stop && !self.is_still() {
                 self.halting = true;
                 return;
-            } else if !self.drop_if_doomed(pid, index) {
+            } else if is_all_stop && self.drop_if_doomed(pid, index) {
+                continue;
+            }
+            if self.precede(pid, index, observer) {
+                if self.act(observer) {
+                    return;
+                }
+            } else if is_all_stop {
                 return self.accept_and_hold(pid, index, observer);
+            } else {
+                self.accept(pid, index, observer);
             }
         }
-        self.report_if_none_running();
+        if !(self.interject(observer) && self.act(observer)) {
+            self.report_if_none_running();
+        }
     }
 
     /// Picks a running thread to bear an interrupt.
@@ -57,8 +72,13 @@ impl Tracer {
         let unborn = (self.inferiors.values())
             .filter(|child| matches!(child.phase, Phase::Unannounced) && !child.is_still())
             .map(Inferior::pid);
-        let mut court =
-            Court { policy: &self.policy, observer, log: &self.log, unborn: unborn.collect() };
+        let mut court = Court {
+            policy: &self.policy,
+            observer,
+            log: &self.log,
+            unborn: unborn.collect(),
+            is_frozen: self.floor.is_some(),
+        };
         let mut order: Vec<_> = self.inferiors.values_mut().filter(|it| it.is_live()).collect();
         // In all-stop mode a finished step goes first: the client has no use for one told late.
         let waits_for_step = |it: &Inferior| !court.policy.non_stop && it.finished_step().is_some();
@@ -102,7 +122,13 @@ impl Tracer {
             && let Some(inferior) = self.inferiors.get_mut(&pid)
         {
             let policy = &self.policy;
-            inferior.settle_others(&mut Court { policy, observer, log: &self.log, unborn: vec![] });
+            inferior.settle_others(&mut Court {
+                policy,
+                observer,
+                log: &self.log,
+                unborn: vec![],
+                is_frozen: false,
+            });
         }
         self.halt();
     }
@@ -156,17 +182,19 @@ impl Inferior {
         }
         let mut index = 0;
         // The other threads are about to be stopped for a step-over, so none may be restarted.
-        while index < self.events.len() && self.next_to_step_over().is_none() {
+        while index < self.events.len() && (court.is_frozen || self.next_to_step_over().is_none()) {
             let event = &self.events[index];
-            let is_due = (self.threads.get(&event.tid))
-                .is_none_or(|thread| thread.wish.is_some() && thread.is_still());
+            let is_due = (self.threads.get(&event.tid)).is_none_or(|thread| {
+                let waits = thread.is_acting || court.is_frozen && !thread.is_stepping();
+                thread.wish.is_some() && thread.is_still() && !waits
+            });
             if !is_due || event.reason.child().is_some_and(|child| court.unborn.contains(&child)) {
                 index += 1;
             } else if self.judge(index, court) {
                 return Some(index);
             }
         }
-        self.queue_requested_stop()
+        self.queue_requested_stop(court.is_frozen)
     }
 
     fn finished_step(&self) -> Option<usize> {
@@ -177,11 +205,17 @@ impl Inferior {
     }
 
     /// A thread that was asked to stop, has stopped, and has nothing else to say, says that.
-    fn queue_requested_stop(&mut self) -> Option<usize> {
+    fn queue_requested_stop(&mut self, is_frozen: bool) -> Option<usize> {
         let (tid, reason) = self.threads.values_mut().find_map(|thread| {
             let tid = thread.id.tid;
             let is_ready = thread.requested_stop.is_some() && thread.is_still();
-            let is_ready = is_ready && self.events.iter().all(|event| event.tid != tid);
+            // What a frozen thread has to say waits for the end of the interlude.
+            let is_ready = is_ready
+                && if is_frozen || thread.is_acting {
+                    thread.is_pausing()
+                } else {
+                    self.events.iter().all(|event| event.tid != tid)
+                };
             thread.requested_stop.take_if(|_| is_ready).map(|reason| (tid, reason))
         })?;
         self.queue(tid, reason);
@@ -287,6 +321,10 @@ impl Inferior {
         is_there(self)?;
         self.observe(tid, address, court);
         is_there(self)?;
+        if self.has_probe(address) && court.observer.absorbs(self, tid, address) {
+            self.pass(tid, address);
+            return None;
+        }
         let client = self.space.borrow().site(address).map(|site| site.client.clone());
         let counts = match client {
             None => self.read_array(address).ok() == Some([BREAKPOINT]),

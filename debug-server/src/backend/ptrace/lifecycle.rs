@@ -6,6 +6,7 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use jitscope_inspect::process::Process;
 use libc::c_int;
 
 use super::Tracer;
@@ -66,7 +67,10 @@ impl Tracer {
         let seized = inferior.and_then(|it| ptrace::seize(pid.leader(), TRACE_ALL).map(|()| it));
         let mut inferior = seized.map_err(|error| {
             self.waits.forget(pid);
-            failed(format!("{error}; check its owner and kernel.yama.ptrace_scope"))
+            failed(match Process::open_or_explain(pid) {
+                Err(hidden @ jitscope_inspect::Error::NotDumpable(_)) => hidden.to_string(),
+                _ => format!("{error}; check its owner and kernel.yama.ptrace_scope"),
+            })
         })?;
         inferior.attached = true;
         let _ = ptrace::interrupt(pid.leader());
@@ -132,7 +136,7 @@ impl Tracer {
             inferior.caught_syscalls = Syscalls::None;
             for thread in inferior.threads.values_mut() {
                 thread.wish = thread.wish.take().map(|_| Motion::Continue);
-                thread.requested_stop = None;
+                (thread.requested_stop, thread.is_acting) = (None, false);
                 // The next client must not follow a fork again, or look for a breakpoint.
                 if !matches!(thread.reported, None | Some(Reason::Signal(_) | Reason::Paused)) {
                     thread.reported = Some(Reason::Started);

@@ -16,6 +16,7 @@ mod collect;
 mod drive;
 mod inferior;
 mod inject;
+mod interlude;
 mod judge;
 mod libraries;
 mod lifecycle;
@@ -52,6 +53,8 @@ pub(crate) struct Tracer {
     halting: bool,
     /// Whether the client has asked for an interrupt that has not been reported yet.
     interrupt: bool,
+    /// The thread whose interlude holds up the others.
+    floor: Option<ThreadId>,
     /// Whether a running thread has ended since the last look for others.
     lost_runner: bool,
     /// The inferior whose event was reported last, so that the others have their turn.
@@ -72,6 +75,7 @@ impl Tracer {
             resumed: false,
             halting: false,
             interrupt: false,
+            floor: None,
             lost_runner: false,
             last_served: Pid(0),
             failure: None,
@@ -140,6 +144,9 @@ impl Tracer {
             }
         }
         self.resumed = true;
+        if !resumed.is_empty() {
+            self.yield_floor();
+        }
         resumed.dedup();
         resumed
     }
@@ -199,7 +206,7 @@ impl Tracer {
         for inferior in self.inferiors.values_mut() {
             match inferior.phase {
                 Phase::Launching { .. } | Phase::Dying => {}
-                _ => inferior.drive(self.halting),
+                _ => inferior.drive(self.halting, self.floor.is_some()),
             }
         }
     }

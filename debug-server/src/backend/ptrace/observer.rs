@@ -4,6 +4,7 @@
 //! client cannot see, and it can share its address with one of the client's.
 
 use super::inferior::Inferior;
+use crate::event::{Motion, Reason};
 use crate::ids::{Address, Pid, Tid};
 
 pub(crate) trait Observer {
@@ -24,6 +25,28 @@ pub(crate) trait Observer {
     /// The thread then goes on as if there were no probe. If the observer has moved it, it hits
     /// whatever breakpoint or probe is at the new address.
     fn hit(&mut self, _inferior: &mut Inferior, _tid: Tid, _probe: Address) {}
+
+    /// Whether a thread is to pass a probe in silence, whatever breakpoint the client has there.
+    /// It may be asked again.
+    fn absorbs(&mut self, _inferior: &mut Inferior, _tid: Tid, _address: Address) -> bool {
+        false
+    }
+
+    /// A stop is about to be reported. Says whether an interlude is to come first, if one `may`.
+    /// It is then asked again afterwards.
+    fn precedes(&mut self, _: &mut Inferior, _: Tid, _: &Reason, _may: bool) -> bool {
+        false
+    }
+
+    /// Whether it wants an interlude now, though there is nothing to report.
+    fn interjects(&mut self, _inferior: &mut Inferior) -> bool {
+        false
+    }
+
+    /// The next stop of a thread in an interlude, which the client has resumed. `None` ends it.
+    fn acts(&mut self, _: &mut Inferior, _: Tid, _: &Motion, _has_floor: bool) -> Option<Reason> {
+        None
+    }
 }
 
 /// The observer of processes that have no client.

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use crate::arch::native::BREAKPOINT;
@@ -69,6 +70,10 @@ impl Space {
 
     pub(super) fn site(&self, address: Address) -> Option<&Site> {
         self.sites.get(&address)
+    }
+
+    pub(super) fn sites_in(&self, range: Range<Address>) -> impl Iterator<Item = &Site> {
+        self.sites.range(range).map(|(_, site)| site)
     }
 
     /// The site at `address`, made if need be. The caller gives it a purpose.

@@ -47,10 +47,14 @@ pub(super) struct Thread {
     pub(super) probed_at: Option<Address>,
     /// It has hit the client's breakpoint here, and is not to stop.
     pub(super) excused_at: Option<Address>,
+    /// Whether it is in an interlude, and so does not run when it is resumed.
+    pub(super) is_acting: bool,
     /// What its debug registers hold.
     pub(super) slots: Slots,
     /// Its thread pointer, remembered for when it is running.
     pub(super) handle: Option<Address>,
+    /// Looked up when it first matters. A thread has one from the start of its program, or never.
+    pub(super) has_shadow_stack: Option<bool>,
     general: Option<General>,
 }
 
@@ -69,8 +73,10 @@ impl Thread {
             signals: Vec::new(),
             probed_at: None,
             excused_at: None,
+            is_acting: false,
             slots: Slots::default(),
             handle: None,
+            has_shadow_stack: None,
             general: None,
         }
     }
@@ -86,6 +92,15 @@ impl Thread {
 
     pub(super) fn is_stepping(&self) -> bool {
         matches!(self.wish, Some(Motion::Step(_)))
+    }
+
+    /// Whether the client is not looking at it, and is not about to.
+    pub(super) fn runs_freely(&self) -> bool {
+        self.wish == Some(Motion::Continue) && !self.is_pausing()
+    }
+
+    pub(super) fn is_pausing(&self) -> bool {
+        self.requested_stop == Some(Reason::Paused)
     }
 
     /// Whether it has been killed where it stood, by `exit` or `exec` in another thread or by

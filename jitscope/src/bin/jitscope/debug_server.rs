@@ -57,6 +57,9 @@ pub(crate) struct Arguments {
     /// Do not show the client JIT entries that it would miss by itself
     #[arg(long)]
     no_jit_rescue: bool,
+    /// Show the client a few merged JIT entries in place of the engines' many, and perf maps too
+    #[arg(long, conflicts_with = "no_jit_rescue")]
+    merge_jit: bool,
     /// Go without these parts of the protocol, to test a client
     #[arg(long, value_name = "PACKETS", value_delimiter = ',')]
     disable_packet: Vec<Packet>,
@@ -125,6 +128,7 @@ fn configure(mut arguments: Arguments) -> anyhow::Result<ServerBuilder> {
         .startup_with_shell(!arguments.no_startup_with_shell)
         .disable_randomization(!arguments.no_disable_randomization)
         .jit_rescue(!arguments.no_jit_rescue)
+        .merge_jit(arguments.merge_jit)
         .log_events(arguments.debug)
         .log_packets(arguments.remote_debug)
         .on_notice(notice);

@@ -93,7 +93,7 @@ fn debug(pid: u32) -> anyhow::Result<()> {
     let sockets =
         [io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?];
     let mut supervisor = Socket::new(sockets[0].try_clone()?);
-    match Server::builder().attach(pid).once(true).start() {
+    match Server::builder().attach(pid).once(true).merge_jit(true).start() {
         Ok(server) => {
             supervisor.write_all(&[0])?;
             Ok(server.serve_sockets(sockets)?)

@@ -9,12 +9,14 @@ mod executor;
 mod forward;
 mod inspect;
 mod keygen;
+mod manual;
 mod run;
 mod service;
+mod wrapper;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
@@ -22,20 +24,35 @@ use tracing_subscriber::prelude::*;
 /// The status for a failure of jitscope itself, as `env` and `timeout` use it: programs rarely do.
 const FAILURE: u8 = 125;
 
-/// Links object files into a running process and makes them debuggable in gdb and lldb.
+/// Makes JIT-compiled code as debuggable as ordinary code, in gdb and lldb.
 #[derive(Parser)]
 #[command(name = "jitscope", version)]
 enum Command {
+    /// Run gdb, at full speed on any JIT engine.
+    Gdb(wrapper::Arguments),
+    /// Run lldb, at full speed on any JIT engine.
+    Lldb(wrapper::Arguments),
+    /// The same for lldb-dap, which editors start.
+    LldbDap(wrapper::Arguments),
+    #[command(hide = true)]
+    Gdbserver(wrapper::server::Arguments),
     Run(Box<run::Arguments>),
     Executor(executor::Arguments),
     Keygen(keygen::Arguments),
     DebugServer(debug_server::Arguments),
     Inspect(inspect::Arguments),
     Bench(Box<bench::Arguments>),
+    Completions(manual::Completions),
+    /// Print the manual page, for `man -l -`.
+    Manual,
 }
 
 fn main() -> ExitCode {
-    let words = match run::expand_response_files(std::env::args_os().collect()) {
+    let words: Vec<_> = std::env::args_os().collect();
+    if let Some(error) = wrapper::become_debugger(&words) {
+        return fail(&error);
+    }
+    let words = match run::expand_response_files(words) {
         Ok(words) => words,
         Err(error) => return fail(&error),
     };
@@ -48,12 +65,18 @@ fn main() -> ExitCode {
         }
     };
     let outcome = start_logging().and_then(|()| match command {
+        Command::Gdb(_) | Command::Lldb(_) | Command::LldbDap(_) => {
+            Err(anyhow::anyhow!("the debugger's name must be the first word after jitscope"))
+        }
+        Command::Gdbserver(arguments) => wrapper::server::main(arguments),
         Command::Run(arguments) => run::main(*arguments),
         Command::Executor(arguments) => executor::main(arguments),
         Command::Keygen(arguments) => keygen::main(arguments),
         Command::DebugServer(arguments) => debug_server::main(arguments),
         Command::Inspect(arguments) => inspect::main(arguments),
         Command::Bench(arguments) => bench::main(*arguments),
+        Command::Completions(arguments) => manual::completions(arguments, &Command::command()),
+        Command::Manual => manual::manual(Command::command()),
     });
     outcome.unwrap_or_else(|error| fail(&error))
 }

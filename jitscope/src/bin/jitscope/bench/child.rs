@@ -1,13 +1,15 @@
 //! A measured process: both its output streams in one transcript, and a deadline on every wait.
 
-use std::fs;
 use std::io::{self, PipeReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{ChildStdin, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use anyhow::Context;
+use jitscope_inspect::ids::Pid as Process;
+use jitscope_inspect::procfs;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
@@ -126,6 +128,17 @@ impl Drop for Child {
 pub(super) fn peak_memory(process: i32) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     Some(number_after("VmHWM:", &status)? * 1024)
+}
+
+/// The same for the debug server that a wrapper has put under a debugger, or else zero.
+pub(super) fn server_memory(debugger: Pid) -> u64 {
+    let is_server = |pid: &Process| {
+        let parent = procfs::Status::read(pid.leader()).ok().and_then(|it| it.number("PPid", 0));
+        parent == Some(debugger.as_raw_pid().cast_unsigned())
+            && procfs::executable(pid.leader()).ok() == env::current_exe().ok()
+            && procfs::arguments(*pid).get(1).is_some_and(|word| word == "gdbserver")
+    };
+    procfs::processes().into_iter().filter(is_server).filter_map(|pid| peak_memory(pid.0)).sum()
 }
 
 /// The number that follows the last `label` in `text` to have one.

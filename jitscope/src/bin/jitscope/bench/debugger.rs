@@ -6,14 +6,14 @@
 use std::collections::HashSet;
 use std::process::Command;
 
-use super::tools::{Tool, Tools};
-use super::workload::{BREAKPOINT, PREFIX};
+use super::tools::Tool;
+use super::workload::PREFIX;
 
 /// What both debuggers are made to print once the program has stopped or ended.
 pub(super) const STOPPED: &str = "jitscope-bench-stopped";
 
 /// How the debugger gets its process.
-pub(super) enum Target<'a> {
+pub(super) enum Start<'a> {
     Launch(&'a Command),
     /// A debug server's address.
     Connect(&'a str),
@@ -21,7 +21,9 @@ pub(super) enum Target<'a> {
 
 /// What differs between the debuggers.
 pub(super) struct Dialect {
-    pub(super) command: fn(&Tools, Target<'_>) -> Command,
+    pub(super) tool: Tool,
+    /// Adds the arguments that run to a breakpoint on a function.
+    pub(super) add_arguments: fn(&mut Command, Start<'_>, &str),
     /// The report of the breakpoint has this, and the function's name.
     hit: &'static str,
     /// The process's id follows this.
@@ -32,7 +34,8 @@ pub(super) struct Dialect {
 }
 
 pub(super) const GDB: Dialect = Dialect {
-    command: gdb,
+    tool: Tool::Gdb,
+    add_arguments: gdb,
     hit: "Breakpoint 1, ",
     process: " process ",
     list_functions: "info functions -n",
@@ -40,47 +43,44 @@ pub(super) const GDB: Dialect = Dialect {
 };
 
 pub(super) const LLDB: Dialect = Dialect {
-    command: lldb,
+    tool: Tool::Lldb,
+    add_arguments: lldb,
     hit: "frame #0: ",
     process: "Process ",
     list_functions: "image lookup --regex --function",
     located: ".c:",
 };
 
-fn gdb(tools: &Tools, target: Target<'_>) -> Command {
-    let mut gdb = tools.command(Tool::Gdb);
+fn gdb(gdb: &mut Command, start: Start<'_>, function: &str) {
     gdb.args(["-quiet", "-nx"]);
     for setting in ["breakpoint pending on", "width 0", "height 0", "confirm off", "sysroot /"] {
         gdb.arg("-iex").arg(format!("set {setting}"));
     }
-    let mut commands = vec![format!("break {BREAKPOINT}")];
-    match target {
-        Target::Launch(_) => commands.push("run".into()),
-        Target::Connect(at) => commands.extend([format!("target remote {at}"), "continue".into()]),
+    let mut commands = vec![format!("break {function}")];
+    match start {
+        Start::Launch(_) => commands.push("run".into()),
+        Start::Connect(at) => commands.extend([format!("target remote {at}"), "continue".into()]),
     }
     commands.extend(["info inferiors".into(), format!("echo {STOPPED}\\n")]);
     gdb.args(commands.iter().flat_map(|command| ["-ex", command]));
-    if let Target::Launch(program) = target {
+    if let Start::Launch(program) = start {
         gdb.arg("--args").arg(program.get_program()).args(program.get_args());
     }
-    gdb
 }
 
-fn lldb(tools: &Tools, target: Target<'_>) -> Command {
-    let mut lldb = tools.command(Tool::Lldb);
+fn lldb(lldb: &mut Command, start: Start<'_>, function: &str) {
     lldb.args(["--no-lldbinit", "--no-use-colors"]);
-    let set = format!("breakpoint set --name {BREAKPOINT}");
-    let mut commands = match target {
-        Target::Launch(_) => vec![set, "run".into()],
-        Target::Connect(at) => vec![format!("gdb-remote {at}"), set, "continue".into()],
+    let set = format!("breakpoint set --name {function}");
+    let mut commands = match start {
+        Start::Launch(_) => vec![set, "run".into()],
+        Start::Connect(at) => vec![format!("gdb-remote {at}"), set, "continue".into()],
     };
     // lldb echoes each command before it runs it, and `script` would start Python.
     commands.push(format!("command alias {STOPPED} version"));
     lldb.args(commands.iter().flat_map(|command| ["-o", command]));
-    if let Target::Launch(program) = target {
+    if let Start::Launch(program) = start {
         lldb.arg("--").arg(program.get_program()).args(program.get_args());
     }
-    lldb
 }
 
 impl Dialect {
@@ -89,8 +89,8 @@ impl Dialect {
         format!("{} ^{PREFIX}\nkill\nquit\n", self.list_functions)
     }
 
-    pub(super) fn has_hit(&self, transcript: &str) -> bool {
-        transcript.lines().any(|line| line.contains(self.hit) && line.contains(BREAKPOINT))
+    pub(super) fn has_hit(&self, transcript: &str, function: &str) -> bool {
+        transcript.lines().any(|line| line.contains(self.hit) && line.contains(function))
     }
 
     /// How many different functions the answers show with a source location.

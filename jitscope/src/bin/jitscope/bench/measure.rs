@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use tempfile::TempDir;
 
-use super::case::{Case, Debugger, Executor, Linker, Shape, word};
-use super::child::{Child, Discarded, number_after, peak_memory};
-use super::debugger::{Dialect, GDB, LLDB, STOPPED, Target};
+use super::case::{Case, Debugger, Executor, Linker, Shape, Switch, word};
+use super::child::{Child, Discarded, number_after, peak_memory, server_memory};
+use super::debugger::{Dialect, GDB, LLDB, STOPPED, Start};
 use super::report::{Counts, Sample};
 use super::tools::{Tool, Tools};
-use super::workload::{LIST, Workload};
+use super::workload::{Engine, LIST, Workload};
 
 /// How long a listener may take to start.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -27,13 +27,17 @@ pub(super) struct Bench {
 }
 
 impl Bench {
-    pub(super) fn prepare(cases: &[Case], own_inputs: &[PathBuf]) -> anyhow::Result<Self> {
+    pub(super) fn prepare(
+        cases: &[Case],
+        own_inputs: &[PathBuf],
+        engine: &Engine,
+    ) -> anyhow::Result<Self> {
         let tools = Tools::find(cases)?;
         let jitscope = env::current_exe().context("cannot find the jitscope binary")?;
         let mut workloads = Vec::new();
         for case in cases {
             if workloads.iter().all(|(shape, _)| *shape != case.shape) {
-                workloads.push((case.shape, Workload::new(case.shape, own_inputs)?));
+                workloads.push((case.shape, Workload::new(case.shape, own_inputs, engine)?));
             }
         }
         let over_tcp = cases.iter().any(|case| case.executor == Executor::Tcp);
@@ -49,12 +53,17 @@ impl Bench {
         let mut program = self.program(case, workload);
         program.current_dir(workload.folder());
         let started = Instant::now();
-        let run = Run { tools: &self.tools, workload, started, deadline: started + limit };
-        match case.debugger {
-            Debugger::None => run.until_exit(program),
-            Debugger::Gdb => run.until_breakpoint(program, case.executor, &GDB),
-            Debugger::Lldb => run.until_breakpoint(program, case.executor, &LLDB),
-        }
+        let run = Run { workload, started, deadline: started + limit };
+        let dialect = match case.debugger {
+            Debugger::None => return run.until_exit(program),
+            Debugger::Gdb => &GDB,
+            Debugger::Lldb => &LLDB,
+        };
+        let debugger = match case.wrapper {
+            Switch::On => self.tools.wrapped(dialect.tool, &self.jitscope),
+            Switch::Off => self.tools.command(dialect.tool),
+        };
+        run.until_breakpoint(debugger, program, case.executor, dialect)
     }
 
     fn program(&self, case: &Case, workload: &Workload) -> Command {
@@ -66,6 +75,12 @@ impl Bench {
                 // Its threads can make a debugger lose entries.
                 command.args((case.debugger != Debugger::None).then_some("--num-threads=0"));
                 command.args((case.executor == Executor::Spawn).then_some("--oop-executor"));
+            }
+            Linker::Engine => {
+                let mut words = workload.arguments().into_iter();
+                command = Command::new(words.next().unwrap_or_default());
+                command.args(words);
+                return command;
             }
             Linker::Unmerged => {
                 command.args(["bench", "--unmerged", LIST]);
@@ -93,7 +108,6 @@ impl Bench {
 }
 
 struct Run<'a> {
-    tools: &'a Tools,
     workload: &'a Workload,
     started: Instant,
     deadline: Instant,
@@ -111,29 +125,32 @@ impl Run<'_> {
 
     fn until_breakpoint(
         &self,
+        mut command: Command,
         mut program: Command,
         executor: Executor,
         dialect: &Dialect,
     ) -> anyhow::Result<Sample> {
         let mut controller = None;
-        let mut command = if executor == Executor::Local {
-            (dialect.command)(self.tools, Target::Launch(&program))
+        let function = self.workload.breakpoint();
+        if executor == Executor::Local {
+            (dialect.add_arguments)(&mut command, Start::Launch(&program), function);
         } else {
             program.args(["--debug-listen", "127.0.0.1:0"]);
             let controller = controller.insert(Child::start(program, self.deadline)?);
             let address = controller.await_line("Listening on ")?;
-            (dialect.command)(self.tools, Target::Connect(&address))
-        };
+            (dialect.add_arguments)(&mut command, Start::Connect(&address), function);
+        }
         command.current_dir(self.workload.folder());
         let mut debugger = Child::start(command, self.deadline)?;
         debugger.await_line(STOPPED)?;
         let time = self.started.elapsed();
 
         let stop = debugger.transcript();
-        ensure!(dialect.has_hit(&stop), Discarded("never hit the breakpoint".into()));
+        ensure!(dialect.has_hit(&stop, function), Discarded("never hit the breakpoint".into()));
         let program_memory =
             number_after(dialect.process, &stop).and_then(|id| peak_memory(id as i32));
-        let debugger_memory = peak_memory(debugger.id.as_raw_pid());
+        let debugger_memory =
+            peak_memory(debugger.id.as_raw_pid()).map(|own| own + server_memory(debugger.id));
         debugger.finish(&dialect.questions())?;
         let (known, all) =
             (dialect.functions_known(&debugger.transcript()), self.workload.functions());

@@ -6,6 +6,7 @@
 mod case;
 mod child;
 mod debugger;
+mod matrix;
 mod measure;
 #[allow(unsafe_code)]
 mod native;
@@ -24,10 +25,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use case::{Linker, Matrix};
+use case::{Linker, Switch};
 use indicatif::{ProgressBar, ProgressStyle};
+use matrix::Matrix;
 use measure::Bench;
 use report::{Report, Samples};
+use workload::Engine;
 
 /// Time linking and registration, with and without debuggers, beside llvm-jitlink.
 ///
@@ -36,6 +39,8 @@ use report::{Report, Samples};
 pub(crate) struct Arguments {
     #[command(flatten)]
     matrix: Matrix,
+    #[command(flatten)]
+    engine: Engine,
     /// How often to run each case.
     #[arg(long, value_name = "N", default_value = "5")]
     runs: NonZeroUsize,
@@ -49,7 +54,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
     /// Measure nothing, and show the results that --json printed earlier.
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["Matrix", "runs", "time_limit"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["Matrix", "Engine", "runs", "time_limit"])]
     from: Option<PathBuf>,
     /// Be the process that `--linker unmerged` measures.
     #[arg(long, hide = true, exclusive = true)]
@@ -77,13 +82,16 @@ pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
     if let Some(path) = &arguments.plot {
         fs::write(path, plot::render(&report)).with_context(|| path.display().to_string())?;
     }
-    let mut ours = report.results.iter().filter(|it| it.case.linker == Linker::Jitscope);
+    let mut ours = report
+        .results
+        .iter()
+        .filter(|it| it.case.linker == Linker::Jitscope || it.case.wrapper == Switch::On);
     Ok(u8::from(ours.any(|it| !it.discarded.is_empty())).into())
 }
 
 impl Arguments {
     fn measure(&self) -> anyhow::Result<Report> {
-        let cases = self.matrix.cases()?;
+        let cases = self.matrix.cases(&self.engine)?;
         if cfg!(debug_assertions) {
             eprintln!("warning: this jitscope was built without --release, and is far slower");
         }
@@ -97,7 +105,7 @@ impl Arguments {
         if !progress.is_hidden() {
             progress.enable_steady_tick(Duration::from_secs(1));
         }
-        let bench = Bench::prepare(&cases, &self.matrix.inputs)?;
+        let bench = Bench::prepare(&cases, &self.matrix.inputs, &self.engine)?;
 
         // The cases take turns, so that a change in the machine's load falls on all alike.
         let mut samples: Vec<_> = cases.iter().map(|_| Samples::default()).collect();

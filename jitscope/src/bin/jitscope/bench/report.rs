@@ -10,7 +10,7 @@ use std::{fs, thread};
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::case::{AXES, Case};
+use super::case::{AXES, Case, Switch};
 use super::child::Discarded;
 
 const VERSION: u64 = 1;
@@ -111,7 +111,9 @@ impl Report {
             self.tools.iter().map(|(name, version)| format!("{name} {version}")).collect();
         let mut lines = vec![format!("{}, {} cores; {}", self.cpu, self.cores, tools.join(", "))];
         let fullest = self.results.iter().map(|it| it.case).max_by_key(|it| it.settings.is_some());
-        lines.extend(fullest.map(|case| case.describe(|axis| !self.varies(axis))));
+        let is_plain = self.results.iter().all(|it| it.case.wrapper == Switch::Off);
+        let is_common = |axis: &str| !(self.varies(axis) || axis == "wrapper" && is_plain);
+        lines.extend(fullest.map(|case| case.describe(is_common)));
         lines
             .extend((!self.inputs.is_empty()).then(|| format!("inputs {}", self.inputs.join(" "))));
         lines.iter().filter(|line| !line.is_empty()).map(|line| printable(line)).collect()

@@ -1,6 +1,6 @@
 //! The report as text: a row for each case, and only the columns that have something to say.
 
-use super::case::{AXES, Linker};
+use super::case::AXES;
 use super::report::{Report, Summary, printable};
 
 const FIGURES: [&str; 10] = [
@@ -46,8 +46,7 @@ pub(super) fn render(report: &Report) -> String {
 fn figures(report: &Report, summary: &Summary) -> [Option<String>; FIGURES.len()] {
     let Summary { case, seconds, counts, .. } = *summary;
     let baseline = report.results.iter().find(|other| other.case == case.baseline());
-    let baseline =
-        baseline.filter(|_| case.linker != Linker::LlvmJitlink).and_then(|it| it.seconds);
+    let baseline = baseline.filter(|_| case != case.baseline()).and_then(|it| it.seconds);
     let range = seconds.filter(|_| summary.runs > 1);
     [
         Some(summary.runs.to_string()),

@@ -1,7 +1,7 @@
 //! The other programs that take part, wherever they are installed.
 
 use std::collections::BTreeMap;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
@@ -60,6 +60,14 @@ impl Tools {
 
     pub(super) fn command(&self, tool: Tool) -> Command {
         Command::new(&self.0[&tool])
+    }
+
+    /// The same debugger, by way of `jitscope`.
+    pub(super) fn wrapped(&self, tool: Tool, jitscope: &Path) -> Command {
+        let mut command = Command::new(jitscope);
+        let variable = format!("JITSCOPE_{}", tool.name().to_uppercase());
+        command.arg(tool.name()).env(variable, &self.0[&tool]);
+        command
     }
 
     /// By name, with jitscope's own.

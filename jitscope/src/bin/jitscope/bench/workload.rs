@@ -22,18 +22,45 @@ const PLACEHOLDER: &str = "NNNNNNN";
 pub(super) const PREFIX: &str = "bench_jit_";
 
 /// The function that `main` calls last, in the last object.
-pub(super) const BREAKPOINT: &str = "bench_jit_done";
+const BREAKPOINT: &str = "bench_jit_done";
 
 /// The name of the file that lists a generated program's inputs, one on each line.
 pub(super) const LIST: &str = "inputs";
 
+/// Another engine to measure, which makes its own code.
+#[derive(clap::Args)]
+pub(super) struct Engine {
+    /// Measure this command instead, which takes the rest of the line. {count} in it stands for each value of --modules.
+    #[arg(long, value_name = "WORD", num_args = 1.., allow_hyphen_values = true, requires = "stop_in")]
+    #[arg(conflicts_with_all = ["inputs", "linker", "functions", "packaging", "executor"])]
+    engine: Vec<String>,
+    /// The function of --engine to stop in. {last} in it stands for one less than {count}.
+    #[arg(long, value_name = "FUNCTION", requires = "engine")]
+    stop_in: Option<String>,
+}
+
+impl Engine {
+    pub(super) fn is_given(&self) -> bool {
+        !self.engine.is_empty()
+    }
+}
+
 pub(super) enum Workload {
+    Engine { words: Vec<String>, breakpoint: String },
     Generated { folder: TempDir, functions: usize },
     Own(Vec<PathBuf>),
 }
 
 impl Workload {
-    pub(super) fn new(shape: Shape, own: &[PathBuf]) -> anyhow::Result<Self> {
+    pub(super) fn new(shape: Shape, own: &[PathBuf], engine: &Engine) -> anyhow::Result<Self> {
+        if let Some(function) = &engine.stop_in {
+            let (count, last) = (shape.modules.to_string(), (shape.modules - 1).to_string());
+            let fill = |text: &String| text.replace("{count}", &count).replace("{last}", &last);
+            return Ok(Self::Engine {
+                words: engine.engine.iter().map(fill).collect(),
+                breakpoint: fill(function),
+            });
+        }
         let Some(each) = shape.functions else {
             let check = |path: &PathBuf| {
                 let found = fs::metadata(path).and_then(|_| path::absolute(path));
@@ -50,23 +77,29 @@ impl Workload {
     pub(super) fn folder(&self) -> &Path {
         match self {
             Self::Generated { folder, .. } => folder.path(),
-            Self::Own(_) => Path::new("."),
+            Self::Own(_) | Self::Engine { .. } => Path::new("."),
         }
     }
 
-    /// The inputs, as either linker takes them.
+    /// The inputs, as either linker takes them, or an engine's whole command.
     pub(super) fn arguments(&self) -> Vec<OsString> {
         match self {
             Self::Generated { .. } => vec![format!("@{LIST}").into()],
+            Self::Engine { words, .. } => words.iter().map(Into::into).collect(),
             Self::Own(paths) => paths.iter().map(Into::into).collect(),
         }
+    }
+
+    /// The function to stop in.
+    pub(super) fn breakpoint(&self) -> &str {
+        if let Self::Engine { breakpoint, .. } = self { breakpoint } else { BREAKPOINT }
     }
 
     /// How many functions have the [`PREFIX`].
     pub(super) fn functions(&self) -> usize {
         match self {
             Self::Generated { functions, .. } => *functions,
-            Self::Own(_) => 0,
+            Self::Own(_) | Self::Engine { .. } => 0,
         }
     }
 }

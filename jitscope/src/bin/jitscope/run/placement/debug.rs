@@ -1,12 +1,11 @@
 //! `--debug` and `--debug-listen`: joining a debugger here to the debug server over there.
 
-use std::env;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command};
 use std::thread::{self, JoinHandle};
 
@@ -20,6 +19,7 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use tempfile::TempDir;
 
 use crate::executor::announce;
+use crate::wrapper::{Gdb, Lldb, UnnamedSocket, cannot_start};
 
 #[derive(clap::Args)]
 pub(super) struct Debugging {
@@ -78,23 +78,33 @@ impl Debugging {
             }
             (None, Some(address)) => {
                 let listener = Listener::bind(address)?;
-                let servers = process.debug()?;
+                let [first, second] = process.debug()?;
                 announce(listener.address())?;
-                attached.admit(Door { listener, debugger: None, _folder: None }, servers)?;
+                attached.admit(
+                    Door { listener, debugger: None, _folder: None },
+                    first,
+                    Some(second),
+                )?;
             }
             (Some(debugger), _) => {
                 // A socket file that only this user can reach.
                 let folder = tempfile::Builder::new().prefix("jitscope-").tempdir()?;
                 let socket = folder.path().join("debug");
                 let listener = Listener::bind(&ListenAddress::Unix(socket.clone()))?;
-                let servers = process.debug()?;
-                let mut command = debugger.command(&socket, are_here);
+                let [first, second] = process.debug()?;
+                // Only an lldb that fetches files needs the second connection for itself.
+                let (line, second) =
+                    if are_here { (Some(open_line(second)?), None) } else { (None, Some(second)) };
+                let mut command = debugger.command(&socket, line)?;
                 let child = command.args(&self.debug_arg).spawn();
-                let child = child
-                    .with_context(|| format!("cannot start {}", command.get_program().display()))?;
+                let child = child.map_err(|error| cannot_start(error, &command))?;
                 let child = Pid::from_child(attached.debugger.insert(child));
                 let debugger = Some(pidfd_open(child, PidfdFlags::empty())?);
-                attached.admit(Door { listener, debugger, _folder: Some(folder) }, servers)?;
+                attached.admit(
+                    Door { listener, debugger, _folder: Some(folder) },
+                    first,
+                    second,
+                )?;
             }
         }
         Ok(attached)
@@ -110,9 +120,15 @@ pub(super) struct Attached {
 
 impl Attached {
     /// Waits for the first connection. Only lldb makes a second, so that may come at any time.
-    fn admit(&mut self, door: Door, [first, second]: [UnixStream; 2]) -> anyhow::Result<()> {
+    fn admit(
+        &mut self,
+        door: Door,
+        first: UnixStream,
+        second: Option<UnixStream>,
+    ) -> anyhow::Result<()> {
         let replies = door.admit(first)?;
         self.threads.push(replies.context("the debugger or the executor ended before they met")?);
+        let Some(second) = second else { return Ok(()) };
         self.threads.push(thread::Builder::new().spawn(move || {
             let replies = door.admit(second);
             drop(door);
@@ -153,42 +169,45 @@ impl Door {
 }
 
 impl Debugger {
-    fn command(self, socket: &Path, files_are_here: bool) -> Command {
+    /// With a `line`, the debugger loads the script that tells the server of its breakpoints.
+    fn command(self, socket: &Path, line: Option<UnnamedSocket>) -> anyhow::Result<Command> {
         let at_socket = |text: &str| OsString::from_iter([text.as_ref(), socket.as_os_str()]);
-        match self {
+        Ok(match self {
             Self::Gdb => {
-                let mut gdb = Command::new("gdb");
+                let mut gdb = Gdb::find()?;
                 // With `--lazy`, code arrives after the breakpoints are set.
-                gdb.args(["-quiet", "-iex", "set breakpoint pending on"]);
-                if files_are_here {
-                    gdb.args(["-iex", "set sysroot /"]);
+                gdb.command.args(["-quiet", "-iex", "set breakpoint pending on"]);
+                if let Some(line) = line {
+                    gdb.command.args(["-iex", "set sysroot /"]);
+                    gdb.add_script(line)?;
                 }
-                gdb.arg("-ex").arg(at_socket("target remote "));
-                gdb
+                gdb.command.arg("-ex").arg(at_socket("target remote "));
+                gdb.command
             }
             Self::Lldb => {
-                let mut lldb = Command::new(lldb());
-                if !files_are_here {
-                    lldb.args(["-o", "platform select remote-linux"]);
-                    lldb.arg("-o").arg(at_socket("platform connect unix-connect://"));
+                let mut lldb = Lldb::find();
+                if let Some(line) = line {
+                    lldb.add_script(line)?;
+                } else {
+                    lldb.command.args(["-o", "platform select remote-linux"]);
+                    lldb.command.arg("-o").arg(at_socket("platform connect unix-connect://"));
                 }
-                lldb.arg("-o")
-                    .arg(at_socket("process connect --plugin gdb-remote unix-connect://"));
-                lldb
+                let connect = at_socket("process connect --plugin gdb-remote unix-connect://");
+                lldb.command.arg("-o").arg(connect);
+                lldb.command
             }
-        }
+        })
     }
 }
 
-/// `lldb`, or else the newest of the `lldb-22` and so on that distributions install.
-fn lldb() -> PathBuf {
-    let folders = env::var_os("PATH").unwrap_or_default();
-    let files = env::split_paths(&folders).flat_map(fs::read_dir).flatten().flatten();
-    let version = |file: fs::DirEntry| match file.file_name().to_str()?.strip_prefix("lldb")? {
-        "" => Some((u32::MAX, "lldb".into())),
-        suffix => Some((suffix.strip_prefix('-')?.parse().ok()?, file.file_name())),
-    };
-    files.filter_map(version).max().map_or("lldb".into(), |(_, name)| name.into())
+/// Makes a connection to the server into the line to a debugger's script.
+fn open_line(mut server: UnixStream) -> io::Result<UnnamedSocket> {
+    server.write_all(b"$QJitScript#ed")?;
+    server.read_exact(&mut [0])?;
+    let line = UnnamedSocket::new()?;
+    let script = Socket::new(line.connect()?);
+    join(server, script.clone(), script.clone(), move || script.finish_writing())?;
+    Ok(line)
 }
 
 /// Copies in both directions, and returns the thread that carries replies. A failure of either end

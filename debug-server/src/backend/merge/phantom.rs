@@ -1,0 +1,74 @@
+//! Memory that only the debugger sees, at addresses that no program can map.
+//!
+//! ```text
+//! RENDEZVOUS   DESCRIPTOR   ENTRIES
+//! | nops       | descriptor | record, file | record, file | ...
+//! ```
+//!
+//! An engine that only writes a perf map has no rendezvous for the debugger to watch. So a program
+//! that starts without one is said to have a tiny library, which names the two addresses here.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use jitscope_debug_object::linked::{Binding, Builder, SymbolKind};
+use jitscope_debug_object::{self as object_file, RegionKind};
+use jitscope_inspect::jit;
+use object::{LittleEndian as LE, elf};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::arch::native::UNMAPPABLE;
+use crate::backend::interface::Library;
+use crate::ids::Address;
+
+pub(super) const RENDEZVOUS: Address = Address(UNMAPPABLE);
+/// Where a thread is said to be once it has stepped off a rendezvous.
+pub(super) const BEYOND: Address = Address(UNMAPPABLE + 0x100);
+pub(super) const DESCRIPTOR: Address = Address(UNMAPPABLE + 0x1000);
+pub(super) const ENTRIES: Address = Address(UNMAPPABLE + 0x2000);
+
+pub(super) fn contains(address: Address) -> bool {
+    address.0.wrapping_sub(UNMAPPABLE) < 1 << 47
+}
+
+/// A file that has no name, but that the debugger can open for as long as this lives.
+pub(super) struct SymbolFile(File);
+
+impl SymbolFile {
+    /// It is marked as a library, or lldb would take it for the program.
+    pub(super) fn new(image: &[u8]) -> io::Result<Self> {
+        let mut file = File::from(memfd_create("jitscope", MemfdFlags::CLOEXEC)?);
+        file.write_all(image)?;
+        let kind = std::mem::offset_of!(elf::FileHeader64<LE>, e_type);
+        if image.get(kind..kind + 2) == Some(&elf::ET_EXEC.0.to_le_bytes()) {
+            file.write_all_at(&elf::ET_DYN.0.to_le_bytes(), kind as u64)?;
+        }
+        Ok(Self(file))
+    }
+
+    /// The library that defines the phantom rendezvous and descriptor.
+    pub(super) fn with_rendezvous() -> io::Result<Self> {
+        let mut library = Builder::new();
+        for (name, Address(start), size, region, kind) in [
+            (jit::RENDEZVOUS, RENDEZVOUS, 16, RegionKind::Code, SymbolKind::Function),
+            (jit::DESCRIPTOR, DESCRIPTOR, 24, RegionKind::Data, SymbolKind::Data),
+        ] {
+            let range = object_file::Address(start)..object_file::Address(start + size);
+            library.symbol(name.as_bytes(), range.start, size, kind, Binding::Global);
+            library.region(region, range);
+        }
+        Self::new(library.finish().map_err(io::Error::other)?.to_elf().bytes())
+    }
+
+    pub(super) fn path(&self) -> PathBuf {
+        format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd()).into()
+    }
+
+    pub(super) fn as_library(&self, namespace: Address) -> Library {
+        let link_map = DESCRIPTOR + 0x800;
+        Library { name: self.path(), link_map, bias: 0, dynamic: Address::NULL, namespace }
+    }
+}

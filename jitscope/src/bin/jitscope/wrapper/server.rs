@@ -1,0 +1,89 @@
+//! The debug server as the child of a debugger. Its name and options are those with which lldb
+//! starts lldb-server.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::os::fd::{OwnedFd, RawFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+use std::{env, io};
+
+use anyhow::Context;
+use jitscope_debug_server::{Listener, Server};
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{Signal, set_parent_process_death_signal, setsid};
+
+/// Tells lldb what to start in place of lldb-server.
+pub(super) const LLDB_VARIABLE: &str = "LLDB_DEBUGSERVER_PATH";
+/// Tells that server where lldb's script listens.
+pub(super) const SCRIPT_VARIABLE: &str = "JITSCOPE_SCRIPT_SOCKET";
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// An inherited socket: lldb's connection, or a listener for gdb's.
+    #[arg(long)]
+    fd: RawFd,
+    #[arg(long)]
+    listen: bool,
+    #[arg(long)]
+    script: Option<PathBuf>,
+    #[arg(long)]
+    setsid: bool,
+    #[arg(long)]
+    native_regs: bool,
+    program: Option<OsString>,
+}
+
+pub(super) fn command() -> anyhow::Result<Command> {
+    let binary = env::current_exe().context("cannot find jitscope's own binary")?;
+    let mut command = Command::new(binary);
+    command.arg("gdbserver");
+    Ok(command)
+}
+
+/// Starts a server for the gdb that this process is to become, and returns its id.
+pub(super) fn spawn(
+    listener: UnixListener,
+    script: &str,
+    program: Option<&OsString>,
+) -> anyhow::Result<u32> {
+    fcntl_setfd(&listener, FdFlags::empty())?;
+    let descriptor = std::os::fd::AsRawFd::as_raw_fd(&listener).to_string();
+    let mut server = command()?;
+    server.args(["--listen", "--fd", &descriptor, "--script", script, "--"]).args(program);
+    // In a group of its own, it is spared the Ctrl-C and Ctrl-Z that are typed at gdb.
+    Ok(server.process_group(0).spawn().context("cannot start the debug server")?.id())
+}
+
+pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let socket = inherited(arguments.fd).context("--fd names no open descriptor")?;
+    let mut server = Server::builder().merge_jit(true).on_notice(|line| {
+        let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+    });
+    let script = arguments.script.or_else(|| env::var_os(SCRIPT_VARIABLE).map(PathBuf::from));
+    if let Some(script) = script {
+        server = server.script(UnixStream::connect(script).context("the debugger has gone")?);
+    }
+    server = server.for_parent(arguments.program, [LLDB_VARIABLE, SCRIPT_VARIABLE]);
+    if arguments.listen {
+        set_parent_process_death_signal(Some(Signal::TERM))?;
+        server.multi(true).start()?.listen(Listener::unnamed(socket))?;
+    } else {
+        // This fails for the leader of a group, as it does for lldb-server.
+        let _ = arguments.setsid.then(setsid);
+        server.start()?.serve_sockets([socket])?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+#[allow(unsafe_code)]
+fn inherited(descriptor: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: the call takes only numbers, and fails if the descriptor is not open.
+    if descriptor < 3 || unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) } != 0 {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    // SAFETY: it is open, and this process has opened nothing yet that could own it.
+    Ok(unsafe { std::os::fd::FromRawFd::from_raw_fd(descriptor) })
+}

@@ -1,0 +1,64 @@
+//! Files and sockets that have no name. The debugger inherits them and opens them through `/proc`,
+//! which only their owner can do, and they cannot be left behind.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+
+use rustix::fs::{MemfdFlags, Mode, OFlags, memfd_create};
+use rustix::io::{FdFlags, fcntl_setfd};
+
+/// A listening socket, and a handle on the file that it was bound to.
+pub(crate) struct UnnamedSocket {
+    pub(super) listener: UnixListener,
+    pub(super) handle: OwnedFd,
+}
+
+impl UnnamedSocket {
+    pub(crate) fn new() -> io::Result<Self> {
+        let folder = tempfile::Builder::new().prefix("jitscope-").tempdir()?;
+        // By this route the path fits in a socket address however long the folder's is.
+        let opened = File::open(folder.path())?;
+        let path = format!("{}/socket", own_path(opened.as_raw_fd()));
+        let listener = UnixListener::bind(&path)?;
+        let handle = rustix::fs::open(&path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        Ok(Self { listener, handle })
+    }
+
+    /// The connection waits until the listener's heir accepts it.
+    pub(crate) fn connect(&self) -> io::Result<UnixStream> {
+        UnixStream::connect(own_path(self.handle.as_raw_fd()))
+    }
+
+    /// By which other processes can connect, for as long as this one holds the handle.
+    pub(crate) fn path(&self) -> String {
+        format!("/proc/{}/fd/{}", std::process::id(), self.handle.as_raw_fd())
+    }
+}
+
+/// Leaves a descriptor open for the next program that is started, and returns its number.
+pub(super) fn hand_down(descriptor: impl AsFd + IntoRawFd) -> io::Result<RawFd> {
+    fcntl_setfd(&descriptor, FdFlags::empty())?;
+    Ok(descriptor.into_raw_fd())
+}
+
+/// The same for a new file, whose contents may depend on that number.
+pub(super) fn hand_down_file<T: AsRef<[u8]>>(
+    contents: impl FnOnce(RawFd) -> T,
+) -> io::Result<RawFd> {
+    let mut file = File::from(memfd_create("jitscope", MemfdFlags::CLOEXEC)?);
+    file.write_all(contents(file.as_raw_fd()).as_ref())?;
+    hand_down(file)
+}
+
+/// The path by which a process opens a descriptor of its own.
+pub(super) fn own_path(descriptor: RawFd) -> String {
+    format!("/proc/self/fd/{descriptor}")
+}
+
+/// A line of Python that runs the file at `descriptor` in a namespace of its own.
+pub(super) fn python_to_run(descriptor: RawFd) -> String {
+    let text = format!("__import__('pathlib').Path('{}').read_bytes()", own_path(descriptor));
+    format!("exec(compile({text}, 'jitscope', 'exec'), {{}})")
+}

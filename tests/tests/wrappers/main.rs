@@ -1,0 +1,9 @@
+//! `jitscope gdb` and `jitscope lldb`, with the plain debuggers as the oracle.
+
+mod editors;
+mod engines;
+mod running;
+mod session;
+mod stops;
+mod support;
+mod terminal;
