@@ -226,8 +226,12 @@ fn threads_that_register_at_once_each_stop_in_their_own_code() {
         assert_eq!(names.map(|it| shown.matches(&format!("in {it}\n")).count()), [1; 4], "{shown}");
         assert_eq!(shown.matches("(int, int (*)(int));").count(), 100, "{more}");
     }
-    let set = format!("breakpoint set -G true -n {}", names.join(" -n "));
-    let commands = [&set, "b checkpoint", "run", "breakpoint list 1", "image lookup -r -F ^f[0-9]"];
+    let set = format!("breakpoint set -n {}", names.join(" -n "));
+    // lldb does not continue by itself if another thread is at a rendezvous, wrapped or not.
+    let on = "script while lldb.process.is_alive and not lldb.target.FindBreakpointByID(2).GetHitCount(): \
+        _ = lldb.process.Continue()";
+    let commands =
+        [&set, "b checkpoint", "run", on, "breakpoint list 1", "image lookup -r -F ^f[0-9]"];
     let shown = wrapped(&engine.lldb(&commands, "threads mark")).run().success().stdout;
     assert_in_order(&shown, &["resolved = 4, hit count = 4"]);
     assert_eq!(shown.matches("Summary: JIT(").count(), 100);

@@ -236,6 +236,8 @@ impl Inferior {
             } else if !is_simple || self.stop_reason(event.tid).is_some() {
                 index += 1;
             } else if self.judge(index, court) {
+                let (tid, reason) = (self.events[index].tid, self.events[index].reason.clone());
+                court.observer.precedes(self, tid, &reason, false);
                 self.take_event(index);
             }
         }
