@@ -60,9 +60,9 @@ impl Trust {
         }
         let unknown =
             RequestError::Invalid("an argument of a kind that this executor does not know");
-        let frame = arch::CallFrame::new(arguments).ok_or(unknown)?;
+        let frame = arch::CallFrame::new(arguments, arch::ARGUMENT_REGISTERS).ok_or(unknown)?;
         // SAFETY: by `self`, this is a C function that takes these arguments.
-        unsafe { frame.call(function.0) }.ok_or(RequestError::ThreadExited(function))
+        unsafe { frame.call(arch::enter, function.0) }.ok_or(RequestError::ThreadExited(function))
     }
 
     /// Has `finalizer` called at exit or when its module is unloaded, whichever comes first.

@@ -6,6 +6,7 @@ use std::{fs, process, thread};
 
 use jitscope_rpc_schema::{ExecutorAddr, Main, Startup};
 
+use crate::arch;
 use crate::error::RequestError;
 use crate::module::Module;
 use crate::native::{self, Arguments, Trust};
@@ -31,7 +32,8 @@ fn resolve_indirect(trust: Trust, slot: ExecutorAddr) -> Result<(), RequestError
     let outside = || RequestError::Outside { address: slot, length: 8, which: "writable memory" };
     let (_loaded, memory) = Module::with_memory_at(slot).ok_or_else(outside)?;
     let word = memory.slot(slot).ok_or_else(outside)?;
-    word.store(trust.call(ExecutorAddr(word.load(Ordering::Relaxed)), &[])?, Ordering::Release);
+    let resolver = ExecutorAddr(word.load(Ordering::Relaxed));
+    word.store(trust.call(resolver, &arch::ifunc_arguments())?, Ordering::Release);
     Ok(())
 }
 

@@ -1,13 +1,16 @@
 //! What the executor knows about x86-64: the way into linked code and the way back out.
 
 use std::arch::{asm, naked_asm};
-use std::ffi::{c_int, c_void};
 use std::mem::offset_of;
+use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
-use jitscope_rpc_schema::{Argument, Returned, TlsAccess};
+use jitscope_rpc_schema::TlsAccess;
 use object::elf;
+
+use super::call::{CallFrame, personality};
+use super::first_block::first_tls_block;
 
 pub(crate) const MACHINE: elf::Machine = elf::EM_X86_64;
 
@@ -34,64 +37,27 @@ pub(crate) fn fixed_tls_offset([_, argument]: [u64; 2]) -> Option<i64> {
     // An offset from the thread pointer is negative, and the alternative is a pointer to the heap.
     let from_thread_pointer = Some(argument as i64).filter(|offset| *offset < 0)?;
     let thread_pointer: i64;
-    // SAFETY: the ABI keeps the thread pointer at `fs:0`, and module 1 exists because libc has
-    // thread-local variables.
-    let first_block = unsafe {
+    // SAFETY: the ABI keeps the thread pointer at `fs:0`.
+    unsafe {
         asm!("mov {}, fs:0", out(reg) thread_pointer, options(nostack, readonly, preserves_flags));
-        __tls_get_addr(&[1, 0])
-    };
-    Some(thread_pointer + from_thread_pointer - first_block)
-}
-
-/// A call's arguments where the ABI wants them, and afterwards its result.
-#[derive(Default)]
-#[repr(C)]
-pub(crate) struct CallFrame {
-    integers: [u64; 6],
-    floats: [u64; 8],
-    /// A variadic function is told this.
-    float_count: usize,
-    /// The words that do not fit in registers, in an even number to keep the stack aligned.
-    spilled: Vec<u64>,
-}
-
-impl CallFrame {
-    pub(crate) fn new(arguments: &[Argument]) -> Option<Self> {
-        let mut frame = Self::default();
-        let (mut integers, mut floats) = (frame.integers.iter_mut(), frame.floats.iter_mut());
-        for argument in arguments {
-            let (register, word) = match *argument {
-                Argument::Integer(word) => (integers.next(), word),
-                Argument::Float(word) => (floats.next(), word),
-                _ => return None,
-            };
-            match register {
-                Some(register) => *register = word,
-                None => frame.spilled.push(word),
-            }
-        }
-        let unused = floats.len();
-        frame.float_count = frame.floats.len() - unused;
-        frame.spilled.resize(frame.spilled.len().next_multiple_of(2), 0);
-        Some(frame)
     }
-
-    /// Returns `None` if the function called `pthread_exit` instead of returning.
-    ///
-    /// # Safety
-    ///
-    /// `function` is a C function that takes these arguments.
-    pub(crate) unsafe fn call(mut self, function: u64) -> Option<Returned> {
-        let (spilled, count) = (self.spilled.as_ptr(), self.spilled.len());
-        // SAFETY: the caller's promise, and `self` keeps the words.
-        let has_returned = unsafe { enter(function, &mut self, spilled, count) };
-        has_returned.then(|| Returned::new(self.integers[0], self.floats[0]))
-    }
+    Some(thread_pointer + from_thread_pointer - first_tls_block())
 }
+
+/// What an IFUNC's resolver is called with.
+pub(crate) fn ifunc_arguments() -> Vec<u64> {
+    Vec::new()
+}
+
+/// Nothing to do: instruction fetch sees every store, and `mprotect` has interrupted other threads.
+pub(crate) fn publish_code(_: Range<u64>) {}
+
+/// How many integer arguments go in registers.
+pub(crate) const ARGUMENT_REGISTERS: usize = 6;
 
 /// Calls `function` from a frame that debuggers walk through, and exceptions do not.
 #[unsafe(naked)]
-unsafe extern "C" fn enter(
+pub(crate) unsafe extern "C" fn enter(
     function: u64,
     frame: &mut CallFrame,
     spilled: *const u64,
@@ -143,32 +109,6 @@ unsafe extern "C" fn enter(
         floats = const offset_of!(CallFrame, floats),
         float_count = const offset_of!(CallFrame, float_count),
     )
-}
-
-unsafe extern "C" {
-    fn __tls_get_addr(index: &[u64; 2]) -> i64;
-    fn _Unwind_GetLanguageSpecificData(context: *mut c_void) -> usize;
-    fn _Unwind_SetIP(context: *mut c_void, address: usize);
-}
-
-/// Ends all unwinding at [`enter`]. An exception finds no handler, so its runtime terminates as it
-/// would natively; `pthread_exit` lands on the pad.
-unsafe extern "C" fn personality(
-    _version: c_int,
-    actions: c_int,
-    _class: u64,
-    _exception: *mut c_void,
-    context: *mut c_void,
-) -> c_int {
-    const FORCE_UNWIND: c_int = 8;
-    const FATAL_PHASE1_ERROR: c_int = 3;
-    const INSTALL_CONTEXT: c_int = 7;
-    if actions & FORCE_UNWIND == 0 {
-        return FATAL_PHASE1_ERROR;
-    }
-    // SAFETY: the context is the unwinder's for `enter`, whose LSDA is its landing pad.
-    unsafe { _Unwind_SetIP(context, _Unwind_GetLanguageSpecificData(context)) };
-    INSTALL_CONTEXT
 }
 
 /// The room that `xsave` needs, or zero where there is only `fxsave`.

@@ -13,7 +13,7 @@ use rustix::mm::{self, Advice, MprotectFlags};
 
 use super::slab::{self, Ranges, SlabId};
 use super::space::{page_size, pointer};
-use crate::arch::REACH;
+use crate::arch::{self, REACH};
 use crate::error::RequestError;
 
 /// The most that a segment may take or be aligned to. It keeps sums of sizes from overflowing.
@@ -75,6 +75,10 @@ impl Reservation {
                 Segment::Data => Ok(()),
             }
             .map_err(RequestError::Protect)?;
+        }
+        let code = &self.ranges[Segment::Code];
+        if !code.is_empty() {
+            arch::publish_code(code.clone());
         }
         Ok(Memory(self))
     }

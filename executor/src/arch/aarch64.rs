@@ -1,0 +1,294 @@
+//! What the executor knows about AArch64: the way into linked code and the way back out.
+//!
+//! Whatever linked code reaches through a register starts with `bti c`, in case the executor's own
+//! pages are guarded.
+
+use std::arch::{asm, naked_asm};
+use std::ffi::c_ulong;
+use std::mem::offset_of;
+use std::ops::Range;
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
+
+use jitscope_rpc_schema::TlsAccess;
+use object::elf;
+use once_cell::sync::Lazy;
+use rustix::thread::{MembarrierCommand, membarrier};
+
+use super::call::{CallFrame, personality};
+use super::first_block::first_tls_block;
+
+pub(crate) const MACHINE: elf::Machine = elf::EM_AARCH64;
+
+/// How far the 32-bit displacements of data reach, less a margin for addends. `adrp` goes further.
+pub(crate) const REACH: u64 = (1 << 31) - (1 << 24);
+
+/// The dynamic relocations that fill the two words of a thread-local variable's GOT entry.
+pub(crate) fn tls_relocations(access: TlsAccess) -> &'static [elf::RelocationType] {
+    match access {
+        TlsAccess::Dynamic => &[elf::R_AARCH64_TLS_DTPMOD, elf::R_AARCH64_TLS_DTPREL],
+        TlsAccess::Static => &[elf::R_AARCH64_TLS_TPREL],
+        TlsAccess::Descriptor => &[elf::R_AARCH64_TLSDESC],
+    }
+}
+
+/// Whether a dynamic relocation stores a symbol's address.
+pub(crate) fn holds_address(kind: elf::RelocationType) -> bool {
+    matches!(kind, elf::R_AARCH64_JUMP_SLOT | elf::R_AARCH64_GLOB_DAT | elf::R_AARCH64_ABS64)
+}
+
+/// How far a TLS descriptor's variable is from the process's first thread-local block, if glibc
+/// gave it a fixed place.
+pub(crate) fn fixed_tls_offset(descriptor: [u64; 2]) -> Option<i64> {
+    // The argument is an offset from the thread pointer, or a pointer to the heap. Only the
+    // function can tell a low pointer from an offset, but asking it would allocate a block.
+    let [function, argument] = descriptor;
+    let argument = i64::from(u32::try_from(argument).ok()?);
+    let (offset, thread_pointer): (i64, i64);
+    // SAFETY: the loader filled in the descriptor, and this is how compilers call one.
+    unsafe {
+        asm!(
+            "blr {function}",
+            "mrs x1, tpidr_el0",
+            function = in(reg) function,
+            inlateout("x0") &raw const descriptor => offset,
+            lateout("x1") thread_pointer,
+            clobber_abi("C"),
+        );
+    }
+    (offset == argument).then(|| thread_pointer + offset - first_tls_block())
+}
+
+/// What an IFUNC's resolver is called with: `AT_HWCAP`, with a bit that promises the second
+/// argument, and glibc's `__ifunc_arg_t`.
+pub(crate) fn ifunc_arguments() -> Vec<u64> {
+    const HAS_SECOND_ARGUMENT: u64 = 1 << 62;
+    const AT_HWCAP3: c_ulong = 29;
+    const AT_HWCAP4: c_ulong = 30;
+    static FEATURES: Lazy<[u64; 5]> = Lazy::new(|| {
+        let [a, b, c, d] = [libc::AT_HWCAP, libc::AT_HWCAP2, AT_HWCAP3, AT_HWCAP4].map(auxiliary);
+        [size_of::<[u64; 5]>() as u64, a, b, c, d]
+    });
+    vec![FEATURES[1] | HAS_SECOND_ARGUMENT, FEATURES.as_ptr().expose_provenance() as u64]
+}
+
+fn auxiliary(key: c_ulong) -> u64 {
+    // SAFETY: any key may be asked for, and an unknown one gives zero.
+    unsafe { libc::getauxval(key) }
+}
+
+/// Makes new code safe for any thread to run.
+///
+/// Instruction fetch does not see stores until the caches are cleaned, which reaches every core.
+/// Each core must then also drop what it has already fetched, and only the kernel can make it.
+pub(crate) fn publish_code(code: Range<u64>) {
+    unsafe extern "C" {
+        fn __clear_cache(start: u64, end: u64);
+    }
+    // SAFETY: this changes no memory, and a link's code is readable.
+    unsafe { __clear_cache(code.start, code.end) };
+    // Registering again costs nothing.
+    let interrupted = membarrier(MembarrierCommand::RegisterPrivateExpeditedSyncCore)
+        .and_then(|()| membarrier(MembarrierCommand::PrivateExpeditedSyncCore));
+    if let Err(error) = interrupted {
+        tracing::warn!(%error, "without membarrier, running threads may fetch stale instructions");
+    }
+}
+
+/// How many integer arguments go in registers.
+pub(crate) const ARGUMENT_REGISTERS: usize = 8;
+
+/// Calls `function` from a frame that debuggers walk through, and exceptions do not.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn enter(
+    function: u64,
+    frame: &mut CallFrame,
+    spilled: *const u64,
+    count: usize,
+) -> bool {
+    naked_asm!(
+        ".cfi_startproc",
+        ".cfi_personality 0x1b, {personality}",
+        // The unwinder hands this address to the personality routine, as the landing pad.
+        ".cfi_lsda 0x1b, .Ljitscope_thread_exited",
+        "bti c",
+        "stp x29, x30, [sp, #-32]!",
+        ".cfi_def_cfa_offset 32",
+        ".cfi_offset x29, -32",
+        ".cfi_offset x30, -24",
+        "mov x29, sp",
+        ".cfi_def_cfa_register x29",
+        "str x1, [x29, #16]",
+        "mov x16, x0",
+        "mov x9, x1",
+        "add x2, x2, x3, lsl #3",
+        "cbz x3, 3f",
+        "2:",
+        "ldp x10, x11, [x2, #-16]!",
+        "stp x10, x11, [sp, #-16]!",
+        "subs x3, x3, #2",
+        "b.ne 2b",
+        "3:",
+        ".irp index, 0, 1, 2, 3, 4, 5, 6, 7",
+        "ldr x\\index, [x9, #8 * \\index]",
+        "ldr d\\index, [x9, #{floats} + 8 * \\index]",
+        ".endr",
+        "blr x16",
+        "ldr x9, [x29, #16]",
+        "str x0, [x9]",
+        "str d0, [x9, #{floats}]",
+        "mov w0, #1",
+        "b 4f",
+        ".Ljitscope_thread_exited:",
+        "bti j",
+        "mov w0, #0",
+        "4:",
+        "mov sp, x29",
+        "ldp x29, x30, [sp], #32",
+        ".cfi_def_cfa sp, 0",
+        ".cfi_restore x29",
+        ".cfi_restore x30",
+        "ret",
+        ".cfi_endproc",
+        personality = sym personality,
+        floats = const offset_of!(CallFrame, floats),
+    )
+}
+
+/// Which kinds of scalable register the CPU has, at these bits.
+static SCALABLE: AtomicU64 = AtomicU64::new(0);
+const SVE: u64 = 0;
+const SME: u64 = 1;
+
+/// What [`reenter`] calls.
+static RESOLVE: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
+
+/// Where the lazy stubs of protocol version 1 jump. It calls [`lazy_resolver`], and goes on at the
+/// address that it gets back.
+pub(crate) fn lazy_entry(resolve: extern "C" fn(u64) -> u64) -> *const () {
+    #[unsafe(naked)]
+    unsafe extern "C" fn entry() {
+        naked_asm!(
+            ".cfi_startproc",
+            "bti c",
+            "str x30, [sp, #-16]!",
+            ".cfi_def_cfa_offset 16",
+            ".cfi_offset x30, -16",
+            "bl {}",
+            "ldr x30, [sp], #16",
+            ".cfi_def_cfa_offset 0",
+            ".cfi_restore x30",
+            "br x16",
+            ".cfi_endproc",
+            sym reenter,
+        )
+    }
+    lazy_resolver(resolve);
+    entry as *const ()
+}
+
+/// What lazy stubs call, with the address of their slot in `x16`. It passes that to `resolve`,
+/// which is the same for the whole process, and returns the result in `x16`.
+pub(crate) fn lazy_resolver(resolve: extern "C" fn(u64) -> u64) -> *const () {
+    const HWCAP2_SME: u64 = 1 << 23;
+    RESOLVE.store(resolve as *mut (), Ordering::Relaxed);
+    let has_sve = auxiliary(libc::AT_HWCAP) & libc::HWCAP_SVE != 0;
+    let has_sme = auxiliary(libc::AT_HWCAP2) & HWCAP2_SME != 0;
+    SCALABLE.store(u64::from(has_sve) << SVE | u64::from(has_sme) << SME, Ordering::Relaxed);
+    reenter as *const ()
+}
+
+/// Saves every register but `x16` and `x17` while the function is linked. That is more than can
+/// carry arguments, because the callers of a function with a variant calling convention expect it
+/// to keep more, and so such functions need no case of their own.
+#[unsafe(naked)]
+unsafe extern "C" fn reenter() {
+    naked_asm!(
+        ".cfi_startproc",
+        ".arch_extension sve",
+        ".arch_extension sme",
+        ".macro jitscope_integers operation",
+        ".irp index, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,18",
+        "\\operation x\\index, [x29, #32 + 8 * \\index]",
+        ".endr",
+        ".endm",
+        ".macro jitscope_vectors operation, kind",
+        ".irp index, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31",
+        ".ifc \\kind, q",
+        "\\operation q\\index, [sp, #16 * \\index]",
+        ".else",
+        "\\operation z\\index, [sp, #\\index, mul vl]",
+        ".endif",
+        ".endr",
+        ".endm",
+        ".macro jitscope_predicates operation",
+        ".irp index, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15",
+        "\\operation p\\index, [x29, #\\index - 16, mul vl]",
+        ".endr",
+        ".endm",
+        "bti c",
+        "stp x29, x30, [sp, #-192]!",
+        ".cfi_def_cfa_offset 192",
+        ".cfi_offset x29, -192",
+        ".cfi_offset x30, -184",
+        "mov x29, sp",
+        ".cfi_def_cfa_register x29",
+        "jitscope_integers str",
+        "mov x0, x16",
+        "adrp x1, {resolve}",
+        "ldr x1, [x1, :lo12:{resolve}]",
+        "adrp x2, {scalable}",
+        "ldr x2, [x2, :lo12:{scalable}]",
+        // The lowest bit of x3 says whether the caller is in streaming mode.
+        "mov x3, #0",
+        "tbz x2, #{sme}, 2f",
+        "mrs x3, svcr",
+        "2:",
+        "mrs x4, fpsr",
+        "stp x3, x4, [x29, #16]",
+        "tbnz x3, #0, 3f",
+        "tbnz x2, #{sve}, 3f",
+        "sub sp, sp, #512",
+        "jitscope_vectors str, q",
+        "blr x1",
+        "jitscope_vectors ldr, q",
+        "b 6f",
+        "3:",
+        "addvl sp, sp, #-2",
+        "jitscope_predicates str",
+        "addvl sp, sp, #-32",
+        "jitscope_vectors str, z",
+        // Ordinary code cannot run in that mode.
+        "tbz x3, #0, 4f",
+        "smstop sm",
+        "4:",
+        "blr x1",
+        "ldr x3, [x29, #16]",
+        "tbz x3, #0, 5f",
+        "smstart sm",
+        "5:",
+        "jitscope_vectors ldr, z",
+        "jitscope_predicates ldr",
+        "6:",
+        "mov x16, x0",
+        "ldr x4, [x29, #24]",
+        "msr fpsr, x4",
+        "jitscope_integers ldr",
+        "mov sp, x29",
+        "ldp x29, x30, [sp], #192",
+        ".cfi_def_cfa sp, 0",
+        ".cfi_restore x29",
+        ".cfi_restore x30",
+        "ret",
+        ".purgem jitscope_integers",
+        ".purgem jitscope_vectors",
+        ".purgem jitscope_predicates",
+        ".arch_extension nosme",
+        ".arch_extension nosve",
+        ".cfi_endproc",
+        resolve = sym RESOLVE,
+        scalable = sym SCALABLE,
+        sve = const SVE,
+        sme = const SME,
+    )
+}
