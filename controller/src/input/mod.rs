@@ -55,6 +55,22 @@ impl Input {
         matches!(self.0, Contents::One(Part::Object(_)))
     }
 
+    /// The same code with each archive taken apart into its objects, which a link then takes
+    /// whole, as with ld's `--whole-archive`.
+    pub fn members(&self) -> Result<Vec<Self>> {
+        let mut members = Vec::new();
+        for part in self.parts() {
+            let Part::Archive(archive) = part else {
+                members.push(Self(Contents::One(part.clone())));
+                continue;
+            };
+            for member in archive.members() {
+                members.push(Self::recognise(member?.clone(), None, &[], 0)?);
+            }
+        }
+        Ok(members)
+    }
+
     pub(crate) fn parts(&self) -> &[Part] {
         match &self.0 {
             Contents::One(part) => slice::from_ref(part),

@@ -61,6 +61,11 @@ impl Archive {
         self.index.get(name).copied()
     }
 
+    /// Every member, in order.
+    pub fn members(&self) -> impl Iterator<Item = Result<&Blob>> {
+        (0..self.members.len()).map(|id| self.member(MemberId(id)))
+    }
+
     pub fn member(&self, id: MemberId) -> Result<&Blob> {
         let (offset, cell) = &self.members[id.0];
         cell.get_or_try_init(|| self.extract(*offset))

@@ -3,6 +3,7 @@
 mod archives;
 mod bad_input;
 mod batches;
+mod cc_flags;
 mod command_line;
 mod compact_relocations;
 mod debugging;

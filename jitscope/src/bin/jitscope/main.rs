@@ -48,12 +48,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let words: Vec<_> = std::env::args_os().collect();
+    let mut words: Vec<_> = std::env::args_os().collect();
     if let Some(error) = wrapper::become_debugger(&words) {
         return fail(&error);
     }
-    let words = match run::expand_response_files(words) {
-        Ok(words) => words,
+    let recipe = match run::take_recipe(&mut words) {
+        Ok(recipe) => recipe,
         Err(error) => return fail(&error),
     };
     let command = match Command::try_parse_from(words) {
@@ -69,7 +69,7 @@ fn main() -> ExitCode {
             Err(anyhow::anyhow!("the debugger's name must be the first word after jitscope"))
         }
         Command::Gdbserver(arguments) => wrapper::server::main(arguments),
-        Command::Run(arguments) => run::main(*arguments),
+        Command::Run(arguments) => run::main(*arguments, recipe),
         Command::Executor(arguments) => executor::main(arguments),
         Command::Keygen(arguments) => keygen::main(arguments),
         Command::DebugServer(arguments) => debug_server::main(arguments),

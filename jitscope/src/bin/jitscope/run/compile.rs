@@ -5,12 +5,25 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::Mutex;
-use std::{env, io};
+use std::{env, fmt, io};
 
 use anyhow::{Context, ensure};
 use jitscope::Input;
 
 use super::response;
+
+/// Flags that leave files beside the object, or make the program do so.
+const SIDE_FILES: [&str; 9] = [
+    "--coverage",
+    "-coverage",
+    "-fdump-",
+    "-fprofile-arcs",
+    "-fprofile-generate",
+    "-fstack-usage",
+    "-ftest-coverage",
+    "-gsplit-dwarf",
+    "-save-temps",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Language {
@@ -21,82 +34,143 @@ pub(super) enum Language {
 impl Language {
     pub(super) fn of(path: &Path) -> Option<Self> {
         match path.extension()?.to_str()? {
-            "c" | "s" | "S" => Some(Self::C),
-            "cc" | "cpp" | "cxx" | "c++" | "C" => Some(Self::Cpp),
+            "c" | "i" | "s" | "S" => Some(Self::C),
+            "cc" | "cpp" | "cxx" | "c++" | "C" | "ii" => Some(Self::Cpp),
             _ => None,
         }
     }
 
-    /// `$CC` or `$CXX`, which may have arguments, as in `CC="ccache gcc -O2"`.
-    fn compiler(self) -> anyhow::Result<Command> {
-        let (variable, default) = match self {
-            Self::C => ("CC", "cc"),
-            Self::Cpp => ("CXX", "c++"),
-        };
-        let text = env::var_os(variable).unwrap_or_default();
-        let mut words =
-            response::split(text.as_bytes()).context(format!("${variable}"))?.into_iter();
-        let mut command = Command::new(words.next().unwrap_or_else(|| OsString::from(default)));
-        // Standard input and output are the program's.
-        command.args(words).stdin(Stdio::null());
-        Ok(command)
+    /// `dialect` is the word after `-x`.
+    pub(super) fn of_dialect(dialect: &OsStr) -> Self {
+        if dialect.as_bytes().starts_with(b"c++") { Self::Cpp } else { Self::C }
+    }
+
+    /// The variable that names its compiler.
+    fn variable(self) -> &'static str {
+        match self {
+            Self::C => "CC",
+            Self::Cpp => "CXX",
+        }
+    }
+
+    pub(super) fn has_chosen_compiler(self) -> bool {
+        env::var_os(self.variable()).is_some()
+    }
+
+    /// One command line may have a standard for each language.
+    fn takes(self, flag: &OsStr) -> bool {
+        let flag = flag.to_string_lossy();
+        let standard = flag.trim_start_matches('-').strip_prefix("std=");
+        standard.is_none_or(|standard| standard.contains("++") == (self == Self::Cpp))
     }
 }
 
-pub(super) fn compile(source: &Path, language: Language) -> anyhow::Result<Input> {
-    let name = source.display().to_string();
-    let _span = tracing::debug_span!("compile", source = name).entered();
-    std::fs::metadata(source).context(name.clone())?;
-    let folder =
-        tempfile::Builder::new().prefix("jitscope-").tempdir().context("a temporary folder")?;
-    let object = folder.path().join("out.o");
-    let mut compiler = language.compiler()?;
-    // A name that starts like an option or a response file is still a name.
-    let is_plain = !matches!(source.as_os_str().as_bytes(), [b'-' | b'@', ..]);
-    let source = if is_plain { source.to_owned() } else { Path::new(".").join(source) };
-    compiler.args(["-g", "-c"]).arg(source).arg("-o").arg(&object);
-    let program = compiler.get_program().to_owned();
-    let program = program.display();
-    let output =
-        output_of(&mut compiler).with_context(|| format!("{name}: cannot run {program}"))?;
-    // Warnings would be taken for the program's own output.
-    let messages = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{name}: {program} failed:\n{}", messages.trim_end());
-    if !messages.is_empty() {
-        tracing::warn!("{messages}");
+/// `$CC` or `$CXX`, which may have arguments, as in `CC="ccache gcc -O2"`, and the command line's
+/// flags after those. It displays as its program.
+pub(super) struct Compiler {
+    program: OsString,
+    arguments: Vec<OsString>,
+    flags: Vec<OsString>,
+}
+
+impl Compiler {
+    pub(super) fn new(language: Language, flags: &[OsString]) -> anyhow::Result<Self> {
+        let variable = language.variable();
+        let text = env::var_os(variable).unwrap_or_default();
+        let mut words =
+            response::split(text.as_bytes()).context(format!("${variable}"))?.into_iter();
+        let default = if language == Language::Cpp { "c++" } else { "cc" };
+        Ok(Self {
+            program: words.next().unwrap_or_else(|| default.into()),
+            arguments: words.collect(),
+            flags: flags.iter().filter(|flag| language.takes(flag)).cloned().collect(),
+        })
     }
-    let bytes =
-        std::fs::read(&object).with_context(|| format!("{name}: {program} wrote no object"))?;
-    Ok(Input::from_bytes(&name, bytes)?)
+
+    pub(super) fn flags(&self) -> impl Iterator<Item = &OsStr> {
+        self.arguments.iter().chain(&self.flags).map(OsString::as_os_str)
+    }
+
+    pub(super) fn has_flag(&self, prefixes: &[&str]) -> bool {
+        self.flags()
+            .any(|flag| prefixes.iter().any(|it| flag.as_bytes().starts_with(it.as_bytes())))
+    }
+
+    pub(super) fn command(&self) -> Command {
+        self.command_with(&[])
+    }
+
+    /// The command line's flags override `defaults`.
+    fn command_with(&self, defaults: &[&str]) -> Command {
+        let mut command = Command::new(&self.program);
+        // Standard input and output are the program's.
+        command.args(&self.arguments).args(defaults).args(&self.flags).stdin(Stdio::null());
+        command
+    }
+
+    pub(super) fn compile(&self, source: &Path, dialect: Option<&OsStr>) -> anyhow::Result<Input> {
+        let name = source.display().to_string();
+        let _span = tracing::debug_span!("compile", source = name).entered();
+        let mut command = self.command_with(&["-g", "-c"]);
+        if let Some(dialect) = dialect {
+            command.arg("-x").arg(dialect);
+        }
+        if self.has_flag(&SIDE_FILES) {
+            command.args(["-dumpdir", "./"]);
+        }
+        if source != Path::new("-") {
+            std::fs::metadata(source).context(name.clone())?;
+        }
+        match source.as_os_str().as_bytes() {
+            b"-" => command.arg(source).stdin(Stdio::inherit()),
+            // A name that starts like an option or a response file is still a name.
+            [b'-' | b'@', ..] => command.arg(Path::new(".").join(source)),
+            _ => command.arg(source),
+        };
+        let folder =
+            tempfile::Builder::new().prefix("jitscope-").tempdir().context("a temporary folder")?;
+        // Side files are named after it.
+        let object = folder.path().join(source.file_name().unwrap_or_default()).with_extension("o");
+        let output = output_of(command.arg("-o").arg(&object))
+            .with_context(|| format!("{name}: cannot run {self}"))?;
+        // Warnings would be taken for the program's own output.
+        let messages = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "{name}: {self} failed:\n{}", messages.trim_end());
+        if !messages.is_empty() {
+            tracing::warn!("{messages}");
+        }
+        let bytes =
+            std::fs::read(&object).with_context(|| format!("{name}: {self} wrote no object"))?;
+        Ok(Input::from_bytes(&name, bytes)?)
+    }
+
+    /// The name of the C++ library that it links.
+    pub(super) fn cpp_library(&self) -> &'static str {
+        let choices = self.flags().filter_map(|it| it.to_str()?.split_once("-stdlib="));
+        if matches!(choices.last(), Some((_, "libc++"))) { "c++" } else { "stdc++" }
+    }
+
+    /// Where it keeps its libraries.
+    pub(super) fn folders(&self) -> Option<Vec<PathBuf>> {
+        let output = self.command().arg("-print-search-dirs").env("LC_ALL", "C").output().ok()?;
+        let mut lines = output.stdout.split(|byte| *byte == b'\n');
+        let list = lines.find_map(|line| line.strip_prefix(b"libraries: ="))?;
+        Some(env::split_paths(OsStr::from_bytes(list)).filter(|it| it.is_dir()).collect())
+    }
+}
+
+impl fmt::Display for Compiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.program.display().fmt(f)
+    }
 }
 
 /// Compilers run side by side but start in turn: lldb lifts its breakpoints for a `vfork`, and two
 /// at once leave it with a trap that it can never remove.
-fn output_of(command: &mut Command) -> io::Result<Output> {
+pub(super) fn output_of(command: &mut Command) -> io::Result<Output> {
     static STARTING: Mutex<()> = Mutex::new(());
     let turn = STARTING.lock();
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     drop(turn);
     child.wait_with_output()
-}
-
-/// What the C++ compiler adds to a link.
-pub(super) fn cpp_libraries() -> anyhow::Result<[&'static str; 2]> {
-    let compiler = Language::Cpp.compiler()?;
-    let choice = compiler.get_args().filter_map(|it| it.to_str()?.strip_prefix("-stdlib=")).last();
-    Ok([if choice == Some("libc++") { "c++" } else { "stdc++" }, "m"])
-}
-
-/// Where a compiler that the user chose keeps its libraries. The default one's are known.
-pub(super) fn chosen_compiler_folders() -> Vec<PathBuf> {
-    let chosen = [("CXX", Language::Cpp), ("CC", Language::C)];
-    let ask = |(variable, language): (&str, Language)| {
-        env::var_os(variable)?;
-        let output =
-            language.compiler().ok()?.arg("-print-search-dirs").env("LC_ALL", "C").output().ok()?;
-        let mut lines = output.stdout.split(|byte| *byte == b'\n');
-        let list = lines.find_map(|line| line.strip_prefix(b"libraries: ="))?;
-        Some(env::split_paths(OsStr::from_bytes(list)).filter(|it| it.is_dir()).collect())
-    };
-    chosen.into_iter().find_map(ask).unwrap_or_default()
 }

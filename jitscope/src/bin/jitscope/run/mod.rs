@@ -1,36 +1,42 @@
 //! `jitscope run`: link the inputs and behave as the linked program would.
 
+mod cc_flags;
 mod compile;
 #[allow(unsafe_code)]
 mod heap;
 mod inputs;
+mod ld_flags;
 #[allow(unsafe_code)]
 mod mapped;
 #[allow(unsafe_code)]
 mod native;
 mod placement;
+mod recipe;
 mod response;
+mod runtimes;
 mod stats;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::Context;
-use clap::ValueEnum;
-use inputs::Inputs;
+use clap::{Args, ValueEnum};
+use inputs::Program;
 use jitscope::{
     AutoRegister, DebugInfo, ErrorKind, ExecutorAddr, Input, Link, PerfFormat, Session,
 };
 use placement::Placement;
-pub(crate) use response::expand_response_files;
+use recipe::{Recipe, Settings};
 
 /// Link object files and run them, with debuggers told of the code.
 #[derive(clap::Args)]
+#[command(override_usage = "jitscope run [OPTIONS] <INPUT>... [-- <ARG>...]")]
 pub(crate) struct Arguments {
     #[command(flatten)]
-    inputs: Inputs,
+    _recipe: RecipeHelp,
     #[command(flatten)]
     placement: Placement,
     #[command(flatten)]
@@ -38,6 +44,21 @@ pub(crate) struct Arguments {
     /// The program's arguments.
     #[arg(last = true, value_name = "ARG")]
     arguments: Vec<OsString>,
+}
+
+// For help and completion alone: `take_recipe` leaves clap none of these.
+#[derive(clap::Args)]
+struct RecipeHelp {
+    /// A .o, .a or .so file, an @response-file, a .c, .cc or .cpp file to compile with $CC or $CXX
+    /// and -g, or a flag of cc, such as -O2, -DNAME, -pthread, -fsanitize=address or -Wl,FLAG.
+    #[arg(value_name = "INPUT")]
+    _inputs: Vec<PathBuf>,
+    /// A library, found as cc finds it.
+    #[arg(short = 'l', value_name = "NAME")]
+    _libraries: Vec<String>,
+    /// A folder to search for libraries first.
+    #[arg(short = 'L', value_name = "DIR")]
+    _folders: Vec<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -96,16 +117,30 @@ enum Perf {
     Jitdump,
 }
 
-pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let Arguments { inputs, placement, options, mut arguments } = arguments;
-    arguments.insert(0, inputs.program_name());
+/// If the command is `run`, expands its response files and takes out what cc would understand.
+pub(crate) fn take_recipe(words: &mut Vec<OsString>) -> anyhow::Result<Recipe> {
+    if words.get(1).is_none_or(|command| command != "run") {
+        return Ok(Recipe::default());
+    }
+    let ours = Arguments::augment_args(clap::Command::new("run"));
+    let (recipe, rest) = cc_flags::take(response::expand(words.split_off(2))?, &ours)?;
+    words.extend(rest);
+    Ok(recipe)
+}
+
+pub(crate) fn main(arguments: Arguments, recipe: Recipe) -> anyhow::Result<ExitCode> {
+    let Arguments { placement, options, mut arguments, .. } = arguments;
+    let name =
+        recipe.program_name().context("an <INPUT> is required; try 'jitscope run --help'")?;
+    arguments.insert(0, name);
     let heap = heap::HugeHeap::new();
     let reading = Instant::now();
-    let inputs = inputs.open(options.lazy)?;
+    let Program { inputs, settings } = inputs::open(recipe, options.lazy)?;
+    anyhow::ensure!(settings.executable_stack != Some(true), "cannot honour -z execstack");
     let reading = reading.elapsed();
     placement.run(
         |session| {
-            let entry = options.link(session, inputs)?;
+            let entry = options.link(session, inputs, &settings)?;
             drop(heap);
             if options.stats {
                 stats::print(&session.statistics(), reading);
@@ -121,7 +156,12 @@ pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
 
 impl Options {
     /// Loads the program without running any of it, and returns its entry if it is to run.
-    fn link(&self, session: &Session, inputs: Vec<Input>) -> anyhow::Result<Option<ExecutorAddr>> {
+    fn link(
+        &self,
+        session: &Session,
+        inputs: Vec<Input>,
+        settings: &Settings,
+    ) -> anyhow::Result<Option<ExecutorAddr>> {
         if self.compaction == Switch::Off {
             session.set_compaction(false)?;
         }
@@ -133,9 +173,9 @@ impl Options {
         }
         let batch = self.batch.or(self.one_at_a_time.then_some(NonZeroUsize::MIN));
         if let Some(batch) = batch.filter(|_| !self.lazy) {
-            self.link_each(session, inputs, batch)?;
+            self.link_each(session, inputs, settings, batch)?;
         } else {
-            session.link(self.request().inputs(inputs).require(&self.entry))?;
+            session.link(self.require(self.request().inputs(inputs), settings))?;
         }
         if self.auto_register == Switch::Off {
             session.flush()?;
@@ -153,6 +193,7 @@ impl Options {
         &self,
         session: &Session,
         inputs: Vec<Input>,
+        settings: &Settings,
         batch: NonZeroUsize,
     ) -> anyhow::Result<()> {
         let (objects, libraries): (Vec<_>, Vec<_>) = inputs.into_iter().partition(Input::is_object);
@@ -162,7 +203,7 @@ impl Options {
             let mut link = link.inputs(libraries.iter().cloned());
             let is_last = objects.len() == 0;
             if is_last {
-                link = link.require(&self.entry);
+                link = self.require(link, settings);
             }
             match session.link(link) {
                 Err(error) if error.kind() == ErrorKind::Undefined && !is_last => anyhow::bail!(
@@ -172,6 +213,10 @@ impl Options {
                 outcome => outcome?,
             };
         }
+    }
+
+    fn require(&self, link: Link, settings: &Settings) -> Link {
+        settings.required.iter().fold(link, |link, name| link.require(name)).require(&self.entry)
     }
 
     fn request(&self) -> Link {

@@ -10,10 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 
 /// Expands the command line of `jitscope run`, up to the program's own arguments.
-pub(crate) fn expand_response_files(words: Vec<OsString>) -> anyhow::Result<Vec<OsString>> {
-    if words.get(1).is_none_or(|command| command != "run") {
-        return Ok(words);
-    }
+pub(super) fn expand(words: Vec<OsString>) -> anyhow::Result<Vec<OsString>> {
     let mut expansion = Expansion::default();
     expansion.add(words)?;
     Ok(expansion.words)

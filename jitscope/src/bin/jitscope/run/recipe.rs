@@ -1,0 +1,73 @@
+//! What a cc command line asks for, before any file is opened.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::compile::Language;
+
+#[derive(Default)]
+pub(crate) struct Recipe {
+    /// In the order of the command line, which decides between two definitions.
+    pub(super) items: Vec<Item>,
+    /// `-L`.
+    pub(super) folders: Vec<PathBuf>,
+    pub(super) compiler_flags: Vec<OsString>,
+    /// `-static-libstdc++`.
+    pub(super) static_cpp_library: bool,
+    pub(super) settings: Settings,
+}
+
+/// What linker flags ask of the program as a whole.
+#[derive(Default)]
+pub(super) struct Settings {
+    /// `-u`: names to take from archives though nothing refers to them.
+    pub(super) required: Vec<String>,
+    /// `-rpath`, with `$ORIGIN` as it was typed.
+    pub(super) run_paths: Vec<PathBuf>,
+    /// `-z execstack` or `-z noexecstack`. With neither, it is for the objects to say.
+    pub(super) executable_stack: Option<bool>,
+}
+
+pub(super) struct Item {
+    pub(super) origin: Origin,
+    pub(super) mode: Mode,
+}
+
+pub(super) enum Origin {
+    /// `dialect` is the word after `-x`.
+    Source {
+        path: PathBuf,
+        language: Language,
+        dialect: Option<OsString>,
+    },
+    File(PathBuf),
+    Library(String),
+}
+
+/// The linker flags that hold from where they stand.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Mode {
+    pub(super) whole_archive: bool,
+    /// `-Bstatic`.
+    pub(super) archives_only: bool,
+    pub(super) as_needed: bool,
+}
+
+impl Recipe {
+    /// The program's `argv[0]`: the first file, less its extension.
+    pub(super) fn program_name(&self) -> Option<OsString> {
+        self.items.iter().find_map(|item| match &item.origin {
+            Origin::Source { path, .. } | Origin::File(path) => {
+                Some(path.with_extension("").into())
+            }
+            Origin::Library(_) => None,
+        })
+    }
+
+    pub(super) fn sources(&self) -> impl Iterator<Item = Language> {
+        self.items.iter().filter_map(|item| match item.origin {
+            Origin::Source { language, .. } => Some(language),
+            _ => None,
+        })
+    }
+}
