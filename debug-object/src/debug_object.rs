@@ -16,7 +16,7 @@ use object::LittleEndian as LE;
 
 use crate::region::sort_regions;
 use crate::section::{DwarfSection, PerStream, Stream};
-use crate::{Error, Machine, Region, symbols};
+use crate::{Address, Error, Machine, Region, symbols};
 
 /// Keeps every offset within 32 bits, with room for ELF's headers.
 pub(crate) const MAX_SIZE: usize = 1 << 31;
@@ -74,6 +74,12 @@ impl DebugObject {
     /// The memory that the object describes, in order of address.
     pub fn regions(&self) -> &[Region] {
         &self.regions
+    }
+
+    /// The lowest address that the object describes.
+    #[doc(hidden)]
+    pub fn start(&self) -> Option<Address> {
+        self.regions.first().map(|region| region.range.start)
     }
 
     /// The bytes of symbols and DWARF that the object holds.

@@ -24,6 +24,8 @@
 mod address;
 mod adopt;
 mod arch;
+#[doc(hidden)]
+pub mod claims;
 mod debug_object;
 pub mod described;
 mod elf;
@@ -35,6 +37,8 @@ pub mod image;
 pub mod linked;
 #[doc(hidden)]
 pub mod maps;
+#[doc(hidden)]
+pub mod packing;
 mod placed;
 mod record;
 mod region;

@@ -4,12 +4,12 @@ use std::borrow::{Borrow, BorrowMut};
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
+use jitscope_debug_object::claims::Claims;
 use jitscope_debug_object::tiers::{self, Budget, LIMITS};
-use jitscope_debug_object::{Elf, Region, Symbolizer};
+use jitscope_debug_object::{Elf, Region, Symbolizer, packing};
 use slab::Slab;
 
 use super::breakpoints::{Fingerprint, Memory};
-use super::claims::Claims;
 use super::member_id::MemberId;
 use crate::descriptor::{List, Listing};
 use crate::{Address, DebugObject};
@@ -33,10 +33,6 @@ impl Member {
     pub(super) fn weight(&self) -> usize {
         tiers::weight(&self.object)
     }
-
-    pub(super) fn start(&self) -> Option<Address> {
-        start(self.object.regions())
-    }
 }
 
 impl Borrow<DebugObject> for Member {
@@ -51,28 +47,8 @@ impl BorrowMut<DebugObject> for Member {
     }
 }
 
-/// A file that is ready for the list.
-pub(super) struct Packed {
-    pub(super) file: Elf,
-    /// Whose bytes the file holds. An image that is listed as it came has none.
-    pub(super) members: Vec<Member>,
-}
-
-impl Packed {
-    /// Appends `members` to `output` as one file, or as several if ELF cannot hold that many.
-    pub(super) fn pack(mut members: Vec<Member>, claims: &Claims, output: &mut Vec<Self>) {
-        members.sort_by_key(Member::start);
-        match Elf::pack(&mut members, |gap| claims.overlap(&gap).is_none()) {
-            Ok(file) => output.push(Self { file, members }),
-            // Claims are disjoint and one object always fits, so halving ends.
-            Err(_) => {
-                let upper = members.split_off(members.len() / 2);
-                Self::pack(members, claims, output);
-                Self::pack(upper, claims, output);
-            }
-        }
-    }
-}
+/// A file that is ready for the list. An image that is listed as it came has no members.
+pub(super) type Packed = packing::Packed<Member>;
 
 pub(super) struct Entry {
     listing: Listing,
@@ -210,7 +186,7 @@ impl Entries {
         &mut self,
         mut old: Vec<Outgoing>,
         mut new: Vec<Packed>,
-        claims: &Claims,
+        claims: &Claims<MemberId>,
     ) -> Vec<EntryId> {
         let old_regions = old.iter().flat_map(|old| old.0.file().regions());
         let old_starts: BTreeSet<_> = old_regions.map(|region| region.range.start).collect();

@@ -5,7 +5,6 @@
 //! changes. To add to one or take from it, the registry writes new entries and swaps them in.
 
 mod breakpoints;
-mod claims;
 mod content;
 mod entries;
 mod member_id;
@@ -13,15 +12,16 @@ mod member_id;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
+use jitscope_debug_object::claims::Claims;
 use jitscope_debug_object::tiers::{self, Budget};
-use jitscope_debug_object::{Region, Symbolizer};
+use jitscope_debug_object::{Region, Symbolizer, packing};
 use slab::Slab;
 
 use self::breakpoints::Memory;
-use self::claims::Claims;
 pub(crate) use self::content::Content;
 use self::entries::{Entries, EntryId, Member, Outgoing, Packed};
 pub(crate) use self::member_id::MemberId;
+use crate::arch::PAGE_SIZE;
 use crate::descriptor::OtherJit;
 use crate::lookup::Index;
 use crate::perf::Perf;
@@ -33,7 +33,8 @@ pub(crate) type Release = Box<dyn FnOnce() + Send>;
 pub(crate) struct Registry {
     /// For each member, the entry that holds it, or `None` while it is pending.
     homes: Slab<Option<EntryId>>,
-    claims: Claims,
+    /// Who describes each address. Debuggers go wrong where two descriptions overlap.
+    claims: Claims<MemberId>,
     entries: Entries,
     arriving: BTreeMap<MemberId, Content>,
     arriving_bytes: usize,
@@ -62,11 +63,16 @@ impl Registry {
 
     pub(crate) fn add(&mut self, content: Content, when: AutoRegister) -> Result<MemberId, Error> {
         let id = MemberId(self.homes.vacant_key());
-        self.claims.claim(content.regions(), id)?;
+        for Region { range, .. } in content.regions() {
+            if let Some((registered, _)) = self.claims.overlapping(range).next() {
+                return Err(Error::Overlap { new: range.clone(), registered });
+            }
+        }
+        content.regions().iter().for_each(|region| self.claims.claim(region.range.clone(), id));
         self.homes.insert(None);
         if self.perf.is_enabled() || self.index.is_some() {
             let symbolizer = content.symbolizer();
-            self.perf.report(&symbolizer, &|range| self.claims.overlap(range).is_none());
+            self.perf.report(&symbolizer, &|range| self.claims.is_vacant(range));
             self.index.iter_mut().for_each(|index| index.add(&symbolizer, content.regions()));
         }
         match when {
@@ -142,12 +148,13 @@ impl Registry {
 
     /// Rewrites the entry, if any, that has a section over the gap where new code has landed.
     fn uncover(&mut self, address: Address) {
-        let neighbour =
-            self.claims.owners_just_before(address).find(|id| !self.arriving.contains_key(id));
+        let page_before = Address(address.0.saturating_sub(PAGE_SIZE))..address;
+        let neighbours = self.claims.overlapping(&page_before).map(|(_, id)| id);
+        let neighbour = { neighbours }.find(|id| !self.arriving.contains_key(id));
         let neighbour = neighbour.and_then(|id| self.homes[id.0]);
         if let Some(entry) = neighbour.filter(|&entry| self.entries.get(entry).covers(address)) {
             let (old, members) = self.entries.take(entry);
-            let near = members.partition_point(|member| member.start() < Some(address));
+            let near = members.partition_point(|member| member.object.start() < Some(address));
             self.replace(vec![old], tiers::split(members, near));
         }
     }
@@ -199,14 +206,13 @@ impl Registry {
 
     /// Frees `regions` for other code.
     fn release(&mut self, regions: &[Region]) {
-        self.claims.release(regions);
+        regions.iter().for_each(|region| _ = self.claims.release(region.range.start));
         self.index.iter_mut().for_each(|index| index.remove(regions));
     }
 
     fn pack(&self, groups: impl IntoIterator<Item = Vec<Member>>) -> Vec<Packed> {
-        let mut packed = Vec::with_capacity(1);
-        groups.into_iter().for_each(|members| Packed::pack(members, &self.claims, &mut packed));
-        packed
+        let is_vacant = |gap| self.claims.is_vacant(&gap);
+        groups.into_iter().flat_map(|members| packing::pack(members, &is_vacant)).collect()
     }
 
     fn replace(&mut self, old: Vec<Outgoing>, groups: impl IntoIterator<Item = Vec<Member>>) {
@@ -250,7 +256,7 @@ impl Registry {
     }
 
     pub(crate) fn symbolize(&self, address: Address) -> Vec<Frame> {
-        let Some(id) = self.claims.owner(address) else { return Vec::new() };
+        let Some(&id) = self.claims.owner(address) else { return Vec::new() };
         match self.homes[id.0] {
             Some(entry) => self.entries.get(entry).symbolizer().frames(address),
             None => self.arriving[&id].symbolizer().frames(address),
@@ -260,7 +266,7 @@ impl Registry {
     pub(crate) fn enable_perf(&mut self, format: PerfFormat) -> Result<(), Error> {
         let listed = self.entries.iter().map(|entry| Symbolizer::new(entry.file()));
         let registered = listed.chain(self.arriving.values().map(Content::symbolizer));
-        self.perf.enable(format, registered, &|range| self.claims.overlap(range).is_none())
+        self.perf.enable(format, registered, &|range| self.claims.is_vacant(range))
     }
 
     pub(crate) fn enable_lookup(&mut self) {
