@@ -68,6 +68,8 @@ pub(crate) enum SessionError {
     Linker(LinkError),
     #[error("cannot find -l{name}; looked in {}", folders_list(.folders))]
     NoLibrary { name: String, folders: Vec<PathBuf> },
+    #[error("cannot use {} as the sysroot: {cause}", .folder.display())]
+    Sysroot { folder: PathBuf, cause: std::io::Error },
     #[error("nothing defines `{0}`")]
     NoSymbol(String),
     #[error("cannot unload {module}: {user} uses its `{symbol}`; unload that first")]
@@ -115,7 +117,7 @@ impl SessionError {
     fn kind(&self) -> ErrorKind {
         match self {
             Self::Linker(error) => kind_of(error),
-            Self::NoLibrary { .. } => ErrorKind::Input,
+            Self::NoLibrary { .. } | Self::Sysroot { .. } => ErrorKind::Input,
             Self::NoSymbol(_) | Self::WrongAnswer { .. } | Self::Unasked => ErrorKind::Undefined,
             Self::NotReplaceable { .. } => ErrorKind::Duplicate,
             Self::Mismatch { .. } | Self::Reinitialized { .. } => ErrorKind::Refused,

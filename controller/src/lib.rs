@@ -14,9 +14,11 @@ mod input;
 mod session;
 
 pub use error::{Error, ErrorKind};
-pub use input::Input;
+pub use input::{Input, Platform};
+#[doc(inline)]
+pub use jitscope_debug_object::Machine;
 #[doc(inline)]
 pub use jitscope_linker::DebugInfo;
-#[doc(hidden)]
-pub use session::open;
 pub use session::{Definition, Link, Module, Namespace, Session, Statistics};
+#[doc(hidden)]
+pub use session::{machine_of, open, open_for};

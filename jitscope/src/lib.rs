@@ -20,7 +20,8 @@ mod local;
 mod remote;
 
 pub use jitscope_controller::{
-    DebugInfo, Definition, Error, ErrorKind, Input, Link, Module, Namespace, Session, Statistics,
+    DebugInfo, Definition, Error, ErrorKind, Input, Link, Machine, Module, Namespace, Platform,
+    Session, Statistics,
 };
 #[doc(inline)]
 pub use jitscope_executor::crash::report_crashes;

@@ -2,6 +2,7 @@
 
 use std::{fmt, io};
 
+use jitscope_debug_object::Machine;
 use jitscope_rpc_schema::ExecutorAddr;
 
 /// Boxed, since every phase returns one and few fail.
@@ -34,7 +35,7 @@ pub enum LinkError {
     #[error("cannot describe the link to debuggers: {0}")]
     DebugObject(jitscope_debug_object::Error),
     #[error("this linker cannot link for {0}")]
-    Machine(jitscope_debug_object::Machine),
+    Machine(Machine),
     #[error("the executor's reply does not fit the request")]
     Answers,
 }
@@ -61,7 +62,9 @@ pub enum FileDefect {
     #[error("this is {0}, not an object file; compile with -c")]
     NotObject(&'static str),
     #[error("built for another architecture, {found}; the executor runs {wanted}")]
-    Architecture { found: String, wanted: String },
+    Architecture { found: Machine, wanted: Machine },
+    #[error("built for another architecture, {found}; jitscope links only for {known}")]
+    UnknownArchitecture { found: String, known: String },
     #[error("a shared library must be given by its path, since the executor loads it")]
     SharedInMemory,
     #[error("truncated or damaged: {0}")]

@@ -139,7 +139,8 @@ impl StubPlan {
         }
         let size = self.thunk(self.thunks() + 1);
         segments[Segment::Code].resize(size as usize, cpu.trap());
-        segments[Segment::ReadOnly] = cpu.stub_frames(frames, start, size as u32)?;
+        let resolving = (self.thunks() > 0).then(|| self.thunk(self.count) as u32);
+        segments[Segment::ReadOnly] = cpu.stub_frames(frames, start, size as u32, resolving)?;
         segments[Segment::ReadOnly].extend([0; 4]);
         Some((stubs, segments))
     }

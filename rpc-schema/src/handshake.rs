@@ -64,10 +64,16 @@ impl fmt::Display for Versions {
 pub struct Hello {
     /// What it speaks. The newest version that both do is used.
     pub versions: Versions,
-    /// What it links for, or runs on.
+    /// What it runs on. From version 2 on, a controller links for its executor's.
     pub triple: String,
     /// Of its machine, in bytes.
     pub page_size: u64,
+}
+
+/// The [`Hello::triple`] of a machine with this kind of CPU.
+#[doc(hidden)]
+pub fn triple_of(cpu: &str) -> String {
+    format!("{cpu}-unknown-linux-gnu")
 }
 
 impl Hello {
@@ -75,7 +81,7 @@ impl Hello {
     pub fn ours() -> Self {
         Self {
             versions: Versions { oldest: 1, newest: NEWEST },
-            triple: format!("{}-unknown-linux-gnu", std::env::consts::ARCH),
+            triple: triple_of(std::env::consts::ARCH),
             page_size: rustix::param::page_size() as u64,
         }
     }

@@ -1,6 +1,7 @@
 //! What the end-to-end tests share: finding tools, running them under a time limit, scratch
 //! folders, and batch sessions in gdb and lldb.
 
+pub mod aarch64;
 mod debugger;
 mod executors;
 mod objects;

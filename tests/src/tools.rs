@@ -1,6 +1,7 @@
 //! Where the programs and files that tests use are.
 
 use std::env;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -33,7 +34,12 @@ pub fn tool(name: &str) -> Command {
 
 /// Cargo, in the root of the checkout.
 pub fn cargo() -> Command {
-    let mut command = Command::new(env!("CARGO"));
+    as_a_user(env!("CARGO"))
+}
+
+/// `program`, which builds something, as it would be run by hand in the root of the checkout.
+pub(crate) fn as_a_user(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
     command.current_dir(workspace());
     // Cargo describes the running test in these, and build scripts that watch them would rerun.
     for (name, _) in env::vars_os() {

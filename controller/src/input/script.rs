@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use jitscope_linker::error::FileDefect;
 use jitscope_linker::input::Blob;
 
-use super::search;
+use super::search::Search;
 use crate::error::Result;
 
 /// Scripts may name scripts, even themselves.
@@ -14,6 +14,7 @@ const DEPTH_LIMIT: usize = 4;
 
 /// The files that `script` lists. `depth` counts the scripts that led to it.
 pub(super) fn files(
+    search: &Search,
     script: &Blob,
     path: &Path,
     folders: &[PathBuf],
@@ -26,8 +27,11 @@ pub(super) fn files(
     let beside: Vec<_> =
         path.parent().map(Path::to_owned).into_iter().chain(folders.to_vec()).collect();
     let find = |name: &str| match name.strip_prefix("-l") {
-        Some(library) => search::library(library, folders),
-        None => Ok(search::file(name, &beside).unwrap_or_else(|| name.into())),
+        Some(library) => search.library(library, folders),
+        None => {
+            let name = search.within(path, name.as_ref()).unwrap_or_else(|| name.into());
+            Ok(search.file(&name, &beside).unwrap_or(name))
+        }
     };
     file_names(&text).map_err(|defect| defect.in_file(script))?.into_iter().map(find).collect()
 }

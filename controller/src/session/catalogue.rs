@@ -18,6 +18,7 @@ use super::names::Names;
 use super::questions::Supplier;
 use super::units::Lazy;
 use crate::error::{Result, SessionError};
+use crate::input::Platform;
 
 pub(super) struct Space {
     pub(super) name: String,
@@ -52,6 +53,8 @@ pub(super) struct Removal {
 }
 
 pub(super) struct Catalogue {
+    /// The executor's.
+    pub(super) platform: Platform,
     spaces: Vec<Space>,
     pub(super) modules: HashMap<ModuleId, Record>,
 }
@@ -63,8 +66,8 @@ pub(super) fn new_module_id() -> ModuleId {
 }
 
 impl Catalogue {
-    pub(super) fn new() -> Self {
-        let mut catalogue = Self { spaces: Vec::new(), modules: HashMap::default() };
+    pub(super) fn new(platform: Platform) -> Self {
+        let mut catalogue = Self { platform, spaces: Vec::new(), modules: HashMap::default() };
         catalogue.namespace("main");
         catalogue
     }

@@ -98,7 +98,7 @@ impl State {
     ) -> Result<Resolution<'a>> {
         loop {
             let view = View::new(&self.catalogue, module, options)?;
-            let phase = || resolve(self.machine, parts, required, &view);
+            let phase = || resolve(self.catalogue.platform.machine(), parts, required, &view);
             let resolution =
                 timed(&mut self.statistics.resolve_time, debug_span!("resolve"), phase)?;
             let used = resolution.unlinked().filter(|_| is_due).map(|(name, it)| (name, it.module));

@@ -32,9 +32,10 @@ use channel::Channel;
 use driver::Driver;
 use entry::NamespaceId;
 use jitscope_debug_object::Machine;
+use jitscope_linker::arch;
 use jitscope_rpc_schema::{
-    Argument, AutoRegister, ByteBuf, Executor, ExecutorAddr, Main, ModuleId, PerfFormat, Request,
-    Returned, Setting, Termination,
+    self as rpc, Argument, AutoRegister, ByteBuf, Executor, ExecutorAddr, Main, ModuleId,
+    PerfFormat, Request, Returned, Setting, Termination, handshake,
 };
 pub use namespace::Namespace;
 pub use questions::Definition;
@@ -43,12 +44,30 @@ use state::State;
 pub use statistics::Statistics;
 
 use crate::error::{Error, Result, SessionError};
+use crate::input::Platform;
 
-/// Starts a session with `executor`. The `jitscope` crate has the ways to get one.
+/// The machine of an executor that introduces itself with `triple`, if it can be linked for.
+pub fn machine_of(triple: &str) -> Result<Machine, rpc::Error> {
+    let known =
+        arch::ALL.iter().map(|cpu| (handshake::triple_of(cpu.triple_name()), cpu.machine()));
+    let (triples, machines): (Vec<_>, Vec<_>) = known.unzip();
+    let found = triples.iter().position(|it| it == triple).map(|index| machines[index]);
+    found.ok_or_else(|| rpc::Error::Target {
+        us: handshake::Role::Controller,
+        ours: triples.join(" or "),
+        theirs: triple.escape_debug().to_string(),
+    })
+}
+
+/// Starts a session with an `executor` on this machine. The `jitscope` crate has the ways to get one.
 pub fn open(executor: Arc<dyn Executor>) -> Session {
+    open_for(Machine::HOST, executor)
+}
+
+/// Starts a session with an `executor` that runs on `machine`.
+pub fn open_for(machine: Machine, executor: Arc<dyn Executor>) -> Session {
     let channel = Arc::new(Channel::new(Arc::clone(&executor)));
-    // The handshake admits only an executor of the controller's own triple.
-    let driver = Arc::new(Driver::new(Machine::HOST, channel));
+    let driver = Arc::new(Driver::new(machine, channel));
     executor.set_controller(Arc::<Driver>::downgrade(&driver));
     Session(driver)
 }
@@ -67,6 +86,19 @@ pub struct Session(Arc<Driver>);
 pub struct Module(ModuleId);
 
 impl Session {
+    /// The executor's machine, which need not be this one's kind, and where its libraries are.
+    pub fn platform(&self) -> Platform {
+        self.state().catalogue.platform
+    }
+
+    /// Says where this machine has the executor's libraries, as `cc --sysroot` does. Later links
+    /// take libc's static helpers from there, and the [`platform`](Self::platform) finds others.
+    pub fn set_sysroot(&self, folder: impl AsRef<std::path::Path>) -> Result<()> {
+        let platform = self.platform().with_sysroot(folder)?;
+        self.state().catalogue.platform = platform;
+        Ok(())
+    }
+
     /// The namespace called `name`. It starts out empty, and searches no other.
     pub fn namespace(&self, name: &str) -> Namespace<'_> {
         Namespace { session: self, id: self.state().catalogue.namespace(name) }

@@ -23,11 +23,10 @@ use super::request::Options;
 use super::statistics::{Statistics, timed};
 use super::units::Lazy;
 use crate::error::{Error, ErrorKind, Result, SessionError};
+use crate::input::Platform;
 
 /// It is locked for the whole of a link, which runs none of the linked code.
 pub(super) struct State {
-    /// The executor's.
-    pub(super) machine: Machine,
     pub(super) channel: Arc<Channel>,
     pub(super) catalogue: Catalogue,
     /// The start-up work that links left for later.
@@ -72,9 +71,8 @@ impl State {
     pub(super) fn new(machine: Machine, channel: Arc<Channel>) -> Self {
         let (deferred, blocks, statistics, attempt, libraries) = Default::default();
         Self {
-            machine,
             channel,
-            catalogue: Catalogue::new(),
+            catalogue: Catalogue::new(Platform::new(machine, None)),
             deferred,
             blocks,
             statistics,
@@ -145,7 +143,7 @@ impl State {
         let is_current = self.channel.has_version_2();
         let purpose =
             if purpose == Purpose::Lazy && !is_current { Purpose::LazyVersion1 } else { purpose };
-        let plan = StubPlan { cpu: arch::cpu(self.machine)?, purpose, count };
+        let plan = StubPlan { cpu: arch::cpu(self.catalogue.platform.machine())?, purpose, count };
         let prepared = self.prepare(plan.request(), parts)?;
         // Version 1 has no way to call a region stubs.
         let is_described = is_current && count > 0 && options.debug.info != DebugInfo::None;

@@ -8,7 +8,6 @@ use super::catalogue::{Catalogue, Record};
 use super::entry::Entry;
 use super::request::Options;
 use crate::error::Result;
-use crate::input;
 
 pub(super) struct View<'c> {
     catalogue: &'c Catalogue,
@@ -67,6 +66,6 @@ impl Scope for View<'_> {
     }
 
     fn runtime_archives(&self) -> &'static [Part] {
-        input::runtime_archives()
+        self.catalogue.platform.runtime_archives()
     }
 }

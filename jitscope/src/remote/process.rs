@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak, mpsc};
 use std::time::Duration;
 use std::{fmt, io, thread};
 
+use jitscope_controller::{Machine, machine_of};
 use jitscope_rpc_schema::control::{Channel, Notice};
 use jitscope_rpc_schema::handshake::{Hello, Role};
 use jitscope_rpc_schema::{Callback, Error, Executor, Fault, Reply, Request, Service, Termination};
@@ -128,6 +129,7 @@ pub(super) fn termination(status: ExitStatus) -> Termination {
 pub(super) struct RemoteExecutor {
     peer: Peer<Request, Callback>,
     version: u32,
+    pub(super) machine: Machine,
     socket: Socket,
     pub(super) process: Process,
 }
@@ -140,14 +142,15 @@ impl RemoteExecutor {
         handle: Handle,
         fate: Fate,
     ) -> Result<Self, Error> {
-        let peer = greet(&mut connection, &socket, PATIENCE).and_then(|version| {
+        let peer = greet(&mut connection, &socket, PATIENCE).and_then(|terms| {
             socket.set_patience(None)?;
-            Ok((Peer::new(connection)?, version))
+            Ok((Peer::new(connection)?, terms))
         });
         match peer {
-            Ok((peer, version)) => Ok(Self {
+            Ok((peer, (version, machine))) => Ok(Self {
                 peer,
                 version,
+                machine,
                 socket,
                 process: Process { handle: Arc::new(handle), fate },
             }),
@@ -161,16 +164,17 @@ impl RemoteExecutor {
     }
 }
 
-/// Shakes hands, leaves `socket` with that much `patience`, and returns the version to speak.
+/// Shakes hands, leaves `socket` with that much `patience`, and returns the version to speak and
+/// the machine to link for.
 pub(super) fn greet(
     connection: &mut Connection,
     socket: &Socket,
     patience: Duration,
-) -> Result<u32, Error> {
+) -> Result<(u32, Machine), Error> {
     socket.set_patience(Some(patience))?;
     let ours = Hello::ours();
     let theirs = handshake::exchange(connection, Role::Controller, &ours)?;
-    Ok(ours.versions.newest.min(theirs.versions.newest))
+    Ok((ours.versions.newest.min(theirs.versions.newest), machine_of(&theirs.triple)?))
 }
 
 impl Service<Request> for RemoteExecutor {

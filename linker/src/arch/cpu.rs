@@ -6,12 +6,25 @@ use object::elf;
 
 use crate::relocation::Howto;
 
+/// How a CPU whose branches do not span a link gets further.
+#[derive(Clone, Copy)]
+pub struct Veneers {
+    /// How far a call goes, either way.
+    pub reach: u64,
+    pub size: u64,
+    /// Code to lie at `at`, which jumps to `to` anywhere in the link.
+    pub write: fn(at: ExecutorAddr, to: ExecutorAddr) -> Option<Vec<u8>>,
+}
+
 /// Methods that make code return `None` if it would not reach what it refers to.
 pub trait Cpu: Sync {
     fn machine(&self) -> Machine;
 
     /// The first part of its GNU triple, as in `/usr/lib/x86_64-linux-gnu`.
     fn triple_name(&self) -> &'static str;
+
+    /// What its ABI with 32-bit pointers is called, to refuse such files by name.
+    fn narrow_abi(&self) -> &'static str;
 
     /// What each relocation computes, and what it must fit.
     fn howto(&self, kind: elf::RelocationType) -> Option<Howto>;
@@ -37,11 +50,20 @@ pub trait Cpu: Sync {
         false
     }
 
+    /// Whether a local symbol of this name is a note for disassemblers, and names nothing.
+    fn is_marker(&self, _name: &[u8]) -> bool {
+        false
+    }
+
     /// What fills the gaps between functions, and faults if it is run.
     fn trap(&self) -> u8;
 
     /// What `crti.o` and `crtn.o` put around `.init` and `.fini`.
     fn around_fragment(&self) -> [&'static [u8]; 2];
+
+    fn veneers(&self) -> Option<Veneers> {
+        None
+    }
 
     /// The size and alignment of a [`stub`](Self::stub).
     fn stub_size(&self) -> u64;
@@ -66,6 +88,13 @@ pub trait Cpu: Sync {
 
     fn stub_frames_size(&self) -> u64;
 
-    /// A CIE and an FDE, to lie at `at`, for `size` bytes of stubs: none of them moves the stack.
-    fn stub_frames(&self, at: ExecutorAddr, stubs: ExecutorAddr, size: u32) -> Option<Vec<u8>>;
+    /// A CIE and an FDE, to lie at `at`, for `size` bytes of stubs, thunks or veneers, none of which
+    /// moves the stack. `resolving` is the offset of any [`resolve_and_jump`](Self::resolve_and_jump).
+    fn stub_frames(
+        &self,
+        at: ExecutorAddr,
+        stubs: ExecutorAddr,
+        size: u32,
+        resolving: Option<u32>,
+    ) -> Option<Vec<u8>>;
 }

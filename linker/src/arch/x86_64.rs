@@ -22,6 +22,10 @@ impl Cpu for X86_64 {
         "x86_64"
     }
 
+    fn narrow_abi(&self) -> &'static str {
+        "x32"
+    }
+
     fn howto(&self, kind: elf::RelocationType) -> Option<Howto> {
         use Operand::*;
         use Origin::{GotStart, Here, Zero};
@@ -148,7 +152,13 @@ impl Cpu for X86_64 {
         44
     }
 
-    fn stub_frames(&self, at: ExecutorAddr, stubs: ExecutorAddr, size: u32) -> Option<Vec<u8>> {
+    fn stub_frames(
+        &self,
+        at: ExecutorAddr,
+        stubs: ExecutorAddr,
+        size: u32,
+        _resolving: Option<u32>,
+    ) -> Option<Vec<u8>> {
         #[rustfmt::skip]
         let cie = [
             20, 0, 0, 0, 0, 0, 0, 0,

@@ -6,6 +6,7 @@ mod placed;
 mod relocate;
 mod startup;
 mod tombstone;
+mod veneers;
 
 use std::ops::Range;
 

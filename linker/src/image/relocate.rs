@@ -5,6 +5,7 @@ use std::ops::Range;
 use jitscope_rpc_schema::{ExecutorAddr, Place, Segment, Segments, TlsAccess};
 
 use super::placed::Placed;
+use super::veneers::Islands;
 use crate::error::{FixupError, LinkError, Result};
 use crate::input::Fixup;
 use crate::layout::{CONTENTS_LIMIT, Chunk, Position};
@@ -26,6 +27,8 @@ impl Placed<'_, '_> {
                 if segment == Segment::Code { self.plan.resolution.cpu.trap() } else { 0 };
             vec![padding; layout.segments[segment].filled as usize]
         });
+        let code = self.prepared.segments[Segment::Code].start;
+        let mut islands = Islands::new(self.plan.resolution.cpu.veneers(), &layout.runs, code);
         for chunk in layout.chunks.iter().filter(|chunk| !chunk.bytes.is_empty()) {
             let Position::Memory(place) = chunk.to else { continue };
             let bytes = put(&mut segments, place, chunk.bytes);
@@ -33,17 +36,18 @@ impl Placed<'_, '_> {
             for relocation in chunk.relocations {
                 Fixup::decode(object, relocation, chunk.start, bytes.len())
                     .and_then(|fixup| {
-                        self.apply(chunk, &fixup, self.prepared.address(place), bytes)
+                        self.apply(chunk, &fixup, self.prepared.address(place), bytes, &mut islands)
                     })
                     .map_err(|why| why.at(object, chunk.section, relocation))?;
             }
         }
         self.plan.eh_frame.connect(&mut segments[Segment::ReadOnly]);
-        let eh_frame = self.write_tables(&mut segments).ok_or_else(|| LinkError::TooLarge {
-            what: "code and initialised data",
-            limit: CONTENTS_LIMIT,
-            file: "its stubs".into(),
-        })?;
+        let eh_frame =
+            self.write_tables(&mut segments, islands).ok_or_else(|| LinkError::TooLarge {
+                what: "code and initialised data",
+                limit: CONTENTS_LIMIT,
+                file: "its stubs".into(),
+            })?;
         Ok(Contents { segments, eh_frame })
     }
 
@@ -54,6 +58,7 @@ impl Placed<'_, '_> {
         fixup: &Fixup<'_, '_>,
         start: ExecutorAddr,
         bytes: &mut [u8],
+        islands: &mut Islands<'_>,
     ) -> Result<(), FixupError> {
         let (plan, Formula(operand, origin)) = (self.plan, fixup.howto.formula);
         if operand == Operand::Nothing {
@@ -90,7 +95,16 @@ impl Placed<'_, '_> {
             Operand::TlsBlockEntry => tls_entry((TLS_BLOCK, TlsAccess::Dynamic)),
             Operand::ThreadOffset => self.tls_answer(target, TlsAccess::Static)[0],
         });
-        field.apply(&mut bytes[fixup.offset..], value).map_err(|unfit| match (operand, unfit) {
+        let word = &mut bytes[fixup.offset..];
+        let Err(unfit) = field.apply(word, value) else { return Ok(()) };
+        if let (Operand::Callee, Unfit::Overflow { .. }) = (operand, unfit)
+            && let Some(veneer) =
+                islands.veneer(ExecutorAddr(here), ExecutorAddr(here).offset(value))
+            && field.apply(word, veneer.0.wrapping_sub(here)).is_ok()
+        {
+            return Ok(());
+        }
+        Err(match (operand, unfit) {
             // A narrower field was never meant for an address.
             (Operand::Symbol, Unfit::Overflow { bits: 32.. }) => FixupError::Unreachable {
                 symbol: demangled(fixup.symbol.name),
@@ -102,7 +116,11 @@ impl Placed<'_, '_> {
 
     /// Writes what the linker adds, and returns where `.eh_frame` is. Fails if a stub cannot reach
     /// its slot.
-    fn write_tables(&self, segments: &mut Segments<Vec<u8>>) -> Option<Range<u64>> {
+    fn write_tables(
+        &self,
+        segments: &mut Segments<Vec<u8>>,
+        islands: Islands<'_>,
+    ) -> Option<Range<u64>> {
         let (tables, symbols) = (&self.plan.tables, &self.plan.symbols);
         let (cpu, additions) = (self.plan.resolution.cpu, &symbols.additions);
         let address = |place| self.prepared.address(place);
@@ -131,12 +149,14 @@ impl Placed<'_, '_> {
             );
         }
 
+        let stubs = segments[Segment::Code].len() - additions.first_stub.offset as usize;
+        let mut added = vec![(additions.first_stub, stubs)];
+        for (place, code) in islands.finish()? {
+            added.push((place, put(segments, place, &code).len()));
+        }
         let mut end = additions.eh_frame_end;
-        let stubs = segments[Segment::Code].len() as u64 - additions.first_stub.offset;
-        if stubs > 0 {
-            let frames =
-                cpu.stub_frames(address(end), address(additions.first_stub), stubs as u32)?;
-            put(segments, end, &frames);
+        for (place, size) in added.into_iter().filter(|(_, size)| *size > 0) {
+            put(segments, end, &cpu.stub_frames(address(end), address(place), size as u32, None)?);
             end = end.offset(cpu.stub_frames_size());
         }
         // The zeros that follow are the terminator.

@@ -3,8 +3,9 @@
 use object::read::elf::FileHeader;
 use object::{LittleEndian as LE, archive, elf};
 
+use super::blob::Blob;
 use crate::arch::{self, Cpu};
-use crate::error::FileDefect;
+use crate::error::{FileDefect, Result};
 
 pub(crate) type Header = elf::FileHeader64<LE>;
 
@@ -12,7 +13,7 @@ pub(crate) type Header = elf::FileHeader64<LE>;
 pub enum Format {
     Object(&'static dyn Cpu),
     Archive,
-    Shared,
+    Shared(&'static dyn Cpu),
     /// Perhaps a linker script.
     Text,
 }
@@ -41,25 +42,31 @@ fn elf_format(bytes: &[u8]) -> Result<Format, FileDefect> {
     let machine =
         elf::Machine(u16::from_le_bytes(if little { [first, second] } else { [second, first] }));
     let cpu = arch::ALL.iter().find(|cpu| cpu.machine().to_elf() == machine.0);
-    let Some(&cpu) = cpu.filter(|_| class == elf::ELFCLASS64.0 && little) else {
-        let known: Vec<_> = arch::ALL.iter().map(|cpu| cpu.machine().to_string()).collect();
-        let (found, wanted) = (architecture(machine), known.join(" or "));
-        return Err(FileDefect::Architecture { found, wanted });
+    let cpu = match cpu {
+        Some(cpu) if !little => Err(format!("big-endian {}", cpu.machine())),
+        Some(cpu) if class != elf::ELFCLASS64.0 => Err(cpu.narrow_abi().into()),
+        Some(&cpu) => Ok(cpu),
+        None if machine == elf::EM_386 => Err("32-bit x86 (i386)".into()),
+        None => Err(format!("{machine:?}").trim_start_matches("EM_").into()),
     };
+    let cpu = cpu.map_err(|found| {
+        let known: Vec<_> = arch::ALL.iter().map(|cpu| cpu.machine().to_string()).collect();
+        FileDefect::UnknownArchitecture { found, known: known.join(" and ") }
+    })?;
     match Header::parse(bytes)?.e_type(LE) {
         elf::ET_REL => Ok(Format::Object(cpu)),
-        elf::ET_DYN => Ok(Format::Shared),
+        elf::ET_DYN => Ok(Format::Shared(cpu)),
         elf::ET_EXEC => Err(FileDefect::NotObject("an executable")),
         elf::ET_CORE => Err(FileDefect::NotObject("a core dump")),
         _ => Err(FileDefect::damaged("the ELF file is of no known type")),
     }
 }
 
-fn architecture(machine: elf::Machine) -> String {
-    match machine {
-        elf::EM_AARCH64 => "AArch64".into(),
-        elf::EM_386 => "32-bit x86 (i386)".into(),
-        elf::EM_X86_64 => "x32".into(),
-        other => format!("{other:?}").trim_start_matches("EM_").into(),
+/// Refuses a `file` for `found` in a link for `wanted`.
+pub(crate) fn check_machine(file: &Blob, found: &dyn Cpu, wanted: &dyn Cpu) -> Result<()> {
+    let (found, wanted) = (found.machine(), wanted.machine());
+    match found == wanted {
+        true => Ok(()),
+        false => Err(FileDefect::Architecture { found, wanted }.in_file(file)),
     }
 }

@@ -15,6 +15,7 @@ mod versions;
 pub use archive::{Archive, MemberId};
 pub use blob::Blob;
 pub(crate) use fixup::Fixup;
+pub(crate) use identify::check_machine;
 pub use identify::{Format, identify};
 pub use mention::Mention;
 pub use part::Part;

@@ -88,7 +88,7 @@ impl<'a> Object<'a> {
     fn parse_bytes(file: &'a Blob, bytes: &'a [u8]) -> Result<Self, FileDefect> {
         let cpu = match identify(bytes)? {
             Format::Object(cpu) => cpu,
-            Format::Shared => return Err(FileDefect::NotObject("a shared library")),
+            Format::Shared(_) => return Err(FileDefect::NotObject("a shared library")),
             Format::Archive => return Err(FileDefect::NotObject("an archive in an archive")),
             Format::Text => return Err(FileDefect::Unknown),
         };
@@ -163,6 +163,8 @@ impl<'a> Object<'a> {
         };
         if let (elf::STT_SECTION, Site::Section { section, .. }) = (symbol.st_type(), site) {
             name = self.section(section).name;
+        } else if binding == Binding::Local && self.cpu.is_marker(name) {
+            name = &[];
         }
         Ok(Symbol {
             name,

@@ -1,4 +1,4 @@
-//! SharedObject libraries. The executor loads them; the linker reads only their names and symbols.
+//! Shared libraries. The executor loads them; the linker reads only their names and symbols.
 
 use std::path::PathBuf;
 
@@ -10,11 +10,13 @@ use once_cell::sync::OnceCell;
 
 use super::blob::Blob;
 use super::identify::Header;
+use crate::arch::Cpu;
 use crate::error::{FileDefect, Result};
 
 pub struct SharedObject {
     pub blob: Blob,
     pub path: PathBuf,
+    pub(crate) cpu: &'static dyn Cpu,
     soname: Option<ByteBuf>,
     defined: OnceCell<Definitions>,
 }
@@ -30,9 +32,9 @@ pub(crate) struct SharedSymbol {
 
 impl SharedObject {
     /// `path` is absolute, and is where the executor looks for it.
-    pub fn parse(blob: Blob, path: PathBuf) -> Result<Self> {
+    pub fn parse(blob: Blob, path: PathBuf, cpu: &'static dyn Cpu) -> Result<Self> {
         let soname = soname(blob.bytes()).map_err(|defect| defect.in_file(&blob))?;
-        Ok(Self { blob, path, soname, defined: OnceCell::new() })
+        Ok(Self { blob, path, cpu, soname, defined: OnceCell::new() })
     }
 
     pub fn request(&self) -> SharedLibrary {

@@ -5,9 +5,11 @@
 
 mod constants;
 mod eh_frame;
+mod islands;
 mod offsets;
 mod position;
 
 pub(crate) use eh_frame::{EhFrame, FUNCTION_FIELD};
+pub(crate) use islands::Run;
 pub(crate) use offsets::{CONTENTS_LIMIT, Layout};
 pub(crate) use position::{Chunk, Position};

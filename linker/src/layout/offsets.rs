@@ -1,5 +1,6 @@
 //! Placing sections and common symbols, by class.
 
+use std::mem;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -7,6 +8,7 @@ use jitscope_rpc_schema::{Place, Segment, Segments};
 use object::elf;
 
 use super::constants::{ConstantPool, Piece};
+use super::islands::{self, Run};
 use super::position::{Area, Chunk, Position};
 use crate::arch::Cpu;
 use crate::error::{FileDefect, LinkError, Result};
@@ -38,6 +40,8 @@ pub(crate) struct Layout<'a> {
     pub(crate) commons: HashMap<GlobalId, Position>,
     /// The function that was made of each `.init` and `.fini` section.
     pub(crate) fragments: Vec<(Stage, Place)>,
+    /// Empty unless the code is too long for its branches.
+    pub(crate) runs: Vec<Run>,
     /// For each object's sections up to its last loaded one, all in a row; and where each object's
     /// begin, and the last one's end.
     placements: Vec<Placement>,
@@ -61,11 +65,38 @@ impl<'a> Layout<'a> {
         let entries = sorted_sections(resolution)?;
         let (small, rest) = entries.split_at(entries.partition_point(|it| it.0 < Class::LargeZero));
         let mut pool = ConstantPool::default();
+        let small = layout.place_runs(resolution, &mut pool, small)?;
         small.iter().try_for_each(|entry| layout.place(resolution, &mut pool, *entry))?;
         layout.place_commons(resolution, false)?;
         rest.iter().try_for_each(|entry| layout.place(resolution, &mut pool, *entry))?;
         layout.place_commons(resolution, true)?;
         Ok(layout)
+    }
+
+    /// Places the code at the start of `entries` if it needs islands, and returns what is left.
+    fn place_runs<'e>(
+        &mut self,
+        resolution: &Resolution<'a>,
+        pool: &mut ConstantPool<'a>,
+        mut entries: &'e [Entry<'a>],
+    ) -> Result<&'e [Entry<'a>]> {
+        let Some(veneers) = resolution.cpu.veneers() else { return Ok(entries) };
+        let mut previous = None;
+        let code = entries.iter().take_while(|(class, ..)| *class < Class::ReadOnly);
+        let pieces = code.map(|&(_, group, object, section)| {
+            let is_attached = mem::replace(&mut previous, group) == group && group.is_some();
+            islands::Piece { object, section, is_attached }
+        });
+        for (count, island_size) in islands::cut(resolution, veneers, &Vec::from_iter(pieces)) {
+            let run;
+            (run, entries) = entries.split_at(count);
+            let align = resolution.cpu.stub_size();
+            let before = self.append(Segment::Code, island_size, align).offset;
+            run.iter().try_for_each(|entry| self.place(resolution, pool, *entry))?;
+            let after = self.append(Segment::Code, island_size, align).offset;
+            self.runs.push(Run { islands: [before, after] });
+        }
+        Ok(entries)
     }
 
     fn place(

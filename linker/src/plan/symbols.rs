@@ -83,13 +83,15 @@ impl Symbols {
         stand_in: impl Fn(GlobalId) -> Option<StandIn>,
     ) -> Self {
         let cpu = resolution.cpu;
+        // The stubs have unwind rules, and so does each island.
+        let frames = cpu.stub_frames_size() * (1 + 2 * layout.runs.len() as u64);
         let mut symbols = Self {
             globals: Vec::with_capacity(resolution.globals.len()),
             indirect: HashMap::default(),
             indirects: Vec::new(),
             fallbacks: HashMap::default(),
             additions: Additions {
-                eh_frame_end: layout.append(Segment::ReadOnly, cpu.stub_frames_size() + 4, 1),
+                eh_frame_end: layout.append(Segment::ReadOnly, frames + 4, 1),
                 first_stub: layout.append(Segment::Code, 0, cpu.stub_size()),
                 dso_handle: layout.append(Segment::ReadOnly, 8, 8),
                 got: layout.append(Segment::ReadOnly, 0, 8),

@@ -81,6 +81,10 @@ impl Tables {
             }
         }
         layout.chunks = chunks;
+        // These come last, since some code reaches only the start of the table.
+        for target in Vec::from_iter(tables.stubs.keys().copied()) {
+            tables.add_got_entry(layout, target);
+        }
         Ok(tables)
     }
 
@@ -140,7 +144,6 @@ impl Tables {
             Operand::GotEntry { .. } => self.add_got_entry(layout, target),
             // Whether the stub is used depends on addresses, which are not known yet.
             Operand::Callee if !is_own => {
-                self.add_got_entry(layout, target);
                 let size = resolution.cpu.stub_size();
                 self.stubs
                     .entry(target)

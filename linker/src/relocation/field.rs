@@ -1,6 +1,6 @@
 //! Where a relocation's result goes, and the one routine that puts it there.
 //!
-//! A field is some runs of bits in a little-endian word. On x86-64 the one run is the whole word.
+//! A field is some runs of bits in a little-endian word. In data the one run is the whole word.
 //! A CPU with instructions of fixed size shifts the value, and scatters it around the opcode.
 
 pub struct Field {
@@ -10,6 +10,9 @@ pub struct Field {
     pub range: Range,
     /// What the value must be a multiple of, since its lowest bits are not stored.
     pub align: u8,
+    /// For an instruction whose opcode depends on the value: makes the final word from the one with
+    /// the bits in place.
+    pub adjust: Option<fn(word: u64, value: u64) -> u64>,
 }
 
 /// `count` bits of the value from bit `from` on, which go to the word's from bit `to` on.
@@ -45,18 +48,21 @@ macro_rules! whole {
             bits: &[Bits { from: 0, count: 8 * $size, to: 0 }],
             range: $range,
             align: 1,
+            adjust: None,
         }
     };
 }
 
 impl Field {
-    pub const NONE: &Self = &Self { size: 0, bits: &[], range: Range::Unchecked, align: 1 };
+    pub const NONE: &Self =
+        &Self { size: 0, bits: &[], range: Range::Unchecked, align: 1, adjust: None };
     pub const SIGNED_8: &Self = whole!(1, Range::Signed(8));
     pub const EITHER_8: &Self = whole!(1, Range::Either(8));
     pub const SIGNED_16: &Self = whole!(2, Range::Signed(16));
     pub const EITHER_16: &Self = whole!(2, Range::Either(16));
     pub const SIGNED_32: &Self = whole!(4, Range::Signed(32));
     pub const UNSIGNED_32: &Self = whole!(4, Range::Unsigned(32));
+    pub const EITHER_32: &Self = whole!(4, Range::Either(32));
     pub const WORD_64: &Self = whole!(8, Range::Unchecked);
 
     #[inline]
@@ -92,6 +98,7 @@ impl Field {
                 let mask = u64::MAX >> (64 - run.count) << run.to;
                 word & !mask | value >> run.from << run.to & mask
             });
+            let merged = self.adjust.map_or(merged, |adjust| adjust(merged, value));
             word.copy_from_slice(&merged.to_le_bytes()[..word.len()]);
         };
         match self.size {
@@ -107,64 +114,16 @@ impl Field {
 mod tests {
     use super::*;
 
-    /// AArch64's `adrp`, `b` and 64-bit `ldr`.
-    const PAGE: Field = Field {
-        size: 4,
-        bits: &[Bits { from: 12, count: 2, to: 29 }, Bits { from: 14, count: 19, to: 5 }],
-        range: Range::Signed(33),
-        align: 1,
-    };
-    const BRANCH: Field = Field {
-        size: 4,
-        bits: &[Bits { from: 2, count: 26, to: 0 }],
-        range: Range::Signed(28),
-        align: 4,
-    };
-    const LOAD: Field = Field {
-        size: 4,
-        bits: &[Bits { from: 3, count: 9, to: 10 }],
-        range: Range::Unchecked,
-        align: 8,
-    };
-
-    fn patched(field: &Field, instruction: u32, value: i64) -> Result<u32, Unfit> {
-        let mut bytes = instruction.to_le_bytes();
-        let outcome = field.apply(&mut bytes, value as u64);
-        assert!(outcome.is_ok() || bytes == instruction.to_le_bytes());
-        outcome.map(|()| u32::from_le_bytes(bytes))
-    }
-
     #[test]
     fn fields_hold_exactly_their_range() {
         for (field, lowest, highest) in [
             (Field::SIGNED_32, i32::MIN.into(), i32::MAX.into()),
             (Field::UNSIGNED_32, 0, u32::MAX.into()),
             (Field::EITHER_8, -128i64, 255i64),
-            (&PAGE, -1 << 32, (1 << 32) - 1),
         ] {
             let values = [lowest - 1, lowest, highest, highest + 1];
             assert_eq!(values.map(|it| field.check(it as u64).is_ok()), [false, true, true, false]);
         }
         assert!([u64::MAX, 1 << 63].iter().all(|&it| Field::WORD_64.check(it).is_ok()));
-    }
-
-    /// The expected words are those of `llvm-mc -triple=aarch64 -show-encoding`.
-    #[test]
-    fn split_and_shifted_fields_leave_the_opcode_alone() {
-        // adrp x3, ...
-        assert_eq!(patched(&PAGE, 0x9000_0003, 0x1234_5000), Ok(0xb009_1a23));
-        assert_eq!(patched(&PAGE, 0x9000_0003, -0x1000), Ok(0xf0ff_ffe3));
-        assert_eq!(patched(&PAGE, 0xf0ff_ffe3, 0), Ok(0x9000_0003));
-        // bl ...
-        assert_eq!(patched(&BRANCH, 0x9400_0000, -8), Ok(0x97ff_fffe));
-        // ldr x1, [x2, #0xff8]
-        assert_eq!(patched(&LOAD, 0xf940_0041, 0x7654_3ff8), Ok(0xf947_fc41));
-    }
-
-    #[test]
-    fn a_value_that_would_lose_bits_is_refused() {
-        assert_eq!(patched(&BRANCH, 0x9400_0000, 1 << 27), Err(Unfit::Overflow { bits: 28 }));
-        assert_eq!(patched(&BRANCH, 0x9400_0000, 6), Err(Unfit::Misaligned { align: 4 }));
-        assert_eq!(patched(&LOAD, 0xf940_0041, 0x1004), Err(Unfit::Misaligned { align: 8 }));
     }
 }

@@ -47,6 +47,8 @@ pub enum Origin {
     ThisPage,
     /// The start of the link's global offset table.
     GotStart,
+    /// The 4 KiB page where that starts.
+    GotPage,
 }
 
 impl Origin {
@@ -57,6 +59,7 @@ impl Origin {
             Self::Here => address.wrapping_sub(here),
             Self::ThisPage => (address & !0xfff).wrapping_sub(here & !0xfff),
             Self::GotStart => address.wrapping_sub(got),
+            Self::GotPage => address.wrapping_sub(got & !0xfff),
         }
     }
 

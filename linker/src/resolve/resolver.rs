@@ -12,8 +12,10 @@ use super::global::{Definition, Global, ObjectId, Strength};
 use super::resolution::Resolution;
 use super::scope::Scope;
 use super::shelf::Shelf;
-use crate::error::{FileDefect, LinkError, Result};
-use crate::input::{Archive, Binding, GlobalId, MemberId, Object, Part, Role, Site, Symbol};
+use crate::error::{LinkError, Result};
+use crate::input::{
+    Archive, Binding, GlobalId, MemberId, Object, Part, Role, Site, Symbol, check_machine,
+};
 use crate::names::demangled;
 use crate::{arch, parallel};
 
@@ -44,7 +46,10 @@ pub fn resolve<'a>(
     for part in parts {
         match part {
             Part::Object(_) => objects.next().into_iter().try_for_each(|it| resolver.add(it?))?,
-            Part::Shared(library) => resolver.resolution.rivals.libraries.push(library),
+            Part::Shared(library) => {
+                check_machine(&library.blob, library.cpu, resolver.resolution.cpu)?;
+                resolver.resolution.rivals.libraries.push(library);
+            }
             Part::Archive(archive) => shelves.push(resolver.shelve(archive, false)?),
         }
     }
@@ -95,11 +100,7 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
     }
 
     fn add(&mut self, mut object: Object<'a>) -> Result<()> {
-        let (found, wanted) = (object.cpu.machine(), self.resolution.cpu.machine());
-        if found != wanted {
-            let (found, wanted) = (found.to_string(), wanted.to_string());
-            return Err(FileDefect::Architecture { found, wanted }.in_file(object.file));
-        }
+        check_machine(object.file, object.cpu, self.resolution.cpu)?;
         self.discard_duplicates(&mut object);
         for symbol in object.symbols.iter_mut().filter(|it| it.binding != Binding::Local) {
             symbol.global = Some(self.intern(symbol.name));

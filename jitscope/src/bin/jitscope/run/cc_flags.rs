@@ -23,6 +23,7 @@ enum Meaning {
     /// `-Xlinker`.
     LinkerWord,
     Dialect,
+    Sysroot,
     StaticCppLibrary,
     NoEffect,
     Refused(&'static str),
@@ -55,7 +56,8 @@ const FLAGS: &[(Form, Meaning, &[&str])] = &[
     (Form::Prefix, Meaning::LinkerList, &["-Wl,"]),
     (Form::Operand, Meaning::LinkerWord, &["-Xlinker"]),
     (Form::Alone, Meaning::Compiler, &["-pthread", "-w", "-ansi", "-pipe", "-undef", "-trigraphs", "-coverage", "--coverage", "-nostdinc", "-nostdinc++", "-Qunused-arguments"]),
-    (Form::Operand, Meaning::Compiler, &["-D", "-U", "-I", "-B", "-isystem", "-iquote", "-idirafter", "-isysroot", "-include-pch", "-include", "-imacros", "-Xassembler", "-Xpreprocessor", "-Xclang", "-mllvm", "-target", "--param", "--sysroot"]),
+    (Form::Operand, Meaning::Compiler, &["-D", "-U", "-I", "-B", "-isystem", "-iquote", "-idirafter", "-isysroot", "-include-pch", "-include", "-imacros", "-Xassembler", "-Xpreprocessor", "-Xclang", "-mllvm", "-target", "--param"]),
+    (Form::Operand, Meaning::Sysroot, &["--sysroot"]),
     (Form::Prefix, Meaning::Compiler, &["-O", "-g", "-W", "-f", "-m", "-std=", "--std=", "-stdlib=", "--stdlib=", "-pedantic", "--pedantic", "-save-temps", "--target=", "--gcc-"]),
     (Form::Operand, Meaning::Dialect, &["-x"]),
     (Form::Operand, Meaning::Linker, &["-l", "-L", "-u", "-z", "-rpath"]),
@@ -135,13 +137,15 @@ impl Line {
             _ => None,
         };
         let operand = next.as_deref().unwrap_or(OsStr::from_bytes(joined));
+        let value = joined.strip_prefix(b"=").map_or(operand, OsStr::from_bytes);
         let Self { recipe, linker, dialect } = self;
         match meaning {
             Meaning::Compiler => {
                 recipe.compiler_flags.extend([word.into()].into_iter().chain(next))
             }
+            Meaning::Sysroot => recipe.sysroot = Some(value.into()),
             Meaning::Linker => {
-                let operand = joined.strip_prefix(b"=").map_or(operand, OsStr::from_bytes);
+                let operand = if name == "-L" { operand } else { value };
                 [name.as_ref(), operand].into_iter().try_for_each(|it| linker.feed(it, recipe))?;
             }
             Meaning::LinkerList => {

@@ -1,6 +1,7 @@
 //! Source files on the command line, handed to the user's own compiler.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -8,7 +9,7 @@ use std::sync::Mutex;
 use std::{env, fmt, io};
 
 use anyhow::{Context, ensure};
-use jitscope::Input;
+use jitscope::{Input, Machine, Platform};
 
 use super::response;
 
@@ -66,7 +67,8 @@ impl Language {
 }
 
 /// `$CC` or `$CXX`, which may have arguments, as in `CC="ccache gcc -O2"`, and the command line's
-/// flags after those. It displays as its program.
+/// flags after those. For another machine the default is GCC's cross compiler. It displays as its
+/// program.
 pub(super) struct Compiler {
     program: OsString,
     arguments: Vec<OsString>,
@@ -74,15 +76,25 @@ pub(super) struct Compiler {
 }
 
 impl Compiler {
-    pub(super) fn new(language: Language, flags: &[OsString]) -> anyhow::Result<Self> {
+    pub(super) fn new(
+        language: Language,
+        platform: Platform,
+        flags: &[OsString],
+    ) -> anyhow::Result<Self> {
         let variable = language.variable();
         let text = env::var_os(variable).unwrap_or_default();
         let mut words =
             response::split(text.as_bytes()).context(format!("${variable}"))?.into_iter();
-        let default = if language == Language::Cpp { "c++" } else { "cc" };
+        let (own, cross) = if language == Language::Cpp { ("c++", "g++") } else { ("cc", "gcc") };
+        let default = match platform.machine() {
+            Machine::HOST => own.into(),
+            _ => format!("{}-{cross}", platform.triple()),
+        };
+        let program = words.next().unwrap_or_else(|| default.into());
+        let sysroot = platform.sysroot().map(|it| ["--sysroot".into(), it.into()]);
         Ok(Self {
-            program: words.next().unwrap_or_else(|| default.into()),
-            arguments: words.collect(),
+            program,
+            arguments: words.chain(sysroot.into_iter().flatten()).collect(),
             flags: flags.iter().filter(|flag| language.takes(flag)).cloned().collect(),
         })
     }
@@ -108,7 +120,13 @@ impl Compiler {
         command
     }
 
-    pub(super) fn compile(&self, source: &Path, dialect: Option<&OsStr>) -> anyhow::Result<Input> {
+    /// `piped` is the source `-`.
+    pub(super) fn compile(
+        &self,
+        source: &Path,
+        dialect: Option<&OsStr>,
+        piped: Option<&File>,
+    ) -> anyhow::Result<Input> {
         let name = source.display().to_string();
         let _span = tracing::debug_span!("compile", source = name).entered();
         let mut command = self.command_with(&["-g", "-c"]);
@@ -121,10 +139,10 @@ impl Compiler {
         if source != Path::new("-") {
             std::fs::metadata(source).context(name.clone())?;
         }
-        match source.as_os_str().as_bytes() {
-            b"-" => command.arg(source).stdin(Stdio::inherit()),
+        match (source.as_os_str().as_bytes(), piped) {
+            (b"-", Some(text)) => command.arg(source).stdin(text.try_clone()?),
             // A name that starts like an option or a response file is still a name.
-            [b'-' | b'@', ..] => command.arg(Path::new(".").join(source)),
+            ([b'-' | b'@', ..], _) => command.arg(Path::new(".").join(source)),
             _ => command.arg(source),
         };
         let folder =
@@ -150,8 +168,12 @@ impl Compiler {
         if matches!(choices.last(), Some((_, "libc++"))) { "c++" } else { "stdc++" }
     }
 
-    /// Where it keeps its libraries.
-    pub(super) fn folders(&self) -> Option<Vec<PathBuf>> {
+    /// Where it keeps its libraries, unless they are this machine's and `platform` is another.
+    pub(super) fn folders(&self, platform: Platform) -> Option<Vec<PathBuf>> {
+        if platform.machine() != Machine::HOST {
+            let its = self.command().arg("-dumpmachine").output().ok()?.stdout;
+            its.strip_prefix(platform.triple().split('-').next()?.as_bytes())?;
+        }
         let output = self.command().arg("-print-search-dirs").env("LC_ALL", "C").output().ok()?;
         let mut lines = output.stdout.split(|byte| *byte == b'\n');
         let list = lines.find_map(|line| line.strip_prefix(b"libraries: ="))?;

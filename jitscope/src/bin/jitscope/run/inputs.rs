@@ -2,10 +2,11 @@
 
 use std::path::Path;
 use std::thread;
+use std::time::{Duration, Instant};
 
-use jitscope::Input;
+use jitscope::{Input, Platform};
 
-use super::compile::{Compiler, Language};
+use super::compile::Language;
 use super::recipe::{Item, Mode, Origin, Recipe, Settings};
 use super::{mapped, runtimes};
 
@@ -16,11 +17,16 @@ const MANY: usize = 256;
 pub(super) struct Program {
     pub(super) inputs: Vec<Input>,
     pub(super) settings: Settings,
+    pub(super) platform: Platform,
+    /// How long it took to compile and read.
+    pub(super) reading: Duration,
 }
 
-/// Compiles, finds and reads everything. A `lazy` link goes on while the program runs, when the
-/// files may be rebuilt, so it maps none.
-pub(super) fn open(mut recipe: Recipe, lazy: bool) -> anyhow::Result<Program> {
+/// Compiles, finds and reads everything, for an executor on `platform`. A `lazy` link goes on while
+/// the program runs, when the files may be rebuilt, so it maps none.
+pub(super) fn open(mut recipe: Recipe, platform: Platform, lazy: bool) -> anyhow::Result<Program> {
+    let start = Instant::now();
+    recipe.platform = recipe.sysroot.iter().try_fold(platform, Platform::with_sysroot)?;
     add_implied(&mut recipe)?;
     // A thread pays for itself on a second compiler, or on a few hundred small files.
     let worthwhile = recipe.sources().count().max(recipe.items.len() / MANY);
@@ -48,18 +54,18 @@ pub(super) fn open(mut recipe: Recipe, lazy: bool) -> anyhow::Result<Program> {
         }
         anyhow::Ok(inputs)
     })?;
-    Ok(Program { inputs, settings: recipe.settings })
+    let Recipe { settings, platform, .. } = recipe;
+    Ok(Program { inputs, settings, platform, reading: start.elapsed() })
 }
 
 /// Adds the libraries and folders that the compiler would.
 fn add_implied(recipe: &mut Recipe) -> anyhow::Result<()> {
-    let flags = recipe.compiler_flags.clone();
     let has_cpp = recipe.sources().any(|language| language == Language::Cpp);
     let only_cpp_is_chosen = recipe.sources().next().is_none()
         && Language::Cpp.has_chosen_compiler()
         && !Language::C.has_chosen_compiler();
     let language = if has_cpp || only_cpp_is_chosen { Language::Cpp } else { Language::C };
-    let driver = Compiler::new(language, &flags)?;
+    let driver = recipe.compiler(language)?;
     if has_cpp {
         let library = |name: &str, archives_only| Item {
             origin: Origin::Library(name.into()),
@@ -72,8 +78,10 @@ fn add_implied(recipe: &mut Recipe) -> anyhow::Result<()> {
     // The default compiler's folders are known without asking.
     if recipe.items.iter().any(|item| matches!(item.origin, Origin::Library(_))) {
         let chosen = [Language::Cpp, Language::C].into_iter().filter(|it| it.has_chosen_compiler());
-        let mut answers = chosen.filter_map(|it| Compiler::new(it, &flags).ok()?.folders());
-        recipe.folders.extend(answers.next().unwrap_or_default());
+        let mut answers =
+            chosen.filter_map(|it| recipe.compiler(it).ok()?.folders(recipe.platform));
+        let folders = answers.next().unwrap_or_default();
+        recipe.folders.extend(folders);
     }
     Ok(())
 }
@@ -82,15 +90,20 @@ fn open_one(recipe: &Recipe, item: &Item, lazy: bool) -> anyhow::Result<Input> {
     // Asking each of these for its size would cost more than mapping a few would save.
     let is_one_of_many =
         |path: &Path| recipe.items.len() > MANY && path.extension() == Some("o".as_ref());
+    let platform = recipe.platform;
     Ok(match &item.origin {
-        Origin::Source { path, language, dialect } => {
-            Compiler::new(*language, &recipe.compiler_flags)?.compile(path, dialect.as_deref())?
-        }
+        Origin::Source { path, language, dialect } => recipe.compiler(*language)?.compile(
+            path,
+            dialect.as_deref(),
+            recipe.piped_source.as_ref(),
+        )?,
         Origin::Library(name) if item.mode.archives_only && !name.starts_with(':') => {
-            Input::library(&format!(":lib{name}.a"), &recipe.folders)?
+            Input::library_for(platform, &format!(":lib{name}.a"), &recipe.folders)?
         }
-        Origin::Library(name) => Input::library(name, &recipe.folders)?,
-        Origin::File(path) if lazy || is_one_of_many(path) => Input::open(path)?,
-        Origin::File(path) => mapped::open(path).map_or_else(|| Input::open(path), Ok)?,
+        Origin::Library(name) => Input::library_for(platform, name, &recipe.folders)?,
+        Origin::File(path) if lazy || is_one_of_many(path) => Input::open_for(platform, path)?,
+        Origin::File(path) => {
+            mapped::open(path).map_or_else(|| Input::open_for(platform, path), Ok)?
+        }
     })
 }

@@ -20,7 +20,6 @@ use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Instant;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
@@ -59,6 +58,9 @@ struct RecipeHelp {
     /// A folder to search for libraries first.
     #[arg(short = 'L', value_name = "DIR")]
     _folders: Vec<PathBuf>,
+    /// Where this machine has the libraries and headers of the executor's.
+    #[arg(long = "sysroot", value_name = "DIR")]
+    _sysroot: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -128,18 +130,18 @@ pub(crate) fn take_recipe(words: &mut Vec<OsString>) -> anyhow::Result<Recipe> {
     Ok(recipe)
 }
 
-pub(crate) fn main(arguments: Arguments, recipe: Recipe) -> anyhow::Result<ExitCode> {
+pub(crate) fn main(arguments: Arguments, mut recipe: Recipe) -> anyhow::Result<ExitCode> {
     let Arguments { placement, options, mut arguments, .. } = arguments;
     let name =
         recipe.program_name().context("an <INPUT> is required; try 'jitscope run --help'")?;
     arguments.insert(0, name);
+    recipe.take_piped_source().context("standard input")?;
     let heap = heap::HugeHeap::new();
-    let reading = Instant::now();
-    let Program { inputs, settings } = inputs::open(recipe, options.lazy)?;
-    anyhow::ensure!(settings.executable_stack != Some(true), "cannot honour -z execstack");
-    let reading = reading.elapsed();
     placement.run(
-        |session| {
+        |platform| inputs::open(recipe, platform, options.lazy),
+        |session, Program { inputs, settings, platform, reading }| {
+            anyhow::ensure!(settings.executable_stack != Some(true), "cannot honour -z execstack");
+            platform.sysroot().into_iter().try_for_each(|it| session.set_sysroot(it))?;
             let entry = options.link(session, inputs, &settings)?;
             drop(heap);
             if options.stats {

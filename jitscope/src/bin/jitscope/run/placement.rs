@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::{env, mem};
 
 use anyhow::{Context, bail};
-use jitscope::{Process, Remote, Session, Termination};
+use jitscope::{Platform, Process, Remote, Session, Termination};
 use jitscope_executor::crash;
 
 use self::debug::Debugging;
@@ -41,10 +41,12 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Placement {
-    /// Opens a session, then has `link` load the program and `start` run it.
-    pub(super) fn run<T>(
+    /// Has `read` get the program for the executor's machine, `link` load it into a new session,
+    /// and `start` run it.
+    pub(super) fn run<P, T>(
         self,
-        link: impl FnOnce(&Session) -> anyhow::Result<T>,
+        read: impl FnOnce(Platform) -> anyhow::Result<P>,
+        link: impl FnOnce(&Session, P) -> anyhow::Result<T>,
         start: impl FnOnce(&Session, T) -> anyhow::Result<ExitCode>,
     ) -> anyhow::Result<ExitCode> {
         let needs_process =
@@ -55,12 +57,19 @@ impl Placement {
             if needs_process {
                 bail!("--debug, --debug-listen, --cwd and --env do not work with --executor local");
             }
+            let program = read(Platform::host())?;
             let session = local_session()?;
-            return start(&session, link(&session)?);
+            return start(&session, link(&session, program)?);
         }
 
-        let (session, process) = self.remote(place)?.connect_process()?;
-        let outcome = link(&session).and_then(|linked| {
+        let (program, (session, process)) = if place == "spawn" {
+            (read(Platform::host())?, self.remote(place)?.connect_process()?)
+        } else {
+            // Only the handshake tells what kind of machine that is.
+            let (session, process) = self.remote(place)?.connect_process()?;
+            (read(session.platform())?, (session, process))
+        };
+        let outcome = link(&session, program).and_then(|linked| {
             let attached = self.debugging.attach(&process, place == "spawn")?;
             let has_ctrl_c =
                 self.debugging.takes_terminal() || place == "spawn" && !self.debugging.is_wanted();

@@ -1,9 +1,13 @@
 //! What a cc command line asks for, before any file is opened.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Seek};
+use std::path::{Path, PathBuf};
 
-use super::compile::Language;
+use jitscope::Platform;
+
+use super::compile::{Compiler, Language};
 
 #[derive(Default)]
 pub(crate) struct Recipe {
@@ -11,6 +15,11 @@ pub(crate) struct Recipe {
     pub(super) items: Vec<Item>,
     /// `-L`.
     pub(super) folders: Vec<PathBuf>,
+    pub(super) sysroot: Option<PathBuf>,
+    /// The executor's, with that sysroot, once it is known.
+    pub(super) platform: Platform,
+    /// What was on standard input, if that is a source.
+    pub(super) piped_source: Option<File>,
     pub(super) compiler_flags: Vec<OsString>,
     /// `-static-libstdc++`.
     pub(super) static_cpp_library: bool,
@@ -62,6 +71,22 @@ impl Recipe {
             }
             Origin::Library(_) => None,
         })
+    }
+
+    /// Reads the source `-` now, before an executor is given standard input.
+    pub(super) fn take_piped_source(&mut self) -> io::Result<()> {
+        let is_piped =
+            |it: &Item| matches!(&it.origin, Origin::Source { path, .. } if path == Path::new("-"));
+        if self.items.iter().any(is_piped) {
+            let copy = self.piped_source.insert(tempfile::tempfile()?);
+            io::copy(&mut io::stdin(), copy)?;
+            copy.rewind()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn compiler(&self, language: Language) -> anyhow::Result<Compiler> {
+        Compiler::new(language, self.platform, &self.compiler_flags)
     }
 
     pub(super) fn sources(&self) -> impl Iterator<Item = Language> {
