@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::breakpoint::Watch;
-use crate::ids::{Address, Pid, Signal, SignalSet, ThreadId};
+use crate::ids::{Address, Pid, Signal, SignalSet, ThreadId, Tid};
 use crate::sys::signals::Exit;
 
 /// How a thread is to run.
@@ -48,6 +48,8 @@ pub(crate) enum Reason {
     VforkDone,
     Exec(PathBuf),
     ThreadCreated,
+    /// It has made this thread, which has not run yet.
+    Cloned(Tid),
     ThreadExited(Exit),
     Exited(Exit),
     /// Every thread that was running has ended, and others remain.
@@ -74,6 +76,7 @@ impl Stop {
     pub(crate) fn concerns(&self, thread: ThreadId) -> bool {
         (self.thread == thread && self.reason != Reason::NoneRunning)
             || self.reason.child() == Some(thread.pid)
+            || self.reason == Reason::Cloned(thread.tid)
     }
 }
 
@@ -96,6 +99,21 @@ impl Syscalls {
     }
 }
 
+/// What the client wants to hear of one thread. gdb asks while it steps that thread over a breakpoint.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ThreadOptions {
+    pub(crate) clones: bool,
+    pub(crate) exit: bool,
+}
+
+impl ThreadOptions {
+    pub(crate) const ALL_BITS: u8 = 3;
+
+    pub(crate) fn from_bits(bits: u8) -> Option<Self> {
+        (bits <= Self::ALL_BITS).then_some(Self { clones: bits & 1 != 0, exit: bits & 2 != 0 })
+    }
+}
+
 /// What the client wants to hear of.
 #[derive(Clone, Debug)]
 pub(crate) struct Policy {
@@ -109,6 +127,10 @@ pub(crate) struct Policy {
     pub(crate) forks: bool,
     pub(crate) vforks: bool,
     pub(crate) thread_events: bool,
+    /// Whether it sets [`ThreadOptions`], and so can be told of a thread's exit at any time.
+    pub(crate) thread_options: bool,
+    /// Whether a `clone` that sends its parent no SIGCHLD makes a thread, even if it shares no memory.
+    pub(crate) quiet_clones_are_threads: bool,
     pub(crate) none_running: bool,
     /// Whether a breakpoint instruction of the program's own is a breakpoint, not a signal.
     pub(crate) own_breakpoints: bool,
@@ -127,6 +149,8 @@ impl Policy {
             forks: false,
             vforks: false,
             thread_events: false,
+            thread_options: false,
+            quiet_clones_are_threads: false,
             none_running: false,
             own_breakpoints: false,
             all_at_once: false,

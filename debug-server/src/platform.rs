@@ -16,7 +16,7 @@ use crate::host::{Host, Launcher};
 use crate::ids::{Pid, ThreadId};
 use crate::protocol::{self, Control, LaunchSetting, Link, Query, Reply, Request, Setup};
 use crate::sys::signals::{self, Exit, Status};
-use crate::sys::spawn::Spawn;
+use crate::sys::spawn::{Spawn, Stream};
 
 /// How long an invitation keeps other platforms waiting. lldb waits ten seconds for its own.
 const INVITATION_TIME: Duration = Duration::from_secs(5);
@@ -142,7 +142,8 @@ impl Platform {
                 let (reader, writer) = io::pipe()?;
                 rustix::io::ioctl_fionbio(&reader, true)?;
                 let nothing = std::fs::File::open("/dev/null")?;
-                let streams = [nothing.into(), writer.try_clone()?.into(), writer.into()].map(Some);
+                let streams = [nothing.into(), writer.try_clone()?.into(), writer.into()]
+                    .map(|it| Some(Stream::Open(it)));
                 let pid = self
                     .start(&launcher.spawn(&["/bin/sh".into(), "-c".into(), command], streams)?)?;
                 let limit = (seconds != u32::MAX && seconds > 0)

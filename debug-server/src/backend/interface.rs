@@ -1,5 +1,6 @@
 //! The trait between a session and what it debugs, in three parts.
 
+use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -9,7 +10,7 @@ pub(crate) use jitscope_inspect::r_debug::Library;
 use super::error::{Error, Result};
 use crate::arch::Cpu;
 use crate::breakpoint::{Actions, Breakpoint};
-use crate::event::{Action, Policy, Reason, Stop, Syscalls};
+use crate::event::{Action, Policy, Reason, Stop, Syscalls, ThreadOptions};
 use crate::ids::{Address, Pid, ThreadId, Threads};
 use crate::procfs::Mapping;
 use crate::protocol::{Client, Link, Reply};
@@ -28,6 +29,10 @@ pub(crate) struct Visit {
     pub(crate) script: Option<Rc<Script>>,
     /// How lldb reaches the server's port. `None` if there is no listener.
     pub(crate) connect_url: Option<String>,
+    /// Whether the client started this server.
+    pub(crate) is_parent: bool,
+    /// Whether the client can fetch files through a platform connection.
+    pub(crate) has_platform: bool,
 }
 
 /// What is done about JIT engines on the client's behalf.
@@ -75,6 +80,8 @@ pub(crate) trait Execution {
     /// Whether the client has every thread stopped, and may be looking at them.
     fn is_at_rest(&mut self) -> bool;
     fn catch_syscalls(&mut self, pid: Pid, syscalls: Syscalls) -> Result<()>;
+    /// Gives each thread the last options that name it.
+    fn set_thread_options(&mut self, options: &[(Threads, ThreadOptions)]);
     /// Does all that can be done without waiting.
     fn advance(&mut self);
 
@@ -107,6 +114,8 @@ pub(crate) trait State {
     fn debug_pointer(&mut self, pid: Pid) -> Result<Address>;
     /// The program and then its libraries. Empty until the loader has made its list.
     fn libraries(&mut self, pid: Pid, range: LibraryRange) -> Result<Vec<Library>>;
+    /// Writes an ELF core of a stopped process. It starts with `thread`.
+    fn save_core(&mut self, thread: ThreadId, file: &File) -> Result<()>;
 
     /// Why a thread is stopped, if the client believes that it is.
     fn stop_reason(&mut self, thread: ThreadId) -> Option<Reason>;

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, OsString};
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use super::Terminal;
 use crate::protocol::LaunchSetting;
-use crate::sys::spawn::Spawn;
+use crate::sys::spawn::{Spawn, Stream};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Launcher {
@@ -97,6 +97,25 @@ impl Launcher {
         }
     }
 
+    /// Sets the arguments from a line that is meant for a shell. Without one it is only split.
+    pub(crate) fn type_arguments(&mut self, line: OsString) -> io::Result<()> {
+        let words = shlex::bytes::split(line.as_bytes());
+        if words.is_none() && !self.use_shell {
+            return Err(io::Error::other("the arguments end in the middle of a quotation"));
+        }
+        self.command.truncate(1);
+        self.command.extend(words.into_iter().flatten().map(OsString::from_vec));
+        self.typed_arguments = Some(line);
+        Ok(())
+    }
+
+    /// The arguments as they would be typed.
+    pub(crate) fn argument_line(&self) -> Vec<u8> {
+        let words = self.command.iter().skip(1).map(|word| word.as_bytes());
+        let typed = self.typed_arguments.clone().map(OsString::into_vec);
+        typed.or_else(|| shlex::bytes::try_join(words).ok()).unwrap_or_default()
+    }
+
     /// Prepares to run `command`. `with_terminal` gives it a new terminal in place of the server's.
     pub(crate) fn prepare(&self, with_terminal: bool) -> io::Result<Launch> {
         let (program, arguments) = self.command.split_first().ok_or(io::ErrorKind::NotFound)?;
@@ -128,7 +147,7 @@ impl Launcher {
     pub(crate) fn spawn(
         &self,
         words: &[OsString],
-        streams: [Option<OwnedFd>; 3],
+        streams: [Option<Stream>; 3],
     ) -> io::Result<Spawn> {
         let directory = self.directory();
         if !directory.is_dir() {
@@ -164,7 +183,12 @@ impl Launcher {
         places.into_iter().flatten().find(|path| path.is_file()).unwrap_or_else(|| program.into())
     }
 
-    fn stream(&self, number: usize, terminal: Option<&OwnedFd>) -> io::Result<Option<OwnedFd>> {
+    fn stream(&self, number: usize, terminal: Option<&OwnedFd>) -> io::Result<Option<Stream>> {
+        if let Some(path) = self.streams[number].as_ref().map(|path| self.directory().join(path))
+            && path.metadata().is_ok_and(|file| file.file_type().is_fifo())
+        {
+            return Ok(Some(Stream::Fifo(CString::new(path.as_os_str().as_bytes())?)));
+        }
         let open = |path: &Path| {
             let writes = number > 0;
             let mut options = File::options();
@@ -176,7 +200,7 @@ impl Launcher {
             let named = |error| io::Error::other(format!("{}: {error}", path.display()));
             options.open(self.directory().join(path)).map(OwnedFd::from).map_err(named)
         };
-        Ok(Some(
+        Ok(Some(Stream::Open(
             match (self.terminal.as_ref().or(self.streams[number].as_ref()), terminal, number) {
                 (Some(path), ..) => open(path)?,
                 (None, Some(terminal), _) => terminal.try_clone()?,
@@ -186,7 +210,7 @@ impl Launcher {
                 }
                 (None, None, _) => return Ok(None),
             },
-        ))
+        )))
     }
 }
 

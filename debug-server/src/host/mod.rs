@@ -22,7 +22,7 @@ pub(crate) use files::Files;
 pub(crate) use keyboard::Keyboard;
 pub(crate) use launch::{Launch, Launcher};
 pub(crate) use osdata::osdata;
-pub(crate) use processes::{Process, find_by_name};
+pub(crate) use processes::{Lookout, Process, find_by_name};
 pub(crate) use terminal::{Console, Terminal};
 
 use crate::arch;

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use super::bytes;
 use crate::arch;
@@ -96,7 +97,31 @@ pub(super) fn matching(filters: &[(String, String)]) -> Vec<Process> {
 /// The processes that run a program of this name or path.
 pub(crate) fn find_by_name(name: &OsStr) -> Vec<Pid> {
     let filters = [("name".to_owned(), name.to_string_lossy().into_owned())];
-    matching(&filters).iter().map(|process| process.pid).collect()
+    // A client that waits for a process has this done a hundred times a second.
+    let could_match =
+        |pid: &Pid| procfs::executable(pid.leader()).is_ok_and(|it| it.ends_with(name));
+    let found = procfs::processes().into_iter().filter(could_match).filter_map(Process::read);
+    found.filter(|it| it.is_candidate() && it.matches(&filters)).map(|it| it.pid).collect()
+}
+
+/// Watches for a new process of some name. Only root can have the kernel announce one.
+pub(crate) struct Lookout {
+    name: OsString,
+    others: Vec<Pid>,
+    pub(crate) next_look: Instant,
+}
+
+impl Lookout {
+    pub(crate) fn new(name: OsString, others: &[Pid]) -> Self {
+        Self { name, others: others.into(), next_look: Instant::now() }
+    }
+
+    pub(crate) fn look(&mut self) -> Option<Pid> {
+        (Instant::now() >= self.next_look).then_some(())?;
+        let found = find_by_name(&self.name).into_iter().find(|pid| !self.others.contains(pid));
+        self.next_look = Instant::now() + Duration::from_millis(10);
+        found
+    }
 }
 
 pub(super) fn user_name(id: u32) -> Option<String> {

@@ -5,7 +5,7 @@ use super::request::*;
 use super::scan::Scanner;
 use crate::breakpoint::{Actions, Breakpoint, Trigger, Watch};
 use crate::bytecode::Bytecode;
-use crate::event::{Motion, Syscalls};
+use crate::event::{Motion, Syscalls, ThreadOptions};
 use crate::ids::Threads;
 
 impl<'a> Request<'a> {
@@ -91,6 +91,7 @@ fn named<'a>(scan: &mut Scanner<'a>) -> Option<Request<'a>> {
         "vCont?" => R::Setup(Setup::ResumeActions),
         "QNonStop" => R::Setup(Setup::NonStop(scan.flag()?)),
         "QThreadEvents" => R::Setup(Setup::ThreadEvents(scan.flag()?)),
+        "QThreadOptions" => R::Setup(Setup::ThreadOptions(scan.list(thread_options)?)),
         "QPassSignals" => R::Setup(Setup::PassSignals(scan.list(Scanner::number)?)),
         "QProgramSignals" => R::Setup(Setup::ProgramSignals(scan.list(Scanner::number)?)),
         "QCatchSyscalls" => R::Setup(Setup::CatchSyscalls(match scan.flag()? {
@@ -103,6 +104,7 @@ fn named<'a>(scan: &mut Scanner<'a>) -> Option<Request<'a>> {
         | "QListThreadsInStopReply"
         | "QSetDetachOnError"
         | "QLaunchArch"
+        | "qVAttachOrWaitSupported"
         | "qSymbol" => {
             scan.rest();
             R::Setup(Setup::Courtesy)
@@ -121,7 +123,9 @@ fn named<'a>(scan: &mut Scanner<'a>) -> Option<Request<'a>> {
         }
         "qLaunchSuccess" => R::Control(Control::LaunchSuccess),
         "vAttach" => R::Control(Control::Attach(scan.pid()?)),
-        "vAttachName" => R::Control(Control::AttachByName(scan.hex_string()?)),
+        "vAttachName" => by_name(scan, Wanted::Running)?,
+        "vAttachWait" => by_name(scan, Wanted::Next)?,
+        "vAttachOrWait" => by_name(scan, Wanted::RunningOrNext)?,
         "vKill" => R::Control(Control::Kill(scan.pid()?)),
         "qRcmd" => R::Control(Control::Monitor(String::from_utf8(scan.hex()?).ok()?)),
 
@@ -144,6 +148,10 @@ fn named<'a>(scan: &mut Scanner<'a>) -> Option<Request<'a>> {
         "qAttached" if scan.is_empty() => R::Query(Query::Attached(None)),
         "qAttached" => R::Query(Query::Attached(Some(scan.pid()?))),
         "qProcessInfo" => R::Query(Query::Process),
+        "qExecAndArgs" => R::Query(Query::Command),
+        "qSaveCore" => {
+            R::Query(Query::SaveCore(scan.list(|scan| scan.expect("path-hint:")?.path())?.pop()))
+        }
         "qGetTLSAddr" => R::Query(Query::ThreadLocal {
             thread: scan.threads()?,
             offset: scan.expect(",")?.number()?,
@@ -167,7 +175,22 @@ fn resume(scan: &mut Scanner<'_>) -> Option<(Threads, Resume)> {
         b't' => Resume::Pause,
         _ => return None,
     };
-    Some((if scan.skip(":") { scan.threads()? } else { Threads::default() }, action))
+    Some((whose(scan)?, action))
+}
+
+fn thread_options(scan: &mut Scanner<'_>) -> Option<(Threads, ThreadOptions)> {
+    let options = ThreadOptions::from_bits(scan.number()?)?;
+    Some((whose(scan)?, options))
+}
+
+/// `:THREADS`, or nothing for all.
+fn whose(scan: &mut Scanner<'_>) -> Option<Threads> {
+    if scan.skip(":") { scan.threads() } else { Some(Threads::default()) }
+}
+
+fn by_name<'a>(scan: &mut Scanner<'a>, wanted: Wanted) -> Option<Request<'a>> {
+    let name = scan.hex_string().filter(|name| !name.is_empty())?;
+    Some(Request::Control(Control::AttachByName(name, wanted)))
 }
 
 /// `TYPE,ADDRESS,LENGTH`, and to insert one, `[;CONDITIONS][;cmds:PERSIST,COMMANDS]`.

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use crate::breakpoint::{Actions, Breakpoint};
-use crate::event::{Motion, Syscalls};
+use crate::event::{Motion, Syscalls, ThreadOptions};
 use crate::ids::{Address, Pid, Threads};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -33,6 +33,8 @@ pub(crate) enum Setup<'a> {
     ResumeActions,
     NonStop(bool),
     ThreadEvents(bool),
+    /// Each thread takes the last of these that names it.
+    ThreadOptions(Vec<(Threads, ThreadOptions)>),
     PassSignals(Vec<u8>),
     ProgramSignals(Vec<u8>),
     CatchSyscalls(Syscalls),
@@ -74,7 +76,8 @@ pub(crate) enum Control {
     /// `R`
     Restart,
     Attach(Pid),
-    AttachByName(OsString),
+    /// `vAttachName`, `vAttachWait`, `vAttachOrWait`
+    AttachByName(OsString, Wanted),
     Detach(Option<Pid>),
     /// `vKill`
     Kill(Pid),
@@ -84,6 +87,14 @@ pub(crate) enum Control {
     Input(Vec<u8>),
     /// `qRcmd`
     Monitor(String),
+}
+
+/// Which process of a name to attach to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    Running,
+    Next,
+    RunningOrNext,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -149,6 +160,10 @@ pub(crate) enum Query<'a> {
     Attached(Option<Pid>),
     /// `qProcessInfo`
     Process,
+    /// `qExecAndArgs`
+    Command,
+    /// `qSaveCore`, with where the client would like the file.
+    SaveCore(Option<PathBuf>),
     /// `qGetTLSAddr`
     ThreadLocal {
         thread: Threads,

@@ -31,6 +31,9 @@ const SAMPLES: &[&str] = &[
     "qPlatform_shell:6c73,0000000a,2f",
     "QCatchSyscalls:1;3c;e7",
     "_M1000,rwx",
+    "QThreadOptions;0;3:p1.2",
+    "qSaveCore;path-hint:2f61",
+    "vAttachWait;61",
 ];
 
 fn frames(pieces: &[&[u8]]) -> Vec<Frame> {

@@ -101,7 +101,8 @@ impl EventLoop {
         waited.extend(script.map(|script| PollFd::new(script, PollFlags::IN)));
         let deadlines = self.connections.iter().filter_map(|connection| match &connection.role {
             Role::Platform(platform) => platform.deadline(self.invitation.as_ref()),
-            _ => None,
+            Role::Debugger(session) => session.deadline(),
+            Role::Undecided { .. } => None,
         });
         let patience =
             deadlines.min().map(|deadline| deadline.saturating_duration_since(Instant::now()));
@@ -208,16 +209,16 @@ impl EventLoop {
             Options { no_jit_rescue: false, .. } => JitHelp::Rescue,
             _ => JitHelp::None,
         };
-        let visit =
-            Visit { client, jit, script: self.script.clone(), connect_url: self.connect_url() };
+        let visit = Visit {
+            client,
+            jit,
+            script: self.script.clone(),
+            connect_url: self.connect_url(),
+            is_parent: self.options.serves_parent,
+            has_platform: self.connections.iter().any(|it| matches!(it.role, Role::Platform(_))),
+        };
         let disabled = self.options.disabled.clone();
-        let session = Session::new(
-            debuggee,
-            visit,
-            self.options.serves_parent,
-            disabled,
-            Rc::clone(&self.log),
-        );
+        let session = Session::new(debuggee, visit, disabled, Rc::clone(&self.log));
         Some(Connection { link, role: Role::Debugger(Box::new(session)) })
     }
 

@@ -5,10 +5,12 @@
 //! none.
 
 use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Instant;
 
 use super::Session;
+use crate::backend::Result;
 use crate::event::{Action, Motion, Reason, Stop};
-use crate::host::Console;
+use crate::host::{Console, Lookout};
 use crate::ids::{Pid, ThreadId, Threads};
 use crate::protocol::{Client, Link, Reply};
 
@@ -17,6 +19,8 @@ pub(super) enum Awaited {
     Stop,
     /// Every thread being stopped, to say why.
     Stillness,
+    /// A process to attach to.
+    Arrival(Lookout),
     Start(Pid, Started),
     /// These processes being gone, and then the reply if there is one.
     End(Vec<Pid>, Option<Reply>),
@@ -38,12 +42,32 @@ impl Session {
         self.dismissed || !matches!(self.awaited, None | Some(Awaited::Stop))
     }
 
+    /// When to call [`Self::advance`] though nothing has happened.
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        if let Some(Awaited::Arrival(lookout)) = &self.awaited {
+            Some(lookout.next_look)
+        } else {
+            None
+        }
+    }
+
     /// A descriptor that calls for [`Self::advance`] when it is readable.
     pub(crate) fn interest(&self) -> Option<BorrowedFd<'_>> {
         self.console
             .terminal()
             .filter(|_| matches!(self.awaited, Some(Awaited::Stop)))
             .map(AsFd::as_fd)
+    }
+
+    pub(super) fn attach(&mut self, pid: Pid) -> Result<Awaited> {
+        self.backend.attach(pid).inspect_err(|error| self.log.complain(error))?;
+        self.log.notice(format_args!("Attached; pid = {pid}"));
+        let started = if self.backend.policy().non_stop {
+            Started::WithOkAndRunning
+        } else {
+            Started::WithStop
+        };
+        Ok(Awaited::Start(pid, started))
     }
 
     pub(super) fn await_end(&mut self, pids: Vec<Pid>, reply: Option<Reply>) {
@@ -89,6 +113,11 @@ impl Session {
                 self.announce(&stop)
             }
             Awaited::Stillness if self.backend.is_still() => self.last_stop(),
+            Awaited::Arrival(mut lookout) => match lookout.look().map(|pid| self.attach(pid)) {
+                None => return Some(Awaited::Arrival(lookout)),
+                Some(Ok(start)) => return Some(start),
+                Some(Err(error)) => self.error_reply(&error),
+            },
             Awaited::Start(pid, started) => match self.backend.started(pid) {
                 None => return Some(awaited),
                 Some(Ok(thread)) => self.started(thread, started, link)?,

@@ -2,6 +2,7 @@
 
 use super::Session;
 use crate::backend::Result;
+use crate::event::ThreadOptions;
 use crate::ids::{Signal, SignalSet, ThreadId, Threads};
 use crate::protocol::{Client, Control, PACKET_SIZE, Query, Reply, Request, Setup};
 
@@ -43,8 +44,12 @@ pub(super) struct Features {
     pub(super) exec_events: bool,
     /// Whether replies are compressed. It is not negotiated, so only gdb itself is trusted to cope.
     pub(super) run_lengths: bool,
-    /// Whether it has read the target description. A gdb built without XML support cannot.
+    /// Whether it says that it understands XML. A gdb that does not may fetch the description anyway.
+    pub(super) reads_xml: bool,
+    /// Whether it has the registers from the target description.
     pub(super) knows_registers: bool,
+    /// Whether a program's arguments come as one line for the shell.
+    pub(super) argument_line: bool,
     /// lldb's way to take the text of an error.
     pub(super) error_strings: bool,
     /// gdb's way.
@@ -68,6 +73,7 @@ impl Session {
             Setup::Extended => self.features.extended = true,
             Setup::NonStop(on) => self.backend.policy().non_stop = on,
             Setup::ThreadEvents(on) => self.backend.policy().thread_events = on,
+            Setup::ThreadOptions(options) => self.backend.set_thread_options(&options),
             Setup::PassSignals(numbers) => {
                 // glibc's threads signal each other with these, and gdb leaves them to its server.
                 let glibc = SignalSet::from_iter([Signal(32), Signal(33)]);
@@ -101,16 +107,26 @@ impl Session {
         features.run_lengths = offered.contains(&"qRelocInsn+");
         features.swbreak = offered.contains(&"swbreak+");
         features.hwbreak = offered.contains(&"hwbreak+");
+        features.reads_xml = offered.iter().any(|it| it.starts_with("xmlRegisters="));
+        policy.thread_options = offered.contains(&"QThreadOptions+");
         policy.own_breakpoints = is_gdb && features.swbreak;
         let mut reply = Reply::new(format_args!("PacketSize={PACKET_SIZE:x};{FOR_BOTH};"))
             .text(if is_gdb { FOR_GDB } else { FOR_LLDB })
             .text(extra);
+        if policy.thread_options {
+            reply = reply.text(format_args!(";QThreadOptions={:x}", ThreadOptions::ALL_BITS));
+        }
+        // An lldb on this machine has no need of it, and saves what its user asks for.
+        if !is_gdb && !self.serves_parent {
+            reply = reply.text(";qSaveCore+");
+        }
         for (name, agreed) in [
             ("fork-events+", &mut policy.forks),
             ("vfork-events+", &mut policy.vforks),
             ("exec-events+", &mut features.exec_events),
             ("no-resumed+", &mut policy.none_running),
             ("error-message+", &mut features.error_messages),
+            ("single-inf-arg+", &mut features.argument_line),
         ] {
             *agreed = offered.contains(&name);
             if *agreed {

@@ -6,23 +6,16 @@ use super::awaited::{Awaited, Started};
 use super::{Answer, Session, debuggee};
 use crate::backend::{Error, Result};
 use crate::event::{Action, Motion, Reason, Stop};
-use crate::host;
+use crate::host::{self, Lookout};
 use crate::ids::{Pid, Signal, ThreadId, Threads};
-use crate::protocol::{Client, Control, Link, Reply, Resume};
+use crate::protocol::{Client, Control, Link, Reply, Resume, Wanted};
 use crate::sys::signals::Exit;
 
 impl Session {
     pub(super) fn control(&mut self, request: Control, link: &mut Link) -> Answer {
         let non_stop = self.backend.policy().non_stop;
         match request {
-            Control::StopReason if non_stop => {
-                self.backend.forget_reports();
-                let mut stops = self.backend.stops();
-                // gdb 13 crashes if the first round holds two stops, and takes a second round well.
-                self.second_round = stops.split_off(stops.len().min(1));
-                self.backend.report_again(stops);
-                return Ok(Some(self.next_report()));
-            }
+            Control::StopReason if non_stop => return Ok(Some(self.first_round())),
             Control::StopReason => {
                 self.backend.halt();
                 self.awaited = Some(Awaited::Stillness);
@@ -58,10 +51,14 @@ impl Session {
                 // This packet has no reply, even for a failure.
                 let _ = self.run(Vec::new(), Started::Silently);
             }
-            Control::Attach(pid) => self.attach(pid)?,
-            Control::AttachByName(name) => match host::find_by_name(&name)[..] {
-                [pid] => self.attach(pid)?,
-                [] => return Err(Error::Refused("no process has that name")),
+            Control::Attach(pid) => self.awaited = Some(self.attach(pid)?),
+            Control::AttachByName(name, wanted) => match (&host::find_by_name(&name)[..], wanted) {
+                (&[], Wanted::Running) => return Err(Error::Refused("no process has that name")),
+                (others, Wanted::Next) | (others @ [], _) => {
+                    self.log.notice(format_args!("Waiting for {} to start", name.display()));
+                    self.awaited = Some(Awaited::Arrival(Lookout::new(name, others)));
+                }
+                (&[pid], _) => self.awaited = Some(self.attach(pid)?),
                 _ => return Err(Error::Refused("several processes have that name; give a pid")),
             },
             Control::Detach(pid) => {
@@ -94,11 +91,29 @@ impl Session {
         Ok(None)
     }
 
+    /// Starts telling a non-stop client of every stopped thread.
+    fn first_round(&mut self) -> Reply {
+        self.backend.forget_reports();
+        let mut stops = self.backend.stops();
+        // gdb 13.1 crashes if this round holds two stops. Only later ones set thread options.
+        if !self.backend.policy().thread_options {
+            // As with its own gdbserver, it finds running the threads that nobody has asked to stop.
+            let is_idle = |stop: &mut Stop| self.is_untouched && stop.reason == Reason::Paused;
+            let run = |stop: Stop| (stop.thread.into(), Action::Run(Motion::Continue, None));
+            self.backend.resume(&stops.extract_if(.., is_idle).map(run).collect::<Vec<_>>());
+            self.second_round = stops.split_off(stops.len().min(1));
+        }
+        self.is_untouched = false;
+        self.backend.report_again(stops);
+        self.next_report()
+    }
+
     fn resume(&mut self, actions: Vec<(Threads, Resume)>) -> Answer {
         let non_stop = self.backend.policy().non_stop;
         if !non_stop && self.backend.processes().is_empty() {
             return Err(Error::NoProcess);
         }
+        self.is_untouched = false;
         let numbering = self.client.numbering();
         let translate = |(which, action)| match action {
             Resume::Run(motion, signal) => (which, Action::Run(motion, numbering.decode(signal))),
@@ -118,7 +133,9 @@ impl Session {
             program.clone_from(last);
         }
         if command.first().is_some_and(|program| !program.is_empty() || self.parent.is_some()) {
-            launcher.command = command;
+            let line = command.get(1).filter(|_| self.features.argument_line).cloned();
+            (launcher.command, launcher.typed_arguments) = (command, None);
+            line.map(|line| launcher.type_arguments(line)).transpose()?;
         }
         if let Some(gdb) = &self.parent {
             gdb.complete(launcher).inspect_err(|error| self.log.complain(error))?;
@@ -133,18 +150,6 @@ impl Session {
             &self.log,
         );
         let pid = launched.inspect_err(|error| self.log.complain(error))?;
-        self.awaited = Some(Awaited::Start(pid, started));
-        Ok(())
-    }
-
-    fn attach(&mut self, pid: Pid) -> Result<()> {
-        self.backend.attach(pid).inspect_err(|error| self.log.complain(error))?;
-        self.log.notice(format_args!("Attached; pid = {pid}"));
-        let started = if self.backend.policy().non_stop {
-            Started::WithOkAndRunning
-        } else {
-            Started::WithStop
-        };
         self.awaited = Some(Awaited::Start(pid, started));
         Ok(())
     }

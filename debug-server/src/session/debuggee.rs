@@ -9,11 +9,13 @@ pub(crate) struct Debuggee {
     pub(crate) backend: Box<dyn Backend>,
     pub(crate) launcher: Launcher,
     pub(super) console: Console,
+    /// Whether no client has had it yet.
+    pub(super) is_untouched: bool,
 }
 
 impl Debuggee {
     pub(crate) fn new(launcher: Launcher, backend: Box<dyn Backend>) -> Self {
-        Self { backend, launcher, console: Console::Inherited }
+        Self { backend, launcher, console: Console::Inherited, is_untouched: true }
     }
 
     pub(crate) fn launch(&mut self, log: &Log) -> Result<Pid> {

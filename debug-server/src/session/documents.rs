@@ -36,7 +36,7 @@ impl Session {
                 return Err(Error::NoProcess);
             }
             "features" if annex == "target.xml" => {
-                self.features.knows_registers = true;
+                self.features.knows_registers = self.features.reads_xml;
                 self.backend.cpu().description.clone().into()
             }
             "features" => return Err(Error::Refused("there is no such document")),

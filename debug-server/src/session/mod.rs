@@ -36,6 +36,8 @@ pub(crate) struct Session {
     host: Host,
     console: Console,
     parent: Option<ParentGdb>,
+    serves_parent: bool,
+    has_platform: bool,
     log: Rc<Log>,
 
     client: Client,
@@ -48,10 +50,14 @@ pub(crate) struct Session {
     awaited: Option<Awaited>,
     /// Stops to announce once the client has taken the present round of them.
     second_round: Vec<Stop>,
+    /// Whether the threads are as the server found them, before any client came.
+    is_untouched: bool,
     /// Whether the last stop was a step, and the client has asked for no register since.
     is_only_stepping: bool,
     /// Whether the client has asked the server to exit.
     dismissed: bool,
+    /// Whether the user has left thread-local variables on.
+    finds_thread_storage: bool,
 
     /// The document that the client is reading in pieces, and its name.
     document: Option<(String, Vec<u8>)>,
@@ -66,12 +72,11 @@ impl Session {
     pub(crate) fn new(
         debuggee: Debuggee,
         visit: Visit,
-        is_parent: bool,
         disabled: Vec<DisabledPacket>,
         log: Rc<Log>,
     ) -> Self {
-        let Debuggee { mut backend, mut launcher, console } = debuggee;
-        let client = visit.client;
+        let Debuggee { mut backend, mut launcher, console, is_untouched } = debuggee;
+        let Visit { client, is_parent, has_platform, .. } = visit;
         let parent =
             (is_parent && client == Client::Gdb).then(|| ParentGdb::new(visit.script.clone()));
         launcher.keeps_descriptors = parent.is_some();
@@ -82,6 +87,8 @@ impl Session {
             host: Host::new(launcher),
             console,
             parent,
+            serves_parent: is_parent,
+            has_platform,
             log,
             client,
             features: client::Features::default(),
@@ -90,8 +97,10 @@ impl Session {
             resumed: Threads::default(),
             awaited: None,
             second_round: Vec::new(),
+            is_untouched,
             is_only_stepping: false,
             dismissed: false,
+            finds_thread_storage: true,
             document: None,
             saved_registers: BTreeMap::new(),
             allocations: HashMap::new(),
@@ -101,7 +110,8 @@ impl Session {
     /// Ends the session, and leaves nothing of the client's in the inferiors.
     pub(crate) fn end(mut self) -> Debuggee {
         self.backend.abandon();
-        Debuggee { backend: self.backend, launcher: self.host.launcher, console: self.console }
+        let Self { backend, host, console, .. } = self;
+        Debuggee { backend, launcher: host.launcher, console, is_untouched: false }
     }
 
     pub(crate) fn is_dismissed(&self) -> bool {

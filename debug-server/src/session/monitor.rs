@@ -1,5 +1,7 @@
 //! `monitor` commands. Those that gdbserver has keep its wording, which scripts match.
 
+use std::path::Path;
+
 use super::Session;
 use crate::protocol::{Link, Reply};
 
@@ -11,6 +13,8 @@ The following monitor commands are supported:
     List every packet there
   set debug-format all|none
     Give those lists timestamps, or not
+  set libthread-db-search-path [FOLDER:...]
+    With no libthread_db there, turn thread-local variables off
   exit
     Quit GDBserver, which is this jitscope debug-server
 ";
@@ -37,6 +41,11 @@ impl Session {
                 self.dismissed = true;
                 return Some(String::new());
             }
+            ["set", "libthread-db-search-path", ..] => {
+                let folders = command.split_once("-path")?.1.trim();
+                self.finds_thread_storage = folders.split(':').any(could_hold_thread_db);
+                return Some(format!("libthread-db-search-path set to `{folders}'\n"));
+            }
             ["set", "debug", value] => (&log.events, value, "Debug output"),
             ["set", "remote-debug", value] => (&log.packets, value, "Protocol debug output"),
             ["set", "debug-format", value] => {
@@ -51,4 +60,9 @@ impl Session {
         });
         Some(format!("{subject} {}.\n", if switch.get() { "enabled" } else { "disabled" }))
     }
+}
+
+/// The library is never loaded, but hiding it is how gdbserver's users keep it out of glibc's data.
+fn could_hold_thread_db(folder: &str) -> bool {
+    ["", "$sdir", "$pdir"].contains(&folder) || Path::new(folder).join("libthread_db.so.1").exists()
 }

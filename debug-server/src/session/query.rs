@@ -1,9 +1,11 @@
 //! Questions about the inferiors and their threads.
 
+use std::path::PathBuf;
+
 use super::Session;
 use crate::backend::{Error, Result};
 use crate::event::Stop;
-use crate::host::Process;
+use crate::host::{Process, bytes};
 use crate::protocol::{Client, Query, Reply};
 
 impl Session {
@@ -43,6 +45,18 @@ impl Session {
             Query::Process => {
                 Process::read(self.process()?).ok_or(Error::NoProcess)?.describe_inferior()
             }
+            // The debugger that started the server knows better what to run.
+            Query::Command if self.serves_parent => Reply::default(),
+            Query::Command => match self.host.launcher.command.first() {
+                Some(program) => (Reply::new("S;").hex(bytes(program.as_ref())).text(';'))
+                    .hex(self.host.launcher.argument_line())
+                    .text(';'),
+                None => Reply::new('U'),
+            },
+            Query::SaveCore(hint) => Reply::new("core-path:").hex(bytes(&self.save_core(hint)?)),
+            Query::ThreadLocal { .. } if !self.finds_thread_storage => {
+                return Err(Error::Refused("libthread-db-search-path leads to no libthread_db"));
+            }
             Query::ThreadLocal { thread, offset, link_map } => {
                 let thread = self.thread(Some(thread))?;
                 Reply::new(format_args!(
@@ -71,5 +85,26 @@ impl Session {
                 Reply::new(format_args!("{:x}", bytes.len()))
             }
         })
+    }
+
+    /// Returns where the core is. It appears there whole or not at all, and only its owner can read it.
+    fn save_core(&mut self, hint: Option<PathBuf>) -> Result<PathBuf> {
+        let thread = self.thread(None)?;
+        // A platform copies the file to the hint and removes it, and they may be on one machine.
+        let hint =
+            hint.filter(|_| !self.has_platform).map(|it| self.host.launcher.directory().join(it));
+        let hint = hint.filter(|path| path.is_file() || !path.exists());
+        let mut builder = tempfile::Builder::new();
+        builder.prefix("jitscope-core-");
+        let beside_hint =
+            hint.and_then(|hint| Some((builder.tempfile_in(hint.parent()?).ok()?, hint)));
+        let (file, hint) = match beside_hint {
+            Some((file, hint)) => (file, Some(hint)),
+            None => (builder.tempfile()?, None),
+        };
+        self.backend.save_core(thread, file.as_file())?;
+        let path = hint.unwrap_or_else(|| file.path().to_owned());
+        file.persist(&path).map_err(|failure| failure.error)?;
+        Ok(path)
     }
 }

@@ -93,6 +93,9 @@ impl Session {
             },
             Reason::SyscallEntry(number) => format!("syscall_entry:{number:x};"),
             Reason::SyscallReturn(number) => format!("syscall_return:{number:x};"),
+            Reason::Cloned(tid) => {
+                format!("clone:{};", self.name_of(ThreadId { tid, ..stop.thread }))
+            }
             Reason::ThreadCreated => "create:;".to_owned(),
             Reason::Exec(ref path) if features.exec_events => {
                 Reply::default().hex_field("exec", bytes(path)).bytes().escape_ascii().to_string()

@@ -23,12 +23,18 @@ pub(crate) struct Spawn {
     pub(crate) environment: Vec<CString>,
     pub(crate) directory: Option<CString>,
     /// Standard input, output and error. A missing one is inherited.
-    pub(crate) streams: [Option<OwnedFd>; 3],
+    pub(crate) streams: [Option<Stream>; 3],
     /// Whether to start a session whose terminal is standard input, not only a process group.
     pub(crate) own_terminal: bool,
     pub(crate) fixed_addresses: bool,
     /// Whether descriptors beyond the three streams stay open, unless they close on `exec`.
     pub(crate) keeps_descriptors: bool,
+}
+
+pub(crate) enum Stream {
+    Open(OwnedFd),
+    /// Opening it waits for its other end, so that is left to the child.
+    Fifo(CString),
 }
 
 /// A forked child. It exits if this is dropped before [`Child::release`].
@@ -88,7 +94,7 @@ impl Spawn {
         // closed under their owners are never used again, because this function does not return.
         unsafe {
             for (stream, number) in self.streams.iter().zip(0..) {
-                if let Some(stream) = stream {
+                if let Some(Stream::Open(stream)) = stream {
                     libc::dup2(stream.as_raw_fd(), number);
                 }
             }
@@ -115,7 +121,15 @@ impl Spawn {
             // Rust ignores SIGPIPE and the server blocks signals; a program would inherit both.
             libc::signal(libc::SIGPIPE, libc::SIG_DFL);
             libc::sigprocmask(libc::SIG_SETMASK, &signals::set_of([]), null_mut());
-            if self.directory.as_ref().is_none_or(|path| libc::chdir(path.as_ptr()) == 0) {
+            let opens = |(stream, number): (&Option<Stream>, RawFd)| {
+                let Some(Stream::Fifo(path)) = stream else { return true };
+                let access = if number == 0 { libc::O_RDONLY } else { libc::O_WRONLY };
+                let fifo = libc::open(path.as_ptr(), access | libc::O_CLOEXEC);
+                fifo >= 0 && libc::dup2(fifo, number) == number
+            };
+            if self.streams.iter().zip(0..).all(opens)
+                && self.directory.as_ref().is_none_or(|path| libc::chdir(path.as_ptr()) == 0)
+            {
                 libc::execve(self.path.as_ptr(), arguments.as_ptr(), environment.as_ptr());
             }
             libc::write(channel, libc::__errno_location().cast(), 4);

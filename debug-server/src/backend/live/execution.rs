@@ -9,13 +9,13 @@ use crate::backend::follow::{Follower, JitPolicy};
 use crate::backend::interface::{Execution, JitHelp, Visit};
 use crate::backend::merge::{Audience, Merger, Merging};
 use crate::backend::ptrace::Unobserved;
-use crate::event::{Action, Policy, Stop, Syscalls};
+use crate::event::{Action, Policy, Stop, Syscalls, ThreadOptions};
 use crate::ids::{Pid, ThreadId, Threads};
 use crate::protocol::Client;
 use crate::sys::spawn::Spawn;
 
 impl Execution for Live {
-    fn attend(&mut self, Visit { client, jit, script, connect_url }: Visit) {
+    fn attend(&mut self, Visit { client, jit, script, connect_url, .. }: Visit) {
         let policy = match jit {
             JitHelp::None => JitPolicy::Ignore,
             JitHelp::Rescue => JitPolicy::Rescue(client),
@@ -26,6 +26,7 @@ impl Execution for Live {
         self.merger = (jit == JitHelp::Merge).then(|| Merger::new(audience));
         self.tracer.attend();
         self.tracer.policy.all_at_once = client == Client::Lldb;
+        self.tracer.policy.quiet_clones_are_threads = client == Client::Gdb;
     }
 
     fn abandon(&mut self) {
@@ -99,6 +100,10 @@ impl Execution for Live {
     fn catch_syscalls(&mut self, pid: Pid, syscalls: Syscalls) -> Result<()> {
         self.tracer.inferior(pid)?.caught_syscalls = syscalls;
         Ok(())
+    }
+
+    fn set_thread_options(&mut self, options: &[(Threads, ThreadOptions)]) {
+        self.tracer.set_thread_options(options);
     }
 
     fn advance(&mut self) {

@@ -1,5 +1,6 @@
 //! Looking at and changing live processes.
 
+use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -64,6 +65,10 @@ impl State for Live {
                 Ok(r_debug::libraries_from(inferior, namespace, link_map, previous))
             }
         }
+    }
+
+    fn save_core(&mut self, thread: ThreadId, file: &File) -> Result<()> {
+        self.tracer.inferior(thread.pid)?.dump(thread.tid, file)
     }
 
     fn stop_reason(&mut self, thread: ThreadId) -> Option<Reason> {

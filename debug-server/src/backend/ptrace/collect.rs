@@ -12,8 +12,8 @@ use super::space::Space;
 use super::thread::State;
 use crate::arch::native::{BREAKPOINT, LONG_BREAKPOINT};
 use crate::backend::error::{Error, Result};
-use crate::event::{Motion, Policy, Reason};
-use crate::ids::{Address, Pid, Signal, ThreadId, Tid};
+use crate::event::{Policy, Reason};
+use crate::ids::{Address, Pid, Signal, Tid};
 use crate::procfs;
 use crate::sys::ptrace::{self, Restart};
 use crate::sys::signals::{Exit, Status};
@@ -85,7 +85,7 @@ impl Inferior {
                 if event == libc::PTRACE_EVENT_VFORK_DONE {
                     self.queue(tid, Reason::VforkDone);
                 } else {
-                    found.children.extend(self.cloned(tid, is_vfork, policy)?);
+                    found.children.extend(self.cloned(tid, event, policy)?);
                 }
             }
             Status::Syscall => {
@@ -130,58 +130,6 @@ impl Inferior {
             thread.stopped(state);
         }
         Ok(())
-    }
-
-    /// Either a new thread's first stop or its parent's event can come first.
-    fn born(&mut self, tid: Tid, policy: &Policy) {
-        if !self.threads.contains_key(&tid) {
-            let others_run = self.threads.values().any(|thread| thread.wish.is_some());
-            let runs = self.is_live() && (others_run || policy.non_stop);
-            self.add_thread(tid, runs.then_some(Motion::Continue));
-            if runs && policy.thread_events {
-                self.queue(tid, Reason::ThreadCreated);
-            }
-        }
-    }
-
-    /// A thread has made another, or a process, which is returned.
-    fn cloned(&mut self, tid: Tid, is_vfork: bool, policy: &Policy) -> Result<Option<Self>> {
-        let new = Tid(ptrace::event_message(tid)?);
-        if procfs::has_thread(ThreadId { pid: self.pid(), tid: new }) {
-            self.born(new, policy);
-            return Ok(None);
-        }
-        let shares_memory = self.is_sharing_memory(tid).unwrap_or(is_vfork);
-        if shares_memory && !is_vfork {
-            // A thread that has come and gone already looks like this too.
-            if procfs::path(new, "").exists() {
-                self.born(new, policy);
-                self.thread(new)?.is_guest = true;
-            }
-            return Ok(None);
-        }
-        let pid = Pid(new.0);
-        let mut child = Self::new(pid, Phase::Unannounced, Rc::clone(&self.waits))?;
-        child.attached = self.attached;
-        child.borrows_space = shares_memory;
-        if child.borrows_space {
-            child.space = Rc::clone(&self.space);
-        } else {
-            self.space.borrow().clean_copy(&child.space.borrow());
-        }
-        self.queue(tid, if is_vfork { Reason::Vfork(pid) } else { Reason::Fork(pid) });
-        Ok(Some(child))
-    }
-
-    /// Whether the `clone` that a thread is in has `CLONE_VM`. `None` for another system call.
-    fn is_sharing_memory(&mut self, tid: Tid) -> Option<bool> {
-        let general = self.general(tid).ok()?;
-        let flags = match general.syscall().cast_signed() {
-            libc::SYS_clone => general.argument(0),
-            libc::SYS_clone3 => self.read_pointer(Address(general.argument(0))).ok()?.0,
-            _ => return None,
-        };
-        Some(flags & libc::CLONE_VM as u64 != 0)
     }
 
     /// Makes a guest a process of its own, to be detached.
@@ -240,7 +188,8 @@ impl Inferior {
         if thread.wish.is_some() {
             found.lost_runner = true;
             // The end of a whole process is reported as that, and not as its leader's.
-            if policy.thread_events && (tid != self.pid().leader() || !self.is_ending()) {
+            let is_wanted = policy.thread_events || thread.options.exit;
+            if is_wanted && (tid != self.pid().leader() || !self.is_ending()) {
                 self.queue(tid, Reason::ThreadExited(exit));
             }
         }

@@ -127,7 +127,7 @@ impl Inferior {
 
     /// In order of birth.
     pub(crate) fn thread_ids(&self) -> Vec<ThreadId> {
-        let mut threads: Vec<_> = self.threads.values().collect();
+        let mut threads: Vec<_> = self.threads.values().filter(|it| !it.is_unannounced).collect();
         threads.sort_by_key(|thread| thread.ordinal);
         threads.into_iter().map(|thread| thread.id).collect()
     }

@@ -188,7 +188,11 @@ impl Inferior {
                 let waits = thread.is_acting || court.is_frozen && !thread.is_stepping();
                 thread.wish.is_some() && thread.is_still() && !waits
             });
-            if !is_due || event.reason.child().is_some_and(|child| court.unborn.contains(&child)) {
+            let awaits_birth = match event.reason {
+                Reason::Cloned(new) => self.threads.get(&new).is_some_and(|new| !new.is_still()),
+                ref other => other.child().is_some_and(|child| court.unborn.contains(&child)),
+            };
+            if !is_due || awaits_birth {
                 index += 1;
             } else if self.judge(index, court) {
                 return Some(index);
@@ -249,6 +253,11 @@ impl Inferior {
             thread.hold();
             thread.reported = Some(event.reason.clone());
         }
+        if let Reason::Cloned(new) = event.reason
+            && let Some(new) = self.threads.get_mut(&new)
+        {
+            new.is_unannounced = false;
+        }
         Some(Stop { thread: ThreadId { pid: self.pid(), tid: event.tid }, reason: event.reason })
     }
 
@@ -296,7 +305,8 @@ impl Inferior {
             }
             Reason::Fork(_) => policy.forks,
             Reason::Vfork(_) | Reason::VforkDone => policy.vforks,
-            Reason::ThreadCreated | Reason::ThreadExited(_) => policy.thread_events,
+            Reason::ThreadCreated => policy.thread_events,
+            Reason::ThreadExited(_) => policy.thread_events || policy.thread_options,
             _ => true,
         };
         wanted.then_some(reason)

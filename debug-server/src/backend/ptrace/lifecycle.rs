@@ -134,6 +134,7 @@ impl Tracer {
         for inferior in self.inferiors.values_mut() {
             inferior.remove_all_breakpoints();
             inferior.caught_syscalls = Syscalls::None;
+            inferior.forget_thread_options(&self.policy);
             for thread in inferior.threads.values_mut() {
                 thread.wish = thread.wish.take().map(|_| Motion::Continue);
                 (thread.requested_stop, thread.is_acting) = (None, false);

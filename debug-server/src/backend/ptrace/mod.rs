@@ -11,9 +11,11 @@
 //! That is non-stop mode. All-stop mode adds one rule: a report is held back until every thread
 //! has stopped. Events that arrive meanwhile wait in their queues for a later resume.
 
+mod births;
 mod breakpoints;
 mod collect;
 mod drive;
+mod dump;
 mod inferior;
 mod inject;
 mod interlude;
@@ -34,7 +36,7 @@ pub(crate) use observer::{Observer, Unobserved};
 pub(crate) use waits::Waits;
 
 use super::error::{Error, Result};
-use crate::event::{Action, Policy, Reason, Stop};
+use crate::event::{Action, Policy, Reason, Stop, ThreadOptions};
 use crate::ids::{Pid, ThreadId, Threads};
 use crate::log::Log;
 use inferior::Phase;
@@ -124,11 +126,8 @@ impl Tracer {
         for inferior in self.inferiors.values_mut().filter(|inferior| inferior.is_live()) {
             for thread in inferior.threads.values_mut() {
                 // The client sent this before it saw the stop, so it cannot mean to undo it.
-                let unseen = self
-                    .reports
-                    .iter()
-                    .chain(&self.unacknowledged)
-                    .any(|stop| stop.concerns(thread.id));
+                let mut untaken = self.reports.iter().chain(&self.unacknowledged);
+                let unseen = thread.is_unannounced || untaken.any(|stop| stop.concerns(thread.id));
                 let action = actions.iter().find(|(which, _)| !unseen && which.contains(thread.id));
                 match action.map(|(_, action)| action) {
                     Some(Action::Run(motion, signal)) if thread.wish.is_none() => {
@@ -149,6 +148,13 @@ impl Tracer {
         }
         resumed.dedup();
         resumed
+    }
+
+    pub(crate) fn set_thread_options(&mut self, options: &[(Threads, ThreadOptions)]) {
+        for thread in self.inferiors().flat_map(|inferior| inferior.threads.values_mut()) {
+            let last = options.iter().rfind(|(which, _)| which.contains(thread.id));
+            thread.options = last.map_or(thread.options, |&(_, options)| options);
+        }
     }
 
     /// Asks for a stop as if by Ctrl-C, now or at the next resume. No signal is sent, so it works

@@ -4,7 +4,7 @@ use std::io;
 
 use crate::arch::native::{General, Slots};
 use crate::backend::error::{Error, Result};
-use crate::event::{Motion, Reason};
+use crate::event::{Motion, Reason, ThreadOptions};
 use crate::ids::{Address, Signal, SignalSet, ThreadId};
 use crate::sys::ptrace::{self, Restart};
 use crate::sys::signals;
@@ -29,9 +29,11 @@ pub(super) struct Thread {
     pub(super) id: ThreadId,
     /// Its place in the order of birth.
     pub(super) ordinal: u64,
-    /// Whether the kernel counts it as another process, made by `clone` with `CLONE_VM` alone.
-    /// Debuggers call it a thread, since it shares the code and so the breakpoints.
+    /// Whether the kernel counts it as another process, made by `clone` without `CLONE_THREAD`.
     pub(super) is_guest: bool,
+    /// Whether it is new, and waits unseen for the client to hear of it from the thread that made it.
+    pub(super) is_unannounced: bool,
+    pub(super) options: ThreadOptions,
     pub(super) state: State,
     /// How it was last restarted.
     pub(super) restarted: Restart,
@@ -65,6 +67,8 @@ impl Thread {
             id,
             ordinal,
             is_guest: false,
+            is_unannounced: false,
+            options: ThreadOptions::default(),
             state: State::Stopping,
             restarted: Restart::Continue,
             wish,
