@@ -755,6 +755,13 @@ jitscope_status jitscope_session_unload(const struct jitscope_session *session,
                                         jitscope_module module,
                                         jitscope_auto_register when);
 
+// Unloads all modules of `space`, the latest first, and forgets the space, its search order and its
+// callback. This is refused, with nothing changed, while a module elsewhere refers to one of them.
+// Search orders pass over it from then on, and its name makes a new space.
+jitscope_status jitscope_session_free_space(const struct jitscope_session *session,
+                                            const char *space,
+                                            jitscope_auto_register when);
+
 // As jitscope_flush, in the executor's process.
 jitscope_status jitscope_session_flush(const struct jitscope_session *session);
 

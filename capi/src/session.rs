@@ -21,7 +21,30 @@ use crate::status::{
 /// NULL means "main", and any other name makes the set on first use.
 pub struct jitscope_session {
     pub(crate) session: Session,
-    modules: Mutex<HashMap<jitscope_module, Module>>,
+    modules: Mutex<Numbering>,
+}
+
+/// The modules that the caller has been given a number for.
+#[derive(Default)]
+struct Numbering {
+    modules: HashMap<jitscope_module, Module>,
+    numbers: HashMap<Module, jitscope_module>,
+}
+
+impl Numbering {
+    fn number(&mut self, module: Module) -> jitscope_module {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let new = || NEXT.fetch_add(1, Ordering::Relaxed);
+        let number = *self.numbers.entry(module).or_insert_with(new);
+        self.modules.insert(number, module);
+        number
+    }
+
+    fn forget(&mut self, module: Module) {
+        if let Some(number) = self.numbers.remove(&module) {
+            self.modules.remove(&number);
+        }
+    }
 }
 
 /// Names what one link made. It is never 0, and never reused.
@@ -32,7 +55,7 @@ impl jitscope_session {
         into_handle(Self { session, modules: Mutex::default() })
     }
 
-    fn modules(&self) -> MutexGuard<'_, HashMap<jitscope_module, Module>> {
+    fn numbering(&self) -> MutexGuard<'_, Numbering> {
         self.modules.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -44,10 +67,8 @@ impl jitscope_session {
 
     /// Gives the caller a number for `module`, if it wants one.
     unsafe fn hand_over(&self, module: Module, to: *mut jitscope_module) {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
         if !to.is_null() {
-            let number = NEXT.fetch_add(1, Ordering::Relaxed);
-            self.modules().insert(number, module);
+            let number = self.numbering().number(module);
             // SAFETY: the header's contract.
             unsafe { to.write(number) };
         }
@@ -205,11 +226,7 @@ pub unsafe extern "C" fn jitscope_session_module_of(
             let missing =
                 || Failure::new(JITSCOPE_ERROR_UNDEFINED, format!("no module defines `{name}`"));
             let found = session.space(space)?.module_of(name).ok_or_else(missing)?;
-            let known = session.modules().iter().find(|(_, it)| **it == found).map(|(it, _)| *it);
-            match known {
-                Some(number) => _ = module.write(number),
-                None => session.hand_over(found, module.as_mut_ptr()),
-            }
+            module.write(session.numbering().number(found));
             Ok(())
         })
     }
@@ -288,13 +305,34 @@ pub unsafe extern "C" fn jitscope_session_unload(
     let unload = |session: &jitscope_session| {
         let unknown =
             || Failure::new(JITSCOPE_ERROR_INVALID, format!("module {module} is not loaded"));
-        let loaded = session.modules().get(&module).copied().ok_or_else(unknown)?;
+        let loaded = session.numbering().modules.get(&module).copied().ok_or_else(unknown)?;
         session.session.unload(loaded, for_session(when)?)?;
-        session.modules().remove(&module);
+        session.numbering().forget(loaded);
         Ok(())
     };
     // SAFETY: the header's contract.
     unsafe { with(session, unload) }
+}
+
+/// Unloads all modules of `space`, the latest first, and forgets the space, its search order and its
+/// callback. This is refused, with nothing changed, while a module elsewhere refers to one of them.
+/// Search orders pass over it from then on, and its name makes a new space.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_session_free_space(
+    session: *const jitscope_session,
+    space: *const c_char,
+    when: jitscope_auto_register,
+) -> jitscope_status {
+    // SAFETY: the header's contract.
+    unsafe {
+        with(session, |session| {
+            let when = for_session(when)?;
+            let unloaded = session.space(space)?.free(when)?;
+            let mut numbering = session.numbering();
+            unloaded.into_iter().for_each(|module| numbering.forget(module));
+            Ok(())
+        })
+    }
 }
 
 /// As jitscope_flush, in the executor's process.

@@ -76,6 +76,8 @@ pub(crate) enum SessionError {
     InUse { module: String, user: String, symbol: String },
     #[error("that module is not loaded in this session")]
     NoModule,
+    #[error("that namespace has been freed")]
+    NoNamespace,
     #[error("namespace `{0}` belongs to another session")]
     ForeignNamespace(String),
     #[error("`{0}` is thread-local, so it has no one address")]
@@ -124,7 +126,7 @@ impl SessionError {
             Self::NoBlock(_) | Self::OldExecutor { .. } => ErrorKind::Refused,
             Self::InUse { .. } => ErrorKind::InUse,
             Self::Lazy { cause, .. } | Self::Link { cause, .. } => cause.kind(),
-            Self::NoModule | Self::ForeignNamespace(_) => ErrorKind::Refused,
+            Self::NoModule | Self::NoNamespace | Self::ForeignNamespace(_) => ErrorKind::Refused,
             Self::ThreadLocal(_) | Self::LazyCycle(_) => ErrorKind::Refused,
             Self::Executor(rpc::Error::Fault(_) | rpc::Error::TooLarge { .. }) => {
                 ErrorKind::Refused

@@ -14,19 +14,11 @@ use jitscope_linker::names::demangled;
 use jitscope_rpc_schema::ModuleId;
 
 use super::entry::{Entry, Name, NamespaceId};
-use super::names::Names;
 use super::questions::Supplier;
+use super::spaces::{Space, Spaces};
 use super::units::Lazy;
 use crate::error::{Result, SessionError};
 use crate::input::Platform;
-
-pub(super) struct Space {
-    pub(super) name: String,
-    /// Searched after the namespace itself. Their own search orders do not count.
-    pub(super) order: Vec<NamespaceId>,
-    pub(super) supplier: Option<Supplier>,
-    pub(super) names: Names,
-}
 
 pub(super) struct Record {
     pub(super) name: Arc<str>,
@@ -55,7 +47,7 @@ pub(super) struct Removal {
 pub(super) struct Catalogue {
     /// The executor's.
     pub(super) platform: Platform,
-    spaces: Vec<Space>,
+    pub(super) spaces: Spaces,
     pub(super) modules: HashMap<ModuleId, Record>,
 }
 
@@ -67,26 +59,11 @@ pub(super) fn new_module_id() -> ModuleId {
 
 impl Catalogue {
     pub(super) fn new(platform: Platform) -> Self {
-        let mut catalogue = Self { platform, spaces: Vec::new(), modules: HashMap::default() };
-        catalogue.namespace("main");
-        catalogue
-    }
-
-    /// The namespace of this name, which is made if need be.
-    pub(super) fn namespace(&mut self, name: &str) -> NamespaceId {
-        NamespaceId(self.spaces.iter().position(|it| it.name == name).unwrap_or_else(|| {
-            let (order, supplier, names) = Default::default();
-            self.spaces.push(Space { name: name.into(), order, supplier, names });
-            self.spaces.len() - 1
-        }))
+        Self { platform, spaces: Spaces::new(), modules: HashMap::default() }
     }
 
     pub(super) fn space(&self, id: NamespaceId) -> &Space {
-        &self.spaces[id.0]
-    }
-
-    pub(super) fn space_mut(&mut self, id: NamespaceId) -> &mut Space {
-        &mut self.spaces[id.0]
+        self.spaces.get(id)
     }
 
     /// Those to ask for a name that is undefined in a namespace, in order.
@@ -109,8 +86,13 @@ impl Catalogue {
         }
     }
 
-    pub(super) fn add_module(&mut self, name: Arc<str>, namespace: NamespaceId) -> ModuleId {
+    pub(super) fn add_module(
+        &mut self,
+        name: Arc<str>,
+        namespace: NamespaceId,
+    ) -> Result<ModuleId> {
         let id = new_module_id();
+        self.spaces.get_mut(namespace)?.modules.insert(id);
         let (committed, retired, lazy, new_needs, names, needs, users, borrowers) =
             Default::default();
         let record = Record {
@@ -126,7 +108,7 @@ impl Catalogue {
             borrowers,
         };
         self.modules.insert(id, record);
-        id
+        Ok(id)
     }
 
     pub(super) fn record(&self, module: ModuleId) -> Result<&Record> {
@@ -138,8 +120,10 @@ impl Catalogue {
     }
 
     pub(super) fn define(&mut self, name: Name, entry: Entry) {
-        if let Some(record) = self.modules.get_mut(&entry.module) {
-            self.spaces[record.namespace.0].names.insert(&name, entry);
+        if let Some(record) = self.modules.get_mut(&entry.module)
+            && let Ok(space) = self.spaces.get_mut(record.namespace)
+        {
+            space.names.insert(&name, entry);
             record.names.push(name);
         }
     }
@@ -148,7 +132,8 @@ impl Catalogue {
     pub(super) fn own_mut(&mut self, module: ModuleId, name: &[u8]) -> Option<&mut Entry> {
         let record = self.modules.get_mut(&module)?;
         let private = record.lazy.as_mut().and_then(|lazy| lazy.private.get_mut(name));
-        private.or_else(|| self.spaces[record.namespace.0].names.version_mut(module, name))
+        private
+            .or_else(|| self.spaces.get_mut(record.namespace).ok()?.names.version_mut(module, name))
     }
 
     /// Notes that `user` needs what `entry` defines.
@@ -184,12 +169,27 @@ impl Catalogue {
         Err(SessionError::InUse { module, user, symbol: demangled(symbol) }.into())
     }
 
+    /// Fails, naming one, if a module of another namespace needs any of this one's.
+    pub(super) fn check_unused_outside(&self, namespace: NamespaceId) -> Result<()> {
+        let members = &self.space(namespace).modules;
+        for &module in members {
+            let Record { users, borrowers, .. } = self.record(module)?;
+            let borrowers = borrowers.iter().filter_map(|(id, names)| Some((id, names.first()?)));
+            let mut needy = users.iter().chain(borrowers);
+            if let Some((user, symbol)) = needy.find(|(user, _)| !members.contains(user)) {
+                let (module, user) = (self.describe(module), self.describe(*user));
+                return Err(SessionError::InUse { module, user, symbol: demangled(symbol) }.into());
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn remove(&mut self, module: ModuleId) -> Removal {
         let mut removal = Removal::default();
         let Some(record) = self.modules.get_mut(&module) else { return removal };
         (record.retired, record.lazy) = (true, None);
-        for name in mem::take(&mut record.names) {
-            self.spaces[record.namespace.0].names.remove(module, &name);
+        if let Ok(space) = self.spaces.get_mut(record.namespace) {
+            mem::take(&mut record.names).iter().for_each(|name| space.names.remove(module, name));
         }
         removal.retired = (record.committed && !record.borrowers.is_empty()).then_some(module);
         let needs = mem::take(&mut record.needs);
@@ -199,6 +199,9 @@ impl Catalogue {
             record.borrowers.remove(&module);
             if record.retired && record.borrowers.is_empty() {
                 removal.freed.extend(record.committed.then_some(id));
+                if let Ok(space) = self.spaces.get_mut(record.namespace) {
+                    space.modules.remove(&id);
+                }
                 self.modules.remove(&id);
             }
         }

@@ -18,6 +18,7 @@ mod namespace;
 mod questions;
 mod replace;
 mod request;
+mod spaces;
 mod state;
 mod statistics;
 mod turns;
@@ -101,7 +102,7 @@ impl Session {
 
     /// The namespace called `name`. It starts out empty, and searches no other.
     pub fn namespace(&self, name: &str) -> Namespace<'_> {
-        Namespace { session: self, id: self.state().catalogue.namespace(name) }
+        Namespace { session: self, id: self.state().catalogue.spaces.named(name) }
     }
 
     /// See [`Namespace::link`].

@@ -24,7 +24,7 @@ impl State {
         let answers = self.answers_for(Asker::New, namespace);
         let first = first.copied().or_else(|| answers.first()?.parts().first());
         let name = first.map_or_else(|| "an empty module".into(), |it| Arc::clone(&it.blob().name));
-        let module = self.catalogue.add_module(name, namespace);
+        let module = self.catalogue.add_module(name, namespace)?;
         self.attempt.new_module = Some(module);
         let outcome = match &link.lazy {
             Some(on_failure) => self.link_lazily(module, &parts, link, on_failure),
@@ -54,7 +54,7 @@ impl State {
                 Box::new(LinkError::Duplicate { symbol: name.into(), first, second }).into()
             );
         }
-        let module = self.catalogue.add_module(second.into(), namespace);
+        let module = self.catalogue.add_module(second.into(), namespace)?;
         self.catalogue
             .define(name.as_bytes().into(), Entry::new(module, false, Value::Address(address), 0));
         Ok(module)

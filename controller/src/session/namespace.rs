@@ -1,14 +1,14 @@
 //! Namespaces: where a module's symbols go, and where its references are looked up.
 
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, mem};
 
 use jitscope_linker::resolve::Value;
 use jitscope_rpc_schema::{AutoRegister, ExecutorAddr};
 
 use super::entry::NamespaceId;
 use super::launch::{self, Launches};
-use super::questions::Definition;
+use super::questions::{Definition, Supplier};
 use super::request::Link;
 use super::{Module, Session};
 use crate::error::{Error, Result, SessionError};
@@ -30,7 +30,7 @@ impl Namespace<'_> {
             return Err(SessionError::ForeignNamespace(foreign.name()).into());
         }
         let order = order.iter().map(|namespace| namespace.id).collect();
-        self.session.state().catalogue.space_mut(self.id).order = order;
+        self.session.state().catalogue.spaces.get_mut(self.id)?.order = order;
         Ok(())
     }
 
@@ -70,10 +70,12 @@ impl Namespace<'_> {
         &self,
         callback: impl Fn(&str) -> Result<Definition, Error> + Send + Sync + 'static,
     ) {
-        let earlier =
-            self.session.state().catalogue.space_mut(self.id).supplier.replace(Arc::new(callback));
+        let mut supplier: Option<Supplier> = Some(Arc::new(callback));
+        if let Ok(space) = self.session.state().catalogue.spaces.get_mut(self.id) {
+            mem::swap(&mut space.supplier, &mut supplier);
+        }
         // This may run the caller's code, so it waits until the lock is free.
-        drop(earlier);
+        drop(supplier);
     }
 
     /// The address of the function or variable that `name` means here.
@@ -96,8 +98,32 @@ impl Namespace<'_> {
         self.session.call_at(self.lookup(name)?, arguments)
     }
 
+    /// [Unloads](Session::unload) all its modules, the latest first, returns them, and forgets the
+    /// namespace. This is refused, with nothing changed, while a module elsewhere refers to one.
+    ///
+    /// Search orders pass over it from then on, and copies of this handle take no more modules. Its
+    /// name gives a new namespace. `main` is only emptied.
+    pub fn free(self, auto_register: AutoRegister) -> Result<Vec<Module>> {
+        let mut state = self.session.state();
+        state.catalogue.check_unused_outside(self.id)?;
+        let is_loaded = |id: &_| state.catalogue.record(*id).is_ok_and(|it| !it.retired);
+        let members = state.catalogue.space(self.id).modules.iter().rev();
+        let modules: Vec<_> = members.copied().filter(is_loaded).collect();
+        modules.iter().try_for_each(|&module| state.finish_for_destructors(module))?;
+        let mut unloads = Vec::new();
+        for &module in &modules {
+            unloads.extend(state.remove(module, auto_register)?);
+        }
+        let space = state.catalogue.spaces.remove(self.id);
+        drop(state);
+        // Destructors may still call what the callback holds.
+        unloads.into_iter().try_for_each(|unload| self.session.change_registry(unload))?;
+        drop(space);
+        Ok(modules.into_iter().map(Module).collect())
+    }
+
     fn name(&self) -> String {
-        self.session.state().catalogue.space(self.id).name.clone()
+        self.session.state().catalogue.space(self.id).name.to_string()
     }
 }
 

@@ -113,7 +113,7 @@ impl State {
         }
         if !new_functions.is_empty() {
             let record = self.catalogue.record(module)?;
-            let table = self.catalogue.add_module(record.name.clone(), record.namespace);
+            let table = self.catalogue.add_module(record.name.clone(), record.namespace)?;
             // Nobody unloads it: it goes with its last borrower.
             self.catalogue.record_mut(table)?.retired = true;
             let stubs =

@@ -5,6 +5,7 @@ mod damaged;
 mod debuggers;
 mod demand;
 mod failures;
+mod freeing;
 mod lazy;
 mod namespaces;
 mod old_peers;
