@@ -47,8 +47,8 @@ pub enum FileDefect {
     Unreadable(io::Error),
     #[error("the file is empty")]
     Empty,
-    #[error("the file is over the limit of {0} bytes")]
-    TooLarge(u64),
+    #[error("the file is over the limit of {} for {what}", in_units(*.limit))]
+    TooLarge { what: &'static str, limit: u64 },
     #[error("not an ELF object, an archive, a shared library or a linker script")]
     Unknown,
     #[error("this is {0} file, and only ELF can be linked")]
@@ -140,4 +140,8 @@ impl fmt::Display for Undefined<'_> {
         }
         Ok(())
     }
+}
+
+fn in_units(bytes: u64) -> String {
+    if bytes >= 1 << 30 { format!("{} GiB", bytes >> 30) } else { format!("{} MiB", bytes >> 20) }
 }

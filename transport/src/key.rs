@@ -68,12 +68,15 @@ impl Key {
     fn read(file: &Path) -> Result<Self, KeyError> {
         let mut bytes = Vec::new();
         File::open(file)
-            .and_then(|opened| opened.take(FILE_LIMIT).read_to_end(&mut bytes))
+            .and_then(|opened| opened.take(FILE_LIMIT + 1).read_to_end(&mut bytes))
             .map_err(|error| KeyError::Read(file.into(), error))?;
         Self::parse(&bytes).map_err(|why| KeyError::Contents(file.into(), why))
     }
 
     fn parse(bytes: &[u8]) -> Result<Self, &'static str> {
+        if bytes.len() as u64 > FILE_LIMIT {
+            return Err("it is over the limit of 4 KiB");
+        }
         // Keeping only visible ASCII undoes byte order marks, UTF-16, and every kind of space.
         let visible = bytes.iter().filter(|byte| byte.is_ascii_graphic());
         let text: String = visible.map(|byte| char::from(byte.to_ascii_lowercase())).collect();

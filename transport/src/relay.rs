@@ -53,6 +53,9 @@ struct State {
     unwanted: bool,
     arrived: VecDeque<u8>,
     ended: bool,
+    /// How far beyond its window the sender has been let go.
+    advance: usize,
+    delivered: u64,
 }
 
 impl Relay {
@@ -82,7 +85,34 @@ impl Relay {
 
     /// Starts a thread that writes what arrives to `sink`, and then closes it.
     pub fn receive(self: &Arc<Self>, channel: Channel, sink: File) -> io::Result<JoinHandle<()>> {
-        self.pump(move |relay| relay.fill(channel, sink))
+        self.pump(move |relay| Ok(relay.fill(channel, sink)?))
+    }
+
+    /// The same, and then tells `done` whether `sink` took it all.
+    pub fn receive_then(
+        self: &Arc<Self>,
+        channel: Channel,
+        sink: File,
+        done: impl FnOnce(io::Result<()>) + Send + 'static,
+    ) -> io::Result<()> {
+        let work = move |relay: &Self| {
+            done(relay.fill(channel, sink));
+            Ok(())
+        };
+        self.pump(work).map(drop)
+    }
+
+    /// How many bytes the sinks of standard output and error have taken.
+    pub fn delivered(&self) -> u64 {
+        let outputs = [Channel::Stdout, Channel::Stderr];
+        outputs.iter().map(|&it| lock(&self.channels[it as usize].state).delivered).sum()
+    }
+
+    /// Lets the sender of `channel` go one more window ahead of its sink.
+    pub fn read_ahead(&self, channel: Channel) {
+        lock(&self.channels[channel as usize].state).advance += WINDOW;
+        // The reader of `Notices` reports a failed connection.
+        let _ = self.write(&Control::Flow(channel, Flow::Delivered(WINDOW as u32)));
     }
 
     /// Connects both directions of `channel` to `socket`, and returns the thread that sends.
@@ -91,7 +121,7 @@ impl Relay {
         self.pump(move |relay| {
             let outcome = relay.fill(channel, sink.clone());
             sink.finish_writing();
-            outcome
+            Ok(outcome?)
         })?;
         self.send(channel, socket)
     }
@@ -141,7 +171,7 @@ impl Relay {
         Ok(watched[0].revents().is_empty())
     }
 
-    fn fill(&self, channel: Channel, mut sink: impl Write + AsFd) -> Result<(), Error> {
+    fn fill(&self, channel: Channel, mut sink: impl Write + AsFd) -> io::Result<()> {
         let stream = &self.channels[channel as usize];
         let mut chunk = vec![0; CHUNK];
         loop {
@@ -150,11 +180,13 @@ impl Relay {
             if length == 0 {
                 return Ok(());
             }
-            if write_patiently(&mut sink, &chunk[..length]).is_err() {
-                return self.write(&Control::Flow(channel, Flow::Unwanted));
-            }
+            let written = write_patiently(&mut sink, &chunk[..length]);
+            let flow =
+                if written.is_ok() { Flow::Delivered(length as u32) } else { Flow::Unwanted };
             // What has arrived is delivered even if the connection has failed since.
-            let _ = self.write(&Control::Flow(channel, Flow::Delivered(length as u32)));
+            let _ = self.write(&Control::Flow(channel, flow));
+            written?;
+            lock(&stream.state).delivered += length as u64;
         }
     }
 }
@@ -194,7 +226,7 @@ impl Stream {
     fn apply(&self, flow: Flow) -> Result<(), Error> {
         let mut state = lock(&self.state);
         match flow {
-            Flow::Data(bytes) if state.arrived.len() + bytes.len() > WINDOW => {
+            Flow::Data(bytes) if state.arrived.len() + bytes.len() > WINDOW + state.advance => {
                 return Err(Error::Malformed("a stream overran its window".into()));
             }
             Flow::Data(bytes) => state.arrived.extend(bytes.iter()),

@@ -9,8 +9,9 @@ use std::sync::Arc;
 use jitscope_linker::error::FileDefect;
 use jitscope_linker::input::{Archive, Blob, Format, Part, SharedObject, identify};
 
+use super::file;
+use super::script::{self, Trail};
 use super::search::Search;
-use super::{file, script};
 use crate::error::Result;
 
 #[derive(Clone)]
@@ -27,20 +28,20 @@ impl Contents {
         }
     }
 
-    /// `depth` counts the linker scripts that led here.
     pub(super) fn open<'s>(
         search: &dyn Fn() -> &'s Search,
         path: &Path,
         folders: &[PathBuf],
-        depth: usize,
+        trail: &mut Trail,
     ) -> Result<Self> {
         let blob = file::read(path)?;
         let format = identify(blob.bytes()).map_err(|defect| defect.in_file(&blob))?;
         let Format::Text = format else { return Ok(Self::One(part(blob, format, Some(path))?)) };
         let mut parts = Vec::new();
-        for file in script::files(search(), &blob, path, folders, depth)? {
-            parts.extend_from_slice(Self::open(search, &file, folders, depth + 1)?.parts());
+        for file in script::files(search(), &blob, path, folders, trail)? {
+            parts.extend_from_slice(Self::open(search, &file, folders, trail)?.parts());
         }
+        trail.leave();
         Ok(Self::Script(parts.into()))
     }
 

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use contents::Contents;
 use jitscope_linker::input::{Blob, Part};
 pub use platform::Platform;
+use script::Trail;
 
 use crate::error::Result;
 
@@ -25,16 +26,18 @@ pub struct Input(Contents);
 impl Input {
     /// Reads the file at `path`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Contents::open(&|| Platform::host().search(), path.as_ref(), &[], 0).map(Self)
+        Contents::open(&|| Platform::host().search(), path.as_ref(), &[], &mut Trail::default())
+            .map(Self)
     }
 
     /// As [`open`](Self::open). What a linker script names is found for `platform`.
     pub fn open_for(platform: Platform, path: impl AsRef<Path>) -> Result<Self> {
-        Contents::open(&|| platform.search(), path.as_ref(), &[], 0).map(Self)
+        Contents::open(&|| platform.search(), path.as_ref(), &[], &mut Trail::default()).map(Self)
     }
 
     /// An object or an archive that is already in memory. `name` is for messages.
     pub fn from_bytes(name: &str, bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Self> {
+        file::check_size(bytes.as_ref().len() as u64).map_err(|defect| defect.in_file(name))?;
         Contents::in_memory(Blob::new(name.as_bytes(), bytes)).map(Self)
     }
 
@@ -53,7 +56,8 @@ impl Input {
             return Ok(Self(Contents::Script(Arc::new([]))));
         }
         let search = platform.search();
-        Contents::open(&|| search, &search.library(name, folders)?, folders, 0).map(Self)
+        Contents::open(&|| search, &search.library(name, folders)?, folders, &mut Trail::default())
+            .map(Self)
     }
 
     /// Whether this is one object file, which a link takes whole.

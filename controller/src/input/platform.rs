@@ -10,6 +10,7 @@ use jitscope_linker::input::Part;
 use once_cell::sync::OnceCell;
 
 use super::contents::Contents;
+use super::script::Trail;
 use super::search::Search;
 use crate::error::{Result, SessionError};
 
@@ -85,7 +86,7 @@ impl Platform {
             let search = self.search();
             let paths = ["libgcc.a", "libc_nonshared.a"].map(|name| search.file(name, &[]));
             let open = |path: PathBuf| {
-                let contents = Contents::open(&|| search, &path, &[], 0);
+                let contents = Contents::open(&|| search, &path, &[], &mut Trail::default());
                 contents.inspect_err(|error| tracing::warn!(%error)).ok()
             };
             let archives = paths.into_iter().flatten().filter_map(open);

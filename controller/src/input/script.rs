@@ -12,17 +12,42 @@ use crate::error::Result;
 /// Scripts may name scripts, even themselves.
 const DEPTH_LIMIT: usize = 4;
 
-/// The files that `script` lists. `depth` counts the scripts that led to it.
+/// For a script and all that it names.
+const FILE_LIMIT: usize = 100_000;
+
+/// How far the scripts of one input have led.
+#[derive(Default)]
+pub(super) struct Trail {
+    depth: usize,
+    files: usize,
+}
+
+impl Trail {
+    fn enter(&mut self, files: usize) -> Result<(), FileDefect> {
+        self.files += files;
+        if self.depth > DEPTH_LIMIT {
+            return Err(FileDefect::Script("it includes itself".into()));
+        }
+        if self.files > FILE_LIMIT {
+            return Err(FileDefect::Script(format!("over the limit of {FILE_LIMIT} files")));
+        }
+        self.depth += 1;
+        Ok(())
+    }
+
+    pub(super) fn leave(&mut self) {
+        self.depth -= 1;
+    }
+}
+
+/// The files that `script` lists. `trail` enters it, for the caller to leave.
 pub(super) fn files(
     search: &Search,
     script: &Blob,
     path: &Path,
     folders: &[PathBuf],
-    depth: usize,
+    trail: &mut Trail,
 ) -> Result<Vec<PathBuf>> {
-    if depth > DEPTH_LIMIT {
-        return Err(FileDefect::Script("it includes itself".into()).in_file(script).into());
-    }
     let text = without_comments(&String::from_utf8_lossy(script.bytes()));
     let beside: Vec<_> =
         path.parent().map(Path::to_owned).into_iter().chain(folders.to_vec()).collect();
@@ -33,7 +58,8 @@ pub(super) fn files(
             Ok(search.file(&name, &beside).unwrap_or(name))
         }
     };
-    file_names(&text).map_err(|defect| defect.in_file(script))?.into_iter().map(find).collect()
+    let names = file_names(&text).and_then(|names| trail.enter(names.len()).map(|()| names));
+    names.map_err(|defect| defect.in_file(script))?.into_iter().map(find).collect()
 }
 
 fn without_comments(mut text: &str) -> String {

@@ -5,7 +5,10 @@ use std::io;
 use jitscope_rpc_schema as rpc;
 use jitscope_transport::KeyError;
 
-/// Why an executor in another process could not be named, reached or debugged.
+use super::output::Loss;
+
+/// Why an executor in another process could not be named, reached or debugged, or why its output
+/// was lost.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct RemoteError(pub(super) Attempt);
@@ -18,6 +21,8 @@ pub(super) enum Attempt {
     Connect(String, Cause),
     #[error("cannot debug the executor: {0}")]
     Debug(Cause),
+    #[error(transparent)]
+    Output(Loss),
 }
 
 #[derive(Debug, thiserror::Error)]

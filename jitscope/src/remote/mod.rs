@@ -5,6 +5,7 @@
 //! connection closed, the watcher has the reason.
 
 mod error;
+mod output;
 mod process;
 mod spawned;
 mod supervised;

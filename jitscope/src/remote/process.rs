@@ -17,6 +17,7 @@ use jitscope_transport::{Connection, Peer, Socket, handshake};
 use rustix::process::{Signal, pidfd_send_signal};
 
 use super::error::{Attempt, Cause, RemoteError};
+use super::output::{Loss, Outputs};
 
 /// How long an executor may take over each step of connecting. Nothing has a deadline afterwards,
 /// since an executor that is stopped in a debugger is not dead.
@@ -34,6 +35,7 @@ pub(super) enum Handle {
     Child(OwnedFd),
     Supervisor {
         relay: Arc<Relay>,
+        outputs: Arc<Outputs>,
         socket: Socket,
         /// Where the answer to the one [`Notice::Debug`] will come.
         debugging: Mutex<Option<mpsc::Receiver<Result<(), Fault>>>>,
@@ -42,14 +44,36 @@ pub(super) enum Handle {
 
 impl Process {
     /// Sends the program a standard signal, such as `SIGINT`. Does nothing once it has ended.
+    ///
+    /// If the program ends on `SIGINT`, `SIGTERM` or `SIGHUP`, or had ended before, the session no
+    /// longer waits for a reader of its relayed output that has stalled.
     pub fn signal(&self, signal: i32) {
         let Some(signal) = Signal::from_named_raw(signal) else { return };
         match &*self.handle {
             Handle::Child(child) => drop(pidfd_send_signal(child, signal)),
-            Handle::Supervisor { relay, .. } => {
-                drop(relay.notify(Notice::Signal(signal.as_raw() as u8)))
+            Handle::Supervisor { relay, outputs, .. } => {
+                drop(relay.notify(Notice::Signal(signal.as_raw() as u8)));
+                if [Signal::INT, Signal::TERM, Signal::HUP].contains(&signal) {
+                    outputs.interrupt(signal.as_raw());
+                }
             }
         }
+    }
+
+    /// Fails if relayed output could not be written, which the program has no way to notice. The
+    /// answer is final once the session has been dropped.
+    pub fn check_output(&self) -> Result<(), RemoteError> {
+        self.loss().map_or(Ok(()), |loss| Err(RemoteError(Attempt::Output(loss))))
+    }
+
+    /// The signal after which a stalled reader was given up.
+    #[doc(hidden)]
+    pub fn interruption(&self) -> Option<i32> {
+        if let Loss::Interrupted(signal) = self.loss()? { Some(signal) } else { None }
+    }
+
+    fn loss(&self) -> Option<Loss> {
+        if let Handle::Supervisor { outputs, .. } = &*self.handle { outputs.loss() } else { None }
     }
 
     /// How it ended, if it is known to have.

@@ -22,6 +22,7 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::error::Cause;
+use super::output::Outputs;
 use super::process::{Handle, PATIENCE, RemoteExecutor, greet, termination, watch};
 use super::surroundings::Surroundings;
 
@@ -105,11 +106,12 @@ fn open(
     let (relay, mut notices) = Relay::new(connection)?;
     let requests = requests.map_or_else(|| relayed(&relay), Ok)?;
     relay.send(Channel::Stdin, stdin)?;
-    let mut writers = vec![relay.receive(Channel::Stdout, stdout)?];
-    writers.extend(stderr.map(|stderr| relay.receive(Channel::Stderr, stderr)).transpose()?);
+    let outputs = Outputs::new(Arc::clone(&relay));
+    outputs.add(Channel::Stdout, stdout)?;
+    stderr.map(|stderr| outputs.add(Channel::Stderr, stderr)).transpose()?;
 
     let (attached, debugging) = mpsc::sync_channel(1);
-    let control = socket.clone();
+    let (control, last_output) = (socket.clone(), Arc::clone(&outputs));
     let fate = watch(requests.socket.clone(), move || {
         let reason = loop {
             match notices.wait() {
@@ -122,11 +124,12 @@ fn open(
         };
         control.hang_up();
         drop(notices);
-        writers.into_iter().for_each(|writer| drop(writer.join()));
+        last_output.finish();
         drop(transport);
         reason
     })?;
-    let handle = Handle::Supervisor { relay, socket, debugging: Mutex::new(Some(debugging)) };
+    let handle =
+        Handle::Supervisor { relay, outputs, socket, debugging: Mutex::new(Some(debugging)) };
     Ok(RemoteExecutor::new(requests.connection, requests.socket, handle, fate)?)
 }
 

@@ -10,6 +10,7 @@ mod debugging;
 mod dwarf;
 mod lazy;
 mod libraries;
+mod limits;
 mod rust;
 mod versions;
 

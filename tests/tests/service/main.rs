@@ -5,6 +5,7 @@ mod debugging;
 mod keys;
 mod killing;
 mod load;
+mod output;
 mod programs;
 mod proxy;
 mod refusals;

@@ -4,6 +4,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::io::{self, PipeWriter, Read};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::{mem, ptr, thread};
 
 use once_cell::sync::OnceCell;
@@ -12,6 +13,9 @@ const FORWARDED: [c_int; 5] =
     [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGUSR1, libc::SIGUSR2];
 
 static CAUGHT: OnceCell<PipeWriter> = OnceCell::new();
+
+/// A bit for each signal that has been caught.
+static SEEN: AtomicU32 = AtomicU32::new(0);
 
 /// A signal that was meant for the program.
 pub(crate) struct Caught {
@@ -47,8 +51,25 @@ pub(crate) fn signals(forward: impl Fn(Caught) + Send + 'static) -> io::Result<(
     Ok(())
 }
 
+/// Lets signals end this command again, for when there is no program left to have them.
+pub(crate) fn stop() {
+    for signal in FORWARDED {
+        // SAFETY: neither disposition runs any code.
+        unsafe {
+            if libc::signal(signal, libc::SIG_IGN) != libc::SIG_IGN {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+        }
+    }
+}
+
+pub(crate) fn has_caught(signal: c_int) -> bool {
+    FORWARDED.contains(&signal) && SEEN.load(Ordering::Relaxed) & 1 << signal != 0
+}
+
 extern "C" fn catch(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
     let from_terminal = signal == libc::SIGINT && info.si_code == libc::SI_KERNEL;
+    SEEN.fetch_or(1 << signal, Ordering::Relaxed);
     if let Some(caught) = CAUGHT.get() {
         // A full pipe holds this signal many times over. rustix leaves `errno` as it is.
         let _ = rustix::io::write(caught, &[signal as u8, from_terminal.into()]);

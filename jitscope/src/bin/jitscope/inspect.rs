@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead, Read};
 use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::{CommandExt, parent_id};
@@ -17,6 +17,7 @@ use rustix::process::{
     Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal, set_parent_process_death_signal,
 };
 
+use crate::console::{print, tell};
 use crate::forward;
 
 /// The exit status when sound code was left out.
@@ -107,7 +108,7 @@ pub(crate) fn main(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     }
     let snapshot = Snapshot::take(&subject, arguments.size_limit)?;
     if let Some(path) = &arguments.merge {
-        eprint!("{}", snapshot.merge(path)?);
+        snapshot.merge(path)?.lines().for_each(tell);
     }
     if let Some(folder) = &arguments.extract {
         snapshot.extract(folder)?;
@@ -115,10 +116,10 @@ pub(crate) fn main(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     let all_found = match &arguments.lookup {
         Some(words) => look_up(&snapshot, words, format)?,
         None if arguments.merge.is_some() && format == Format::Text => true,
-        None => print(&snapshot.listing(format)).map(|_| true)?,
+        None => print(snapshot.listing(format)).map(|_| true)?,
     };
     if format == Format::Text {
-        eprint!("{}", snapshot.warnings());
+        snapshot.warnings().lines().for_each(tell);
     }
     Ok(match (all_found, snapshot.is_partial()) {
         (true, _) if arguments.lookup.is_some() => ExitCode::SUCCESS,
@@ -131,7 +132,7 @@ pub(crate) fn main(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
 fn look_up(snapshot: &Snapshot, words: &[OsString], format: Format) -> anyhow::Result<bool> {
     let lines: &mut dyn Iterator<Item = io::Result<OsString>> =
         if words.is_empty() || words == ["-"] {
-            &mut io::stdin().lock().split(b'\n').map(|line| line.map(OsString::from_vec))
+            &mut std::iter::from_fn(next_line)
         } else {
             &mut [Ok(words.join(OsStr::new(" ")))].into_iter()
         };
@@ -148,11 +149,14 @@ fn look_up(snapshot: &Snapshot, words: &[OsString], format: Format) -> anyhow::R
     Ok(all_found)
 }
 
-/// Breaks if the reader has seen enough, as `head` does.
-fn print(text: &str) -> io::Result<ControlFlow<()>> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(ControlFlow::Break(())),
-        written => written.map(ControlFlow::Continue),
+fn next_line() -> Option<io::Result<OsString>> {
+    const LIMIT: usize = 16 << 20;
+    let mut line = Vec::new();
+    match io::stdin().lock().take(LIMIT as u64 + 1).read_until(b'\n', &mut line) {
+        Ok(0) => None,
+        Ok(..=LIMIT) => Some(Ok(OsString::from_vec(line))),
+        Ok(_) => Some(Err(io::Error::other("a line of addresses is over the limit of 16 MiB"))),
+        Err(error) => Some(Err(error)),
     }
 }
 
@@ -181,10 +185,14 @@ fn trace(
         return Err(error.into());
     }
     if parent_id() == parent {
-        watch(pid, format, extract, &mut |text| match io::stdout().write_all(text.as_bytes()) {
-            Ok(()) => ControlFlow::Continue(()),
-            Err(_) => ControlFlow::Break(()),
+        let mut written = Ok(());
+        watch(pid, format, extract, &mut |text| {
+            print(text).unwrap_or_else(|error| {
+                written = Err(error);
+                ControlFlow::Break(())
+            })
         })?;
+        written?;
     }
     Ok(ExitCode::SUCCESS)
 }

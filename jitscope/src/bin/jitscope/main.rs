@@ -1,8 +1,8 @@
 //! The `jitscope` command.
 
-#![allow(clippy::print_stdout, clippy::print_stderr)]
-
 mod bench;
+mod bounded;
+mod console;
 mod debug_server;
 mod executor;
 #[allow(unsafe_code)]
@@ -14,9 +14,11 @@ mod run;
 mod service;
 mod wrapper;
 
+use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use console::tell;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
@@ -58,11 +60,15 @@ fn main() -> ExitCode {
     };
     let command = match Command::try_parse_from(words) {
         Ok(command) => command,
-        Err(error) => {
+        Err(error) if error.use_stderr() => {
             // With the stream closed there is nobody left to tell.
             let _ = error.print();
-            return if error.use_stderr() { FAILURE.into() } else { ExitCode::SUCCESS };
+            return FAILURE.into();
         }
+        Err(help) => match help.print() {
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => return fail(&error.into()),
+            _ => return ExitCode::SUCCESS,
+        },
     };
     let outcome = start_logging().and_then(|()| match command {
         Command::Gdb(_) | Command::Lldb(_) | Command::LldbDap(_) => {
@@ -82,7 +88,7 @@ fn main() -> ExitCode {
 }
 
 fn fail(error: &anyhow::Error) -> ExitCode {
-    eprintln!("error: {error:#}");
+    tell(format_args!("error: {error:#}"));
     FAILURE.into()
 }
 
@@ -95,6 +101,7 @@ fn start_logging() -> anyhow::Result<()> {
         filter.parse().map_err(|error| anyhow::anyhow!("RUST_LOG={filter}: {error}"))?;
     let log = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
+        .log_internal_errors(false)
         .with_span_events(FmtSpan::CLOSE);
     tracing_subscriber::registry().with(log.with_filter(targets)).init();
     Ok(())

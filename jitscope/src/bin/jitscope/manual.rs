@@ -1,6 +1,6 @@
 //! `jitscope completions` and `jitscope manual`, which are made from the command's definition.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap_mangen::Man;
@@ -52,8 +52,5 @@ fn visible(definition: &clap::Command) -> impl Iterator<Item = &clap::Command> {
 }
 
 fn print(text: &[u8]) -> anyhow::Result<ExitCode> {
-    match io::stdout().write_all(text) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    Ok(crate::console::print(text).map(|_| ExitCode::SUCCESS)?)
 }

@@ -18,7 +18,6 @@ mod unmerged;
 mod workload;
 
 use std::fs;
-use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -75,10 +74,7 @@ pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
         None => arguments.measure()?,
     };
     let text = if arguments.json { report.to_json()? } else { table::render(&report) };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        written => written?,
-    }
+    _ = crate::console::print(text)?;
     if let Some(path) = &arguments.plot {
         fs::write(path, plot::render(&report)).with_context(|| path.display().to_string())?;
     }
@@ -93,7 +89,7 @@ impl Arguments {
     fn measure(&self) -> anyhow::Result<Report> {
         let cases = self.matrix.cases(&self.engine)?;
         if cfg!(debug_assertions) {
-            eprintln!("warning: this jitscope was built without --release, and is far slower");
+            crate::tell("warning: this jitscope was built without --release, and is far slower");
         }
         native::catch_interrupts();
         native::adopt_orphans()?;

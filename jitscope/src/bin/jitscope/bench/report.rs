@@ -75,7 +75,9 @@ impl Report {
 
     pub(super) fn read(path: &Path) -> anyhow::Result<Self> {
         const FOREIGN: &str = "not the output of `jitscope bench --json`";
-        let json: serde_json::Value = serde_json::from_slice(&fs::read(path)?).context(FOREIGN)?;
+        let bytes = crate::bounded::read(path, 16 << 20)?;
+        let bytes = bytes.context("over the limit of 16 MiB for benchmark results")?;
+        let json: serde_json::Value = serde_json::from_slice(&bytes).context(FOREIGN)?;
         let version = json["version"].as_u64().context(FOREIGN)?;
         ensure!(
             version == VERSION,

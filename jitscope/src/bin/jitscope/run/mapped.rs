@@ -5,6 +5,7 @@ use std::path::Path;
 
 use jitscope::Input;
 use memmap2::Mmap;
+use object::{archive, elf};
 
 /// Below this size, reading is quicker than mapping and unmapping.
 const WORTHWHILE: u64 = 256 << 10;
@@ -15,8 +16,8 @@ pub(super) fn open(path: &Path) -> Option<Input> {
     path.metadata().ok().filter(|it| it.is_file() && it.len() >= WORTHWHILE)?;
     // SAFETY: like every linker, this trusts its inputs not to change in the course of the link.
     let bytes = unsafe { Mmap::map(&File::open(path).ok()?) }.ok()?;
-    // Its members are found by its path.
-    if bytes.starts_with(b"!<thin>") {
+    // A thin archive's members are found by its path, and text need not be scanned to its end.
+    if !bytes.starts_with(&elf::ELFMAG) && !bytes.starts_with(&archive::MAGIC) {
         return None;
     }
     Input::from_bytes(&path.to_string_lossy(), bytes).ok()

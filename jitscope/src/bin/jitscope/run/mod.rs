@@ -145,7 +145,7 @@ pub(crate) fn main(arguments: Arguments, mut recipe: Recipe) -> anyhow::Result<E
             let entry = options.link(session, inputs, &settings)?;
             drop(heap);
             if options.stats {
-                stats::print(&session.statistics(), reading);
+                stats::print(&session.statistics(), reading).context("cannot write --stats")?;
             }
             Ok(entry)
         },
@@ -239,7 +239,7 @@ impl Options {
             return link;
         }
         link.lazy(|error| {
-            eprintln!("error: {error}");
+            crate::tell(format_args!("error: {error}"));
             native::end_now(crate::FAILURE)
         })
     }

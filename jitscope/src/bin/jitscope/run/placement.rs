@@ -117,13 +117,20 @@ fn supervisor_command(binary: &Path) -> OsString {
 
 /// A program that a signal ends is reported as a shell would, whichever step it had reached.
 fn conclude(outcome: anyhow::Result<ExitCode>, process: &Process) -> anyhow::Result<ExitCode> {
+    forward::stop();
+    if let Some(signal) = process.interruption() {
+        return Ok(Termination::Signalled(signal as u8).status().into());
+    }
+    process.check_output()?;
     let Some(end @ Termination::Signalled(signal)) = process.termination() else {
         return outcome;
     };
-    // A crash has had its report, and these two are how users and pipelines end a program.
+    // A crash has had its report, and the others are how users and pipelines end a program.
     let signal = signal.into();
-    if !crash::SIGNALS.contains(&signal) && ![libc::SIGINT, libc::SIGPIPE].contains(&signal) {
-        eprintln!("error: the executor {end}");
+    let is_expected =
+        [libc::SIGINT, libc::SIGPIPE].contains(&signal) || forward::has_caught(signal);
+    if !crash::SIGNALS.contains(&signal) && !is_expected {
+        crate::tell(format_args!("error: the executor {end}"));
     }
     Ok(end.status().into())
 }

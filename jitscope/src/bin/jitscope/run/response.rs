@@ -9,6 +9,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 
+use crate::bounded;
+
+/// These three are for all files together, each counted as often as it is named.
+const BYTE_LIMIT: u64 = 64 << 20;
+const FILE_LIMIT: usize = 10_000;
+const WORD_LIMIT: usize = 1_000_000;
+
+const DEPTH_LIMIT: usize = 64;
+
 /// Expands the command line of `jitscope run`, up to the program's own arguments.
 pub(super) fn expand(words: Vec<OsString>) -> anyhow::Result<Vec<OsString>> {
     let mut expansion = Expansion::default();
@@ -23,6 +32,8 @@ struct Expansion {
     open: Vec<PathBuf>,
     /// Whether `--` has been seen.
     verbatim: bool,
+    bytes_read: u64,
+    files_read: usize,
 }
 
 impl Expansion {
@@ -36,6 +47,7 @@ impl Expansion {
                 None => {
                     self.verbatim |= word == "--";
                     self.words.push(word);
+                    check_count(self.words.len())?;
                 }
             }
         }
@@ -43,7 +55,14 @@ impl Expansion {
     }
 
     fn include(&mut self, path: &Path) -> anyhow::Result<()> {
-        let text = decode(std::fs::read(path)?)?;
+        ensure!(self.open.len() < DEPTH_LIMIT, "over the limit of {DEPTH_LIMIT} nested files");
+        ensure!(self.files_read < FILE_LIMIT, "over the limit of {FILE_LIMIT} response files");
+        let bytes = bounded::read(path, BYTE_LIMIT - self.bytes_read)?.with_context(|| {
+            format!("over the limit of {} MiB for response files", BYTE_LIMIT >> 20)
+        })?;
+        self.files_read += 1;
+        self.bytes_read += bytes.len() as u64;
+        let text = decode(bytes)?;
         let identity = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         ensure!(!self.open.contains(&identity), "the response file includes itself");
         self.open.push(identity);
@@ -51,6 +70,11 @@ impl Expansion {
         self.open.pop();
         Ok(())
     }
+}
+
+fn check_count(words: usize) -> anyhow::Result<()> {
+    ensure!(words <= WORD_LIMIT, "over the limit of {WORD_LIMIT} words");
+    Ok(())
 }
 
 fn decode(bytes: Vec<u8>) -> anyhow::Result<Vec<u8>> {
@@ -85,7 +109,10 @@ pub(super) fn split(text: &[u8]) -> anyhow::Result<Vec<OsString>> {
                 word.get_or_insert_default();
                 quote = Some((byte, line));
             }
-            (_, None) if byte.is_ascii_whitespace() => words.extend(word.take()),
+            (_, None) if byte.is_ascii_whitespace() => {
+                words.extend(word.take());
+                check_count(words.len())?;
+            }
             _ => word.get_or_insert_default().push(byte),
         }
     }

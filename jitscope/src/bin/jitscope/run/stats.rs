@@ -1,10 +1,11 @@
 //! `--stats`: what had been linked and registered when the program was ready to start.
 
+use std::io::{self, Write};
 use std::time::Duration;
 
 use jitscope::Statistics;
 
-pub(super) fn print(statistics: &Statistics, reading: Duration) {
+pub(super) fn print(statistics: &Statistics, reading: Duration) -> io::Result<()> {
     let counts = [
         ("objects", statistics.objects),
         ("links", statistics.links),
@@ -26,5 +27,5 @@ pub(super) fn print(statistics: &Statistics, reading: Duration) {
     ];
     let counts = counts.map(|(name, count)| format!("{name}: {count}\n"));
     let phases = phases.map(|(name, time)| format!("{name}: {:.3} ms\n", time.as_secs_f64() * 1e3));
-    eprint!("{}{}", counts.concat(), phases.concat());
+    io::stderr().write_all((counts.concat() + &phases.concat()).as_bytes())
 }

@@ -26,13 +26,14 @@ pub(super) fn replace_core(words: &mut [OsString]) -> Option<String> {
         let copy = tempfile::tempfile()?;
         let Repacked { is_copied, perf, warnings } =
             repack(core, program.as_deref().map(|word| split(word).1), &copy)?;
-        warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+        warnings.iter().for_each(|warning| crate::tell(format_args!("warning: {warning}")));
         let copy = is_copied.then(|| hand_down(copy)).transpose()?;
         let perf = perf.map(|file| hand_down_file(|_| file.bytes())).transpose()?;
         anyhow::Ok((copy, perf))
     })();
     // Whatever is wrong, the debugger may still make something of the core as it is.
-    let (copy, perf) = outcome.inspect_err(|error| eprintln!("warning: {error:#}")).ok()?;
+    let (copy, perf) =
+        outcome.inspect_err(|error| crate::tell(format_args!("warning: {error:#}"))).ok()?;
     if let Some(copy) = copy {
         replacement.push(own_path(copy));
         *word = replacement;

@@ -62,7 +62,7 @@ pub(super) fn command(words: &[OsString]) -> anyhow::Result<Command> {
         })?));
     }
     if !gdb.has_xml {
-        eprintln!("warning: this gdb was built without XML support, so it runs without jitscope");
+        crate::tell("warning: this gdb was built without XML support, so it runs without jitscope");
         gdb.command.args(own).args(debugged);
         return Ok(gdb.command);
     }
