@@ -676,6 +676,10 @@ void jitscope_link_require_debug_sections(struct jitscope_link *link);
 // of the executor's process, as a program's do.
 void jitscope_link_interpose(struct jitscope_link *link);
 
+// Makes the module part of the process's program for good, as if it had been linked natively with
+// -rdynamic: dlsym, dladdr and dl_iterate_phdr find it, and libraries and plug-ins can use it.
+void jitscope_link_program(struct jitscope_link *link);
+
 // Leaves the constructors for jitscope_session_initialize or jitscope_session_run_main.
 void jitscope_link_defer_initializers(struct jitscope_link *link);
 

@@ -162,6 +162,14 @@ pub unsafe extern "C" fn jitscope_link_interpose(link: *mut jitscope_link) {
     unsafe { build(link, |link| Ok(link.interpose(true))) }
 }
 
+/// Makes the module part of the process's program for good, as if it had been linked natively with
+/// -rdynamic: dlsym, dladdr and dl_iterate_phdr find it, and libraries and plug-ins can use it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_program(link: *mut jitscope_link) {
+    // SAFETY: the header's contract.
+    unsafe { build(link, |link| Ok(link.program())) }
+}
+
 /// Leaves the constructors for jitscope_session_initialize or jitscope_session_run_main.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_link_defer_initializers(link: *mut jitscope_link) {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use jitscope_linker::error::LinkError;
-use jitscope_rpc_schema::{self as rpc, ExecutorAddr, Termination};
+use jitscope_rpc_schema::{self as rpc, ExecutorAddr, Provisions, Termination};
 
 /// A failure of a [`Session`](crate::Session) or an [`Input`](crate::Input). Unless its kind is
 /// [`ErrorKind::Disconnected`], the session stays usable. A link that fails defines no name and
@@ -43,6 +43,16 @@ impl Error {
     pub fn termination(&self) -> Option<&Termination> {
         match &*self.0 {
             SessionError::Executor(rpc::Error::Ended(termination)) => Some(termination),
+            _ => None,
+        }
+    }
+
+    /// What an executor would have to start with to take the link that this one refused.
+    #[doc(hidden)]
+    pub fn lacks(&self) -> Option<&Provisions> {
+        match &*self.0 {
+            SessionError::Unprovided { lacks, .. } => Some(lacks),
+            SessionError::Link { cause, .. } => cause.lacks(),
             _ => None,
         }
     }
@@ -107,6 +117,8 @@ pub(crate) enum SessionError {
          upgrade the executor"
     )]
     OldExecutor { feature: &'static str, needed: u32, spoken: u32 },
+    #[error("{reason}")]
+    Unprovided { reason: String, lacks: Provisions },
     #[error("{file}: {cause}")]
     Link { file: String, cause: Error },
     #[error(transparent)]
@@ -123,7 +135,9 @@ impl SessionError {
             Self::NoSymbol(_) | Self::WrongAnswer { .. } | Self::Unasked => ErrorKind::Undefined,
             Self::NotReplaceable { .. } => ErrorKind::Duplicate,
             Self::Mismatch { .. } | Self::Reinitialized { .. } => ErrorKind::Refused,
-            Self::NoBlock(_) | Self::OldExecutor { .. } => ErrorKind::Refused,
+            Self::NoBlock(_) | Self::OldExecutor { .. } | Self::Unprovided { .. } => {
+                ErrorKind::Refused
+            }
             Self::InUse { .. } => ErrorKind::InUse,
             Self::Lazy { cause, .. } | Self::Link { cause, .. } => cause.kind(),
             Self::NoModule | Self::NoNamespace | Self::ForeignNamespace(_) => ErrorKind::Refused,

@@ -1,10 +1,12 @@
 //! The functions that the executor itself offers to linked code, ahead of any library's.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr;
 
 use jitscope_rpc_schema::{ExecutorAddr, LAZY_ENTRY, LAZY_RESOLVER};
 
-use crate::{arch, crash, lazy, thread_exit};
+use crate::loader::Library;
+use crate::{arch, crash, lazy, next, program, thread_exit};
 
 pub(crate) fn lookup(name: &[u8]) -> Option<ExecutorAddr> {
     let function = match name {
@@ -29,14 +31,9 @@ extern "C" fn flush() -> u32 {
     JITSCOPE_OK
 }
 
-/// The loader cannot say what comes after code that it does not know, but everything does.
-fn for_linked_code(handle: *mut c_void) -> *mut c_void {
-    if handle == libc::RTLD_NEXT { libc::RTLD_DEFAULT } else { handle }
-}
-
 unsafe extern "C" fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void {
     // SAFETY: the caller keeps to `dlsym`'s contract.
-    unsafe { libc::dlsym(for_linked_code(handle), name) }
+    unsafe { search(handle, CStr::from_ptr(name), |handle| libc::dlsym(handle, name)) }
 }
 
 unsafe extern "C" fn dlvsym(
@@ -45,5 +42,38 @@ unsafe extern "C" fn dlvsym(
     version: *const c_char,
 ) -> *mut c_void {
     // SAFETY: the caller keeps to `dlvsym`'s contract.
-    unsafe { libc::dlvsym(for_linked_code(handle), name, version) }
+    unsafe {
+        let (plain, wanted) = (CStr::from_ptr(name), CStr::from_ptr(version));
+        let found = search(handle, plain, |handle| libc::dlvsym(handle, name, version));
+        // The program's table has no versions, and lists all but the default one under this name.
+        let spelled = [plain.to_bytes(), b"@", wanted.to_bytes()].concat();
+        let is_own = found.is_null() && handle == libc::RTLD_DEFAULT
+            || next::is_in_program(found.addr() as u64);
+        match is_own.then(|| program::find(&spelled)).flatten() {
+            Some(address) => ptr::with_exposed_provenance_mut(address as usize),
+            None => found,
+        }
+    }
+}
+
+/// What `ask` would say of `name` if linked code came before every library, as a program does.
+fn search(
+    handle: *mut c_void,
+    name: &CStr,
+    ask: impl Fn(*mut c_void) -> *mut c_void,
+) -> *mut c_void {
+    let found = ask(if handle == libc::RTLD_NEXT { libc::RTLD_DEFAULT } else { handle });
+    let is_everything = || handle == libc::RTLD_DEFAULT || Library::is_executable(handle);
+    if !next::is_in_program(found.addr() as u64) || is_everything() {
+        return found;
+    }
+    match next::displaced(name.to_bytes()) {
+        Some(original) => ptr::with_exposed_provenance_mut(original as usize),
+        None if handle != libc::RTLD_NEXT => found,
+        None => {
+            let libraries = next::libraries();
+            let mut answers = libraries.iter().map(|library| ask(library.handle()));
+            answers.find(|found| !found.is_null()).unwrap_or_default()
+        }
+    }
 }

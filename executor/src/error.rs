@@ -1,16 +1,15 @@
 //! Why the executor refuses a request. The controller gets these as text.
 
 use std::io;
-use std::path::PathBuf;
 
-use jitscope_rpc_schema::{AllocationId, ExecutorAddr, ModuleId};
+use jitscope_rpc_schema::{AllocationId, ByteBuf, ExecutorAddr, Extent, ModuleId, Provisions};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum RequestError {
     #[error("cannot load {name}: {reason}")]
     Library { name: String, reason: String },
-    #[error("cannot make {} use the program's definitions: {source}", .library.display())]
-    Interpose { library: PathBuf, source: io::Error },
+    #[error("cannot make {library} use the program's definitions: {source}")]
+    Interpose { library: String, source: io::Error },
     #[error("cannot get {size} bytes of memory for the link: {source}")]
     Memory { size: u64, source: io::Error },
     #[error("cannot set the protection of the link's memory: {0}; is vm.max_map_count too low?")]
@@ -26,7 +25,19 @@ pub(crate) enum RequestError {
          has no room left there for {wanted}; recompile with -fPIC and the default -ftls-model, or \
          start the executor with GLIBC_TUNABLES=glibc.rtld.optional_static_tls=BYTES"
     )]
-    StaticTls { wanted: String },
+    StaticTls { wanted: String, extent: Extent },
+    #[error(
+        "{name} must be loaded before libc; start the executor with LD_PRELOAD={name}",
+        name = String::from_utf8_lossy(.0)
+    )]
+    Preload(Vec<u8>),
+    #[error(
+        "the program defines `{0}`, and libc already holds memory from another allocator; leave \
+         the allocator out, and put it in the executor's LD_PRELOAD as a shared library"
+    )]
+    Allocator(&'static str),
+    #[error("cannot show the program to the dynamic loader: {0}")]
+    Envelope(#[source] io::Error),
     #[error("cannot set up thread-local storage: {0}")]
     Tls(String),
     #[error("a call takes at most {limit} arguments, not {given}")]
@@ -41,4 +52,33 @@ pub(crate) enum RequestError {
     Runtime(#[from] jitscope_jit_runtime::Error),
     #[error("invalid request: {0}")]
     Invalid(&'static str),
+}
+
+impl RequestError {
+    /// What the loader's `reason` comes to, if it is out of static TLS. `own` is the link's block,
+    /// if that is what did not fit.
+    pub(crate) fn static_tls(reason: &str, own: Option<Extent>) -> Option<Self> {
+        // glibc does not say how much another file wants.
+        const GUESS: Extent = Extent { size: 1 << 16, align: 64 };
+        let (file, _) = reason.split_once(": ").filter(|_| reason.contains("static TLS"))?;
+        let wanted = match own {
+            Some(Extent { size, align }) => format!("this link's {size} bytes, aligned to {align}"),
+            None if file.starts_with("/proc/") => "those of an earlier module".into(),
+            None => format!("those of {file}"),
+        };
+        Some(Self::StaticTls { wanted, extent: own.unwrap_or(GUESS) })
+    }
+
+    /// What a new process would have to start with, if that is the cure.
+    pub(crate) fn lacks(&self) -> Option<Provisions> {
+        let none = Provisions::default();
+        Some(match self {
+            Self::StaticTls { extent: Extent { size, align }, .. } => {
+                Provisions { static_tls: size + align, tls_align: *align, ..none }
+            }
+            Self::Preload(name) => Provisions { preload: vec![ByteBuf::from(&name[..])], ..none },
+            Self::Allocator(_) => Provisions { own_allocator: true, ..none },
+            _ => return None,
+        })
+    }
 }

@@ -3,12 +3,13 @@
 //! No lock is held while linked code runs, so that code may block, or call back, as it likes.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use jitscope_jit_runtime::{self as runtime, AutoRegister};
 use jitscope_rpc_schema::{
     self as rpc, AllocationId, ByteBuf, Callback, Commit, ExecutorAddr, Fault, ModuleId, Prepare,
-    Registry, Reply, Request, Route, Service, Setting,
+    Program, Registry, Reply, Request, Route, Service, Setting, Startup,
 };
 
 use crate::error::RequestError;
@@ -17,6 +18,7 @@ use crate::loader::{self, Library};
 use crate::memory::Memory;
 use crate::module::Module;
 use crate::native::Trust;
+use crate::program::{self, Claim};
 use crate::{built_in, interpose, lock, start, thread_exit};
 
 /// Runs one controller's code in this process. Dropping it unloads that code, the latest first.
@@ -24,7 +26,8 @@ pub struct Executor {
     trust: Trust,
     controller: OnceLock<Weak<dyn Service<Callback>>>,
     libraries: Mutex<Vec<Arc<Library>>>,
-    pending: Mutex<HashMap<AllocationId, Pending>>,
+    pending: Mutex<HashMap<AllocationId, (Option<Claim>, Pending)>>,
+    has_program_to_start: AtomicBool,
     modules: Mutex<BTreeMap<ModuleId, Arc<Module>>>,
 }
 
@@ -43,6 +46,7 @@ impl Executor {
             controller: OnceLock::new(),
             libraries: Mutex::default(),
             pending: Mutex::default(),
+            has_program_to_start: AtomicBool::new(false),
             modules: Mutex::default(),
         })
     }
@@ -50,6 +54,11 @@ impl Executor {
     fn answer(&self, request: Request) -> Result<Reply, RequestError> {
         Ok(match request {
             Request::Prepare(request) => self.prepare(request)?,
+            Request::PrepareProgram(request, program) => self.prepare_program(request, &program)?,
+            Request::Export(exports) => {
+                program::export(self.trust, &exports)?;
+                Reply::Done
+            }
             Request::Commit(request) => self.commit(request)?,
             Request::Abandon(allocation) => {
                 self.take_pending(allocation)?;
@@ -80,7 +89,10 @@ impl Executor {
                 module.unregister(auto_register);
                 registry()
             }
-            Request::Start(startup) => Reply::Value(start::start(self.trust, startup)?),
+            Request::Start(startup) => {
+                let is_program = self.has_program_to_start.swap(false, Ordering::Relaxed);
+                Reply::Value(start::start(self.trust, startup, is_program)?)
+            }
             Request::Read { address, length } => {
                 let limit = rpc::MESSAGE_LIMIT as u64;
                 let memory = self.link_at(address).filter(|_| length < limit);
@@ -105,28 +117,59 @@ impl Executor {
 
     fn prepare(&self, request: Prepare) -> Result<Reply, RequestError> {
         let _span = tracing::debug_span!("prepare").entered();
-        for library in Library::open_all(self.trust, &request.libraries)? {
-            let mut libraries = lock(&self.libraries);
-            if !libraries.iter().any(|known| **known == library) {
-                let library = Arc::new(library);
+        // A program that failed to link may have loaded one of them, and left it unstarted.
+        if !request.libraries.is_empty() && program::holds_libraries() {
+            start::start(self.trust, Startup::default(), true)?;
+        }
+        self.adopt(Library::open_all(self.trust, &request.libraries)?);
+        let (pending, prepared) = link::prepare(self.trust, request, self.lookup())?;
+        lock(&self.pending).insert(prepared.allocation, (None, pending));
+        Ok(Reply::Prepared(prepared))
+    }
+
+    fn prepare_program(&self, request: Prepare, program: &Program) -> Result<Reply, RequestError> {
+        let _span = tracing::debug_span!("prepare").entered();
+        let adopt = |libraries| (self.adopt(libraries), self.lookup());
+        match program::prepare(self.trust, request, program, adopt) {
+            Ok((claim, pending, prepared)) => {
+                lock(&self.pending).insert(prepared.allocation, (Some(claim), pending));
+                Ok(Reply::Prepared(prepared))
+            }
+            Err(error) => match error.lacks() {
+                Some(lacks) => Ok(Reply::Unprovided { reason: error.to_string(), lacks }),
+                None => Err(error),
+            },
+        }
+    }
+
+    /// Adds `libraries` to the session's, and returns those that are new to it.
+    fn adopt(&self, libraries: Vec<Library>) -> Vec<Arc<Library>> {
+        let mut known = lock(&self.libraries);
+        let first = known.len();
+        for library in libraries {
+            if !known.iter().any(|known| **known == library) {
                 interpose::watch_threads(self.trust, &library);
-                libraries.push(library);
+                known.push(Arc::new(library));
             }
         }
-        let (pending, prepared) = link::prepare(self.trust, request, self.lookup())?;
-        lock(&self.pending).insert(prepared.allocation, pending);
-        Ok(Reply::Prepared(prepared))
+        known[first..].to_vec()
     }
 
     fn commit(&self, request: Commit) -> Result<Reply, RequestError> {
         let _span = tracing::debug_span!("commit").entered();
-        let pending = self.take_pending(request.allocation)?;
-        let uses = request.uses.into_iter().map(|id| self.module(id)).collect::<Result<_, _>>()?;
+        let Commit { allocation, module, uses, contents, mut actions } = request;
+        let (mut claim, pending) = self.take_pending(allocation)?;
+        let uses = uses.into_iter().map(|id| self.module(id)).collect::<Result<_, _>>()?;
         let libraries = lock(&self.libraries).clone();
-        let link =
-            link::install(self.trust, pending, request.contents, request.actions, &libraries)?;
-        let new = || Module::new(request.module, self.trust, self.controller.get().cloned());
-        lock(&self.modules).entry(request.module).or_insert_with(new).add(link, uses);
+        claim.iter_mut().for_each(|claim| claim.note_actions(&mut actions));
+        let on_object = |object: &_| claim.iter_mut().for_each(|claim| claim.note_object(object));
+        let link = link::install(self.trust, pending, contents, actions, &libraries, on_object)?;
+        if let Some(claim) = claim {
+            claim.settle(&link.memory)?;
+            self.has_program_to_start.store(true, Ordering::Relaxed);
+        }
+        let new = || Module::new(module, self.trust, self.controller.get().cloned());
+        lock(&self.modules).entry(module).or_insert_with(new).add(link, uses);
         Ok(registry())
     }
 
@@ -150,13 +193,17 @@ impl Executor {
         lock(&self.modules).get(&id).cloned().ok_or(RequestError::NoModule(id))
     }
 
-    fn take_pending(&self, allocation: AllocationId) -> Result<Pending, RequestError> {
+    fn take_pending(
+        &self,
+        allocation: AllocationId,
+    ) -> Result<(Option<Claim>, Pending), RequestError> {
         lock(&self.pending).remove(&allocation).ok_or(RequestError::NoAllocation(allocation))
     }
 
-    fn lookup(&self) -> impl Fn(&[u8]) -> Option<ExecutorAddr> {
+    fn lookup(&self) -> impl Fn(&[u8]) -> Option<ExecutorAddr> + use<> {
+        let trust = self.trust;
         let libraries = lock(&self.libraries).clone();
-        move |name| built_in::lookup(name).or_else(|| loader::lookup(self.trust, &libraries, name))
+        move |name| built_in::lookup(name).or_else(|| loader::lookup(trust, &libraries, name))
     }
 
     /// The link at `address`, if it is this session's.

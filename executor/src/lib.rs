@@ -15,16 +15,22 @@ pub mod crash;
 mod error;
 #[allow(unsafe_code)]
 mod executor;
+mod generated;
 mod interpose;
 mod junction;
 mod lazy;
 mod link;
+#[allow(unsafe_code)]
+mod loaded;
 #[allow(unsafe_code)]
 mod loader;
 mod memory;
 mod module;
 #[allow(unsafe_code)]
 mod native;
+mod next;
+mod patches;
+mod program;
 mod start;
 mod thread_exit;
 mod tls;
@@ -32,9 +38,15 @@ mod tls;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[doc(hidden)]
-pub use executor::Executor;
+pub use {executor::Executor, program::restart};
 
 /// No code here panics while it holds a lock, so poison says nothing about the data.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Whether any file in this process exports `name`.
+#[doc(hidden)]
+pub fn has_symbol(name: &str) -> bool {
+    loader::global(name.as_bytes()).is_some()
 }

@@ -7,16 +7,16 @@ use jitscope_debug_object::DebugObject;
 use jitscope_jit_runtime::{self as runtime, AutoRegister};
 use jitscope_rpc_schema::{
     self as rpc, Action, AllocationId, ByteBuf, ExecutorAddr, PointerBase, Prepare, Prepared,
-    Segment, Segments, TlsImage,
+    Segment, Segments, SymbolQuery, TlsImage, TlsQuery,
 };
 
 use crate::error::RequestError;
-use crate::interpose::Interposition;
 use crate::loader::Library;
 use crate::memory::{Memory, Reservation};
 use crate::module::{Link, Undo};
 use crate::native::Trust;
-use crate::tls;
+use crate::patches::Patches;
+use crate::{interpose, tls};
 
 /// The most thread-local storage that one link may have, or be aligned to.
 const TLS_LIMIT: u64 = 1 << 30;
@@ -26,8 +26,8 @@ static NEXT_ALLOCATION: AtomicU64 = AtomicU64::new(0);
 
 /// What waits for a commit.
 pub(crate) struct Pending {
-    reservation: Reservation,
-    tls: Option<tls::Storage>,
+    pub(crate) reservation: Reservation,
+    pub(crate) tls: Option<tls::Storage>,
 }
 
 pub(crate) fn prepare(
@@ -41,30 +41,50 @@ pub(crate) fn prepare(
     let near: Vec<_> = near.chain(request.near).map(|address| address.0).collect();
     let reservation = Reservation::new(&request.segments, &near)?;
 
-    let mut prepared = Prepared {
+    let mut prepared = blank(&reservation);
+    answer_symbols(&mut prepared, &request.symbols, symbols);
+    let image = request.tls_image.map(|image| relocate(image, &prepared)).transpose()?;
+    let block = image.map(|image| tls::Block { image, exports: Vec::new(), is_static: false });
+    let tls = answer_tls(trust, &mut prepared, block.as_ref(), &request.tls_queries)?;
+    Ok((Pending { reservation, tls }, prepared))
+}
+
+/// A reply that says where the memory is, and nothing else yet.
+pub(crate) fn blank(reservation: &Reservation) -> Prepared {
+    Prepared {
         allocation: AllocationId(NEXT_ALLOCATION.fetch_add(1, Ordering::Relaxed)),
         segments: Segments::from_fn(|segment| reservation.range(segment)),
         symbols: Vec::new(),
         tls_answers: Vec::new(),
         tls_offset: None,
-    };
-    prepared.symbols = (request.symbols.iter().zip(symbols))
-        .map(|(query, found)| found.or(query.fallback.map(|place| prepared.address(place))))
-        .collect();
-
-    let mut image = request.tls_image;
-    image.as_mut().map(|image| relocate(image, &prepared)).transpose()?;
-    let mut storage = None;
-    if image.is_some() || !request.tls_queries.is_empty() {
-        let (loaded, answers) =
-            tls::load(trust, prepared.allocation, image.as_ref(), &request.tls_queries)?;
-        (prepared.tls_answers, prepared.tls_offset) = (answers.queries, answers.fixed_offset);
-        storage = Some(loaded);
     }
-    Ok((Pending { reservation, tls: storage }, prepared))
 }
 
-fn relocate(image: &mut TlsImage, prepared: &Prepared) -> Result<(), RequestError> {
+pub(crate) fn answer_symbols(
+    prepared: &mut Prepared,
+    queries: &[SymbolQuery],
+    found: Vec<Option<ExecutorAddr>>,
+) {
+    prepared.symbols = (queries.iter().zip(found))
+        .map(|(query, found)| found.or(query.fallback.map(|place| prepared.address(place))))
+        .collect();
+}
+
+pub(crate) fn answer_tls(
+    trust: Trust,
+    prepared: &mut Prepared,
+    block: Option<&tls::Block<'_>>,
+    queries: &[TlsQuery],
+) -> Result<Option<tls::Storage>, RequestError> {
+    if block.is_none() && queries.is_empty() {
+        return Ok(None);
+    }
+    let (storage, answers) = tls::load(trust, prepared.allocation, block, queries)?;
+    (prepared.tls_answers, prepared.tls_offset) = (answers.queries, answers.fixed_offset);
+    Ok(Some(storage))
+}
+
+pub(crate) fn relocate(mut image: TlsImage, prepared: &Prepared) -> Result<TlsImage, RequestError> {
     let rpc::Extent { size, align } = image.extent;
     if size.max(align) > TLS_LIMIT || !align.is_power_of_two() || image.bytes.len() as u64 > size {
         return Err(RequestError::Invalid(
@@ -82,16 +102,17 @@ fn relocate(image: &mut TlsImage, prepared: &Prepared) -> Result<(), RequestErro
             field.ok_or(RequestError::Invalid("a pointer lies outside the thread-local image"))?;
         *field = base.unwrap_or_default().offset(u64::from_le_bytes(*field)).0.to_le_bytes();
     }
-    Ok(())
+    Ok(image)
 }
 
-/// Fills the memory and takes the actions, or leaves no trace.
+/// Fills the memory and takes the actions, or leaves no trace. `on_object` sees the debug object.
 pub(crate) fn install(
     trust: Trust,
     pending: Pending,
     contents: Segments<ByteBuf>,
     actions: Vec<Action>,
     libraries: &[Arc<Library>],
+    mut on_object: impl FnMut(&DebugObject),
 ) -> Result<Link, RequestError> {
     let memory = Arc::new(pending.reservation.fill(&contents)?);
     drop(contents);
@@ -101,7 +122,7 @@ pub(crate) fn install(
         if let Action::DebugObject { auto_register, .. } = action {
             told = convert(auto_register);
         }
-        match take(trust, &link.memory, libraries, action) {
+        match take(trust, &link.memory, libraries, action, &mut on_object) {
             Ok(undo) => link.undo.push(undo),
             Err(error) => {
                 link.release(told);
@@ -117,6 +138,7 @@ fn take(
     memory: &Memory,
     libraries: &[Arc<Library>],
     action: Action,
+    mut on_object: impl FnMut(&DebugObject),
 ) -> Result<Undo, RequestError> {
     let check = |address, length| match memory.holds(Segment::ReadOnly, address, length) {
         true => Ok(()),
@@ -125,6 +147,7 @@ fn take(
     match action {
         Action::DebugObject { bytes, auto_register } => {
             let object = DebugObject::from_bytes(bytes.into_vec())?;
+            on_object(&object);
             Ok(Undo::Unregister(runtime::register(object, convert(auto_register))?))
         }
         Action::UnwindTable(table) => {
@@ -136,15 +159,18 @@ fn take(
             Ok(Undo::RunExitHandlers(dso_handle))
         }
         Action::Interpose(mut definitions) => {
-            let mut changed = Interposition::new(trust, libraries, &definitions)?;
+            let mut patches = Patches::new(trust);
+            for library in libraries {
+                interpose::replace(trust, &mut patches, library, &definitions)?;
+            }
             // The executor depends on libc's functions, but has no use for its variables.
             definitions.retain(|(_, address)| !memory.holds(Segment::Code, *address, 1));
             if !definitions.is_empty()
                 && let Some(libc) = Library::if_loaded(trust, b"libc.so.6")
             {
-                changed.add(trust, &libc, &definitions)?;
+                interpose::replace(trust, &mut patches, &libc, &definitions)?;
             }
-            Ok(Undo::Restore(changed))
+            Ok(Undo::Restore(patches.done()))
         }
         _ => Err(RequestError::Invalid("an action that this executor does not know")),
     }

@@ -2,13 +2,15 @@
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::mem::{self, MaybeUninit};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 use std::ptr::{self, NonNull};
 
 use jitscope_rpc_schema::{ExecutorAddr, SharedLibrary};
+use object::elf;
 
 use crate::error::RequestError;
+use crate::loaded::Loaded;
 use crate::native::Trust;
 
 /// A `dlopen` handle, closed on drop.
@@ -26,6 +28,11 @@ impl Library {
         Self::open_with(trust, name, libc::RTLD_NOW | libc::RTLD_GLOBAL)
     }
 
+    /// Loads `name` where no lookup goes until it is [opened](Self::open) again.
+    pub(crate) fn open_aside(trust: Trust, name: &[u8]) -> Result<Self, String> {
+        Self::open_with(trust, name, libc::RTLD_NOW | libc::RTLD_LOCAL)
+    }
+
     pub(crate) fn if_loaded(trust: Trust, name: &[u8]) -> Option<Self> {
         Self::open_with(trust, name, libc::RTLD_LAZY | libc::RTLD_NOLOAD).ok()
     }
@@ -35,6 +42,7 @@ impl Library {
         trust: Trust,
         libraries: &[SharedLibrary],
     ) -> Result<Vec<Self>, RequestError> {
+        libraries.iter().try_for_each(|library| refuse_latecomer(trust, library))?;
         let open = |library| Self::open_shared(trust, library);
         let mut outcomes: Vec<_> = libraries.iter().map(open).collect();
         let mut failures = libraries.len();
@@ -53,10 +61,7 @@ impl Library {
 
     /// Loads a library for good: threads and exit handlers may use it after any session.
     fn open_shared(trust: Trust, library: &SharedLibrary) -> Result<Self, RequestError> {
-        let name = match &library.soname {
-            Some(soname) if !Path::new(OsStr::from_bytes(&library.path)).exists() => soname,
-            _ => &library.path,
-        };
+        let name = &name_of(library);
         Self::open_with(trust, name, libc::RTLD_NOW | libc::RTLD_GLOBAL | libc::RTLD_NODELETE)
             .map_err(|reason| RequestError::Library {
                 name: String::from_utf8_lossy(name).into_owned(),
@@ -71,21 +76,40 @@ impl Library {
         NonNull::new(handle).map(Self).ok_or_else(|| take_error().unwrap_or_default())
     }
 
-    /// Copies the array of `count` word pairs that the library exports as `name`.
-    pub(crate) fn pairs(&self, _: Trust, name: &[u8], count: usize) -> Option<Vec<[u64; 2]>> {
+    /// Where the library has the array of `count` word pairs that it exports as `name`, and a copy.
+    pub(crate) fn pairs(
+        &self,
+        _: Trust,
+        name: &[u8],
+        count: usize,
+    ) -> Option<(u64, Vec<[u64; 2]>)> {
         let start = find(self.0.as_ptr(), name)?.cast::<[u64; 2]>();
         // SAFETY: by the `Trust` the array is that long, and `self` keeps it loaded.
-        Some(unsafe { std::slice::from_raw_parts(start.as_ptr(), count) }.to_vec())
+        let pairs = unsafe { std::slice::from_raw_parts(start.as_ptr(), count) };
+        Some((start.addr().get() as u64, pairs.to_vec()))
     }
 
-    /// The file that the loader mapped, and the amount that it added to that file's addresses.
-    pub(crate) fn location(&self) -> (PathBuf, u64) {
-        // SAFETY: an open handle has a `link_map`, which begins with that amount and a C string.
-        let (base, name) = unsafe {
-            let [base, name] = *self.link_map().cast::<[*const c_char; 2]>();
-            (base.addr() as u64, CStr::from_ptr(name))
-        };
-        (OsStr::from_bytes(name.to_bytes()).into(), base)
+    pub(crate) fn file(&self, trust: Trust) -> Option<Loaded> {
+        // SAFETY: an open handle has a `link_map`, whose third word says where `PT_DYNAMIC` is.
+        let [_, _, dynamic] = unsafe { *self.link_map().cast::<[u64; 3]>() };
+        let is_it = |file: &Loaded| file.ranges(elf::PT_DYNAMIC).any(|it| it.start == dynamic);
+        Loaded::all(trust).into_iter().find(is_it)
+    }
+
+    /// Empties the library's name, as the executable's is, so that no tool looks for its file.
+    pub(crate) fn forget_path(&self) {
+        // SAFETY: the second word of a `link_map` is its own copy of the name, on the heap.
+        unsafe { (*self.link_map().cast::<[*mut c_char; 2]>())[1].write_volatile(0) };
+    }
+
+    pub(crate) fn handle(&self) -> *mut c_void {
+        self.0.as_ptr()
+    }
+
+    /// Whether `handle` is what `dlopen` gives for a null name.
+    pub(crate) fn is_executable(handle: *mut c_void) -> bool {
+        // SAFETY: this loads nothing.
+        handle != libc::RTLD_NEXT && handle == unsafe { libc::dlopen(ptr::null(), libc::RTLD_LAZY) }
     }
 
     fn link_map(&self) -> *mut c_void {
@@ -101,6 +125,35 @@ impl Drop for Library {
         // SAFETY: the handle is open, and this is its only owner.
         unsafe { libc::dlclose(self.0.as_ptr()) };
     }
+}
+
+/// What to ask this machine's loader for.
+pub(crate) fn name_of(library: &SharedLibrary) -> Vec<u8> {
+    let Some(soname) = &library.soname else { return library.path.to_vec() };
+    let path = Path::new(OsStr::from_bytes(&library.path));
+    if path.exists() && path.with_file_name(OsStr::from_bytes(soname)).exists() {
+        return library.path.to_vec();
+    }
+    // A compiler's link to a library is not where that lives, and gdb looks for its printers there.
+    path.canonicalize().map_or_else(|_| soname.to_vec(), |real| real.into_os_string().into_vec())
+}
+
+/// These sanitizers' runtimes end the process unless they were its first library.
+pub(crate) fn refuse_latecomer(trust: Trust, library: &SharedLibrary) -> Result<(), RequestError> {
+    const FIRST_COMERS: [&str; 5] = ["asan", "hwasan", "lsan", "memprof", "tsan"];
+    let soname = library.soname.as_ref().map_or(&[][..], |it| it);
+    let stem = soname.strip_prefix(b"libclang_rt.").or(soname.strip_prefix(b"lib"));
+    let stem = stem.and_then(|it| it.split(|byte| b".-".contains(byte)).next());
+    let must_be_first = FIRST_COMERS.iter().any(|it| stem == Some(it.as_bytes()));
+    match must_be_first && Library::if_loaded(trust, &name_of(library)).is_none() {
+        true => Err(RequestError::Preload(name_of(library))),
+        false => Ok(()),
+    }
+}
+
+/// The definition of `name` that the loader gives every library.
+pub(crate) fn global(name: &[u8]) -> Option<u64> {
+    find(libc::RTLD_DEFAULT, name).map(|found| found.as_ptr().expose_provenance() as u64)
 }
 
 /// Finds `name` or `name@version` in the order of a native link: the program itself, then

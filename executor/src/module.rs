@@ -10,10 +10,10 @@ use jitscope_jit_runtime::{AutoRegister, Registration, UnwindTable};
 use jitscope_rpc_schema::{Callback, ExecutorAddr, ModuleId, Route, Segment, Service};
 
 use crate::error::RequestError;
-use crate::interpose::Interposition;
 use crate::junction::Junction;
 use crate::memory::Memory;
 use crate::native::Trust;
+use crate::patches::Patches;
 use crate::{lock, tls};
 
 /// Every segment in the process, by its start. Linked code that calls back brings only an address.
@@ -51,7 +51,7 @@ pub(crate) enum Undo {
     Unregister(Registration),
     Deregister(#[expect(dead_code, reason = "dropping it does the work")] UnwindTable),
     RunExitHandlers(ExecutorAddr),
-    Restore(#[expect(dead_code, reason = "dropping it does the work")] Interposition),
+    Restore(#[expect(dead_code, reason = "dropping it does the work")] Patches),
 }
 
 impl Module {

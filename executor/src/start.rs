@@ -6,25 +6,28 @@ use std::{fs, process, thread};
 
 use jitscope_rpc_schema::{ExecutorAddr, Main, Startup};
 
-use crate::arch;
 use crate::error::RequestError;
 use crate::module::Module;
 use crate::native::{self, Arguments, Trust};
+use crate::{arch, program};
 
 /// Returns what `main` did, or zero without one.
-pub(crate) fn start(trust: Trust, startup: Startup) -> Result<u64, RequestError> {
+pub(crate) fn start(trust: Trust, startup: Startup, is_program: bool) -> Result<u64, RequestError> {
     let arguments = Arguments::new(startup.arguments)?;
     if startup.main.is_some_and(|main| main.then_exit) {
         trust.rename_program(&arguments);
     }
     startup.indirect_slots.into_iter().try_for_each(|slot| resolve_indirect(trust, slot))?;
-    startup.finalizers.into_iter().try_for_each(|finalizer| trust.at_exit(finalizer))?;
+    let initialize = |function| {
+        let _loaded = Module::at(function);
+        trust.call(function, &arguments.registers()).map(drop)
+    };
+    let first = if is_program { program::start(trust)? } else { Vec::new() };
     // C promises a program that this starts as zero.
     native::replace_errno(0);
-    for initializer in startup.initializers {
-        let _loaded = Module::at(initializer);
-        trust.call(initializer, &arguments.registers())?;
-    }
+    first.into_iter().try_for_each(initialize)?;
+    startup.finalizers.into_iter().try_for_each(|finalizer| trust.at_exit(finalizer))?;
+    startup.initializers.into_iter().try_for_each(initialize)?;
     startup.main.map_or(Ok(0), |main| run_main(trust, main, &arguments))
 }
 

@@ -14,8 +14,8 @@ use crate::ids::Address;
 use crate::memory::{FileMapping, PAGE_SIZE, Program};
 use crate::read_error::ReadError;
 
-/// The executor loads this for the sake of thread-local storage. It has no code, and no file on disk.
-const TLS_CARRIER: &str = "/memfd:jitscope-tls";
+/// Libraries that the executor writes itself. They have no code, and no file on disk.
+const GENERATED: [&str; 2] = ["/memfd:jitscope-library", "/memfd:jitscope-tls"];
 
 #[derive(Clone, Debug)]
 pub struct LoadedFile {
@@ -35,7 +35,9 @@ impl LoadedFile {
         wanted: &[&'static str],
     ) -> Result<Option<Self>, ReadError> {
         let first = &mappings[index];
-        if !starts_an_elf_file(program, first) || first.original_path() == TLS_CARRIER {
+        if !starts_an_elf_file(program, first)
+            || GENERATED.iter().any(|it| first.original_path() == *it)
+        {
             return Ok(None);
         }
         let file = program.open_mapped(first)?;

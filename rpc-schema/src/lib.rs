@@ -18,6 +18,7 @@ mod error;
 pub mod handshake;
 mod link;
 mod message;
+mod program;
 mod request;
 mod service;
 
@@ -29,6 +30,7 @@ pub use link::{
     Prepared, SharedLibrary, SymbolQuery, TlsAccess, TlsBlock, TlsImage, TlsQuery,
 };
 pub use message::{Message, RequestId};
+pub use program::{Export, Program, Provisions, Site};
 pub use request::{
     Callback, Finalizer, LAZY_ENTRY, LAZY_RESOLVER, Main, PerfFormat, Registry, Reply, Request,
     Route, Setting, Startup,

@@ -200,4 +200,7 @@ pub enum Action {
     /// Points the session's shared libraries at these definitions instead of their own, and back.
     /// libc is pointed at those that are not in the link's code.
     Interpose(Vec<(ByteBuf, ExecutorAddr)>),
+    /// Has the next start call these before the constructors of the program's libraries. Since
+    /// version 2.
+    Preinitializers(Vec<ExecutorAddr>),
 }

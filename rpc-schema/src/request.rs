@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::call::{Argument, Returned};
+use crate::program::{Export, Program, Provisions};
 use crate::{AllocationId, AutoRegister, Commit, ExecutorAddr, ModuleId, Prepare, Prepared};
 
 /// The host symbol that a lazy stub jumps to until its function is linked. It takes the address of
@@ -83,6 +84,12 @@ pub enum Request {
         /// Whether debuggers hear of it now.
         auto_register: AutoRegister,
     },
+    /// As [`Self::Prepare`], for a link of the process's program. Its libraries' constructors wait
+    /// for a [`Self::Start`]. May be answered by [`Reply::Unprovided`]. Since version 2.
+    PrepareProgram(Prepare, Box<Program>),
+    /// Adds symbols with a [`Site::Address`](crate::Site) to the program's. Answered by
+    /// [`Reply::Done`]. Since version 2.
+    Export(Vec<Export>),
 }
 
 /// Where a replaceable function's stub is to lead.
@@ -127,6 +134,13 @@ pub enum Reply {
     Bytes(ByteBuf),
     /// See [`Returned`]. Since version 2.
     Returned(Returned),
+    /// Only a process that starts with more can take the link. Since version 2.
+    Unprovided {
+        /// What to do about it, for people.
+        reason: String,
+        /// What this one lacks.
+        lacks: Provisions,
+    },
 }
 
 /// The state of the executor's debug registry after a request.

@@ -21,6 +21,7 @@ mod peer;
 #[doc(hidden)]
 pub mod relay;
 mod socket;
+mod splice;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

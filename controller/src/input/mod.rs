@@ -81,6 +81,15 @@ impl Input {
         Ok(members)
     }
 
+    /// The name and bytes from which [`Self::from_bytes`] would make it again.
+    #[doc(hidden)]
+    pub fn to_bytes(&self) -> Option<(&str, &[u8])> {
+        let Contents::One(part @ (Part::Object(_) | Part::Archive(_))) = &self.0 else {
+            return None;
+        };
+        Some((&part.blob().name, part.blob().bytes()))
+    }
+
     pub(crate) fn parts(&self) -> &[Part] {
         self.0.parts()
     }

@@ -21,6 +21,9 @@ impl Channel {
     pub(super) fn ask<T: Answer>(&self, request: Request) -> Result<T> {
         self.round_trips.fetch_add(1, Ordering::Relaxed);
         let reply = self.executor.request(request).map_err(SessionError::Executor)?;
+        if let Reply::Unprovided { reason, lacks } = reply {
+            return Err(SessionError::Unprovided { reason, lacks }.into());
+        }
         Ok(T::from_reply(reply).ok_or(SessionError::Reply)?)
     }
 

@@ -11,12 +11,13 @@ use jitscope_linker::input::{Class, Object, Part};
 use jitscope_linker::names::demangled;
 use jitscope_linker::resolve::{Global, Resolution, Value};
 use jitscope_linker::stubs::Purpose;
-use jitscope_rpc_schema::{AutoRegister, ExecutorAddr, ModuleId, Request};
+use jitscope_rpc_schema::{AutoRegister, ExecutorAddr, Export, ModuleId, Request, Site};
 use object::elf;
 
+use super::eager::eager_objects;
 use super::entry::{Entry, Name};
 use super::questions::Asker;
-use super::request::{FailureHandler, Link};
+use super::request::{FailureHandler, Link, Options};
 use super::state::State;
 use super::units::{Lazy, Progress, Unit};
 use crate::error::{ErrorKind, Result, SessionError};
@@ -31,19 +32,17 @@ impl State {
     ) -> Result<()> {
         let options = link.options;
         let resolution = self.resolve(module, parts, &link.required, options, false)?;
+        let stays_low =
+            options.is_program && resolution.objects.iter().any(Object::has_low_addresses);
+        let options = Options { stays_low, ..options };
         // A forked child has no controller to call back.
         let forks =
             resolution.globals.iter().any(|it| matches!(it.name, b"fork" | b"forkpty" | b"daemon"));
-        let mut eager: Vec<_> = resolution.objects.iter().map(|it| forks || is_eager(it)).collect();
-        // A library calls what replaces its own functions without going through a stub.
-        if options.interpose {
-            let rivals = &resolution.rivals;
-            let globals = resolution.globals.iter();
-            let replacing = globals.filter(|it| it.can_interpose() && rivals.define(it.name));
-            for (object, _) in replacing.filter_map(|global| resolution.definer(global)) {
-                eager[object.0 as usize] = true;
-            }
-        }
+        let eager = if forks {
+            vec![true; resolution.objects.len()]
+        } else {
+            eager_objects(&resolution, options)
+        };
 
         // Aliases share a stub, since they share an address.
         let mut functions = Vec::<Name>::new();
@@ -62,7 +61,9 @@ impl State {
         };
         let indices: Vec<_> = resolution.globals.iter().map(&mut stub_of).collect();
         let versions = self.versions(module, &resolution, options)?;
-        let stubs = self.add_stubs(module, Purpose::Lazy, functions.len(), parts, options)?;
+        // A program's libraries may need any of it, so they come last.
+        let first = if options.is_program { &[] } else { parts };
+        let stubs = self.add_stubs(module, Purpose::Lazy, functions.len(), first, options)?;
 
         let (mut public, mut private) = (Vec::new(), HashMap::default());
         for ((id, global), index) in resolution.globals().zip(&indices) {
@@ -82,6 +83,10 @@ impl State {
                 false => public.push((global.name, entry)),
             }
         }
+        if options.is_program {
+            let exports = public.iter().filter_map(|(name, entry)| stub_export(name, entry));
+            self.channel.ask::<()>(Request::Export(exports.collect()))?;
+        }
         self.publish(module, public)?;
         let libraries = parts.iter().filter(|part| matches!(part, Part::Shared(_)));
         self.catalogue.record_mut(module)?.lazy = Some(Box::new(Lazy {
@@ -95,7 +100,11 @@ impl State {
             has_exit_handlers: false,
         }));
         let roots = resolution.objects().map(|(id, _)| id).filter(|id| eager[id.0 as usize]);
-        self.link_units(module, roots.collect(), &[])
+        let roots: Vec<_> = roots.collect();
+        if roots.is_empty() && options.is_program && Part::shared(parts).next().is_some() {
+            return self.add_stubs(module, Purpose::Lazy, 0, parts, options).map(drop);
+        }
+        self.link_units(module, roots, &[])
     }
 
     /// The function whose stub jumps through `slot`.
@@ -169,17 +178,17 @@ fn unit(resolution: &Resolution<'_>, stubs: &[Option<usize>], object: &Object<'_
     Unit { part: Part::Object(object.file.clone()), needs, progress: Progress::Waiting }
 }
 
-/// Whether an object has an effect without being called, or must share a link with others.
-fn is_eager(object: &Object<'_>) -> bool {
-    let has_special_section = (object.sections.iter()).any(|section| {
-        section.is_enumerable()
-            || matches!(section.class(), Some(Class::Array(..) | Class::Fragment(_)))
-    });
-    has_special_section
-        || object.symbols.iter().any(|symbol| {
-            let is_shared_block = symbol.kind == elf::STT_TLS && symbol.hidden;
-            let is_bound =
-                [b"__start_".as_slice(), b"__stop_"].iter().any(|it| symbol.name.starts_with(it));
-            symbol.kind == elf::STT_GNU_IFUNC || is_shared_block || is_bound
-        })
+/// What the loader is to know of a function that has yet to be linked.
+fn stub_export(name: &[u8], entry: &Entry) -> Option<Export> {
+    let stub = match entry.public() {
+        (Value::Address(stub), _) | (_, Some(stub)) if !entry.hidden => stub,
+        _ => return None,
+    };
+    Some(Export {
+        name: name.to_vec().into(),
+        site: Site::Address(stub),
+        size: 1,
+        is_function: true,
+        is_inline: false,
+    })
 }

@@ -7,7 +7,7 @@ use jitscope_linker::input::Part;
 use jitscope_linker::names::demangled;
 use jitscope_linker::plan::{Plan, StandIn};
 use jitscope_linker::resolve::{Export, ObjectId, Resolution, Rivals, Value, resolve};
-use jitscope_rpc_schema::{Action, ModuleId, Request};
+use jitscope_rpc_schema::{Action, ModuleId, Program, Request};
 use tracing::debug_span;
 
 use super::entry::Entry;
@@ -49,8 +49,18 @@ impl State {
         let lay_out = || Plan::new(resolution, |id| stand_ins[id.0 as usize]);
         let plan = timed(&mut self.statistics.layout_time, debug_span!("lay_out"), lay_out)?;
 
-        let prepared =
-            self.prepare(plan.request(), &parts).map_err(|cause| self.blame(module, cause))?;
+        let comes_first =
+            options.is_program && plan.has_free_standing_tls() && !self.has_loaded_any(&parts);
+        if (options.interpose || options.is_program) && !comes_first {
+            plan.resolution.check_interposition()?;
+        }
+        let program = options.is_program.then(|| plan.program()).map(|program| Program {
+            executable_stack: options.executable_stack.unwrap_or(program.executable_stack),
+            ..program
+        });
+        let prepared = self
+            .prepare(plan.request(), program, &parts)
+            .map_err(|cause| self.blame(module, cause))?;
         let objects = plan.resolution.objects.len() as u64;
         let relocate = || LinkedImage::new(plan, &prepared, options.debug);
         let image = timed(&mut self.statistics.relocate_time, debug_span!("relocate"), relocate);
@@ -67,7 +77,7 @@ impl State {
             for (name, entry) in used.collect::<Vec<_>>() {
                 self.catalogue.add_need(module, name, &entry);
             }
-            let shipment = shipment(&mut image, &entries, options.interpose.then_some(&parts));
+            let shipment = shipment(&mut image, &entries, &parts, options);
             left = Some((image, entries));
             Ok(shipment)
         });
@@ -99,7 +109,7 @@ impl State {
         loop {
             let view = View::new(&self.catalogue, module, options)?;
             let phase = || resolve(self.catalogue.platform.machine(), parts, required, &view);
-            let resolution =
+            let mut resolution =
                 timed(&mut self.statistics.resolve_time, debug_span!("resolve"), phase)?;
             let used = resolution.unlinked().filter(|_| is_due).map(|(name, it)| (name, it.module));
             let mut unlinked: Vec<_> = used.collect();
@@ -107,9 +117,10 @@ impl State {
                 unlinked.extend(unlinked_storage(&view, &resolution));
             }
             if unlinked.is_empty() {
-                if options.interpose {
+                if options.interpose && !options.is_program && !is_due {
                     resolution.check_interposition()?;
                 }
+                resolution.share_thread_locals(|name| self.channel.lookup(name).is_ok());
                 return Ok(resolution);
             }
             for (name, owner) in unlinked {
@@ -180,22 +191,24 @@ impl State {
     }
 }
 
-/// Moves the bulk of `image` out. Libraries among `interposed` are pointed at its `entries`.
+/// Moves the bulk of `image` out. Libraries among `parts` may be pointed at its `entries`.
 fn shipment<'a>(
     image: &mut LinkedImage<'a>,
     entries: &[Entry],
-    interposed: Option<&[&Part]>,
+    parts: &[&Part],
+    options: Options,
 ) -> Shipment {
     let public =
         |(export, entry): (&Export<'a>, &Entry)| Export { value: entry.public().0, ..*export };
-    let replaced = interposed.map(|parts| {
-        Rivals::among(parts).replaced_by(image.exports.iter().zip(entries).map(public))
-    });
+    let replaced = (options.interpose && !options.is_program)
+        .then(|| Rivals::among(parts).replaced_by(image.exports.iter().zip(entries).map(public)));
+    let early = options.is_program.then(|| image.startup.take_preinitializers());
     // Undone in reverse: destructors, libraries, unwind tables, debugger.
     let actions = [
         image.unwind_table.clone().map(Action::UnwindTable),
         replaced.filter(|it| !it.is_empty()).map(Action::Interpose),
         image.dso_handle.map(Action::ExitHandlers),
+        early.filter(|it| !it.is_empty()).map(Action::Preinitializers),
     ];
     Shipment {
         segments: mem::take(&mut image.segments),

@@ -7,6 +7,7 @@ mod catalogue;
 mod channel;
 mod demand;
 mod driver;
+mod eager;
 mod entry;
 mod launch;
 mod lazy;
@@ -87,6 +88,12 @@ pub struct Session(Arc<Driver>);
 pub struct Module(ModuleId);
 
 impl Session {
+    /// Whether the executor knows [`Link::program`].
+    #[doc(hidden)]
+    pub fn takes_programs(&self) -> bool {
+        self.0.channel.has_version_2()
+    }
+
     /// The executor's machine, which need not be this one's kind, and where its libraries are.
     pub fn platform(&self) -> Platform {
         self.state().catalogue.platform

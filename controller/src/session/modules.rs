@@ -1,8 +1,10 @@
 //! Making a module: of a link, of one address, or of what a lookup was answered with.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jitscope_linker::error::LinkError;
+use jitscope_linker::image::Startup;
 use jitscope_linker::input::Part;
 use jitscope_linker::resolve::Value;
 use jitscope_rpc_schema::{ExecutorAddr, ModuleId, Registry};
@@ -19,6 +21,11 @@ impl State {
         if link.options.replaceable {
             self.channel.require_version_2("replaceable code")?;
         }
+        if link.options.is_program {
+            self.channel.require_version_2("linking as the program")?;
+            let bytes = |folder: &PathBuf| folder.as_os_str().as_encoded_bytes().to_vec().into();
+            self.attempt.library_folders = link.library_folders.iter().map(bytes).collect();
+        }
         let parts: Vec<_> = link.inputs.iter().flat_map(|input| input.parts()).collect();
         let first = parts.iter().find(|part| matches!(part, Part::Object(_))).or(parts.first());
         let answers = self.answers_for(Asker::New, namespace);
@@ -30,7 +37,13 @@ impl State {
             Some(on_failure) => self.link_lazily(module, &parts, link, on_failure),
             None => self.link_parts(module, &parts, &link.required, link.options),
         };
-        let Err(cause) = outcome else { return Ok(module) };
+        let Err(cause) = outcome else {
+            // Its libraries are waiting for a start, even if it has no constructor itself.
+            if link.options.is_program {
+                self.attempt.launch(module).startups.push(Startup::default());
+            }
+            return Ok(module);
+        };
         // The first failure is the one to report.
         for unload in self.remove(module, link.options.auto_register).unwrap_or_default() {
             let _ = self.channel.ask::<Registry>(unload);

@@ -1,6 +1,7 @@
 //! What a caller asks to have linked, and how.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jitscope_linker::image::{DebugInfo, DebugOptions};
@@ -21,6 +22,7 @@ pub struct Link {
     pub(super) inputs: Vec<Input>,
     pub(super) required: Vec<Vec<u8>>,
     pub(super) options: Options,
+    pub(super) library_folders: Vec<PathBuf>,
     pub(super) deferred: bool,
     pub(super) lazy: Option<FailureHandler>,
 }
@@ -31,6 +33,11 @@ pub(super) struct Options {
     pub(super) auto_register: AutoRegister,
     pub(super) debug: DebugOptions,
     pub(super) interpose: bool,
+    pub(super) is_program: bool,
+    /// Whether its stubs must be within reach of code that is not position-independent.
+    pub(super) stays_low: bool,
+    /// With neither, it is for the objects to say.
+    pub(super) executable_stack: Option<bool>,
     pub(super) replaceable: bool,
     pub(super) replaces: bool,
 }
@@ -82,6 +89,33 @@ impl Link {
     /// unloaded, so it is for whole programs.
     pub fn interpose(mut self, interpose: bool) -> Self {
         self.options.interpose = interpose;
+        self
+    }
+
+    /// Makes the module part of the process's program, as if it had been linked natively with
+    /// `-rdynamic`. `dlsym`, `dladdr` and `dl_iterate_phdr` find it, and so do the sanitizers,
+    /// unwinders and symbolizers that ask them. Libraries and plug-ins can use its names, and get
+    /// its definitions in place of their own.
+    ///
+    /// Libraries may be bound to it, so its memory and its names stay with the loader even when it
+    /// is unloaded. If it needs something that a process can be given only at its start, the link
+    /// is refused with the setting to use.
+    pub fn program(mut self) -> Self {
+        self.options.is_program = true;
+        self
+    }
+
+    /// Has a [program](Self::program)'s libraries look for theirs in `folder`, as `-rpath` does.
+    #[doc(hidden)]
+    pub fn library_folder(mut self, folder: PathBuf) -> Self {
+        self.library_folders.push(folder);
+        self
+    }
+
+    /// As `-z execstack` or `-z noexecstack`, for a [program](Self::program).
+    #[doc(hidden)]
+    pub fn executable_stack(mut self, is_executable: bool) -> Self {
+        self.options.executable_stack = Some(is_executable);
         self
     }
 

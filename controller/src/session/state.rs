@@ -10,8 +10,8 @@ use jitscope_linker::input::Part;
 use jitscope_linker::stubs::{Purpose, Stub, StubPlan};
 use jitscope_linker::{DebugInfo, arch};
 use jitscope_rpc_schema::{
-    Action, AutoRegister, Commit, ExecutorAddr, ModuleId, Prepare, Prepared, Registry, Request,
-    Segment, Segments,
+    Action, AutoRegister, ByteBuf, Commit, ExecutorAddr, ModuleId, Prepare, Prepared, Program,
+    Registry, Request, Segment, Segments,
 };
 use tracing::debug_span;
 
@@ -45,6 +45,7 @@ pub(super) struct Attempt {
     /// `None` if the caller cannot put questions.
     pub(super) answers: Option<Answers>,
     pub(super) new_module: Option<ModuleId>,
+    pub(super) library_folders: Vec<ByteBuf>,
     pub(super) question: Option<Question>,
     pub(super) launches: Launches,
 }
@@ -82,14 +83,30 @@ impl State {
     }
 
     /// Sends `request`, along with those shared libraries among `parts` that are new.
-    pub(super) fn prepare(&mut self, mut request: Prepare, parts: &[&Part]) -> Result<Prepared> {
+    pub(super) fn prepare(
+        &mut self,
+        mut request: Prepare,
+        program: Option<Program>,
+        parts: &[&Part],
+    ) -> Result<Prepared> {
         let new: Vec<_> =
             Part::shared(parts).filter(|library| !self.libraries.contains(&library.path)).collect();
         request.libraries = new.iter().map(|library| library.request()).collect();
-        let ask = || self.channel.ask(Request::Prepare(request));
+        let request = match program {
+            Some(program) => {
+                let library_folders = self.attempt.library_folders.clone();
+                Request::PrepareProgram(request, Box::new(Program { library_folders, ..program }))
+            }
+            None => Request::Prepare(request),
+        };
+        let ask = || self.channel.ask(request);
         let prepared = timed(&mut self.statistics.prepare_time, debug_span!("prepare"), ask)?;
         self.libraries.extend(new.iter().map(|library| library.path.clone()));
         Ok(prepared)
+    }
+
+    pub(super) fn has_loaded_any(&self, parts: &[&Part]) -> bool {
+        Part::shared(parts).any(|library| self.libraries.contains(&library.path))
     }
 
     /// Commits `shipment` to `module`. If either has failed, the reservation is given up.
@@ -144,7 +161,9 @@ impl State {
         let purpose =
             if purpose == Purpose::Lazy && !is_current { Purpose::LazyVersion1 } else { purpose };
         let plan = StubPlan { cpu: arch::cpu(self.catalogue.platform.machine())?, purpose, count };
-        let prepared = self.prepare(plan.request(), parts)?;
+        let mut request = plan.request();
+        request.near.extend(options.stays_low.then_some(ExecutorAddr(0)));
+        let prepared = self.prepare(request, options.is_program.then(Program::default), parts)?;
         // Version 1 has no way to call a region stubs.
         let is_described = is_current && count > 0 && options.debug.info != DebugInfo::None;
         let mut stubs = Vec::new();

@@ -13,7 +13,7 @@ pub(super) struct View<'c> {
     catalogue: &'c Catalogue,
     module: ModuleId,
     record: &'c Record,
-    replaces: bool,
+    options: Options,
 }
 
 impl<'c> View<'c> {
@@ -23,12 +23,7 @@ impl<'c> View<'c> {
         module: ModuleId,
         options: Options,
     ) -> Result<Self> {
-        Ok(Self {
-            catalogue,
-            module,
-            record: catalogue.record(module)?,
-            replaces: options.replaces,
-        })
+        Ok(Self { catalogue, module, record: catalogue.record(module)?, options })
     }
 
     /// What the module has defined so far. Only a lazy one has anything before its link is over.
@@ -56,9 +51,15 @@ impl Scope for View<'_> {
         let (entry, same_namespace) =
             self.entry(name).filter(|(it, _)| !self.is_being_linked(it))?;
         let (Entry { module, size, .. }, (value, stub)) = (entry, entry.public());
-        let gives_way =
-            self.replaces && same_namespace && entry.lasting.is_some() && module != self.module;
+        let gives_way = self.options.replaces
+            && same_namespace
+            && entry.lasting.is_some()
+            && module != self.module;
         Some(Earlier { module, same_namespace, gives_way, value, size, stub })
+    }
+
+    fn is_program(&self) -> bool {
+        self.options.is_program
     }
 
     fn describe(&self, module: ModuleId) -> String {

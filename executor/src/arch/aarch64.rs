@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
-use jitscope_rpc_schema::TlsAccess;
+use jitscope_rpc_schema::{ExecutorAddr, TlsAccess};
 use object::elf;
 use once_cell::sync::Lazy;
 use rustix::thread::{MembarrierCommand, membarrier};
@@ -291,4 +291,14 @@ unsafe extern "C" fn reenter() {
         sve = const SVE,
         sme = const SME,
     )
+}
+
+/// Code that jumps to `target` from anywhere: `ldr x17, .+8`, `br x17`, and the address.
+pub(crate) fn far_jump(target: u64) -> [u8; 16] {
+    (0xd61f_0220_5800_0051 | u128::from(target) << 64).to_le_bytes()
+}
+
+/// glibc's TLS descriptors keep every register that the ABI asks for.
+pub(crate) fn guard_descriptor(_original: ExecutorAddr, words: [u64; 2]) -> [u64; 2] {
+    words
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
-use jitscope_rpc_schema::TlsAccess;
+use jitscope_rpc_schema::{ExecutorAddr, TlsAccess};
 use object::elf;
 
 use super::call::{CallFrame, personality};
@@ -117,6 +117,50 @@ static XSAVE_SIZE: AtomicU64 = AtomicU64::new(0);
 /// x87, SSE, AVX and AVX-512: the state that can hold arguments.
 const XSAVE_COMPONENTS: u32 = 0b1110_0111;
 
+fn measure_vectors() {
+    if is_x86_feature_detected!("xsave") {
+        let size = std::arch::x86_64::__cpuid_count(0xd, 0).ebx;
+        XSAVE_SIZE.store(size.into(), Ordering::Relaxed);
+    }
+}
+
+/// Saves that state below the stack pointer, which it aligns. Loses `rax`, `rcx` and `rdx`.
+macro_rules! save_vectors {
+    () => {
+        r"
+        mov rcx, [rip + {xsave_size}]
+        sub rsp, rcx
+        sub rsp, 512
+        and rsp, -64
+        jrcxz 2f
+        // xrstor faults on a header with stray bits, and xsave writes only part of it.
+        xor edx, edx
+        .irp offset, 512, 520, 528, 536, 544, 552, 560, 568
+        mov [rsp + \offset], rdx
+        .endr
+        mov eax, {components}
+        xsave64 [rsp]
+        jmp 3f
+        2: fxsave64 [rsp]
+        3:"
+    };
+}
+
+/// Loses the same registers.
+macro_rules! restore_vectors {
+    () => {
+        "
+        mov rcx, [rip + {xsave_size}]
+        jrcxz 2f
+        xor edx, edx
+        mov eax, {components}
+        xrstor64 [rsp]
+        jmp 3f
+        2: fxrstor64 [rsp]
+        3:"
+    };
+}
+
 /// What [`reenter`] calls.
 static RESOLVE: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
 
@@ -135,10 +179,7 @@ pub(crate) fn lazy_entry(resolve: extern "C" fn(u64) -> u64) -> *const () {
 /// which is the same for the whole process, and returns the result in `r11`.
 pub(crate) fn lazy_resolver(resolve: extern "C" fn(u64) -> u64) -> *const () {
     RESOLVE.store(resolve as *mut (), Ordering::Relaxed);
-    if is_x86_feature_detected!("xsave") {
-        let size = std::arch::x86_64::__cpuid_count(0xd, 0).ebx;
-        XSAVE_SIZE.store(size.into(), Ordering::Relaxed);
-    }
+    measure_vectors();
     reenter as *const ()
 }
 
@@ -157,30 +198,10 @@ unsafe extern "C" fn reenter() {
         "push \\register",
         ".endr",
         "mov rdi, r11",
-        "mov rcx, [rip + {xsave_size}]",
-        "sub rsp, rcx",
-        "sub rsp, 512",
-        "and rsp, -64",
-        "jrcxz 2f",
-        // xrstor faults on a header with stray bits, and xsave writes only part of it.
-        "xor edx, edx",
-        ".irp offset, 512, 520, 528, 536, 544, 552, 560, 568",
-        "mov [rsp + \\offset], rdx",
-        ".endr",
-        "mov eax, {components}",
-        "xsave64 [rsp]",
+        save_vectors!(),
         "call [rip + {resolve}]",
         "mov r11, rax",
-        "xor edx, edx",
-        "mov eax, {components}",
-        "xrstor64 [rsp]",
-        "jmp 3f",
-        "2:",
-        "fxsave64 [rsp]",
-        "call [rip + {resolve}]",
-        "mov r11, rax",
-        "fxrstor64 [rsp]",
-        "3:",
+        restore_vectors!(),
         "lea rsp, [rbp - 64]",
         ".irp register, r10, r9, r8, rcx, rdx, rsi, rdi, rax, rbp",
         "pop \\register",
@@ -191,5 +212,66 @@ unsafe extern "C" fn reenter() {
         xsave_size = sym XSAVE_SIZE,
         components = const XSAVE_COMPONENTS,
         resolve = sym RESOLVE,
+    )
+}
+
+/// Code that jumps to `target` from anywhere: `jmp *0(%rip)`, the address, and padding.
+pub(crate) fn far_jump(target: u64) -> [u8; 16] {
+    (0x25ff | u128::from(target) << 48 | 0xcccc << 112).to_le_bytes()
+}
+
+/// A TLS descriptor that keeps every register, in place of the loader's `words` at `original`.
+/// Before 2.40, glibc's loses the vector registers when it allocates a thread's block.
+pub(crate) fn guard_descriptor(original: ExecutorAddr, words: [u64; 2]) -> [u64; 2] {
+    if (words[1] as i64).is_negative() {
+        return words;
+    }
+    measure_vectors();
+    [guarded_descriptor as *const () as u64, original.0]
+}
+
+#[unsafe(naked)]
+unsafe extern "C" fn guarded_descriptor() {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "push rcx",
+        "push rdx",
+        "mov rax, [rax + 8]",
+        "push rax",
+        // The argument is a module, an offset and a generation. If the thread's vector is that
+        // recent and has a block for the module, nothing will be allocated.
+        "mov rax, [rax + 8]",
+        "mov rcx, fs:[8]",
+        "mov rdx, [rax + 16]",
+        "cmp rdx, [rcx]",
+        "ja 4f",
+        "mov rdx, [rax]",
+        "shl rdx, 4",
+        "cmp qword ptr [rcx + rdx], -1",
+        "je 4f",
+        "pop rax",
+        "call [rax]",
+        "jmp 5f",
+        "4:",
+        save_vectors!(),
+        "mov rax, [rbp - 24]",
+        "call [rax]",
+        "mov [rbp - 24], rax",
+        restore_vectors!(),
+        "mov rax, [rbp - 24]",
+        "5:",
+        "mov rcx, [rbp - 8]",
+        "mov rdx, [rbp - 16]",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+        xsave_size = sym XSAVE_SIZE,
+        components = const XSAVE_COMPONENTS,
     )
 }

@@ -9,3 +9,5 @@ mod slab;
 mod space;
 
 pub(crate) use pages::{Memory, Reservation};
+pub(crate) use slab::{SlabId, ZONE_SIZE, adopt};
+pub(crate) use space::{Window, page_size, pointer};

@@ -27,6 +27,23 @@ pub(crate) struct Reservation {
 
 impl Reservation {
     pub(crate) fn new(extents: &Segments<Extent>, near: &[u64]) -> Result<Self, RequestError> {
+        let (slab, ranges) =
+            slab::take(&Self::in_pages(extents)?, near).map_err(|source| RequestError::Memory {
+                size: Segment::ALL.into_iter().map(|segment| extents[segment].size).sum(),
+                source,
+            })?;
+        Ok(Self { slab, ranges })
+    }
+
+    /// Pages of an adopted slab, unless it is full.
+    pub(crate) fn within(
+        slab: SlabId,
+        extents: &Segments<Extent>,
+    ) -> Result<Option<Self>, RequestError> {
+        Ok(slab::take_within(slab, &Self::in_pages(extents)?).map(|ranges| Self { slab, ranges }))
+    }
+
+    pub(crate) fn in_pages(extents: &Segments<Extent>) -> Result<Segments<Extent>, RequestError> {
         let valid = |Extent { size, align }: Extent| {
             size.max(align) <= SEGMENT_LIMIT && align.is_power_of_two()
         };
@@ -36,16 +53,10 @@ impl Reservation {
         {
             return Err(RequestError::Invalid("a segment's size or alignment is out of range"));
         }
-        let in_pages = Segments::from_fn(|segment| Extent {
+        Ok(Segments::from_fn(|segment| Extent {
             size: extents[segment].size.next_multiple_of(page_size()),
             align: extents[segment].align.max(page_size()),
-        });
-        let (slab, ranges) =
-            slab::take(&in_pages, near).map_err(|source| RequestError::Memory {
-                size: Segment::ALL.into_iter().map(|segment| extents[segment].size).sum(),
-                source,
-            })?;
-        Ok(Self { slab, ranges })
+        }))
     }
 
     pub(crate) fn range(&self, segment: Segment) -> Range<ExecutorAddr> {

@@ -10,11 +10,10 @@ use std::sync::Mutex;
 use jitscope_rpc_schema::{Extent, Segment, Segments};
 
 use super::free_list::FreeList;
-use super::space::{self, page_size};
-use crate::arch::REACH;
+use super::space::{Window, page_size};
 use crate::lock;
 
-const ZONE_SIZE: u64 = 64 << 20;
+pub(crate) const ZONE_SIZE: u64 = 64 << 20;
 
 /// Shared by all executors in the process, and never unmapped.
 static SLABS: Mutex<Vec<Slab>> = Mutex::new(Vec::new());
@@ -22,12 +21,13 @@ static SLABS: Mutex<Vec<Slab>> = Mutex::new(Vec::new());
 pub(super) type Ranges = Segments<Range<u64>>;
 
 #[derive(Clone, Copy)]
-pub(super) struct SlabId(usize);
+pub(crate) struct SlabId(usize);
 
 struct Slab {
     start: u64,
-    /// The size of the code and read-only zones, which are where displacements are.
     referring: u64,
+    /// Whether only [`take_within`] gives out its memory.
+    is_private: bool,
     zones: Segments<FreeList>,
 }
 
@@ -49,6 +49,22 @@ pub(super) fn take(extents: &Segments<Extent>, near: &[u64]) -> io::Result<(Slab
     }
 }
 
+/// Makes a private slab of the caller's address space: these `zones`.
+pub(crate) fn adopt(zones: Ranges) -> SlabId {
+    let mut slabs = lock(&SLABS);
+    slabs.push(Slab { is_private: true, ..Slab::of(zones) });
+    SlabId(slabs.len() - 1)
+}
+
+pub(super) fn take_within(slab: SlabId, extents: &Segments<Extent>) -> Option<Ranges> {
+    lock(&SLABS)[slab.0].take(extents)
+}
+
+/// How much of a slab has 32-bit fields in it, or is what they refer to.
+fn referring(sizes: &Segments<u64>) -> u64 {
+    sizes[Segment::Code] + sizes[Segment::ReadOnly] + sizes[Segment::Data].min(ZONE_SIZE)
+}
+
 pub(super) fn give_back(slab: SlabId, ranges: &Ranges) {
     let zones = &mut lock(&SLABS)[slab.0].zones;
     Segment::ALL.into_iter().for_each(|segment| zones[segment].give_back(&ranges[segment]));
@@ -60,39 +76,35 @@ impl Slab {
         let sizes = Segments::from_fn(|segment| {
             (extents[segment].size + extents[segment].align).max(ZONE_SIZE)
         });
-        let referring = sizes[Segment::Code] + sizes[Segment::ReadOnly];
-        let size = referring + sizes[Segment::Data];
-
-        // The kernel's own choice is next to the libraries, which is nearly always what is wanted.
-        let start = space::reserve(None, size, |start| window.holds(start, referring))?;
-        let start = start.or_else(|| {
-            let starts = space::gaps().into_iter().filter_map(|gap| {
-                let start = gap.end.checked_sub(size)?.min(window.0.end.checked_sub(referring)?);
-                let start = start - start % page_size();
-                (start >= gap.start && window.holds(start, referring)).then_some(start)
-            });
-            starts.into_iter().find_map(|start| space::reserve(Some(start), size, |_| true).ok()?)
-        });
-        Ok(start.map(|start| Self::at(start, &sizes)))
+        let size = Segment::ALL.into_iter().map(|segment| sizes[segment]).sum();
+        Ok(window.reserve(size, referring(&sizes))?.map(|start| Self::at(start, &sizes)))
     }
 
     fn at(start: u64, sizes: &Segments<u64>) -> Self {
         let mut end = start;
-        let mut zones = Segments::from_fn(|segment| {
+        Self::of(Segments::from_fn(|segment| {
             end += sizes[segment];
-            FreeList::new(end - sizes[segment]..end)
-        });
+            end - sizes[segment]..end
+        }))
+    }
+
+    fn of(ranges: Ranges) -> Self {
+        let (start, sizes) = (
+            ranges[Segment::Code].start,
+            &Segments::from_fn(|it| ranges[it].end - ranges[it].start),
+        );
+        let mut zones = Segments::from_fn(|segment| FreeList::new(ranges[segment].clone()));
         // libgcc takes a function whose address ends in 32 zero bits for a discarded one, and will
         // not unwind through it. Address randomisation does put slabs there.
         let boundary = start.next_multiple_of(1 << 32);
         if boundary < start + sizes[Segment::Code] {
             zones[Segment::Code].take(&(boundary..boundary + page_size()));
         }
-        Self { start, referring: sizes[Segment::Code] + sizes[Segment::ReadOnly], zones }
+        Self { start, referring: referring(sizes), is_private: false, zones }
     }
 
     fn lies_in(&self, window: &Window) -> bool {
-        window.holds(self.start, self.referring)
+        !self.is_private && window.holds(self.start, self.referring)
     }
 
     fn take(&mut self, extents: &Segments<Extent>) -> Option<Ranges> {
@@ -103,21 +115,6 @@ impl Slab {
         }
         Segment::ALL.into_iter().for_each(|segment| self.zones[segment].take(&ranges[segment]));
         Some(ranges)
-    }
-}
-
-/// The addresses from which a displacement reaches each of some targets.
-struct Window(Range<u64>);
-
-impl Window {
-    fn around(targets: &[u64]) -> Self {
-        let start = targets.iter().max().map_or(0, |highest| highest.saturating_sub(REACH));
-        let end = targets.iter().min().map_or(u64::MAX, |lowest| lowest.saturating_add(REACH));
-        Self(start..end)
-    }
-
-    fn holds(&self, start: u64, size: u64) -> bool {
-        self.0.start <= start && start + size <= self.0.end
     }
 }
 

@@ -63,11 +63,12 @@ impl Scene {
         let files = LoadedFile::all(program, &[jit::DESCRIPTOR, ENVIRONMENT], &mut |_, _| {})?;
         let code = Code::of(program, &files);
         let stack = Address(registers[cpu.stack_pointer].unwrap_or_default());
+        let code_address = registers[cpu.program_counter].map(Address);
         let frames = walk::backtrace(cpu, memory, |address| code.rules(address), registers);
         let mut environments = files.iter().flat_map(|(file, _)| file.symbols(ENVIRONMENT));
         let is_full = environments.any(|at| has_variable(memory, at, listing::SHOW_ALL));
         let listing = listing::write(&code, &frames, is_full);
-        Ok(format!("error: {}\n{listing}", headline(memory, info, stack)))
+        Ok(format!("error: {}\n{listing}", headline(memory, info, stack, code_address)))
     }
 }
 
@@ -82,7 +83,12 @@ fn has_variable(memory: &dyn Memory, pointer: Address, setting: &str) -> bool {
 }
 
 /// `info` is the start of a `siginfo_t`.
-fn headline(memory: &dyn Memory, info: [u64; 3], stack: Address) -> String {
+fn headline(
+    memory: &dyn Memory,
+    info: [u64; 3],
+    stack: Address,
+    running: Option<Address>,
+) -> String {
     // The codes that the kernel gives a fault; see sigaction(2).
     const UNMAPPED: i32 = 1;
     const FORBIDDEN: i32 = 2;
@@ -93,6 +99,9 @@ fn headline(memory: &dyn Memory, info: [u64; 3], stack: Address) -> String {
         || address.0.abs_diff(stack.0) < PAGE_SIZE
         || memory.words::<1>(stack).is_err();
     let (name, cause) = match (signal, code) {
+        (libc::SIGSEGV, FORBIDDEN) if running == Some(address) => {
+            ("SIGSEGV", "the memory is not executable")
+        }
         (libc::SIGSEGV, UNMAPPED | FORBIDDEN) if overflowed => ("SIGSEGV", "stack overflow"),
         (libc::SIGSEGV, UNMAPPED) => ("SIGSEGV", "nothing is mapped there"),
         (libc::SIGSEGV, FORBIDDEN) => ("SIGSEGV", "the memory's protection forbids it"),

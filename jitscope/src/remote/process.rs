@@ -150,12 +150,15 @@ pub(super) fn termination(status: ExitStatus) -> Termination {
     }
 }
 
+type Errand = Box<dyn FnOnce() -> io::Result<()> + Send>;
+
 pub(super) struct RemoteExecutor {
     peer: Peer<Request, Callback>,
     version: u32,
     pub(super) machine: Machine,
     socket: Socket,
     pub(super) process: Process,
+    before_any_code: Mutex<Option<Errand>>,
 }
 
 impl RemoteExecutor {
@@ -176,6 +179,7 @@ impl RemoteExecutor {
                 version,
                 machine,
                 socket,
+                before_any_code: Mutex::default(),
                 process: Process { handle: Arc::new(handle), fate },
             }),
             Err(Error::Closed) => Err(fate.wait().clone()),
@@ -185,6 +189,13 @@ impl RemoteExecutor {
                 Err(error)
             }
         }
+    }
+
+    /// Puts `errand` off until code may run. Input that is relayed sooner would be lost with an
+    /// executor that has to start again.
+    pub(super) fn before_any_code(mut self, errand: Errand) -> Self {
+        self.before_any_code = Mutex::new(Some(errand));
+        self
     }
 }
 
@@ -203,6 +214,21 @@ pub(super) fn greet(
 
 impl Service<Request> for RemoteExecutor {
     fn request(&self, request: Request) -> Result<Reply, Error> {
+        let runs_nothing = matches!(
+            request,
+            Request::PrepareProgram(..)
+                | Request::Commit(_)
+                | Request::Abandon(_)
+                | Request::Export(_)
+                | Request::Lookup(_)
+                | Request::Configure(_)
+                | Request::Unload { .. }
+        );
+        if !runs_nothing
+            && let Some(errand) = self.before_any_code.lock().ok().and_then(|mut it| it.take())
+        {
+            errand()?;
+        }
         match self.peer.request(request) {
             Err(Error::Closed) => Err(self.process.fate.wait().clone()),
             outcome => outcome,

@@ -105,7 +105,8 @@ fn open(
 
     let (relay, mut notices) = Relay::new(connection)?;
     let requests = requests.map_or_else(|| relayed(&relay), Ok)?;
-    relay.send(Channel::Stdin, stdin)?;
+    let input = Arc::clone(&relay);
+    let input = Box::new(move || input.send(Channel::Stdin, stdin).map(drop));
     let outputs = Outputs::new(Arc::clone(&relay));
     outputs.add(Channel::Stdout, stdout)?;
     stderr.map(|stderr| outputs.add(Channel::Stderr, stderr)).transpose()?;
@@ -130,7 +131,8 @@ fn open(
     })?;
     let handle =
         Handle::Supervisor { relay, outputs, socket, debugging: Mutex::new(Some(debugging)) };
-    Ok(RemoteExecutor::new(requests.connection, requests.socket, handle, fate)?)
+    let executor = RemoteExecutor::new(requests.connection, requests.socket, handle, fate)?;
+    Ok(executor.before_any_code(input))
 }
 
 fn relayed(relay: &Arc<Relay>) -> io::Result<Line> {

@@ -23,6 +23,12 @@ impl Startup {
         self.functions.iter().any(|(stage, ..)| *stage == Stage::Fini)
     }
 
+    /// Takes out what must run even before the constructors of libraries.
+    pub fn take_preinitializers(&mut self) -> Vec<ExecutorAddr> {
+        let early = self.functions.extract_if(.., |(stage, ..)| *stage == Stage::Preinit);
+        early.map(|(.., entry)| entry.function).collect()
+    }
+
     /// Starts several links as if they had been one: by priority first, and then in order.
     pub fn combine(links: impl IntoIterator<Item = Self>) -> rpc::Startup {
         let mut startup = rpc::Startup::default();

@@ -1,5 +1,7 @@
 //! Which names an object's code and data refer to, and how.
 
+use object::LittleEndian as LE;
+
 use super::fixup::Fixup;
 use super::object::{GlobalId, Object, SectionId};
 use crate::relocation::Operand;
@@ -14,6 +16,13 @@ pub struct Mention {
 }
 
 impl Object<'_> {
+    /// Whether it has to lie in the lowest part of the address space.
+    pub fn has_low_addresses(&self) -> bool {
+        let loaded = self.sections.iter().filter(|section| section.class().is_some());
+        let kinds = loaded.flat_map(|section| section.relocations).map(|it| it.r_type(LE, false));
+        kinds.filter_map(|kind| self.cpu.howto(kind)).any(|howto| howto.holds_low_address())
+    }
+
     /// Those in loaded sections, once the object has been resolved. Damaged ones are left for the
     /// link to report.
     pub fn mentions(&self) -> impl Iterator<Item = Mention> {

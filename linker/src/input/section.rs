@@ -87,12 +87,16 @@ impl<'a> Section<'a> {
     /// a `.data` and a `.bss` with nothing in them.
     pub(crate) fn contributes(&self) -> bool {
         match self.role {
-            Role::Ignored => false,
+            Role::Ignored => self.asks_for_executable_stack(),
             Role::Loaded(Class::Code | Class::Data | Class::Zero) => {
                 self.size() > 0 || self.is_enumerable() || self.has(elf::SHF_GROUP)
             }
             _ => true,
         }
+    }
+
+    pub(crate) fn asks_for_executable_stack(&self) -> bool {
+        self.name == b".note.GNU-stack" && self.has(elf::SHF_EXECINSTR)
     }
 
     pub(crate) fn size(&self) -> u64 {

@@ -18,10 +18,15 @@ pub struct SharedObject {
     pub path: PathBuf,
     pub(crate) cpu: &'static dyn Cpu,
     soname: Option<ByteBuf>,
-    defined: OnceCell<Definitions>,
+    symbols: OnceCell<Symbols>,
 }
 
-type Definitions = HashMap<Box<[u8]>, SharedSymbol>;
+#[derive(Default)]
+struct Symbols {
+    defined: HashMap<Box<[u8]>, SharedSymbol>,
+    /// The undefined names that no other library's version claims, and whether each is weak.
+    open: Vec<(Box<[u8]>, bool)>,
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct SharedSymbol {
@@ -34,7 +39,7 @@ impl SharedObject {
     /// `path` is absolute, and is where the executor looks for it.
     pub fn parse(blob: Blob, path: PathBuf, cpu: &'static dyn Cpu) -> Result<Self> {
         let soname = soname(blob.bytes()).map_err(|defect| defect.in_file(&blob))?;
-        Ok(Self { blob, path, cpu, soname, defined: OnceCell::new() })
+        Ok(Self { blob, path, cpu, soname, symbols: OnceCell::new() })
     }
 
     pub fn request(&self) -> SharedLibrary {
@@ -47,11 +52,17 @@ impl SharedObject {
     }
 
     pub(crate) fn symbol(&self, name: &[u8]) -> Option<SharedSymbol> {
+        self.symbols().defined.get(name).copied()
+    }
+
+    /// The names that it may want from the program, and whether it can do without each.
+    pub fn open_names(&self) -> impl Iterator<Item = (&[u8], bool)> {
+        self.symbols().open.iter().map(|(name, is_weak)| (&**name, *is_weak))
+    }
+
+    fn symbols(&self) -> &Symbols {
         // If the table is damaged, the executor's loader has the last word.
-        self.defined
-            .get_or_init(|| defined(self.blob.bytes()).unwrap_or_default())
-            .get(name)
-            .copied()
+        self.symbols.get_or_init(|| symbols(self.blob.bytes()).unwrap_or_default())
     }
 }
 
@@ -67,17 +78,23 @@ fn soname(bytes: &[u8]) -> Result<Option<ByteBuf>, FileDefect> {
     Ok(soname.map(ByteBuf::from))
 }
 
-fn defined(bytes: &[u8]) -> object::Result<Definitions> {
+fn symbols(bytes: &[u8]) -> object::Result<Symbols> {
     let sections = Header::parse(bytes)?.sections(LE, bytes)?;
     let table = sections.symbols(LE, bytes, elf::SHT_DYNSYM)?;
     let versions = sections.gnu_versym(LE, bytes)?.map_or(&[][..], |(versions, _)| versions);
-    // An old version of a symbol serves only programs that were linked long ago.
-    let is_old = |index: usize| versions.get(index).is_some_and(|it| it.0.get(LE).is_hidden());
-    let symbols = table.iter().enumerate();
-    let current = symbols.filter(|(index, symbol)| !symbol.is_undefined(LE) && !is_old(*index));
-    let describe = |(_, symbol): (_, &elf::Sym64<LE>)| {
+    let mut symbols = Symbols::default();
+    symbols.defined.reserve(table.len());
+    for (index, symbol) in table.iter().enumerate().skip(1) {
+        let (name, version) =
+            (table.symbol_name(LE, symbol)?, versions.get(index).map(|it| it.0.get(LE)));
         let (kind, is_weak, size) = (symbol.st_type(), symbol.is_weak(), symbol.st_size(LE));
-        Ok((table.symbol_name(LE, symbol)?.into(), SharedSymbol { kind, is_weak, size }))
-    };
-    current.map(describe).collect()
+        if symbol.is_undefined(LE) {
+            let is_open = version.is_none_or(|it| it.index() <= elf::VER_NDX_GLOBAL);
+            symbols.open.extend(is_open.then(|| (name.into(), is_weak)));
+        // An old version of a symbol serves only programs that were linked long ago.
+        } else if !version.is_some_and(|it| it.is_hidden()) {
+            symbols.defined.insert(name.into(), SharedSymbol { kind, is_weak, size });
+        }
+    }
+    Ok(symbols)
 }

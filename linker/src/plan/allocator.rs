@@ -1,8 +1,6 @@
-//! The one replacement that cannot work: a program's or a library's own `free`, given memory from
-//! libc.
+//! A module's or a library's own `free`, given memory from libc.
 //!
-//! Natively libc would allocate with the program's `malloc`. Here it serves the executor too, and
-//! keeps its own. Mixing the two corrupts a heap long after the fact, so it is refused.
+//! libc keeps its own `malloc` unless the link is the process's program. Mixing the two corrupts a heap long after the fact, so it is refused.
 
 use super::tables::Tables;
 use crate::error::{LinkError, Result};

@@ -2,10 +2,13 @@
 
 mod allocator;
 mod landmarks;
+mod program;
 mod symbols;
 mod tables;
 
-use jitscope_rpc_schema::{ByteBuf, Prepare, Prepared, Segments, SymbolQuery, TlsBlock, TlsQuery};
+use jitscope_rpc_schema::{
+    ByteBuf, PointerBase, Prepare, Prepared, Program, Segments, SymbolQuery, TlsBlock, TlsQuery,
+};
 pub use landmarks::is_linker_defined;
 pub(crate) use symbols::Referent;
 pub use symbols::StandIn;
@@ -38,7 +41,9 @@ impl<'a> Plan<'a> {
         let symbols = Symbols::new(&resolution, &mut layout, stand_in);
         let tables = Tables::new(&resolution, &mut layout, &symbols)?;
         layout.check_limits("its stubs")?;
-        allocator::check(&resolution, &tables)?;
+        if !resolution.is_program {
+            allocator::check(&resolution, &tables)?;
+        }
         Ok(Self { resolution, layout, eh_frame, symbols, tables })
     }
 
@@ -67,6 +72,17 @@ impl<'a> Plan<'a> {
             tls_image: self.tables.tls_image.clone(),
             tls_queries: tls_queries.collect(),
         }
+    }
+
+    /// What else to tell it of a link of the program.
+    pub fn program(&self) -> Program {
+        program::describe(&self.resolution, &self.symbols)
+    }
+
+    /// Whether the thread-local block can be set up before any library is loaded.
+    pub fn has_free_standing_tls(&self) -> bool {
+        let mut pointers = self.tables.tls_image.iter().flat_map(|image| &image.pointers);
+        !pointers.any(|pointer| matches!(pointer.base, PointerBase::Symbol(_)))
     }
 
     /// Lists every symbol that is needed and that the executor did not find either.

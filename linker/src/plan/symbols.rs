@@ -120,7 +120,8 @@ impl Symbols {
             let is_null = global.hidden
                 && !global.wanted
                 && matches!(global.definition, Definition::None)
-                && defined == Some(Referent::Import(id));
+                && defined == Some(Referent::Import(id))
+                && !(resolution.is_program && matches!(global.name, b"__ehdr_start" | b"_DYNAMIC"));
             symbols.globals.push(Meaning { defined: defined.or(called), called, named, is_null });
         }
         symbols
@@ -202,6 +203,11 @@ impl Symbols {
     /// Where a global is defined, whatever stub it may have.
     pub(crate) fn definition(&self, id: GlobalId) -> Option<Referent> {
         self.globals[id.0 as usize].defined
+    }
+
+    /// What code gets when it takes a global's address.
+    pub(crate) fn named(&self, id: GlobalId) -> Option<Referent> {
+        self.globals[id.0 as usize].named
     }
 
     /// What `fixup` refers to, and the addend that is left to add.

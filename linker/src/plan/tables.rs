@@ -105,6 +105,10 @@ impl Tables {
         let near = operand == Operand::Symbol
             && origin.is_relative()
             && fixup.howto.field.range != Range::Unchecked;
+        let is_low = fixup.howto.holds_low_address();
+        if is_low && matches!(target, Referent::Own(_) | Referent::Import(_)) {
+            self.stay_near(ExecutorAddr(0));
+        }
         if let Some(id) = symbol.global
             && let Definition::Earlier(earlier) = resolution[id].definition
         {
@@ -113,13 +117,10 @@ impl Tables {
         match target {
             Referent::Import(id) if !operand.is_thread_local() => {
                 let import = self.imports.entry(id).or_default();
-                import.near |= near;
+                import.near |= near || is_low;
                 import.wanted_by = import.wanted_by.or(wanted_by);
             }
-            Referent::Fixed(address) if near => {
-                let [lowest, highest] = self.near.unwrap_or([address; 2]);
-                self.near = Some([lowest.min(address), highest.max(address)]);
-            }
+            Referent::Fixed(address) if near => self.stay_near(address),
             _ => {}
         }
         if let Position::Tls(start) = chunk.to {
@@ -152,6 +153,11 @@ impl Tables {
             _ => {}
         }
         Ok(())
+    }
+
+    fn stay_near(&mut self, address: ExecutorAddr) {
+        let [lowest, highest] = self.near.unwrap_or([address; 2]);
+        self.near = Some([lowest.min(address), highest.max(address)]);
     }
 
     fn add_got_entry(&mut self, layout: &mut Layout<'_>, target: Referent) {

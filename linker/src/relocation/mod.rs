@@ -12,3 +12,14 @@ pub struct Howto {
     pub formula: Formula,
     pub field: &'static Field,
 }
+
+impl Howto {
+    /// Whether it puts a whole address in 32 bits, as code that is not position-independent does.
+    pub fn holds_low_address(&self) -> bool {
+        self.formula == Formula(Operand::Symbol, Origin::Zero)
+            && matches!(
+                self.field.range,
+                Range::Signed(32) | Range::Unsigned(32) | Range::Either(32)
+            )
+    }
+}

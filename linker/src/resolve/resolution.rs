@@ -15,6 +15,8 @@ use crate::names::demangled;
 
 pub struct Resolution<'a> {
     pub cpu: &'static dyn Cpu,
+    /// See [`Scope::is_program`](super::Scope::is_program).
+    pub is_program: bool,
     pub objects: Vec<Object<'a>>,
     pub globals: Vec<Global<'a>>,
     pub rivals: Rivals<'a>,
@@ -55,7 +57,21 @@ impl<'a> Resolution<'a> {
         })
     }
 
-    /// Refuses to replace a library's thread-local variable, which cannot be done. A library that
+    /// Gives up the link's C++ inline thread-local variables that the host `has` too.
+    pub fn share_thread_locals(&mut self, mut has: impl FnMut(&[u8]) -> bool) {
+        for global in &self.globals {
+            if matches!(global.definition, Definition::Own { is_inline: true, .. })
+                && self.definer(global).is_some_and(|(_, symbol)| symbol.kind == elf::STT_TLS)
+                && !global.hidden
+                && global.name.starts_with(b"_Z")
+                && has(global.name)
+            {
+                self.rivals.host_thread_locals.insert(global.name);
+            }
+        }
+    }
+
+    /// Refuses to replace a library's thread-local variable, which takes being there first. A library that
     /// the link takes nothing from does not count, as with `-lstdc++` after `libstdc++.a`.
     pub fn check_interposition(&self) -> Result<()> {
         let is_used = |library: &SharedObject| {

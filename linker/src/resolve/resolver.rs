@@ -14,7 +14,8 @@ use super::scope::Scope;
 use super::shelf::Shelf;
 use crate::error::{LinkError, Result};
 use crate::input::{
-    Archive, Binding, GlobalId, MemberId, Object, Part, Role, Site, Symbol, check_machine,
+    Archive, Binding, GlobalId, MemberId, Object, Part, Role, SharedObject, Site, Symbol,
+    check_machine,
 };
 use crate::names::demangled;
 use crate::{arch, parallel};
@@ -27,9 +28,10 @@ pub fn resolve<'a>(
     scope: &impl Scope,
 ) -> Result<Resolution<'a>> {
     let (objects, globals, rivals, private) = Default::default();
+    let (cpu, is_program) = (arch::cpu(machine)?, scope.is_program());
     let mut resolver = Resolver {
         scope,
-        resolution: Resolution { cpu: arch::cpu(machine)?, objects, globals, rivals, private },
+        resolution: Resolution { cpu, is_program, objects, globals, rivals, private },
         ids: HashMap::default(),
         signatures: HashSet::default(),
         unsettled: Vec::new(),
@@ -48,7 +50,7 @@ pub fn resolve<'a>(
             Part::Object(_) => objects.next().into_iter().try_for_each(|it| resolver.add(it?))?,
             Part::Shared(library) => {
                 check_machine(&library.blob, library.cpu, resolver.resolution.cpu)?;
-                resolver.resolution.rivals.libraries.push(library);
+                resolver.add_library(library);
             }
             Part::Archive(archive) => shelves.push(resolver.shelve(archive, false)?),
         }
@@ -109,6 +111,17 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
         let count = object.symbols.len() as u32;
         self.resolution.objects.push(object);
         (0..count).try_for_each(|symbol| self.consider(id, symbol))
+    }
+
+    /// What a library needs pulls archive members too.
+    fn add_library(&mut self, library: &'a SharedObject) {
+        self.resolution.rivals.libraries.push(library);
+        if self.resolution.is_program {
+            for (name, _) in library.open_names().filter(|(_, is_weak)| !is_weak) {
+                let id = self.intern(name);
+                self.unsettled.push(id);
+            }
+        }
     }
 
     fn discard_duplicates(&mut self, object: &mut Object<'a>) {

@@ -1,5 +1,6 @@
 //! Names that a link and a shared library both define, where natively there is one of each.
 
+use foldhash::HashSet;
 use jitscope_rpc_schema::{ByteBuf, ExecutorAddr};
 use object::elf;
 
@@ -34,15 +35,21 @@ const LIBC_VARIABLES: [&[u8]; 18] = [
 #[derive(Default)]
 pub struct Rivals<'a> {
     pub(crate) libraries: Vec<&'a SharedObject>,
+    pub(super) host_thread_locals: HashSet<&'a [u8]>,
 }
 
 impl<'a> Rivals<'a> {
     pub fn among(parts: &[&'a Part]) -> Self {
-        Self { libraries: Part::shared(parts).collect() }
+        Self { libraries: Part::shared(parts).collect(), ..Self::default() }
     }
 
     pub fn define(&self, name: &[u8]) -> bool {
         self.libraries.iter().any(|library| library.defines(name)) || LIBC_VARIABLES.contains(&name)
+    }
+
+    /// Whether any of the libraries leaves `name` for others to define.
+    pub fn need(&self, name: &[u8]) -> bool {
+        self.libraries.iter().any(|library| library.open_names().any(|(open, _)| open == name))
     }
 
     /// Whether a variable gives way to the host's, if that has one. C++ promises one of each inline
@@ -55,10 +62,10 @@ impl<'a> Rivals<'a> {
         };
         match (global.definition, symbol.site) {
             _ if global.hidden => false,
-            // A plain name might be anything in the host, and the executor takes no thread-local
-            // fallback.
+            // A plain name might be anything in the host.
             (Definition::Own { is_inline: true, .. }, _) => {
                 symbol.kind == elf::STT_OBJECT && global.name.starts_with(b"_Z")
+                    || self.host_thread_locals.contains(global.name)
                     || theirs().is_some()
             }
             (_, Site::Common { .. }) => {

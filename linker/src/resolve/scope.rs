@@ -8,6 +8,11 @@ use crate::input::Part;
 pub trait Scope {
     fn find(&self, name: &[u8]) -> Option<Earlier>;
 
+    /// Whether the link is part of the process's program, so that its libraries can use it.
+    fn is_program(&self) -> bool {
+        false
+    }
+
     /// A module's name, for messages.
     fn describe(&self, module: ModuleId) -> String;
 

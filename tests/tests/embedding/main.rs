@@ -17,3 +17,4 @@ mod released;
 mod sessions;
 mod support;
 mod swapping;
+mod thread_locals;

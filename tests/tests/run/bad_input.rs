@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use jitscope_tests::{Run, Scratch, assert_in_order};
+use jitscope_tests::{Scratch, assert_in_order};
 use object::read::elf::{ElfFile64, SectionHeader};
 use object::{LittleEndian, Object, ObjectSection};
 
-use crate::{command, run};
+use crate::run;
 
 const MAIN: &str = "int puts(const char *); int main(void) { return puts(\"ran\") < 0; }";
 
@@ -133,23 +133,12 @@ fn what_is_missing_is_named() {
 }
 
 #[test]
-fn code_that_is_not_position_independent_gets_the_advice() {
+fn code_that_is_not_position_independent_gets_the_advice_if_it_cannot_be_placed() {
     let scratch = Scratch::new();
-    scratch.object("main.c", MAIN, &["-fno-pic"]);
-    assert_refused(&scratch, "main.o", &["main.o: .text+0x", "R_X86_64_32 cannot reach", "-fPIC"]);
-}
-
-#[test]
-fn static_tls_over_the_limit_says_how_to_get_more() {
-    let scratch = Scratch::new();
-    scratch.object(
-        "main.c",
-        "__thread char big[8192] = {6}; int main(void) { return big[0]; }",
-        &[],
-    );
-    assert_refused(&scratch, "main.o", &["main.o: ", "8192 bytes", "-fPIC", "optional_static_tls"]);
-    let mut advised = command(&scratch, &["main.o"]);
-    advised.env("GLIBC_TUNABLES", "glibc.rtld.optional_static_tls=16384").run().status(6);
+    scratch.object("far.c", "int far;", &[]);
+    scratch.object("main.c", "extern int far; int *main(void) { return &far; }", &["-fno-pic"]);
+    let pieces = ["main.o: .text+0x", "R_X86_64_32 cannot reach `far`", "-fPIC"];
+    assert_refused(&scratch, "--one-at-a-time far.o main.o", &pieces);
 }
 
 #[test]
@@ -159,9 +148,6 @@ fn objects_that_ask_for_the_impossible() {
     assert_refused(&scratch, "rwx.o", &["rwx.o: section .both", "writable and executable"]);
     scratch.object("vast.s", ".bss\n.zero 1 << 40\n", &[]);
     assert_refused(&scratch, "vast.o", &["zero-filled data", "limit", "vast.o"]);
-    let text = "char *strdup(const char *); void free(void *p) {} int main(int c, char **v) { free(strdup(*v)); }";
-    scratch.object("heap.c", text, &[]);
-    assert_refused(&scratch, "heap.o", &["heap.o defines `free`", "`strdup`", "LD_PRELOAD"]);
     scratch.object("plain.c", "extern int x; int main(void) { return x; }", &[]);
     scratch.object("local.c", "__thread int x;", &[]);
     assert_refused(&scratch, "plain.o local.o", &["plain.o: ", "`x`", "thread-local"]);

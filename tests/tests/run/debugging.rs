@@ -35,7 +35,7 @@ fn gdb_breaks_prints_steps_and_unwinds() {
         "print measured",
         "next",
         "print measured",
-        "backtrace",
+        "backtrace -past-main",
         "finish",
         "continue",
     ];
@@ -51,7 +51,7 @@ fn gdb_breaks_prints_steps_and_unwinds() {
             " in main () at",
             "main.c:7",
             "jitscope_executor::",
-            "jitscope::main",
+            "jitscope::dispatch",
             "Value returned is $4 = 84",
             "exited normally",
         ];
@@ -83,7 +83,7 @@ fn lldb_breaks_prints_steps_and_unwinds() {
             "frame #1",
             "`main at main.c:7",
             "jitscope_executor::",
-            "jitscope::main",
+            "jitscope::dispatch",
             "exited with status = 0",
         ];
         assert_in_order(&format!("{compiler} {flags:?}\n{text}"), &expected);
@@ -149,19 +149,15 @@ fn the_options_choose_what_debuggers_are_told() {
 }
 
 #[test]
-fn gdb_prints_thread_local_variables_or_fails_but_never_misleads() {
+fn gdb_prints_thread_local_variables_in_any_model_and_amount() {
     let text = "__thread char pad[PAD] = {1}; __thread int mine = 5;
                 void stop(void) {} int main(void) { mine += pad[0]; stop(); }";
-    for (flags, expected) in [
-        (["-DPAD=8", "-fPIE"], "$1 = 6"),
-        (["-DPAD=8", "-fPIC"], "$1 = 6"),
-        (["-DPAD=100000", "-fPIC"], "Cannot access memory"),
-    ] {
+    for flags in [["-DPAD=8", "-fPIE"], ["-DPAD=8", "-fPIC"], ["-DPAD=100000", "-fPIC"]] {
         let scratch = Scratch::new();
         scratch.object("tls.c", text, &flags);
         assert_in_order(
             &in_gdb(&scratch, &["break stop", "run", "print mine"], "tls.o"),
-            &[expected],
+            &["$1 = 6"],
         );
     }
 }

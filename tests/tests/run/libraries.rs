@@ -116,7 +116,7 @@ fn a_weak_definition_replaces_a_librarys_and_a_common_one_gives_way() {
 }
 
 #[test]
-fn inline_variables_are_shared_with_a_library_and_other_thread_locals_refused() {
+fn inline_variables_are_shared_with_a_library_and_other_thread_locals_replaced() {
     let scratch = Scratch::new();
     let inline = "inline thread_local int depth; inline int calls; void enter();";
     scratch.write(
@@ -136,9 +136,16 @@ fn inline_variables_are_shared_with_a_library_and_other_thread_locals_refused() 
     let plain = "__thread int plain = 4; int get(void) { return plain; }
         __attribute__((weak)) void _Z5enterv(void); void *optional = _Z5enterv;";
     scratch.object("plain.c", plain, &[]);
-    let refusal = run(&scratch, "main.o sum.o plain.o libdepth.so").status(125).stderr;
+    run(&scratch, "main.o sum.o plain.o libdepth.so").status(13);
+    // By then the library has been bound to its own.
+    scratch.object(
+        "late.c",
+        "__thread int plain; void _Z5enterv(void); int late(void) { _Z5enterv(); }",
+        &[],
+    );
+    let refusal = run(&scratch, "--one-at-a-time sum.o late.o libdepth.so").status(125).stderr;
     assert!(
-        refusal.contains("`plain` is defined twice, in plain.o and in libdepth.so"),
+        refusal.contains("`plain` is defined twice, in late.o and in libdepth.so"),
         "{refusal}"
     );
     // A library that is wanted only weakly has no say.
@@ -163,18 +170,6 @@ fn a_library_may_need_one_that_is_named_after_it() {
     }
     let refusal = run(&scratch, "main.o -L. -ltop -lbase").status(125).stderr;
     assert!(refusal.contains("libtop.so: undefined symbol: mid"), "{refusal}");
-}
-
-#[test]
-fn a_librarys_free_is_not_given_memory_from_libc() {
-    let scratch = Scratch::new();
-    let main =
-        "#include <stdlib.h>\n#include <string.h>\nint main(int c, char **v) { free(strdup(*v)); }";
-    scratch.object("main.c", main, &[]);
-    shared(&scratch, "heap", "void free(void *block) {}", &[]);
-    let refusal = run(&scratch, "main.o libheap.so").status(125).stderr;
-    assert!(refusal.contains("libheap.so defines `free`, but libc's `strdup`"), "{refusal}");
-    run(&scratch, "main.o -l:libc.so.6 -lm").success();
 }
 
 #[test]

@@ -11,6 +11,8 @@ mod dwarf;
 mod lazy;
 mod libraries;
 mod limits;
+mod native_tools;
+mod program;
 mod rust;
 mod versions;
 

@@ -31,7 +31,11 @@ fn a_failed_link_leaves_nothing_mapped_registered_or_defined() {
         (c("bad", "int nowhere(void); int bad(void) { return nowhere(); }"), ErrorKind::Undefined),
         (c("bad", "int good(void) { return 0; }"), ErrorKind::Duplicate),
         (
-            object("bad.c", "char *bad(void) { return \"low\"; }", &["-fno-pic"]),
+            object(
+                "bad.c",
+                "extern char **environ; void *bad(void) { return &environ; }",
+                &["-fno-pic"],
+            ),
             ErrorKind::Relocation,
         ),
         (

@@ -9,6 +9,7 @@ mod freeing;
 mod lazy;
 mod namespaces;
 mod old_peers;
+mod programs;
 mod replacing;
 mod replies;
 mod stubs;

@@ -128,10 +128,10 @@ fn a_descriptor_that_the_program_has_taken_over_stays_open() {
         #include <string.h>
         #include <unistd.h>
         int take_over(void) {
-            for (int number = 3; number < 100; number++) {
+            for (int number = 3; number < 300; number++) {
                 char path[32], file[64] = "";
                 sprintf(path, "/proc/self/fd/%d", number);
-                if (readlink(path, file, 63) > 0 && strstr(file, "jitscope-tls")) return dup2(2, number);
+                if (readlink(path, file, 63) > 0 && strstr(file, "memfd:jitscope")) return dup2(2, number);
             }
             return -1;
         }

@@ -102,7 +102,7 @@ impl Packet {
     }
 }
 
-pub(crate) fn main(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub(crate) fn perform(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     let address: ListenAddress = arguments.words.remove(0).to_string_lossy().parse()?;
     let server = configure(arguments)?.reserve_stdio(address == ListenAddress::Stdio);
     match serve(server, &address) {

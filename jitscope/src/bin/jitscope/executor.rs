@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::num::{NonZeroU64, NonZeroUsize};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, RawFd};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -49,6 +49,10 @@ pub(crate) struct Arguments {
     #[arg(long, hide = true, group = "mode")]
     spawned: bool,
 
+    /// Go on serving the controller at this descriptor.
+    #[arg(long, hide = true, group = "mode")]
+    inherited: Option<RawFd>,
+
     /// Report the crash of the parent process.
     #[arg(long, hide = true, group = "mode")]
     report_crash: Option<Scene>,
@@ -58,7 +62,7 @@ pub(crate) struct Arguments {
     debug_attach: Option<u32>,
 }
 
-pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub(crate) fn perform(arguments: Arguments) -> anyhow::Result<ExitCode> {
     // SAFETY: the command has started no thread, and its user has asked for controllers' code to run.
     #[allow(unsafe_code)]
     let process = unsafe { WholeProcess::claim() };
@@ -75,6 +79,8 @@ pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
         io::stderr().write_all(scene.report()?.as_bytes())?;
     } else if let Some(pid) = arguments.debug_attach {
         debug(pid)?;
+    } else if let Some(socket) = arguments.inherited {
+        service::serve_inherited(process, socket)?;
     } else if arguments.spawned {
         service::serve_parent(process)?;
     } else {

@@ -91,7 +91,7 @@ fn addresses(text: &OsStr) -> anyhow::Result<Vec<u64>> {
     words.filter(|word| !word.is_empty()).map(parse).collect()
 }
 
-pub(crate) fn main(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub(crate) fn perform(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     let format = if arguments.json { Format::Json } else { Format::Text };
     if let Some(pid) = arguments.pid.filter(|_| arguments.watch) {
         return match arguments.tracer_for {

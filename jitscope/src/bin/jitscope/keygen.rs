@@ -12,7 +12,7 @@ pub(crate) struct Arguments {
     file: PathBuf,
 }
 
-pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub(crate) fn perform(arguments: Arguments) -> anyhow::Result<ExitCode> {
     Key::create(&arguments.file)?;
     Ok(ExitCode::SUCCESS)
 }

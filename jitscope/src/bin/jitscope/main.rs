@@ -1,9 +1,13 @@
 //! The `jitscope` command.
 
+#![cfg_attr(not(test), no_main)]
+
 mod bench;
 mod bounded;
 mod console;
 mod debug_server;
+#[allow(unsafe_code)]
+mod entry;
 mod executor;
 #[allow(unsafe_code)]
 mod forward;
@@ -49,12 +53,12 @@ enum Command {
     Manual,
 }
 
-fn main() -> ExitCode {
+fn dispatch(handover: run::Handover) -> ExitCode {
     let mut words: Vec<_> = std::env::args_os().collect();
     if let Some(error) = wrapper::become_debugger(&words) {
         return fail(&error);
     }
-    let recipe = match run::take_recipe(&mut words) {
+    let recipe = match run::take_recipe(&mut words, handover) {
         Ok(recipe) => recipe,
         Err(error) => return fail(&error),
     };
@@ -74,13 +78,13 @@ fn main() -> ExitCode {
         Command::Gdb(_) | Command::Lldb(_) | Command::LldbDap(_) => {
             Err(anyhow::anyhow!("the debugger's name must be the first word after jitscope"))
         }
-        Command::Gdbserver(arguments) => wrapper::server::main(arguments),
-        Command::Run(arguments) => run::main(*arguments, recipe),
-        Command::Executor(arguments) => executor::main(arguments),
-        Command::Keygen(arguments) => keygen::main(arguments),
-        Command::DebugServer(arguments) => debug_server::main(arguments),
-        Command::Inspect(arguments) => inspect::main(arguments),
-        Command::Bench(arguments) => bench::main(*arguments),
+        Command::Gdbserver(arguments) => wrapper::server::perform(arguments),
+        Command::Run(arguments) => run::perform(*arguments, recipe),
+        Command::Executor(arguments) => executor::perform(arguments),
+        Command::Keygen(arguments) => keygen::perform(arguments),
+        Command::DebugServer(arguments) => debug_server::perform(arguments),
+        Command::Inspect(arguments) => inspect::perform(arguments),
+        Command::Bench(arguments) => bench::perform(*arguments),
         Command::Completions(arguments) => manual::completions(arguments, &Command::command()),
         Command::Manual => manual::manual(Command::command()),
     });

@@ -65,7 +65,7 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     seconds.map(Duration::from_secs_f64).ok_or("expected more than 0 and at most 1000000 seconds")
 }
 
-pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub(crate) fn perform(arguments: Arguments) -> anyhow::Result<ExitCode> {
     if let Some(list) = &arguments.unmerged {
         return unmerged::main(list);
     }

@@ -1,12 +1,15 @@
 //! From the files and libraries that a command line names to the inputs of a link.
 
+use std::collections::HashMap;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use jitscope::{Input, Platform};
 
 use super::compile::Language;
+use super::handover::Handover;
 use super::recipe::{Item, Mode, Origin, Recipe, Settings};
 use super::{mapped, runtimes};
 
@@ -14,10 +17,12 @@ use super::{mapped, runtimes};
 const MANY: usize = 256;
 
 /// All that a native link would be given, less the C library and its start-up code.
+#[derive(Clone)]
 pub(super) struct Program {
     pub(super) inputs: Vec<Input>,
     pub(super) settings: Settings,
     pub(super) platform: Platform,
+    pub(super) handover: Handover,
     /// How long it took to compile and read.
     pub(super) reading: Duration,
 }
@@ -33,10 +38,19 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, lazy: bool) -> anyhow
     let cores = || thread::available_parallelism().map_or(1, usize::from);
     let threads = if worthwhile > 1 { worthwhile.min(cores()) } else { 1 };
 
-    let open_all = |items: &[Item]| -> anyhow::Result<Vec<Input>> {
+    let unrepeatable = Mutex::new(HashMap::new());
+    let share_size = recipe.items.len().div_ceil(threads);
+    let open_all = |(share, items): (usize, &[Item])| -> anyhow::Result<Vec<Input>> {
         let mut inputs = Vec::with_capacity(items.len());
-        for item in items {
-            let input = open_one(&recipe, item, lazy)?;
+        for (index, item) in (share * share_size..).zip(items) {
+            let known = recipe.handover.inputs.get(&index).cloned();
+            let input = known.map_or_else(|| open_one(&recipe, item, lazy), Ok)?;
+            if !is_repeatable(&recipe, item) {
+                unrepeatable
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .insert(index, input.clone());
+            }
             match item.mode.whole_archive {
                 true => inputs.extend(input.members()?),
                 false => inputs.push(input),
@@ -44,10 +58,10 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, lazy: bool) -> anyhow
         }
         Ok(inputs)
     };
-    let mut shares = recipe.items.chunks(recipe.items.len().div_ceil(threads));
+    let mut shares = recipe.items.chunks(share_size).enumerate();
     let inputs = thread::scope(|scope| {
         let first = shares.next().unwrap_or_default();
-        let others: Vec<_> = shares.map(|share| scope.spawn(|| open_all(share))).collect();
+        let others: Vec<_> = shares.map(|share| scope.spawn(move || open_all(share))).collect();
         let mut inputs = open_all(first)?;
         for other in others {
             inputs.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
@@ -55,7 +69,9 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, lazy: bool) -> anyhow
         anyhow::Ok(inputs)
     })?;
     let Recipe { settings, platform, .. } = recipe;
-    Ok(Program { inputs, settings, platform, reading: start.elapsed() })
+    let unrepeatable = unrepeatable.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let handover = Handover { inputs: unrepeatable, ..recipe.handover };
+    Ok(Program { inputs, handover, settings, platform, reading: start.elapsed() })
 }
 
 /// Adds the libraries and folders that the compiler would.
@@ -86,10 +102,21 @@ fn add_implied(recipe: &mut Recipe) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Whether `item` is cheap to open again, and gives the same bytes.
+fn is_repeatable(recipe: &Recipe, item: &Item) -> bool {
+    match &item.origin {
+        Origin::Source { .. } => false,
+        Origin::File(path) => is_one_of_many(recipe, path) || path.is_file(),
+        Origin::Library(_) => true,
+    }
+}
+
+/// Asking the kernel about each of these would cost more than it could save.
+fn is_one_of_many(recipe: &Recipe, path: &Path) -> bool {
+    recipe.items.len() > MANY && path.extension() == Some("o".as_ref())
+}
+
 fn open_one(recipe: &Recipe, item: &Item, lazy: bool) -> anyhow::Result<Input> {
-    // Asking each of these for its size would cost more than mapping a few would save.
-    let is_one_of_many =
-        |path: &Path| recipe.items.len() > MANY && path.extension() == Some("o".as_ref());
     let platform = recipe.platform;
     Ok(match &item.origin {
         Origin::Source { path, language, dialect } => recipe.compiler(*language)?.compile(
@@ -101,7 +128,9 @@ fn open_one(recipe: &Recipe, item: &Item, lazy: bool) -> anyhow::Result<Input> {
             Input::library_for(platform, &format!(":lib{name}.a"), &recipe.folders)?
         }
         Origin::Library(name) => Input::library_for(platform, name, &recipe.folders)?,
-        Origin::File(path) if lazy || is_one_of_many(path) => Input::open_for(platform, path)?,
+        Origin::File(path) if lazy || is_one_of_many(recipe, path) => {
+            Input::open_for(platform, path)?
+        }
         Origin::File(path) => {
             mapped::open(path).map_or_else(|| Input::open_for(platform, path), Ok)?
         }

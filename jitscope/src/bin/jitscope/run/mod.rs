@@ -2,6 +2,7 @@
 
 mod cc_flags;
 mod compile;
+mod handover;
 #[allow(unsafe_code)]
 mod heap;
 mod inputs;
@@ -16,13 +17,15 @@ mod response;
 mod runtimes;
 mod stats;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
+pub(crate) use handover::{HANDOVER, Handover};
 use inputs::Program;
 use jitscope::{
     AutoRegister, DebugInfo, ErrorKind, ExecutorAddr, Input, Link, PerfFormat, Session,
@@ -120,30 +123,43 @@ enum Perf {
 }
 
 /// If the command is `run`, expands its response files and takes out what cc would understand.
-pub(crate) fn take_recipe(words: &mut Vec<OsString>) -> anyhow::Result<Recipe> {
+pub(crate) fn take_recipe(
+    words: &mut Vec<OsString>,
+    mut handover: Handover,
+) -> anyhow::Result<Recipe> {
     if words.get(1).is_none_or(|command| command != "run") {
         return Ok(Recipe::default());
     }
     let ours = Arguments::augment_args(clap::Command::new("run"));
-    let (recipe, rest) = cc_flags::take(response::expand(words.split_off(2))?, &ours)?;
+    let typed = words.split_off(2);
+    let is_pipe = |word: &OsString| {
+        word.as_bytes()
+            .strip_prefix(b"@")
+            .is_some_and(|it| !Path::new(OsStr::from_bytes(it)).is_file())
+    };
+    let is_unrepeatable = typed.iter().any(is_pipe);
+    let expanded = handover.words.take().map_or_else(|| response::expand(typed), Ok)?;
+    handover.words = is_unrepeatable.then(|| expanded.clone());
+    let (mut recipe, rest) = cc_flags::take(expanded, &ours)?;
+    recipe.handover = handover;
     words.extend(rest);
     Ok(recipe)
 }
 
-pub(crate) fn main(arguments: Arguments, mut recipe: Recipe) -> anyhow::Result<ExitCode> {
+pub(crate) fn perform(arguments: Arguments, mut recipe: Recipe) -> anyhow::Result<ExitCode> {
     let Arguments { placement, options, mut arguments, .. } = arguments;
     let name =
         recipe.program_name().context("an <INPUT> is required; try 'jitscope run --help'")?;
+    recipe.settings.locate_run_paths(path::absolute(&name)?.parent().unwrap_or(Path::new("/")));
     arguments.insert(0, name);
     recipe.take_piped_source().context("standard input")?;
-    let heap = heap::HugeHeap::new();
+    let mut heap = Some(heap::HugeHeap::new());
     placement.run(
         |platform| inputs::open(recipe, platform, options.lazy),
-        |session, Program { inputs, settings, platform, reading }| {
-            anyhow::ensure!(settings.executable_stack != Some(true), "cannot honour -z execstack");
+        |session, Program { inputs, settings, platform, reading, .. }| {
             platform.sysroot().into_iter().try_for_each(|it| session.set_sysroot(it))?;
             let entry = options.link(session, inputs, &settings)?;
-            drop(heap);
+            heap = None;
             if options.stats {
                 stats::print(&session.statistics(), reading).context("cannot write --stats")?;
             }
@@ -164,6 +180,11 @@ impl Options {
         inputs: Vec<Input>,
         settings: &Settings,
     ) -> anyhow::Result<Option<ExecutorAddr>> {
+        anyhow::ensure!(
+            session.takes_programs()
+                || settings.executable_stack != Some(true) && settings.run_paths.is_empty(),
+            "-rpath and -z execstack need a newer executor"
+        );
         if self.compaction == Switch::Off {
             session.set_compaction(false)?;
         }
@@ -177,7 +198,7 @@ impl Options {
         if let Some(batch) = batch.filter(|_| !self.lazy) {
             self.link_each(session, inputs, settings, batch)?;
         } else {
-            session.link(self.require(self.request().inputs(inputs), settings))?;
+            session.link(self.require(self.request(session, settings).inputs(inputs), settings))?;
         }
         if self.auto_register == Switch::Off {
             session.flush()?;
@@ -201,7 +222,7 @@ impl Options {
         let (objects, libraries): (Vec<_>, Vec<_>) = inputs.into_iter().partition(Input::is_object);
         let mut objects = objects.into_iter();
         loop {
-            let link = self.request().inputs(objects.by_ref().take(batch.get()));
+            let link = self.request(session, settings).inputs(objects.by_ref().take(batch.get()));
             let mut link = link.inputs(libraries.iter().cloned());
             let is_last = objects.len() == 0;
             if is_last {
@@ -221,8 +242,8 @@ impl Options {
         settings.required.iter().fold(link, |link, name| link.require(name)).require(&self.entry)
     }
 
-    fn request(&self) -> Link {
-        let link = Link::new()
+    fn request(&self, session: &Session, settings: &Settings) -> Link {
+        let mut link = Link::new()
             .defer_initializers(true)
             .interpose(true)
             .require_debug_sections(self.require_debug_sections)
@@ -235,6 +256,10 @@ impl Options {
                 Detail::Symbols => DebugInfo::Symbols,
                 Detail::None => DebugInfo::None,
             });
+        if session.takes_programs() {
+            link = settings.run_paths.iter().cloned().fold(link.program(), Link::library_folder);
+            link = settings.executable_stack.into_iter().fold(link, Link::executable_stack);
+        }
         if !self.lazy {
             return link;
         }

@@ -10,11 +10,13 @@ use std::{env, mem};
 
 use anyhow::{Context, bail};
 use jitscope::{Platform, Process, Remote, Session, Termination};
-use jitscope_executor::crash;
+use jitscope_executor::{crash, restart};
+use jitscope_rpc_schema::Provisions;
 
 use self::debug::Debugging;
+use super::inputs::Program;
 use crate::forward;
-use crate::service::{THIS_BINARY, restore_sigpipe};
+use crate::service::{report_crashes, restore_sigpipe};
 
 #[derive(clap::Args)]
 pub(super) struct Placement {
@@ -42,11 +44,11 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
 
 impl Placement {
     /// Has `read` get the program for the executor's machine, `link` load it into a new session,
-    /// and `start` run it.
-    pub(super) fn run<P, T>(
+    /// and `start` run it. An executor that lacks what only a new process can have is started again.
+    pub(super) fn run<T>(
         self,
-        read: impl FnOnce(Platform) -> anyhow::Result<P>,
-        link: impl FnOnce(&Session, P) -> anyhow::Result<T>,
+        read: impl FnOnce(Platform) -> anyhow::Result<Program>,
+        mut link: impl FnMut(&Session, Program) -> anyhow::Result<T>,
         start: impl FnOnce(&Session, T) -> anyhow::Result<ExitCode>,
     ) -> anyhow::Result<ExitCode> {
         let needs_process =
@@ -57,19 +59,42 @@ impl Placement {
             if needs_process {
                 bail!("--debug, --debug-listen, --cwd and --env do not work with --executor local");
             }
-            let program = read(Platform::host())?;
-            let session = local_session()?;
-            return start(&session, link(&session, program)?);
+            let mut program = read(Platform::host())?;
+            let (session, handover) = (local_session()?, mem::take(&mut program.handover));
+            let refusal = match link(&session, program) {
+                Ok(linked) => {
+                    drop(handover);
+                    return start(&session, linked);
+                }
+                Err(refusal) => refusal,
+            };
+            let Some(more) = restart::current().and_then(|it| more_than(it, &refusal)) else {
+                return Err(refusal);
+            };
+            let Err(error) = handover.restart_with(&more);
+            bail!("{refusal:#}\njitscope cannot start itself again with that: {error:#}");
         }
 
-        let (program, (session, process)) = if place == "spawn" {
+        let (program, (mut session, mut process)) = if place == "spawn" {
             (read(Platform::host())?, self.remote(place)?.connect_process()?)
         } else {
             // Only the handshake tells what kind of machine that is.
             let (session, process) = self.remote(place)?.connect_process()?;
             (read(session.platform())?, (session, process))
         };
-        let outcome = link(&session, program).and_then(|linked| {
+        let mut provisions = Provisions::default();
+        let linked = loop {
+            let linked = link(&session, program.clone());
+            let Err(refusal) = &linked else { break linked };
+            let Some(more) = more_than(&provisions, refusal) else { break linked };
+            drop(session);
+            let remote = self.remote(place)?.env(restart::WANTED, restart::encode(&more));
+            let failure = || format!("{refusal:#}\nthe executor cannot start again with that");
+            (session, process) = remote.connect_process().with_context(failure)?;
+            provisions = more;
+        };
+        drop(program);
+        let outcome = linked.and_then(|linked| {
             let attached = self.debugging.attach(&process, place == "spawn")?;
             let has_ctrl_c =
                 self.debugging.takes_terminal() || place == "spawn" && !self.debugging.is_wanted();
@@ -101,10 +126,15 @@ impl Placement {
     }
 }
 
+/// What to try next after a process with `provisions` has refused a link, if anything.
+fn more_than(provisions: &Provisions, refusal: &anyhow::Error) -> Option<Provisions> {
+    provisions.with(refusal.downcast_ref::<jitscope::Error>()?.lacks()?)
+}
+
 /// The session is never dropped: the program's threads and exit handlers need its code.
 fn local_session() -> anyhow::Result<mem::ManuallyDrop<Session>> {
     restore_sigpipe();
-    jitscope::report_crashes(Path::new(THIS_BINARY))?;
+    report_crashes()?;
     // SAFETY: running the user's code in this process is what the user asked for.
     #[allow(unsafe_code)]
     Ok(mem::ManuallyDrop::new(unsafe { jitscope::in_process() }))

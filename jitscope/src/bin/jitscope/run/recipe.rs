@@ -1,5 +1,6 @@
 //! What a cc command line asks for, before any file is opened.
 
+use std::env;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Seek};
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use jitscope::Platform;
 
 use super::compile::{Compiler, Language};
+use super::handover::Handover;
 
 #[derive(Default)]
 pub(crate) struct Recipe {
@@ -24,10 +26,11 @@ pub(crate) struct Recipe {
     /// `-static-libstdc++`.
     pub(super) static_cpp_library: bool,
     pub(super) settings: Settings,
+    pub(super) handover: Handover,
 }
 
 /// What linker flags ask of the program as a whole.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Settings {
     /// `-u`: names to take from archives though nothing refers to them.
     pub(super) required: Vec<String>,
@@ -94,5 +97,18 @@ impl Recipe {
             Origin::Source { language, .. } => Some(language),
             _ => None,
         })
+    }
+}
+
+impl Settings {
+    /// The program is no file, so `$ORIGIN` is taken to be the `folder` of its first input.
+    pub(super) fn locate_run_paths(&mut self, folder: &Path) {
+        let paths = self.run_paths.iter().flat_map(env::split_paths);
+        let locate = |path: PathBuf| {
+            let rest =
+                ["$ORIGIN", "${ORIGIN}"].into_iter().find_map(|it| path.strip_prefix(it).ok());
+            rest.map(|rest| folder.join(rest)).unwrap_or(path)
+        };
+        self.run_paths = paths.map(locate).collect();
     }
 }

@@ -4,7 +4,8 @@ use std::ffi::{OsStr, c_int};
 use std::fs::File;
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::path::Path;
 use std::ptr;
 use std::sync::Arc;
 
@@ -50,6 +51,17 @@ impl WholeProcess {
                 Ok(None)
             }
             child => Ok(Pid::from_raw(child)),
+        }
+    }
+
+    /// Takes over a descriptor that this process left open when it started itself again.
+    pub(crate) fn inherit(&self, descriptor: RawFd) -> io::Result<OwnedFd> {
+        // SAFETY: a number that is not open is refused, and nothing else here knows of this one.
+        unsafe {
+            match libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) {
+                -1 => Err(io::Error::last_os_error()),
+                _ => Ok(OwnedFd::from_raw_fd(descriptor)),
+            }
         }
     }
 
@@ -158,4 +170,13 @@ fn mask(how: c_int, set: &libc::sigset_t) -> libc::sigset_t {
     // SAFETY: both sets are initialised.
     unsafe { libc::pthread_sigmask(how, set, &mut before) };
     before
+}
+
+/// Has this process's crashes reported, unless a sanitizer is there to do that.
+pub(crate) fn report_crashes() -> io::Result<()> {
+    let sanitizers = ["__asan_init", "__hwasan_init", "__lsan_init", "__tsan_init"];
+    match sanitizers.into_iter().any(jitscope_executor::has_symbol) {
+        true => Ok(()),
+        false => jitscope::report_crashes(Path::new(THIS_BINARY)),
+    }
 }

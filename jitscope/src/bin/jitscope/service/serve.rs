@@ -2,8 +2,7 @@
 
 use std::io::{self, IoSliceMut};
 use std::mem::{self, MaybeUninit};
-use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::sync::Arc;
 
 use jitscope_rpc_schema::handshake::{Hello, Role};
@@ -13,7 +12,7 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 use rustix::process::{Resource, Signal, getrlimit, set_parent_process_death_signal};
 
 use super::error::Error;
-use super::process::{self, THIS_BINARY, WholeProcess};
+use super::process::{self, WholeProcess};
 
 /// Serves the controller that started this process. Standard input is a socket to it, and the
 /// first byte there brings the program's real standard input.
@@ -32,9 +31,16 @@ pub(crate) fn serve_parent(process: WholeProcess) -> Result<(), Error> {
     serve(process, Socket::new(socket).into())
 }
 
+/// Serves the controller at `socket`, in an executor that has started itself again.
+pub(crate) fn serve_inherited(process: WholeProcess, socket: RawFd) -> Result<(), Error> {
+    let socket = Socket::new(process.inherit(socket)?);
+    process::restore_sigpipe();
+    serve(process, socket.into())
+}
+
 /// Answers requests on this thread until the controller has no more.
 pub(super) fn serve(process: WholeProcess, mut connection: Connection) -> Result<(), Error> {
-    jitscope::report_crashes(Path::new(THIS_BINARY))?;
+    process::report_crashes()?;
     handshake::exchange(&mut connection, Role::Executor, &Hello::ours())?;
     let executor = process.executor();
     let peer = Arc::new(process::without_signals(|| Peer::<Callback, Request>::new(connection))?);

@@ -3,10 +3,10 @@
 //! Everything that kills or collects a process happens on the main thread, so an id is never used
 //! after it has been freed. Other threads only wait, and report [`Event`]s.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, BufReader, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -16,12 +16,14 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{env, mem};
 
+use jitscope_executor::restart;
 use jitscope_rpc_schema::control::{Channel, Control, Notice, Open};
 use jitscope_rpc_schema::handshake::{Hello, Role};
 use jitscope_rpc_schema::{self as rpc, Fault, Termination};
 use jitscope_transport::admission::Applicant;
 use jitscope_transport::relay::{FRAME_LIMIT, Notices, Relay};
 use jitscope_transport::{Connection, Socket, handshake};
+use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self as os, PTracer, Pid, Signal};
 use tracing::info;
 use tracing::subscriber::NoSubscriber;
@@ -50,13 +52,20 @@ pub(crate) fn supervise_stdio(process: WholeProcess) -> Result<(), Error> {
 pub(super) fn supervise(
     process: WholeProcess,
     mut control: Connection,
-    requests: Applicant,
+    mut requests: Applicant,
     relayed: Option<Socket>,
 ) -> Result<(), Error> {
     handshake::exchange(&mut control, Role::Executor, &Hello::ours())?;
     let Control::Notice(Notice::Open(open)) = control.receive(FRAME_LIMIT)? else {
         return Err(rpc::Error::Malformed("the session was not opened first".into()).into());
     };
+    // Keys would not outlast an `exec`, so an executor that has to start again gets a plain socket.
+    let restarts = open.environment.iter().any(|(name, _)| name == restart::WANTED.as_bytes());
+    let mut spliced = None;
+    if restarts && relayed.is_none() {
+        let (ours, theirs) = UnixStream::pair()?;
+        spliced = Some((mem::replace(&mut requests, Applicant::new(Socket::new(theirs))), ours));
+    }
     let signals = Signals::take()?;
     let children = Children::adopt_orphans()?;
     let forked = enter(&open)
@@ -65,7 +74,7 @@ pub(super) fn supervise(
     match forked {
         Err(error) => Ok(control.send(&Control::Notice(Notice::Failed(Fault(error.to_string()))))?),
         Ok((streams, None)) => {
-            drop((control, relayed, signals));
+            drop((control, relayed, spliced, signals));
             become_executor(process, &open, streams, requests)
         }
         Ok((streams, Some(executor))) => {
@@ -76,6 +85,9 @@ pub(super) fn supervise(
             let mut senders = streams.relay(&relay)?;
             senders
                 .extend(relayed.map(|socket| relay.join(Channel::Requests, socket)).transpose()?);
+            if let Some((controller, executor)) = spliced {
+                senders.push(controller.into_connection().splice(Socket::new(executor))?);
+            }
             let events = watch(signals, notices)?;
             let executor = Some(executor);
             Supervisor { relay, children, executor, debug_server: None, senders }.run(&events)
@@ -115,6 +127,13 @@ fn become_executor(
     // Yama lets only ancestors trace, and the debug server is a sibling. Without Yama this fails.
     let _ = os::set_ptracer(os::getppid().map_or(PTracer::None, PTracer::ProcessID));
     let aside = set_aside(&requests)?;
+    if let Some(wanted) = restart::wanted()? {
+        fcntl_setfd(&aside, FdFlags::empty())?;
+        let socket = aside.as_raw_fd().to_string();
+        let arguments = ["jitscope", "executor", "--inherited", &socket].map(OsString::from);
+        let Err(error) = restart::restart(&wanted, arguments, &[]);
+        return Err(error.into());
+    }
     let connection = requests.moved_to(aside).into_connection();
     serve(process, connection)
 }

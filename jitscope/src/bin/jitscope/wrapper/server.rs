@@ -57,7 +57,7 @@ pub(super) fn spawn(
     Ok(server.process_group(0).spawn().context("cannot start the debug server")?.id())
 }
 
-pub(crate) fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub(crate) fn perform(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let socket = inherited(arguments.fd).context("--fd names no open descriptor")?;
     let mut server = Server::builder().merge_jit(true).on_notice(|line| {
         let _ = io::stderr().write_all(format!("{line}\n").as_bytes());

@@ -1,0 +1,153 @@
+//! Letting libc change to the program's `malloc` in a process that is already running.
+//!
+//! By then libc holds blocks that the program's `free` must never see. So a process that expects
+//! this has libc allocate from a [nursery](NURSERY) from its start, where an address tells whose a
+//! block is. The executor's own Rust code stays with libc's allocator throughout.
+
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::{io, mem, ptr};
+
+use object::elf;
+use rustix::mm::{self, MapFlags, ProtFlags};
+
+use crate::loaded::Loaded;
+use crate::native::Trust;
+use crate::patches::Patches;
+use crate::{interpose, loader};
+
+pub(super) const NAMES: [&str; 4] = ["malloc", "calloc", "realloc", "free"];
+
+const NURSERY_SIZE: usize = 1 << 28;
+/// Holds the block's size, and keeps it aligned.
+const HEADER: usize = 16;
+
+/// Its start, or zero. Nothing there is ever freed.
+static NURSERY: AtomicUsize = AtomicUsize::new(0);
+static USED: AtomicUsize = AtomicUsize::new(0);
+
+/// The functions of [`NAMES`] as they were, and those that have taken over; or zeroes.
+static ORIGINALS: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];
+static HEIRS: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];
+
+fn ours() -> [u64; 4] {
+    [malloc as *const (), calloc as _, realloc as _, free as _].map(|function| function as u64)
+}
+
+pub(super) fn is_ready() -> bool {
+    NURSERY.load(Ordering::Relaxed) != 0
+}
+
+/// Whether `function` is one that has to stay between a library and the program's allocator.
+pub(super) fn is_go_between(function: u64) -> bool {
+    ours().contains(&function)
+}
+
+/// Points every library at the nursery. None of them may hold a block yet.
+pub(super) fn make_ready(trust: Trust) -> io::Result<()> {
+    let originals = NAMES.map(|name| loader::global(name.as_bytes()).unwrap_or_default());
+    ORIGINALS.iter().zip(originals).for_each(|(slot, it)| slot.store(it, Ordering::Relaxed));
+    let (access, flags) =
+        (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
+    // SAFETY: without MAP_FIXED, mmap replaces nothing.
+    let nursery = unsafe { mm::mmap_anonymous(ptr::null_mut(), NURSERY_SIZE, access, flags)? };
+    NURSERY.store(nursery.expose_provenance(), Ordering::Relaxed);
+
+    let files = Loaded::all(trust);
+    let mut patches = Patches::new(trust);
+    for file in &files {
+        let target = |name: &[u8], _| match file.path.is_empty() {
+            true => (name == b"free").then_some(free_for_executable as *const () as u64),
+            false => NAMES.iter().position(|it| it.as_bytes() == name).map(|index| ours()[index]),
+        };
+        interpose::rebind(&mut patches, file, target).map_err(io::Error::other)?;
+    }
+    // libc frees some of the loader's blocks, and the loader keeps its four pointers by hand.
+    let debug_state = loader::global(b"_dl_debug_state").unwrap_or_default();
+    for file in files.iter().filter(|file| file.holds(debug_state)) {
+        for word in file.ranges(elf::PT_GNU_RELRO).flat_map(|range| range.step_by(8)) {
+            if let Some(index) = originals.iter().position(|it| Some(*it) == file.word(word)) {
+                patches.word(word, ours()[index])?;
+            }
+        }
+    }
+    patches.keep_for_good();
+    Ok(())
+}
+
+/// From now on libraries get what `find` has of [`NAMES`], and the original of any other.
+pub(super) fn hand_over(find: impl Fn(&[u8]) -> Option<u64>) {
+    for ((heir, original), name) in HEIRS.iter().zip(&ORIGINALS).zip(NAMES) {
+        let function = find(name.as_bytes()).unwrap_or(original.load(Ordering::Relaxed));
+        heir.store(function, Ordering::Release);
+    }
+}
+
+type Block = *mut c_void;
+
+/// All four fit this, since C functions ignore arguments that they do not have.
+fn function(slot: &AtomicU64) -> Option<unsafe extern "C" fn(usize, usize) -> Block> {
+    // SAFETY: the slot holds zero or one of the four.
+    unsafe {
+        mem::transmute(ptr::with_exposed_provenance::<()>(slot.load(Ordering::Acquire) as usize))
+    }
+}
+
+fn is_young(block: Block) -> bool {
+    block.addr().wrapping_sub(NURSERY.load(Ordering::Relaxed)) < NURSERY_SIZE
+}
+
+fn from_nursery(size: usize) -> Block {
+    let taken = size.min(NURSERY_SIZE).next_multiple_of(HEADER) + 2 * HEADER;
+    let take = |used: usize| Some(used + taken).filter(|end| *end <= NURSERY_SIZE);
+    let Ok(offset) = USED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take) else {
+        return ptr::null_mut();
+    };
+    let header =
+        ptr::with_exposed_provenance_mut::<usize>(NURSERY.load(Ordering::Relaxed) + offset);
+    // SAFETY: these bytes of the nursery were given to nobody else.
+    unsafe {
+        header.write(size);
+        header.byte_add(HEADER).cast()
+    }
+}
+
+unsafe extern "C" fn malloc(size: usize) -> Block {
+    // SAFETY: the caller keeps to `malloc`'s contract.
+    function(&HEIRS[0]).map_or_else(|| from_nursery(size), |heir| unsafe { heir(size, 0) })
+}
+
+unsafe extern "C" fn calloc(count: usize, size: usize) -> Block {
+    let fresh = || from_nursery(count.saturating_mul(size));
+    // SAFETY: the caller keeps to `calloc`'s contract.
+    function(&HEIRS[1]).map_or_else(fresh, |heir| unsafe { heir(count, size) })
+}
+
+unsafe extern "C" fn realloc(block: Block, size: usize) -> Block {
+    // SAFETY: the caller keeps to `realloc`'s contract, and a young block has a header.
+    unsafe {
+        if let Some(heir) = function(&HEIRS[2]).filter(|_| !is_young(block)) {
+            return heir(block.expose_provenance(), size);
+        }
+        let new = malloc(size);
+        if !new.is_null() && is_young(block) {
+            new.copy_from(block, block.byte_sub(HEADER).cast::<usize>().read().min(size));
+        }
+        new
+    }
+}
+
+unsafe extern "C" fn free(block: Block) {
+    if let Some(heir) = function(&HEIRS[3]).filter(|_| !is_young(block)) {
+        // SAFETY: the caller keeps to `free`'s contract.
+        unsafe { heir(block.expose_provenance(), 0) };
+    }
+}
+
+/// Rust frees what `realpath` has allocated.
+unsafe extern "C" fn free_for_executable(block: Block) {
+    if let Some(original) = function(&ORIGINALS[3]).filter(|_| !is_young(block)) {
+        // SAFETY: the caller keeps to `free`'s contract.
+        unsafe { original(block.expose_provenance(), 0) };
+    }
+}

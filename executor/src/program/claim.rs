@@ -1,0 +1,222 @@
+//! One link of the program, from its reservation to its commit.
+
+use std::collections::HashSet;
+use std::mem;
+use std::ops::Range;
+use std::sync::Arc;
+
+use jitscope_debug_object::DebugObject;
+use jitscope_rpc_schema::{
+    Action, ExecutorAddr, Export, PointerBase, Prepare, Prepared, Program, Segment, Segments, Site,
+    TlsImage,
+};
+
+use super::description::is_inquiry;
+use super::envelope::Demand;
+use super::state::{STATE, State, is_system};
+use super::symbols::Capacity;
+use super::{allocator, libraries, restart};
+use crate::error::RequestError;
+use crate::link::{self, Pending};
+use crate::loaded::Loaded;
+use crate::loader::{self, Library};
+use crate::memory::{Memory, Reservation};
+use crate::native::Trust;
+use crate::{lock, next, tls};
+
+/// A link's share of an envelope. Dropping it takes the link's names from the loader again.
+pub(crate) struct Claim {
+    trust: Trust,
+    envelope: usize,
+    symbols: Range<u32>,
+    memory: [Range<u64>; 3],
+    tls: Vec<tls::Storage>,
+    debug_object: Option<DebugObject>,
+    unwind_table: Option<Range<ExecutorAddr>>,
+    preinitializers: Vec<ExecutorAddr>,
+}
+
+/// As [`link::prepare`]. `adopt` gets the libraries before `lookup` is asked about them.
+pub(crate) fn prepare<L: Fn(&[u8]) -> Option<ExecutorAddr>>(
+    trust: Trust,
+    mut request: Prepare,
+    program: &Program,
+    adopt: impl Fn(Vec<Library>) -> (Vec<Arc<Library>>, L),
+) -> Result<(Claim, Pending, Prepared), RequestError> {
+    request.libraries.iter().try_for_each(|it| loader::refuse_latecomer(trust, it))?;
+    let defines = |name: &&str| program.exports.iter().any(|it| it.name == name.as_bytes());
+    if let Some(name) =
+        allocator::NAMES.into_iter().find(defines).filter(|_| !allocator::is_ready())
+    {
+        return Err(RequestError::Allocator(name));
+    }
+    let (mut claim, reservation, mut prepared) = Claim::new(trust, &request, program)?;
+
+    // Libraries may name the program's thread-local variables, which may hold their addresses.
+    let is_awaited = |image: &mut TlsImage| {
+        !request.libraries.is_empty()
+            && !image.pointers.iter().any(|it| matches!(it.base, PointerBase::Symbol(_)))
+    };
+    if let Some(image) = request.tls_image.take_if(is_awaited) {
+        let block = block(image, program, &prepared)?;
+        claim.tls.extend(link::answer_tls(trust, &mut prepared, Some(&block), &[])?);
+    }
+
+    let (libraries, lookup) = adopt(load_libraries(trust, &request, program)?);
+    next::add_libraries(&libraries);
+    let mut state = lock(&STATE);
+    let State { envelopes, proxies, .. } = &mut *state;
+    let envelope = &mut envelopes[claim.envelope].0;
+    let find = |name: &[u8]| match name {
+        b"__ehdr_start" => Some(ExecutorAddr(envelope.range.start)),
+        b"_DYNAMIC" => Some(ExecutorAddr(envelope.dynamic_section())),
+        _ => lookup(name),
+    };
+    let mut found: Vec<_> = request.symbols.iter().map(|query| find(&query.name)).collect();
+    let wanted = found.iter_mut().zip(&request.symbols);
+    let wanted = wanted.filter_map(|(found, query)| Some((&mut found.as_mut()?.0, query.near)));
+    proxies.substitute(trust, envelope, wanted)?;
+    drop(state);
+    link::answer_symbols(&mut prepared, &request.symbols, found);
+
+    let block = request.tls_image.map(|image| block(image, program, &prepared)).transpose()?;
+    claim.tls.extend(link::answer_tls(trust, &mut prepared, block.as_ref(), &request.tls_queries)?);
+    Ok((claim, Pending { reservation, tls: None }, prepared))
+}
+
+fn load_libraries(
+    trust: Trust,
+    request: &Prepare,
+    program: &Program,
+) -> Result<Vec<Library>, RequestError> {
+    let held = &mut lock(&STATE).held;
+    let first = held.len();
+    let libraries = libraries::load(trust, &request.libraries, program, held)?;
+    if held.len() > first {
+        let system: Vec<_> = Loaded::all(trust).into_iter().filter(is_system).collect();
+        for file in libraries.iter().filter_map(|library| library.file(trust)) {
+            if held.iter().any(|it| it.file.is(&file)) {
+                libraries::refuse_replacer(&file, &system, next::is_in_program)?;
+            }
+        }
+    }
+    Ok(libraries)
+}
+
+fn block<'a>(
+    image: TlsImage,
+    program: &'a Program,
+    prepared: &Prepared,
+) -> Result<tls::Block<'a>, RequestError> {
+    let export = |export: &'a Export| match export.site {
+        Site::ThreadLocal(offset) => Some((&export.name[..], offset)),
+        _ => None,
+    };
+    Ok(tls::Block {
+        image: link::relocate(image, prepared)?,
+        exports: program.exports.iter().filter_map(export).collect(),
+        // That is how a program has it natively, and the only way for gdb to find it.
+        is_static: restart::current().is_some() && !lock(&STATE).has_started,
+    })
+}
+
+/// Adds names that lead to stubs, which only a lazy program has.
+pub(crate) fn export(trust: Trust, exports: &[Export]) -> Result<(), RequestError> {
+    let (extents, symbols) = (Segments::default(), Capacity::of(exports));
+    let mut state = lock(&STATE);
+    let (envelope, _) =
+        state.reserve(trust, &Demand { extents, symbols, near: &[], folders: &[] })?;
+    let addresses = exports.iter().filter_map(|export| match export.site {
+        Site::Address(address) => Some((export, address.0)),
+        _ => None,
+    });
+    state.envelopes[envelope].0.symbols.add(addresses);
+    state.is_lazy = true;
+    Ok(())
+}
+
+impl Claim {
+    /// Reserves the memory, and gives the loader the link's names.
+    fn new(
+        trust: Trust,
+        request: &Prepare,
+        program: &Program,
+    ) -> Result<(Self, Reservation, Prepared), RequestError> {
+        let near: Vec<_> = request.near.iter().map(|address| address.0).collect();
+        let folders = libraries::search_path(program);
+        let mut symbols = Capacity::of(&program.exports);
+        symbols.text += folders.len() as u64 + 1;
+        let demand = Demand { extents: request.segments, symbols, near: &near, folders: &folders };
+        // These variables are the host's if it has them.
+        let shared =
+            request.symbols.iter().filter(|it| it.fallback.is_some()).map(|it| &it.name[..]);
+        let taken: HashSet<_> = shared.filter(|name| loader::global(name).is_some()).collect();
+
+        let mut state = lock(&STATE);
+        state.is_observed |= request.symbols.iter().any(|query| is_inquiry(&query.name));
+        let (envelope, reservation) = state.reserve(trust, &demand)?;
+        let prepared = link::blank(&reservation);
+        let exports = program.exports.iter().filter(|it| !taken.contains(&it.name[..]));
+        let exports = exports.filter_map(|export| match export.site {
+            Site::Place(place) => Some((export, prepared.address(place).0)),
+            Site::Address(address) => Some((export, address.0)),
+            Site::ThreadLocal(_) => None,
+        });
+        let claim = Self {
+            trust,
+            envelope,
+            symbols: state.envelopes[envelope].0.symbols.add(exports),
+            memory: Segment::ALL
+                .map(|it| prepared.segments[it].start.0..prepared.segments[it].end.0),
+            tls: Vec::new(),
+            debug_object: None,
+            unwind_table: None,
+            preinitializers: Vec::new(),
+        };
+        Ok((claim, reservation, prepared))
+    }
+
+    /// Takes out of a commit's `actions` those that only a program has.
+    pub(crate) fn note_actions(&mut self, actions: &mut Vec<Action>) {
+        actions.retain_mut(|action| {
+            match action {
+                Action::UnwindTable(table) => self.unwind_table = Some(table.clone()),
+                Action::Preinitializers(functions) => self.preinitializers.append(functions),
+                _ => {}
+            }
+            !matches!(action, Action::Preinitializers(_))
+        });
+    }
+
+    pub(crate) fn note_object(&mut self, object: &DebugObject) {
+        self.debug_object = Some(object.clone());
+    }
+
+    /// Makes the link part of the program for good, since libraries may be bound to it.
+    pub(crate) fn settle(mut self, memory: &Arc<Memory>) -> Result<(), RequestError> {
+        self.symbols = 0..0;
+        mem::forget((Arc::clone(memory), mem::take(&mut self.tls)));
+        let mut state = lock(&STATE);
+        state.preinitializers.append(&mut self.preinitializers);
+        let (envelope, description) = &mut state.envelopes[self.envelope];
+        Segment::ALL.into_iter().for_each(|segment| envelope.cover(segment, memory.range(segment)));
+        if let Some(Range { start, end }) = self.unwind_table {
+            envelope.frames.add(start.0, &memory.read(start, end.0 - start.0).unwrap_or_default());
+        }
+        self.debug_object.take().into_iter().for_each(|object| description.add(object));
+        if state.has_started { state.update(self.trust) } else { Ok(()) }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if self.symbols.is_empty() {
+            return;
+        }
+        let mut state = lock(&STATE);
+        state.envelopes[self.envelope].0.symbols.withdraw(self.symbols.clone());
+        if let Err(error) = state.unbind(self.trust, &self.memory) {
+            tracing::error!(%error, "a library still points into a link that has failed");
+        }
+    }
+}

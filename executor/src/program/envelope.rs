@@ -1,0 +1,263 @@
+//! A shared library with nothing in it, whose address range the program's links then fill.
+//!
+//! The loader maps the range and remembers where the headers are. Those are then swapped for ones
+//! that grow with each link, so one library serves any number of them.
+//!
+//! ```text
+//! headers | hash | symbols | names | frame index | code | constants | copies | variables
+//! ```
+//!
+//! It is written for the address that it gets, as an executable without PIE is, so the addresses in
+//! debug objects hold for it as they are.
+
+use std::io;
+use std::mem::offset_of;
+use std::ops::Range;
+
+use jitscope_rpc_schema::{ExecutorAddr, Extent, Segment, Segments};
+use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, Sym64};
+use object::{LittleEndian as LE, U64, bytes_of, bytes_of_slice};
+
+use super::frame_index::FrameIndex;
+use super::room::{self, Room};
+use super::symbols::{Capacity, SymbolTable};
+use crate::arch::REACH;
+use crate::error::RequestError;
+use crate::generated::MemoryFile;
+use crate::generated::records::{self, READ_WRITE};
+use crate::loader::Library;
+use crate::memory::{self, Reservation, SlabId, Window, ZONE_SIZE, page_size};
+use crate::native::Trust;
+
+const SEGMENTS: usize = 7;
+const ENTRIES: usize = 7;
+const SEGMENT_SIZE: u64 = size_of::<ProgramHeader64<LE>>() as u64;
+const FIRST_SEGMENT: u64 = size_of::<FileHeader64<LE>>() as u64;
+const DYNAMIC: u64 = FIRST_SEGMENT + SEGMENTS as u64 * SEGMENT_SIZE;
+/// Zeroes that are the file's one symbol and its one name.
+const NOTHING: u64 = DYNAMIC + (ENTRIES * size_of::<Dyn64<LE>>()) as u64;
+const HASH: u64 = NOTHING + size_of::<Sym64<LE>>() as u64;
+
+/// Room for copies of libraries' variables.
+const COPIES_SIZE: u64 = 1 << 20;
+
+/// What one link takes of an envelope.
+pub(super) struct Demand<'a> {
+    pub(super) extents: Segments<Extent>,
+    pub(super) symbols: Capacity,
+    pub(super) near: &'a [u64],
+    /// The value of `DT_RPATH`.
+    pub(super) folders: &'a [u8],
+}
+
+pub(super) struct Envelope {
+    pub(super) range: Range<u64>,
+    pub(super) symbols: SymbolTable,
+    pub(super) frames: FrameIndex,
+    pub(super) copies: Room,
+    /// What symbolizers open.
+    pub(super) file: Option<MemoryFile>,
+    library: Library,
+    headers: Room,
+    slab: SlabId,
+    /// As far as links have come in each zone.
+    filled: Segments<Range<u64>>,
+}
+
+/// Where the parts go, counted from the start.
+struct Map {
+    capacity: Capacity,
+    frames: Range<u64>,
+    zones: Segments<Range<u64>>,
+}
+
+impl Envelope {
+    pub(super) fn new(trust: Trust, demand: &Demand<'_>) -> Result<Self, RequestError> {
+        let map = Map::new(demand)?;
+        // Another thread may take the range between our giving it up and the loader's asking.
+        let mut tries = (0..8).map(|_| map.load(trust, demand).transpose());
+        let loaded = tries.find_map(|it| it).unwrap_or(Err(io::ErrorKind::AddrInUse.into()));
+        let furnish = |(start, library, file)| map.furnish(trust, demand, start, library, file);
+        loaded.and_then(furnish).map_err(RequestError::Envelope)
+    }
+
+    /// Memory for a link, if all that it demands is to be had here.
+    pub(super) fn reserve(&self, demand: &Demand<'_>) -> Result<Option<Reservation>, RequestError> {
+        let used = self.filled[Segment::Data].end - self.range.start;
+        let suits = self.symbols.has_room_for(demand.symbols)
+            && self.frames.has_room_for(demand.extents[Segment::ReadOnly].size)
+            && used < REACH
+            && Window::around(demand.near).holds(self.range.start, used);
+        if suits { self.reserve_anywhere(&demand.extents) } else { Ok(None) }
+    }
+
+    pub(super) fn reserve_anywhere(
+        &self,
+        extents: &Segments<Extent>,
+    ) -> Result<Option<Reservation>, RequestError> {
+        Reservation::within(self.slab, extents)
+    }
+
+    /// Whether a displacement reaches `address` from all of the code and constants.
+    pub(super) fn reaches(&self, address: u64) -> bool {
+        Window::around(&[address])
+            .holds(self.range.start, self.copies.start() + ZONE_SIZE - self.range.start)
+    }
+
+    pub(super) fn dynamic_section(&self) -> u64 {
+        self.range.start + DYNAMIC
+    }
+
+    /// Has the program header of `segment` take in `range`. Tools read all that those cover.
+    pub(super) fn cover(&mut self, segment: Segment, range: Range<ExecutorAddr>) {
+        let filled = &mut self.filled[segment];
+        if !range.is_empty() && range.end.0 > filled.end {
+            filled.end = range.end.0;
+            let header = FIRST_SEGMENT + (1 + segment as u64) * SEGMENT_SIZE;
+            for field in [
+                offset_of!(ProgramHeader64<LE>, p_memsz),
+                offset_of!(ProgramHeader64<LE>, p_filesz),
+            ] {
+                self.headers.publish(header + field as u64, filled.end - filled.start);
+            }
+        }
+    }
+
+    /// Spares debuggers a library whose file they would not find in a core dump.
+    pub(super) fn drop_file(&mut self) {
+        if self.file.take().is_some() {
+            self.library.forget_path();
+        }
+    }
+}
+
+impl Map {
+    fn new(demand: &Demand<'_>) -> Result<Self, RequestError> {
+        let (capacity, extents) = (demand.symbols.ample(), Reservation::in_pages(&demand.extents)?);
+        let frames = HASH + capacity.sizes().iter().sum::<u64>();
+        let frames =
+            frames..frames + FrameIndex::size_for(extents[Segment::ReadOnly].size + ZONE_SIZE / 16);
+        let mut end = frames.end.next_multiple_of(page_size());
+        let zones = Segments::from_fn(|segment| {
+            let start = end + if segment == Segment::Data { COPIES_SIZE } else { 0 };
+            end = start + extents[segment].size + extents[segment].align + ZONE_SIZE;
+            start..end
+        });
+        Ok(Self { capacity, frames, zones })
+    }
+
+    fn size(&self) -> u64 {
+        self.zones[Segment::Data].end
+    }
+
+    /// Has the loader map the whole range, unless it chose another address than the file's.
+    fn load(
+        &self,
+        trust: Trust,
+        demand: &Demand<'_>,
+    ) -> io::Result<Option<(u64, Library, MemoryFile)>> {
+        // With nowhere near enough, the linker names the reference that fails.
+        let mut windows = [demand.near, &[]].map(Window::around).into_iter();
+        let inside = self.size().min(REACH - ZONE_SIZE);
+        let start = windows.find_map(|window| window.reserve(self.size(), inside).transpose());
+        let start = start.unwrap_or(Err(io::ErrorKind::OutOfMemory.into()))?;
+        let file = MemoryFile::new(trust, &self.headers(start, demand, false));
+        room::unreserve(trust, start..start + self.size())?;
+        let file = file?;
+        let library = Library::open_aside(trust, file.path.as_bytes()).map_err(io::Error::other)?;
+        let is_in_place = library.file(trust).is_some_and(|it| it.base == 0);
+        Ok(is_in_place.then_some((start, library, file)))
+    }
+
+    fn furnish(
+        &self,
+        trust: Trust,
+        demand: &Demand<'_>,
+        start: u64,
+        library: Library,
+        file: MemoryFile,
+    ) -> io::Result<Envelope> {
+        let mut filled =
+            Segments::from_fn(|it| start + self.zones[it].start..start + self.zones[it].start);
+        let (code, data, end) =
+            (filled[Segment::Code].start, filled[Segment::Data].start, start + self.size());
+        filled[Segment::Data].start -= COPIES_SIZE;
+        room::reserve_over(trust, code..end)?;
+        let copies = Room::over(trust, data - COPIES_SIZE..data, &[])?;
+        let mut tables = Room::over(trust, start..code, &self.headers(start, demand, true))?;
+        let headers = tables.take(HASH);
+        let mut symbols =
+            SymbolTable::new(self.capacity.sizes().map(|size| tables.take(size)), self.capacity);
+        symbols.add_text(demand.folders);
+        // Only now may lookups come here.
+        Library::open(trust, file.path.as_bytes()).map_err(io::Error::other)?;
+        let zones =
+            Segments::from_fn(|it| start + self.zones[it].start..start + self.zones[it].end);
+        Ok(Envelope {
+            range: start..end,
+            symbols,
+            frames: FrameIndex::new(tables),
+            copies,
+            file: Some(file),
+            library,
+            headers,
+            slab: memory::adopt(zones),
+            filled,
+        })
+    }
+
+    /// All of the file, or what takes its place in memory. The file claims none of the zones, since
+    /// lldb would prefer that to what the debug objects say of them.
+    fn headers(&self, start: u64, demand: &Demand<'_>, is_live: bool) -> Vec<u8> {
+        let segment = |kind, flags, range: Range<u64>| {
+            records::segment(kind, flags, start + range.start..start + range.end, start)
+        };
+        let zone = |which, flags, extra| {
+            let start = self.zones[which].start;
+            segment(elf::PT_LOAD, flags, start - extra..start)
+        };
+        let [hash, symbols, names] = self.capacity.sizes();
+        let (loads, symbols, names) = if is_live {
+            let loads = [
+                segment(elf::PT_LOAD, elf::PF_R, 0..self.frames.end),
+                zone(Segment::Code, elf::PF_R | elf::PF_X, 0),
+                zone(Segment::ReadOnly, elf::PF_R, 0),
+                zone(Segment::Data, READ_WRITE, COPIES_SIZE),
+            ];
+            (loads, HASH + hash, HASH + hash + symbols..HASH + hash + symbols + names)
+        } else {
+            let last_page =
+                segment(elf::PT_LOAD, elf::PF_R, self.size() - page_size()..self.size());
+            let last_page =
+                ProgramHeader64 { p_offset: U64::default(), p_filesz: U64::default(), ..last_page };
+            let unused = segment(elf::PT_NULL, elf::PF_R, 0..0);
+            let first = segment(elf::PT_LOAD, READ_WRITE, 0..HASH + 8);
+            ([first, last_page, unused, unused], NOTHING, NOTHING..HASH)
+        };
+        let others: [_; SEGMENTS - 4] = [
+            segment(elf::PT_DYNAMIC, READ_WRITE, DYNAMIC..NOTHING),
+            segment(elf::PT_GNU_EH_FRAME, elf::PF_R, self.frames.clone()),
+            records::stack(false),
+        ];
+        let entries: [_; ENTRIES] = [
+            (elf::DT_HASH, start + HASH),
+            (elf::DT_SYMTAB, start + symbols),
+            (elf::DT_SYMENT, size_of::<Sym64<LE>>() as u64),
+            (elf::DT_STRTAB, start + names.start),
+            (elf::DT_STRSZ, names.end - names.start),
+            (if demand.folders.is_empty() { elf::DT_NULL } else { elf::DT_RPATH }, 1),
+            (elf::DT_NULL, 0),
+        ];
+        // Programs that read their own header take the addresses of an `ET_DYN` for offsets.
+        let kind = if is_live { elf::ET_EXEC } else { elf::ET_DYN };
+        [
+            bytes_of(&records::header(kind, SEGMENTS)),
+            bytes_of_slice(&loads),
+            bytes_of_slice(&others),
+            bytes_of_slice(&entries.map(records::entry)),
+            bytes_of(&Sym64::<LE>::default()),
+            bytes_of_slice(&[self.capacity.buckets(), 1]),
+        ]
+        .concat()
+    }
+}

@@ -1,0 +1,81 @@
+//! An `.eh_frame_hdr` that grows: the sorted table in which unwinders that know only the loader's
+//! files look for a function's rules.
+
+use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
+
+use super::room::Room;
+
+const FIRST_TABLE: u64 = 4;
+const COUNT: u64 = 8;
+const ENTRIES: u64 = 12;
+
+/// No FDE is smaller.
+const LEAST_FDE: u64 = 16;
+
+pub(super) struct FrameIndex {
+    room: Room,
+    count: u32,
+}
+
+impl FrameIndex {
+    /// The room that is enough for the FDEs among so many bytes of `constants`.
+    pub(super) fn size_for(constants: u64) -> u64 {
+        ENTRIES + 8 * (constants / LEAST_FDE)
+    }
+
+    pub(super) fn new(mut room: Room) -> Self {
+        use gimli::constants::{
+            DW_EH_PE_datarel, DW_EH_PE_pcrel, DW_EH_PE_sdata4, DW_EH_PE_udata4,
+        };
+        let [table, entries] = [DW_EH_PE_pcrel, DW_EH_PE_datarel].map(|it| it | DW_EH_PE_sdata4);
+        // Until there is a table, the count of zero stands for an empty one.
+        room.write(0, &[1, table.0, DW_EH_PE_udata4.0, entries.0]);
+        room.write(FIRST_TABLE, &[(COUNT - FIRST_TABLE) as u32]);
+        Self { room, count: 0 }
+    }
+
+    pub(super) fn has_room_for(&self, constants: u64) -> bool {
+        8 * u64::from(self.count) + Self::size_for(constants) <= self.room.size()
+    }
+
+    /// Adds the FDEs of the `.eh_frame` that lies at `start`, as far as they can be read.
+    pub(super) fn add(&mut self, start: u64, table: &[u8]) {
+        let origin = self.room.start();
+        let distance = |address: u64| i32::try_from(address.wrapping_sub(origin) as i64).ok();
+        let (table, bases) =
+            (EhFrame::new(table, LittleEndian), BaseAddresses::default().set_eh_frame(start));
+        let (mut records, mut entries) = (table.entries(&bases), Vec::new());
+        while let Ok(Some(record)) = records.next() {
+            if let CieOrFde::Fde(fde) = record
+                && let Ok(fde) = fde.parse(EhFrame::cie_from_offset)
+            {
+                entries.extend(
+                    distance(fde.initial_address()).zip(distance(start + fde.offset() as u64)),
+                );
+            }
+        }
+        if self.count == 0 && !entries.is_empty() {
+            self.room.publish(FIRST_TABLE, start.wrapping_sub(origin + FIRST_TABLE) as u32);
+        }
+        // New code nearly always lies above the old, and then nothing moves under a reader.
+        let lowest = entries.iter().min().map_or(i32::MAX, |(function, _)| *function);
+        let (count, mut kept) = (self.count + entries.len() as u32, self.count);
+        while let Some(last) =
+            kept.checked_sub(1).map(|it| self.entry(it)).filter(|it| it.0 > lowest)
+        {
+            entries.push(last);
+            kept -= 1;
+        }
+        entries.sort();
+        let words: Vec<_> =
+            entries.iter().map(|&(function, fde)| [function as u32, fde as u32]).collect();
+        self.room.write(ENTRIES + 8 * u64::from(kept), &words);
+        self.count = count;
+        self.room.publish(COUNT, count);
+    }
+
+    fn entry(&self, index: u32) -> (i32, i32) {
+        let word = |at| self.room.item::<u32>(ENTRIES as u32 / 4 + 2 * index + at) as i32;
+        (word(0), word(1))
+    }
+}

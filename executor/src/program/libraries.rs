@@ -1,0 +1,154 @@
+//! Loading the program's libraries without running them.
+//!
+//! A link needs its libraries' addresses, and their constructors may call the link: `operator new`
+//! is enough. So they are loaded as the needs of a library whose own constructor runs first, and
+//! hides theirs from the loader until the program starts.
+
+use std::cell::RefCell;
+use std::io;
+
+use jitscope_rpc_schema::{ExecutorAddr, Program, SharedLibrary};
+use object::read::elf::Dyn;
+use object::{LittleEndian as LE, U64, elf};
+
+use crate::error::RequestError;
+use crate::generated::{Draft, MemoryFile, records};
+use crate::loaded::Loaded;
+use crate::loader::{self, Library};
+use crate::native::Trust;
+use crate::patches::Patches;
+
+/// A library that the loader believes it has initialised.
+pub(super) struct Held {
+    pub(super) file: Loaded,
+    initializers: Vec<ExecutorAddr>,
+    hidden: Patches,
+}
+
+/// What [`hold_newcomers`] works with, since the loader passes it nothing of ours.
+struct Arrival {
+    trust: Trust,
+    known: Vec<Loaded>,
+    held: io::Result<Vec<Held>>,
+}
+
+thread_local! {
+    static ARRIVAL: RefCell<Option<Arrival>> = const { RefCell::new(None) };
+}
+
+/// Loads `libraries` for good, and adds to `held` the files that are new to the process.
+pub(super) fn load(
+    trust: Trust,
+    libraries: &[SharedLibrary],
+    program: &Program,
+    held: &mut Vec<Held>,
+) -> Result<Vec<Library>, RequestError> {
+    let names: Vec<_> = libraries.iter().map(loader::name_of).collect();
+    let names = || names.iter().map(Vec::as_slice);
+    if !program.executable_stack && names().all(|name| Library::if_loaded(trust, name).is_some()) {
+        return Library::open_all(trust, libraries);
+    }
+    let mut draft = Draft::new();
+    names().for_each(|name| draft.text_entry(elf::DT_NEEDED, name));
+    if !program.library_folders.is_empty() {
+        draft.text_entry(elf::DT_RPATH, &search_path(program));
+    }
+    let constructor = draft.append(8, &[hold_newcomers as *const () as u64]);
+    draft.entry(elf::DT_INIT_ARRAY, constructor);
+    draft.entry(elf::DT_INIT_ARRAYSZ, 8);
+    draft.entry(elf::DT_FLAGS_1, elf::DF_1_INITFIRST.0);
+    draft.executable_stack = program.executable_stack;
+    let file = MemoryFile::new(trust, &draft.finish()).map_err(RequestError::Envelope)?;
+
+    ARRIVAL.set(Some(Arrival { trust, known: Loaded::all(trust), held: Ok(Vec::new()) }));
+    let root = Library::open(trust, file.path.as_bytes());
+    let arrival = ARRIVAL.take().map_or(Ok(Vec::new()), |arrival| arrival.held);
+    let _root = root.map_err(|reason| {
+        RequestError::static_tls(&reason, None).unwrap_or_else(|| {
+            let names: Vec<_> = names().map(String::from_utf8_lossy).collect();
+            let named = names.iter().find(|name| reason.starts_with(&***name));
+            let name = named.map_or("the program's libraries".into(), |name| name.to_string());
+            RequestError::Library { name, reason: reason.replace(&file.path, "the program") }
+        })
+    })?;
+    held.extend(arrival.map_err(RequestError::Envelope)?);
+    Library::open_all(trust, libraries)
+}
+
+pub(super) fn search_path(program: &Program) -> Vec<u8> {
+    program.library_folders.iter().map(|folder| &folder[..]).collect::<Vec<_>>().join(&b':')
+}
+
+extern "C" fn hold_newcomers() {
+    ARRIVAL.with_borrow_mut(|arrival| {
+        let Some(Arrival { trust, known, held }) = arrival else { return };
+        let new = Loaded::all(*trust).into_iter().filter(|it| !known.iter().any(|old| old.is(it)));
+        // The first is the library that this is the constructor of.
+        *held = new.skip(1).map(|file| Held::new(*trust, file)).collect();
+    });
+}
+
+extern "C" fn do_nothing() {}
+
+impl Held {
+    /// Its destructors are hidden too, in case the program never starts.
+    fn new(trust: Trust, file: Loaded) -> io::Result<Self> {
+        let array = file.table::<U64<LE>>(elf::DT_INIT_ARRAY, file.value(elf::DT_INIT_ARRAYSZ));
+        let first = file.value(elf::DT_INIT).map(|it| it.wrapping_add(file.base));
+        let all = first.into_iter().chain(array.iter().map(|function| function.get(LE)));
+        let initializers = all.map(ExecutorAddr).collect();
+
+        let nothing = (do_nothing as *const () as u64).wrapping_sub(file.base);
+        let mut hidden = Patches::new(trust);
+        for (tags, value) in [
+            ([elf::DT_INIT, elf::DT_FINI], nothing),
+            ([elf::DT_INIT_ARRAYSZ, elf::DT_FINI_ARRAYSZ], 0),
+        ] {
+            for entry in tags.into_iter().flat_map(|tag| file.entries(tag)) {
+                hidden.replace(entry, records::entry((entry.d_tag(LE), value)))?;
+            }
+        }
+        Ok(Self { file, initializers, hidden: hidden.done() })
+    }
+}
+
+/// Gives the loader the destructors back, and returns the constructors in the order that it would
+/// have taken: the libraries from last to first, each after those that it needs.
+pub(super) fn release(held: Vec<Held>) -> Vec<ExecutorAddr> {
+    fn visit(index: usize, waiting: &mut [Option<Held>], order: &mut Vec<ExecutorAddr>) {
+        let Some(Held { file, initializers, hidden }) = waiting[index].take() else { return };
+        drop(hidden);
+        for name in file.texts(elf::DT_NEEDED) {
+            let is_it =
+                |held: &Option<Held>| held.as_ref().is_some_and(|it| it.file.answers_to(name));
+            if let Some(needed) = waiting.iter().position(is_it) {
+                visit(needed, waiting, order);
+            }
+        }
+        order.extend(initializers);
+    }
+    let (mut waiting, mut order) = (Vec::from_iter(held.into_iter().map(Some)), Vec::new());
+    (0..waiting.len()).rev().for_each(|index| visit(index, &mut waiting, &mut order));
+    order
+}
+
+/// Natively the program's libraries come before libc, and here they come after. So one of them that
+/// replaces a function of libc or libgcc has to be preloaded, which cannot be if it uses the program.
+pub(super) fn refuse_replacer(
+    library: &Loaded,
+    system: &[Loaded],
+    is_in_program: impl Fn(u64) -> bool,
+) -> Result<(), RequestError> {
+    // Those that are bound to a version of the system's pass over another version.
+    let mut plain =
+        library.definitions().filter(|it| !it.has_version && it.record.st_type() == elf::STT_FUNC);
+    let is_system = |address| system.iter().any(|file| file.holds(address));
+    let replaces = plain
+        .any(|it| !it.name.starts_with(b"_Z") && loader::global(it.name).is_some_and(is_system));
+    let uses_program =
+        || library.references().any(|it| library.word(it.word).is_some_and(&is_in_program));
+    match replaces && !uses_program() {
+        true => Err(RequestError::Preload(library.path.into())),
+        false => Ok(()),
+    }
+}

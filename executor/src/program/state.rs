@@ -1,0 +1,168 @@
+//! All that the process's program consists of, and the step from linked to running.
+
+use std::mem;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use jitscope_rpc_schema::ExecutorAddr;
+use object::{LittleEndian as LE, U64, elf};
+use once_cell::sync::Lazy;
+
+use super::allocator;
+use super::description::{Description, is_inquiry};
+use super::envelope::{Demand, Envelope};
+use super::libraries::{self, Held};
+use super::proxies::Proxies;
+use super::symbols::Found;
+use crate::error::RequestError;
+use crate::loaded::Loaded;
+use crate::memory::Reservation;
+use crate::native::Trust;
+use crate::patches::Patches;
+use crate::{interpose, loader, next};
+
+/// There is one loader, so all sessions share it.
+pub(super) static STATE: Lazy<Mutex<State>> = Lazy::new(Mutex::default);
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) envelopes: Vec<(Envelope, Description)>,
+    pub(super) held: Vec<Held>,
+    pub(super) proxies: Proxies,
+    pub(super) preinitializers: Vec<ExecutorAddr>,
+    /// Whether any code may ask the loader about the program.
+    pub(super) is_observed: bool,
+    /// Whether more of it may be linked while it runs.
+    pub(super) is_lazy: bool,
+    pub(super) has_started: bool,
+}
+
+impl State {
+    /// Memory for a link, and which envelope that is in.
+    pub(super) fn reserve(
+        &mut self,
+        trust: Trust,
+        demand: &Demand<'_>,
+    ) -> Result<(usize, Reservation), RequestError> {
+        for (index, (envelope, _)) in self.envelopes.iter().enumerate().rev() {
+            if let Some(reservation) = envelope.reserve(demand)? {
+                return Ok((index, reservation));
+            }
+        }
+        let envelope = Envelope::new(trust, demand)?;
+        let reservation = envelope.reserve_anywhere(&demand.extents);
+        next::add_program(trust, envelope.range.clone());
+        self.envelopes.push((envelope, Description::default()));
+        Ok((
+            self.envelopes.len() - 1,
+            reservation?.ok_or(RequestError::Invalid("the link fits nowhere"))?,
+        ))
+    }
+
+    pub(super) fn find(&self, name: &[u8]) -> Option<Found> {
+        self.envelopes.iter().find_map(|(envelope, _)| envelope.symbols.find(name))
+    }
+
+    /// The loader's files but the program's.
+    fn others(&self, trust: Trust) -> Vec<Loaded> {
+        let is_envelope =
+            |file: &Loaded| self.envelopes.iter().any(|(it, _)| file.holds(it.range.start));
+        Loaded::all(trust).into_iter().filter(|file| !is_envelope(file)).collect()
+    }
+
+    /// Has the libraries use the program, and returns what is to run before its constructors.
+    pub(super) fn start(&mut self, trust: Trust) -> Result<Vec<ExecutorAddr>, RequestError> {
+        let files = self.others(trust);
+        let libraries = || files.iter().filter(|file| !file.path.is_empty());
+        self.is_observed |= libraries()
+            .filter(|file| !is_system(file))
+            .any(|file| file.references().any(|it| is_inquiry(it.name)));
+        self.has_started = true;
+        self.update(trust)?;
+
+        let mut patches = Patches::new(trust);
+        if self.is_observed || self.is_lazy {
+            self.displace(trust, &mut patches)?;
+        }
+        for file in libraries() {
+            interpose::rebind(&mut patches, file, |name, old| {
+                let found = self.find(name).filter(|_| !allocator::is_go_between(old))?;
+                (!found.is_inline || old == 0).then_some(found.address)
+            })?;
+        }
+        patches.keep_for_good();
+        let constructors = libraries::release(mem::take(&mut self.held));
+        if allocator::is_ready() {
+            allocator::hand_over(|name| self.find(name).map(|it| it.address));
+        }
+        Ok(mem::take(&mut self.preinitializers).into_iter().chain(constructors).collect())
+    }
+
+    /// Does what must be done before a new link of a running program is called.
+    pub(super) fn update(&mut self, trust: Trust) -> Result<(), RequestError> {
+        let mut patches = Patches::new(trust);
+        self.proxies.take_over(&mut patches, || Loaded::all(trust))?;
+        patches.keep_for_good();
+        for (envelope, description) in &mut self.envelopes {
+            match &mut envelope.file {
+                Some(file) if self.is_observed => description.write_to(file),
+                Some(_) if self.is_lazy => {}
+                _ => {
+                    envelope.drop_file();
+                    *description = Description::default();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Lookups come to the libraries that were here first before they come to the program. So
+    /// their own symbols are made to say what the program's do.
+    fn displace(&self, trust: Trust, patches: &mut Patches) -> Result<(), RequestError> {
+        let is_envelope =
+            |file: &Loaded| file.ranges(elf::PT_LOAD).any(|it| next::is_in_program(it.start));
+        let earlier = Loaded::all(trust).into_iter().skip(1).take_while(|file| !is_envelope(file));
+        // The vDSO's path is only a name, and no lookup goes there.
+        for file in earlier.filter(|file| file.path.contains(&b'/')) {
+            for definition in file.definitions() {
+                let Some(found) = self.find(definition.name) else { continue };
+                if found.is_inline || found.address == definition.address {
+                    continue;
+                }
+                if let Some(old) =
+                    loader::global(definition.name).filter(|it| !next::is_in_program(*it))
+                {
+                    next::add_displaced(definition.name, old);
+                }
+                let record = definition.record;
+                let kind = Some(record.st_type()).filter(|it| *it != elf::STT_GNU_IFUNC);
+                let displaced = elf::Sym64 {
+                    st_value: U64::new(LE, found.address.wrapping_sub(file.base)),
+                    st_info: elf::SymbolInfo::new(record.st_bind(), kind.unwrap_or(elf::STT_FUNC)),
+                    ..*record
+                };
+                patches.replace(record, displaced).map_err(|it| interpose::failure(&file, it))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives libraries something else, or null, for what they have been bound to in `gone`.
+    pub(super) fn unbind(&self, trust: Trust, gone: &[Range<u64>]) -> Result<(), RequestError> {
+        let mut patches = Patches::new(trust);
+        for Held { file, .. } in &self.held {
+            interpose::rebind(&mut patches, file, |name, old| {
+                gone.iter().any(|it| it.contains(&old)).then(|| loader::global(name).unwrap_or(0))
+            })?;
+        }
+        patches.keep_for_good();
+        Ok(())
+    }
+}
+
+/// Whether `file` is one that the executor itself runs on.
+pub(super) fn is_system(file: &Loaded) -> bool {
+    file.texts(elf::DT_SONAME).any(|name| {
+        matches!(name, b"libc.so.6" | b"libgcc_s.so.1") || name.starts_with(b"ld-linux")
+    })
+}

@@ -1,0 +1,51 @@
+//! What `jitscope run` leaves for itself when it has to start again: all that it cannot read twice,
+//! such as a pipe, and the objects that it has compiled.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{BufReader, Seek, Write};
+use std::os::fd::AsRawFd;
+
+use jitscope::Input;
+use jitscope_executor::restart::restart;
+use jitscope_rpc_schema::{ByteBuf, Provisions};
+use jitscope_transport::frame;
+use rustix::fs::{MemfdFlags, memfd_create};
+
+/// Holds the number of the descriptor.
+pub(crate) const HANDOVER: &str = "JITSCOPE_HANDOVER";
+
+#[derive(Clone, Default)]
+pub(crate) struct Handover {
+    /// The command line, with its response files expanded.
+    pub(super) words: Option<Vec<OsString>>,
+    /// By their position among the items of that.
+    pub(super) inputs: HashMap<usize, Input>,
+}
+
+impl Handover {
+    pub(crate) fn read(file: File) -> anyhow::Result<Self> {
+        let mut file = BufReader::new(file);
+        let (words, count): (_, usize) = frame::read(&mut file, frame::LIMIT)?;
+        let input = |_| {
+            let (index, name, bytes): (usize, String, ByteBuf) =
+                frame::read(&mut file, frame::LIMIT)?;
+            anyhow::Ok((index, Input::from_bytes(&name, bytes)?))
+        };
+        Ok(Self { words, inputs: (0..count).map(input).collect::<Result<_, _>>()? })
+    }
+
+    pub(super) fn restart_with(self, provisions: &Provisions) -> anyhow::Result<Infallible> {
+        let inputs =
+            self.inputs.iter().filter_map(|(index, input)| Some((index, input.to_bytes()?)));
+        let mut file = File::from(memfd_create("jitscope", MemfdFlags::empty())?);
+        file.write_all(&frame::encode(&(&self.words, inputs.clone().count()))?)?;
+        for (index, (name, bytes)) in inputs {
+            file.write_all(&frame::encode(&(index, name, ByteBuf::from(bytes)))?)?;
+        }
+        file.rewind()?;
+        Ok(restart(provisions, std::env::args_os(), &[(HANDOVER, file.as_raw_fd().to_string())])?)
+    }
+}
