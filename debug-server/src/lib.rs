@@ -1,6 +1,6 @@
 //! A debug server for gdb and lldb that understands JIT code and GPU code objects.
 //!
-//! [`Server`] stands in for gdbserver and lldb-server on Linux x86-64. [`inspect`] reads the JIT
+//! [`Server`] stands in for gdbserver and lldb-server on Linux. [`inspect`] reads the JIT
 //! entries and GPU code objects of a process, a core file or a file on disk.
 
 // A request passes down these layers, each of which knows only those below it:

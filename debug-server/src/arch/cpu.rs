@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::ids::Address;
+
 /// Registers go by the client's numbers, which are their places in `description`.
 pub(crate) struct Cpu {
     pub(crate) triple: &'static str,
@@ -20,20 +22,34 @@ pub(crate) struct Cpu {
     pub(crate) pc: usize,
     pub(crate) sp: usize,
     pub(crate) frame_pointer: usize,
+    /// Where a call puts the return address, if not on the stack.
+    pub(crate) link_register: Option<usize>,
     /// Set to all ones, this keeps the kernel from restarting an interrupted system call.
     pub(crate) syscall_register: Option<usize>,
     /// The bytes below the stack pointer that a leaf function may use.
     pub(crate) red_zone: u64,
     /// How far past a breakpoint instruction its trap leaves the program counter.
     pub(crate) breakpoint_overshoot: u64,
-    pub(crate) watchpoints: usize,
+    /// How many there are, which may be unknown until a thread has stopped.
+    pub(crate) watchpoints: fn() -> usize,
     /// Whether a watchpoint can fire on reads alone.
     pub(crate) watches_reads: bool,
+    /// Whether it fires before the instruction, which the client must then step over.
+    pub(crate) watches_before_access: bool,
 }
 
 impl Cpu {
-    /// Whether a register is one of the three that unwinding starts from.
+    /// Whether a register is one of those that unwinding starts from.
     pub(crate) fn starts_unwinding(&self, number: usize) -> bool {
         [self.pc, self.sp, self.frame_pointer].contains(&number)
+            || self.link_register == Some(number)
     }
+}
+
+/// Code that a call of the server's making returns to, on its way to where the thread was.
+#[derive(Clone, Copy)]
+pub(crate) struct Springboard {
+    pub(crate) address: Address,
+    /// Whether the server must catch the thread there, since no instruction can send it on.
+    pub(crate) needs_probe: bool,
 }

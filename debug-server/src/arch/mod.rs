@@ -3,11 +3,16 @@
 //! Requests are answered from a [`Cpu`], a value that the back end supplies. Only code that
 //! controls threads on this machine uses [`native`], which is chosen when compiling.
 
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod aarch64;
 mod cpu;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod x86_64;
+mod xml;
 
-pub(crate) use cpu::Cpu;
+#[cfg(target_arch = "aarch64")]
+pub(crate) use aarch64 as native;
+pub(crate) use cpu::{Cpu, Springboard};
 #[cfg(target_arch = "x86_64")]
 pub(crate) use x86_64 as native;
 

@@ -105,7 +105,8 @@ pub(crate) fn info() -> Reply {
     let release = system.release().to_string_lossy();
     let numbers = release.split(|it: char| !it.is_ascii_digit() && it != '.').next();
     let version: Vec<_> = numbers.unwrap_or_default().split('.').take(3).collect();
-    Reply::new("ptrsize:8;endian:little;watchpoint_exceptions_received:after;")
+    let when = if arch::host().watches_before_access { "before" } else { "after" };
+    Reply::new(format_args!("ptrsize:8;endian:little;watchpoint_exceptions_received:{when};"))
         .text(format_args!("os_version:{};", version.join(".")))
         .hex_field("triple", arch::host().triple)
         .hex_field("os_build", system.release().to_bytes())

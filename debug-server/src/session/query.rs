@@ -69,7 +69,7 @@ impl Session {
                 Reply::new(format_args!("{:x}", self.backend.debug_pointer(pid)?.0))
             }
             Query::WatchpointCount => {
-                Reply::new(format_args!("num:{};", self.backend.cpu().watchpoints))
+                Reply::new(format_args!("num:{};", (self.backend.cpu().watchpoints)()))
             }
             Query::Read { object, annex, offset, length } => {
                 self.read_document(object, annex, offset, length)?

@@ -39,7 +39,12 @@ impl SignalInfo {
 
     /// Whether this process sent the signal to one thread.
     pub(crate) fn is_ours(&self) -> bool {
-        self.code() == libc::SI_TKILL && self.field(16).cast_unsigned() == std::process::id()
+        self.code() == libc::SI_TKILL && self.sender() == std::process::id()
+    }
+
+    /// The process that sent it, for the signals that have one.
+    pub(crate) fn sender(&self) -> u32 {
+        self.field(16).cast_unsigned()
     }
 
     /// The address at fault, for the signals that have one.
@@ -146,10 +151,12 @@ pub(crate) fn is_entering_syscall(tid: Tid) -> io::Result<bool> {
     Ok(operation == libc::PTRACE_SYSCALL_INFO_ENTRY)
 }
 
+#[allow(dead_code, reason = "not every CPU has registers there")]
 pub(crate) fn read_user_word(tid: Tid, offset: usize) -> io::Result<u64> {
     exchange(libc::PTRACE_PEEKUSER, tid, offset, [0; 8]).map(u64::from_ne_bytes)
 }
 
+#[allow(dead_code, reason = "not every CPU has registers there")]
 pub(crate) fn write_user_word(tid: Tid, offset: usize, value: u64) -> io::Result<()> {
     command(libc::PTRACE_POKEUSER, tid, offset, value as usize)
 }

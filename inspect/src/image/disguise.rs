@@ -1,9 +1,10 @@
 //! Rewriting GPU code so that a stock debugger will take its symbols and lines.
 //!
 //! gdb and most builds of lldb refuse a file for a processor that they do not know, though DWARF is
-//! the same for all. So the copy claims to be a shared library for x86-64, less whatever would
+//! the same for all. So the copy claims to be a shared library for this CPU, less whatever would
 //! contradict that.
 
+use jitscope_debug_object::Machine;
 use jitscope_debug_object::image::{Image as Elf, overwrite};
 use object::LittleEndian as LE;
 use object::elf::{self, SectionHeader64};
@@ -27,7 +28,7 @@ pub fn disguise(original: &[u8], budget: &mut Budget) -> Result<Disguised, ReadE
 
     let mut header = *elf.header;
     (header.e_ident.os_abi, header.e_ident.abi_version) = (elf::ELFOSABI_NONE, 0);
-    header.e_machine.set(LE, elf::EM_X86_64);
+    header.e_machine.set(LE, elf::Machine(Machine::HOST.to_elf()));
     header.e_flags.set(LE, elf::FileFlags(0));
     overwrite(&mut copy, 0, &[header]);
 

@@ -8,7 +8,7 @@ use std::mem::offset_of;
 
 use crate::breakpoint::{Trigger, Watch};
 use crate::ids::{Address, Tid};
-use crate::sys::ptrace;
+use crate::sys::ptrace::{self, SignalInfo};
 
 pub(super) const SLOT_COUNT: usize = 4;
 const STATUS: usize = 6;
@@ -41,6 +41,12 @@ impl Slots {
         self.0.contains(&Some(piece))
     }
 
+    /// What lets a thread execute the instruction at an address where a breakpoint has fired. The
+    /// kernel sees to that, by setting the resume flag.
+    pub(crate) fn passing(self, _: Address) -> Self {
+        self
+    }
+
     pub(crate) fn write(&self, tid: Tid) -> io::Result<()> {
         // The kernel checks a new address against the old length, so all are disabled first.
         ptrace::write_user_word(tid, offset(CONTROL), 0)?;
@@ -58,9 +64,9 @@ impl Slots {
         ptrace::write_user_word(tid, offset(CONTROL), control)
     }
 
-    /// The slot that caused a debug exception, in a thread that these were written to.
-    pub(crate) fn fired(&self, tid: Tid) -> Option<Watch> {
-        self.0[0]?;
+    /// The slot that raised a SIGTRAP, in a thread that these were written to.
+    pub(crate) fn fired(&self, tid: Tid, trap: &SignalInfo) -> Option<Watch> {
+        self.0[0].filter(|_| matches!(trap.code(), libc::TRAP_TRACE | libc::TRAP_HWBKPT))?;
         let status = ptrace::read_user_word(tid, offset(STATUS)).ok()?;
         let fired = (0..SLOT_COUNT).filter(|index| status >> index & 1 == 1);
         // A breakpoint fires again if it is passed over here. An access does not.

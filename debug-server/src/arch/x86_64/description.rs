@@ -2,30 +2,20 @@
 //! and registers; lldb reads the same document and the `generic` attribute besides.
 
 use super::layout::REGISTERS;
+use crate::arch::xml::{self, field, flags, vector};
 
 const EFLAGS: &str = "CF . PF . AF . ZF SF TF IF DF OF . . NT . RF VM AC VIF VIP ID";
 const MXCSR: &str = "IE DE ZE OE UE PE DAZ IM DM ZM OM UM PM . . FZ";
 
 pub(super) fn target_description() -> String {
-    let mut xml = String::from(
-        "<?xml version=\"1.0\"?><target version=\"1.0\">\
-         <architecture>i386:x86-64</architecture><osabi>GNU/Linux</osabi>",
-    );
-    let mut number = 0;
-    for group in REGISTERS.chunk_by(|one, next| one.feature == next.feature) {
-        let feature = group[0].feature;
-        xml += &format!("<feature name=\"org.gnu.gdb.i386.{feature}\">{}", types(feature));
-        for register in group {
-            let (name, bits, type_name) = (&register.name, register.size * 8, register.type_name);
-            xml += &format!(
-                "<reg name=\"{name}\" bitsize=\"{bits}\" type=\"{type_name}\" regnum=\"{number}\"{}/>",
-                attributes(name)
-            );
-            number += 1;
-        }
-        xml += "</feature>";
-    }
-    xml + "</target>"
+    let rows = REGISTERS.iter().map(|register| xml::Row {
+        feature: register.feature,
+        name: &register.name,
+        size: register.size,
+        type_name: register.type_name,
+        attributes: attributes(&register.name),
+    });
+    xml::target("i386:x86-64", "org.gnu.gdb.i386", rows, types)
 }
 
 fn attributes(register: &str) -> &'static str {
@@ -55,15 +45,6 @@ fn types(feature: &str) -> String {
     }
 }
 
-/// `bits` names each bit from the lowest, with a dot for one that has no name.
-fn flags(id: &str, bits: &str) -> String {
-    let fields: String = (bits.split(' ').enumerate())
-        .filter(|(_, name)| *name != ".")
-        .map(|(bit, name)| format!("<field name=\"{name}\" start=\"{bit}\" end=\"{bit}\"/>"))
-        .collect();
-    format!("<flags id=\"{id}\" size=\"4\">{fields}</flags>")
-}
-
 /// The views of a 128-bit register, under the names that gdb's users know.
 fn vec128() -> String {
     let views = [
@@ -79,12 +60,4 @@ fn vec128() -> String {
     let vectors = views.map(|(name, element, count)| vector(name, element, count)).concat();
     let fields = views.map(|(name, ..)| field(name, name)).concat();
     format!("{vectors}<union id=\"vec128\">{fields}{}</union>", field("uint128", "uint128"))
-}
-
-fn vector(id: &str, element: &str, count: usize) -> String {
-    format!("<vector id=\"{id}\" type=\"{element}\" count=\"{count}\"/>")
-}
-
-fn field(name: &str, type_name: &str) -> String {
-    format!("<field name=\"{name}\" type=\"{type_name}\"/>")
 }

@@ -3,7 +3,7 @@
 //! Integer registers are in `user_regs_struct`. The rest are in the XSAVE area, a row of
 //! *components* whose offsets differ between makers, so they are asked of the CPU.
 
-use std::arch::x86_64::__cpuid_count;
+use std::arch::x86_64::{__cpuid_count, _xgetbv};
 
 use once_cell::sync::Lazy;
 
@@ -31,11 +31,17 @@ pub(super) enum Place {
 }
 
 pub(super) static REGISTERS: Lazy<Vec<Register>> = Lazy::new(|| {
-    let enabled = crate::sys::enabled_xsave_components().unwrap_or(0);
+    let enabled = enabled_xsave_components().unwrap_or(0);
     table(|component| {
         (enabled >> component & 1 == 1).then(|| __cpuid_count(0xd, component).ebx as usize)
     })
 });
+
+/// The state components that the kernel has enabled for XSAVE, or `None` on a CPU without it.
+pub(super) fn enabled_xsave_components() -> Option<u64> {
+    // SAFETY: the instruction exists and is enabled, as was just checked.
+    is_x86_feature_detected!("xsave").then(|| unsafe { _xgetbv(0) })
+}
 
 /// `start_of` gives the offset of each component that the CPU has.
 fn table(start_of: impl Fn(u32) -> Option<usize>) -> Vec<Register> {

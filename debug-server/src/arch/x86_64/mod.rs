@@ -1,31 +1,26 @@
 //! x86-64.
 
+mod code;
 mod debug_registers;
 mod description;
+#[allow(unsafe_code)]
 mod layout;
 mod pretend_call;
 mod registers;
-mod skip;
+mod tls;
 
+pub(crate) use code::{
+    BREAKPOINT, NOP, SYSCALL, is_breakpoint, is_other_trap, is_step, skip, springboard,
+};
 pub(crate) use debug_registers::Slots;
-pub(crate) use pretend_call::PretendCall;
+pub(crate) use pretend_call::{PretendCall, call};
 pub(crate) use registers::{General, RegisterFile};
-pub(crate) use skip::skip;
+pub(crate) use tls::{block_vector_pointer, static_block, thread_handle};
 
 use super::cpu::Cpu;
 
-/// `int3`. When it traps, the program counter is already past it.
-pub(crate) const BREAKPOINT: u8 = 0xcc;
-/// `int $3`, which raises the same signal and is never one of ours.
-pub(crate) const LONG_BREAKPOINT: [u8; 2] = [0xcd, 0x03];
-/// `ret`.
-pub(crate) const RETURN: u8 = 0xc3;
-/// `nop`.
-pub(crate) const NOP: [u8; 1] = [0x90];
 /// Where 2⁴⁷ bytes start that are beyond a program's reach, and that debuggers take for no tag.
 pub(crate) const UNMAPPABLE: u64 = 0x00a0_0000_0000_0000;
-/// `syscall`.
-pub(crate) const SYSCALL: [u8; 2] = [0x0f, 0x05];
 
 pub(super) fn cpu() -> Cpu {
     let registers = &*layout::REGISTERS;
@@ -45,11 +40,13 @@ pub(super) fn cpu() -> Cpu {
         pc: layout::PC,
         sp: 7,
         frame_pointer: 6,
+        link_register: None,
         syscall_register: number("orig_rax"),
         red_zone: 128,
         breakpoint_overshoot: 1,
-        watchpoints: debug_registers::SLOT_COUNT,
+        watchpoints: || debug_registers::SLOT_COUNT,
         watches_reads: false,
+        watches_before_access: false,
     }
 }
 

@@ -3,9 +3,9 @@
 use std::io;
 use std::ops::Range;
 
-use super::layout::{Place, REGISTERS};
+use super::layout::{Place, REGISTERS, enabled_xsave_components};
 use crate::ids::{Address, Tid};
-use crate::sys::{self, ptrace};
+use crate::sys::ptrace;
 
 const NT_PRSTATUS: usize = 1;
 const NT_PRFPREG: usize = 2;
@@ -188,5 +188,5 @@ impl RegisterFile {
 }
 
 fn extended_note() -> usize {
-    if sys::enabled_xsave_components().is_some() { NT_X86_XSTATE } else { NT_PRFPREG }
+    if enabled_xsave_components().is_some() { NT_X86_XSTATE } else { NT_PRFPREG }
 }

@@ -146,7 +146,9 @@ impl Observer for Follower {
 
     fn hit(&mut self, inferior: &mut Inferior, tid: Tid, probe: Address) {
         if let Some(followed) = self.inferiors.get_mut(&inferior.pid()) {
-            followed.hit(self.policy, inferior, tid, probe);
+            if !inferior.finish_detour(tid, probe) {
+                followed.hit(self.policy, inferior, tid, probe);
+            }
             followed.set_probes(inferior);
         }
     }
@@ -205,8 +207,8 @@ impl Followed {
 
     fn set_probes(&mut self, inferior: &mut Inferior) {
         let engines = self.engines.iter().map(|engine| engine.rendezvous);
-        let wanted: BTreeSet<_> =
-            self.files.probes().chain(engines).chain(self.plugins.probes()).collect();
+        let parts = self.files.probes().chain(engines).chain(self.plugins.probes());
+        let wanted: BTreeSet<_> = parts.chain(inferior.springboards()).collect();
         self.probes.difference(&wanted).for_each(|&address| inferior.remove_probe(address));
         for &address in wanted.difference(&self.probes) {
             if let Err(error) = inferior.insert_probe(address) {

@@ -13,10 +13,11 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use jitscope_inspect::jit::{Action, Descriptor, Entry};
 use jitscope_inspect::list;
-use jitscope_inspect::memory::{Memory, PAGE_SIZE};
+use jitscope_inspect::memory::Memory;
 
 use super::tracker::{Change, Tracker};
-use crate::arch::native::{General, RETURN, has_shadow_stack};
+use crate::arch::Springboard;
+use crate::arch::native::{self, General};
 use crate::backend::error::Result;
 use crate::backend::overlay::overlay;
 use crate::backend::ptrace::Inferior;
@@ -31,9 +32,9 @@ struct Errands {
     registers: General,
     /// The rendezvous that the client watches.
     destination: Address,
-    /// A `ret` to come back by. A rendezvous can be a lone `ret`, and if that led straight to the
-    /// rendezvous again, lldb would think that its step had not moved the thread.
-    springboard: Address,
+    /// A rendezvous can be a lone `ret`, and if that led straight to the rendezvous again,
+    /// lldb would think that its step had not moved the thread.
+    springboard: Springboard,
     notices: VecDeque<Notice>,
     /// Whether the client has had the entry of the thread's own rendezvous already.
     repeats: bool,
@@ -117,9 +118,9 @@ impl Rescue {
         let other = self.visitors.get(&here).filter(|&&other| other != tid);
         if (self.notices.contains_key(&descriptor) || self.errands.contains_key(&tid))
             && other.is_some_and(|&other| inferior.general(other).is_ok_and(|it| it.pc() == here))
-            && let Some(springboard) = find_springboard(memory, here)
+            && let Some(springboard) = native::springboard(memory, here)
         {
-            return call(inferior, tid, registers, springboard, &[here]);
+            return inferior.start_detour(tid, registers, springboard.address, springboard);
         }
         self.visitors.insert(here, tid);
         self.notices.retain(|&shown, &mut (thread, _)| shown != descriptor && thread != tid);
@@ -136,8 +137,8 @@ impl Rescue {
                 }
                 return inferior.set_general(tid, errands.registers);
             }
-            let way_back = [errands.springboard, here];
-            call(inferior, tid, errands.registers, errands.destination, &way_back)?;
+            let Errands { registers, destination, springboard, .. } = errands;
+            inferior.start_detour(tid, registers, destination, springboard)?;
         }
         if here == errands.destination {
             self.notices
@@ -176,35 +177,10 @@ impl Rescue {
         if destination != here && (own.action == Action::Unregister || !announced.is_empty()) {
             notices.push_back((own.action, own.relevant));
         }
-        if notices.is_empty() && !repeats || has_shadow_stack(tid) {
+        if notices.is_empty() && !repeats || native::has_shadow_stack(tid) {
             return None;
         }
-        let springboard = find_springboard(memory, here)?;
+        let springboard = native::springboard(memory, here)?;
         Some(Errands { registers, destination, springboard, notices, repeats })
     }
-}
-
-/// Sends a thread to `function`, to return through each of `way_back` in turn. The thread is at the
-/// start of a function, where nothing below its stack pointer is in use.
-fn call(
-    inferior: &mut Inferior,
-    tid: Tid,
-    mut registers: General,
-    function: Address,
-    way_back: &[Address],
-) -> Result<()> {
-    let stack: Vec<_> = way_back.iter().flat_map(|address| address.0.to_le_bytes()).collect();
-    registers.set_sp(registers.sp() - stack.len() as u64);
-    registers.set_pc(function);
-    inferior.write(registers.sp(), &stack)?;
-    inferior.set_general(tid, registers)
-}
-
-/// Any byte that reads as `ret` will do. `memory` shows breakpoints, so it is none of those.
-fn find_springboard(memory: &dyn Memory, code: Address) -> Option<Address> {
-    let start = code - code.0 % PAGE_SIZE;
-    let mut page = [0; PAGE_SIZE as usize];
-    memory.read(start, &mut page).ok()?;
-    let mut addresses = (0..PAGE_SIZE).map(|offset| start + offset).zip(page);
-    addresses.find(|&(address, byte)| byte == RETURN && address != code).map(|(address, _)| address)
 }

@@ -158,7 +158,7 @@ pub(super) fn read_phantom(catalogue: &Catalogue, address: Address, into: &mut [
             phantom::DESCRIPTOR,
             &encode(Descriptor { action, relevant, first }),
         );
-        overlay(bytes, address, phantom::RENDEZVOUS, &NOP.repeat(16));
+        overlay(bytes, address, phantom::RENDEZVOUS, &NOP.repeat(16 / NOP.len()));
     }
     length
 }

@@ -51,6 +51,11 @@ impl Inferior {
         self.space.borrow().site(address).is_some_and(|site| site.probe)
     }
 
+    /// Whether a hardware breakpoint at `address` would fire again and again.
+    pub(super) fn bars(&self, address: Address) -> bool {
+        self.slots.passing(address) != self.slots
+    }
+
     pub(crate) fn insert_watch(&mut self, watch: Watch, actions: Actions) -> Result<()> {
         let mut watches = self.watches.clone();
         watches.retain(|(other, _)| *other != watch);

@@ -10,7 +10,8 @@ use super::Tracer;
 use super::inferior::{Event, Inferior, Phase};
 use super::space::Space;
 use super::thread::State;
-use crate::arch::native::{BREAKPOINT, LONG_BREAKPOINT};
+use crate::arch;
+use crate::arch::native::{self, BREAKPOINT};
 use crate::backend::error::{Error, Result};
 use crate::event::{Policy, Reason};
 use crate::ids::{Address, Pid, Signal, Tid};
@@ -120,7 +121,8 @@ impl Inferior {
         // The thread must receive that first, or it would be seen in the middle of an instruction.
         // Likewise a signal that was on its way when the server attached is worth showing.
         let is_overtaken = ptrace::queued_signals(tid).any(|queued| {
-            (is_attaching || queued.signal() == Signal::TRAP && queued.code() > 0)
+            let is_trap = queued.code() > 0 || native::is_step(&queued);
+            (is_attaching || queued.signal() == Signal::TRAP && is_trap)
                 && ptrace::blocked_signals(tid).is_ok_and(|set| !set.contains(queued.signal()))
         });
         if is_overtaken || stepping_over {
@@ -178,6 +180,7 @@ impl Inferior {
         self.space = Rc::new(RefCell::new(Space::open(leader)?));
         (self.watches, self.slots, self.step_over) = Default::default();
         (self.borrows_space, self.observed) = (false, false);
+        self.glibc.take();
         Ok(())
     }
 
@@ -233,31 +236,29 @@ impl Inferior {
         let info = ptrace::signal_info(tid)?;
         let thread = self.thread(tid)?;
         let stepped = thread.restarted == Restart::Step;
-        let code = info.code();
         if info.is_ours() {
             return Ok(Reason::Delivery(signal));
         } else if signal != Signal::TRAP {
             return Ok(Reason::Signal(signal));
-        } else if matches!(code, libc::TRAP_TRACE | libc::TRAP_HWBKPT)
-            && let Some(watch) = thread.slots.fired(tid)
-        {
+        } else if let Some(watch) = thread.slots.fired(tid, &info) {
             return Ok(Reason::Hardware(watch));
         }
-        Ok(match code {
-            // `TRAP_BRKPT` is, oddly, the end of a step over a system call.
-            libc::TRAP_TRACE | libc::TRAP_BRKPT if stepped => Reason::Step,
+        Ok(match info.code() {
+            _ if stepped && native::is_step(&info) => Reason::Step,
             // A step into a signal handler ends with a notice that only looks like a signal.
             libc::SIGTRAP if stepped => {
                 thread.state = State::Stopped;
                 Reason::Step
             }
-            libc::SI_KERNEL => {
-                let address = thread.general()?.pc() - 1;
-                if stepped_over == Some(address) {
-                    // Under the site was a trap of the program's own, which the site stands for.
-                    return Ok(Reason::Step);
-                } else if self.is_programs_trap(address, policy) {
+            _ if native::is_breakpoint(&info) => {
+                let address = thread.general()?.pc() - arch::host().breakpoint_overshoot;
+                let is_lifted = stepped_over == Some(address);
+                if self.is_programs_trap(address, is_lifted, policy) {
                     return Ok(Reason::Signal(signal));
+                } else if is_lifted {
+                    // Under the site was a trap of the program's own, which the site stands for.
+                    self.thread(tid)?.set_pc(address + BREAKPOINT.len() as u64)?;
+                    return Ok(Reason::Step);
                 }
                 self.thread(tid)?.set_pc(address)?;
                 Reason::Breakpoint(address)
@@ -267,9 +268,10 @@ impl Inferior {
     }
 
     /// A trap with no site behind it is the program's own, or from a site that was just removed.
-    fn is_programs_trap(&self, address: Address, policy: &Policy) -> bool {
-        self.space.borrow().site(address).is_none()
-            && (self.read_array(address - 1).ok() == Some(LONG_BREAKPOINT)
-                || !policy.own_breakpoints && self.read_array(address).ok() == Some([BREAKPOINT]))
+    fn is_programs_trap(&self, address: Address, is_lifted: bool, policy: &Policy) -> bool {
+        let has_site = self.space.borrow().site(address).is_some();
+        let is_like_ours = || self.read_array(address).ok() == Some(BREAKPOINT);
+        (is_lifted || !has_site) && native::is_other_trap(self, address)
+            || !is_lifted && !has_site && !policy.own_breakpoints && is_like_ours()
     }
 }

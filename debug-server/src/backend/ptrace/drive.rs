@@ -1,6 +1,6 @@
 //! Restarting and interrupting threads to match the client's wishes.
 //!
-//! A thread that must pass a breakpoint in silence *steps over* it: the original byte goes back,
+//! A thread that must pass a breakpoint in silence *steps over* it: the original code goes back,
 //! the thread executes that one instruction, and the breakpoint returns. Meanwhile the other
 //! threads are stopped, so that none slips through.
 
@@ -64,11 +64,14 @@ impl Inferior {
 
     /// A thread that is ready to run, but for a site under it that it has already dealt with.
     pub(super) fn next_to_step_over(&mut self) -> Option<(Tid, Address)> {
-        let space = self.space.borrow();
+        let (space, slots) = (self.space.borrow(), self.slots);
         self.threads.values_mut().find_map(|thread| {
             let (tid, address) = (thread.id.tid, thread.excused_at.or(thread.probed_at)?);
-            let site = space.site(address)?;
-            let passes = (thread.excused_at.is_some() || site.client.is_none())
+            let is_in_the_way = match space.site(address) {
+                Some(site) => thread.excused_at.is_some() || site.client.is_none(),
+                None => thread.excused_at.is_some() && slots.passing(address) != slots,
+            };
+            let passes = is_in_the_way
                 && wants_to_run(thread)
                 && thread.is_stopped()
                 && thread.signals.is_empty()
@@ -100,8 +103,8 @@ impl Inferior {
         self.step_over = Some(StepOver { tid, address, blocked: thread.block_signals().ok() });
         self.space.borrow_mut().lift(address);
         (thread.probed_at, thread.excused_at) = (None, None);
-        let _ =
-            thread.restart(if is_syscall { Restart::Syscall } else { Restart::Step }, self.slots);
+        let how = if is_syscall { Restart::Syscall } else { Restart::Step };
+        let _ = thread.restart(how, self.slots.passing(address));
     }
 
     /// If a thread that has stopped was stepping over a site, puts that back and returns it.

@@ -1,11 +1,12 @@
 //! One traced process, and access to its memory and registers.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::{fs, io};
 
+use super::glibc::Glibc;
 use super::space::Space;
 use super::thread::Thread;
 use super::waits::Waits;
@@ -71,6 +72,8 @@ pub(crate) struct Inferior {
     /// What every thread's debug registers should hold, for `watches`.
     pub(super) slots: Slots,
     pub(super) step_over: Option<StepOver>,
+    /// Looked up when it first matters.
+    pub(super) glibc: OnceCell<Option<Glibc>>,
     pub(super) waits: Rc<Waits>,
 }
 
@@ -92,6 +95,7 @@ impl Inferior {
             watches: Vec::new(),
             slots: Slots::default(),
             step_over: None,
+            glibc: OnceCell::new(),
             waits,
         };
         inferior.add_thread(pid.leader(), None);
@@ -150,15 +154,6 @@ impl Inferior {
     pub(crate) fn stop_reason(&self, tid: Tid) -> Option<Reason> {
         let thread = self.threads.get(&tid).filter(|thread| thread.wish.is_none())?;
         Some(thread.reported.clone().unwrap_or(Reason::Paused))
-    }
-
-    /// The thread's `pthread_t`, once it has one.
-    pub(crate) fn thread_handle(&mut self, tid: Tid) -> Option<Address> {
-        let thread = self.threads.get_mut(&tid)?;
-        if thread.handle.is_none() {
-            thread.handle = Some(thread.general().ok()?.thread_pointer()).filter(|at| at.0 != 0);
-        }
-        thread.handle
     }
 
     /// Reads up to the first unreadable page, and returns how many bytes that was. No breakpoint

@@ -31,7 +31,7 @@ impl Inferior {
         let tid = usable.map(|thread| thread.id.tid).next().ok_or(Error::NoThread)?;
         // The entry point is executable even when the program counter is not.
         let place = Address(self.auxiliary_value(libc::AT_ENTRY).ok_or(Error::NoProcess)?);
-        let code: [u8; 2] = self.read_array(place)?;
+        let code: [u8; SYSCALL.len()] = self.read_array(place)?;
         let (general, info) = (self.general(tid)?, ptrace::signal_info(tid)?);
         let blocked = self.thread(tid)?.block_signals()?;
 

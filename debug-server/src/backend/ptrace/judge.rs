@@ -7,6 +7,7 @@
 use super::Tracer;
 use super::inferior::{Inferior, Phase};
 use super::observer::Observer;
+use crate::arch;
 use crate::arch::native::BREAKPOINT;
 use crate::breakpoint::{Actions, Trigger};
 use crate::event::{Motion, Policy, Reason, Stop};
@@ -280,12 +281,19 @@ impl Inferior {
             Reason::Breakpoint(address) => return self.hit(tid, address, court),
             Reason::Hardware(piece) if !self.slots.contains(piece) => {
                 // The watch is gone, but a step that ended in the same trap has still ended.
-                let has_executed = piece.trigger != Trigger::Execute;
+                let has_executed =
+                    piece.trigger != Trigger::Execute && !arch::host().watches_before_access;
                 return if has_executed { self.stepped(tid, court) } else { None };
             }
             Reason::Hardware(piece) => {
                 let watch = self.watches.iter().find(|(watch, _)| *watch == piece).cloned();
-                watch.is_none_or(|(_, actions)| self.perform_and_log(tid, &actions, court.log))
+                let counts =
+                    watch.is_none_or(|(_, actions)| self.perform_and_log(tid, &actions, court.log));
+                if !counts && self.bars(piece.address) {
+                    // It is passed by a step, like a site, and along with any that is there too.
+                    return self.hit(tid, piece.address, court);
+                }
+                counts
             }
             Reason::Signal(signal) | Reason::Delivery(signal) => {
                 let thread = self.threads.get_mut(&tid)?;
@@ -339,7 +347,7 @@ impl Inferior {
         }
         let client = self.space.borrow().site(address).map(|site| site.client.clone());
         let counts = match client {
-            None => self.read_array(address).ok() == Some([BREAKPOINT]),
+            None => self.read_array(address).ok() == Some(BREAKPOINT),
             Some(None) => false,
             Some(Some(actions)) => self.perform_and_log(tid, &actions, court.log),
         };

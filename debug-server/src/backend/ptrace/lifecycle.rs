@@ -280,6 +280,7 @@ impl Inferior {
             return;
         }
         self.remove_all_breakpoints();
+        self.abandon_detours();
         let events = std::mem::take(&mut self.events);
         // One that cannot be detached has been killed, and stays until its last status has come.
         self.threads.retain(|tid, thread| {

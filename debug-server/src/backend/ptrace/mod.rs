@@ -14,8 +14,10 @@
 mod births;
 mod breakpoints;
 mod collect;
+mod detour;
 mod drive;
 mod dump;
+mod glibc;
 mod inferior;
 mod inject;
 mod interlude;

@@ -53,10 +53,13 @@ pub(super) struct Thread {
     pub(super) is_acting: bool,
     /// What its debug registers hold.
     pub(super) slots: Slots,
-    /// Its thread pointer, remembered for when it is running.
+    /// Its `pthread_t`, remembered for when it is running.
     pub(super) handle: Option<Address>,
     /// Looked up when it first matters. A thread has one from the start of its program, or never.
     pub(super) has_shadow_stack: Option<bool>,
+    /// The springboards at which the server is to catch it, innermost last, and what registers it
+    /// is to get back there.
+    pub(super) detours: Vec<(Address, General)>,
     general: Option<General>,
 }
 
@@ -81,6 +84,7 @@ impl Thread {
             slots: Slots::default(),
             handle: None,
             has_shadow_stack: None,
+            detours: Vec::new(),
             general: None,
         }
     }

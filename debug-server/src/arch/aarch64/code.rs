@@ -1,0 +1,63 @@
+//! The few instructions that the server plants, recognises or carries out itself.
+
+use jitscope_inspect::memory::Memory;
+
+use super::layout::LR;
+use super::registers::General;
+use crate::arch::cpu::Springboard;
+use crate::ids::Address;
+use crate::sys::ptrace::SignalInfo;
+
+/// `brk #0`. When it traps, the program counter is still on it.
+pub(crate) const BREAKPOINT: [u8; 4] = BRK.to_le_bytes();
+/// `nop`.
+pub(crate) const NOP: [u8; 4] = 0xd503_201f_u32.to_le_bytes();
+/// `svc #0`.
+pub(crate) const SYSCALL: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
+
+const BRK: u32 = 0xd420_0000;
+const RET: u32 = 0xd65f_03c0;
+const IMMEDIATE: u32 = 0xffff << 5;
+
+/// Whether a SIGTRAP ends a step. After a system call it seems to be from nobody's `kill`.
+pub(crate) fn is_step(trap: &SignalInfo) -> bool {
+    trap.code() == libc::TRAP_TRACE || trap.code() == libc::SI_USER && trap.sender() == 0
+}
+
+/// Whether an instruction raised a SIGTRAP.
+pub(crate) fn is_breakpoint(trap: &SignalInfo) -> bool {
+    trap.code() == libc::TRAP_BRKPT
+}
+
+/// Whether what trapped at `address` is a `brk` with another number, as from `__builtin_trap`.
+pub(crate) fn is_other_trap(memory: &dyn Memory, address: Address) -> bool {
+    instruction(memory, address).is_some_and(|code| code & !IMMEDIATE == BRK && code != BRK)
+}
+
+/// The registers after the instruction at the program counter, if that is one of the few that an
+/// empty function starts with. A return is left to the thread if it has a shadow stack to pop.
+pub(crate) fn skip(
+    mut registers: General,
+    memory: &dyn Memory,
+    has_shadow_stack: bool,
+) -> Option<General> {
+    let next = match instruction(memory, registers.pc())? {
+        // `nop`, `bti c` and `bti jc`.
+        0xd503_201f | 0xd503_245f | 0xd503_24df => registers.pc() + 4,
+        RET if !has_shadow_stack => Address(registers.get(LR)),
+        _ => return None,
+    };
+    registers.set_pc(next);
+    Some(registers)
+}
+
+/// No `ret` can lead to one address and leave another in `x30`, so the server has to step in. What
+/// precedes a function is padding or another's end, where nobody has a breakpoint for long.
+pub(crate) fn springboard(_: &dyn Memory, function: Address) -> Option<Springboard> {
+    Some(Springboard { address: function - 4, needs_probe: true })
+}
+
+fn instruction(memory: &dyn Memory, address: Address) -> Option<u32> {
+    let mut code = [0; 4];
+    memory.read(address, &mut code).ok().map(|()| u32::from_le_bytes(code))
+}
