@@ -7,7 +7,7 @@
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{Ordering, compiler_fence};
+use std::sync::atomic::{Ordering, fence};
 
 use jitscope_debug_object::Elf;
 
@@ -120,8 +120,10 @@ impl List {
 
     /// Whether a debugger has its breakpoint in the rendezvous function.
     pub(crate) fn is_watched(&self) -> bool {
-        // SAFETY: a function's first byte is readable. The debugger changes it behind our back.
-        unsafe { (self.interface().1 as *const u8).read_volatile() == arch::BREAKPOINT }
+        // SAFETY: a function's start is readable. The debugger changes it behind our back.
+        arch::is_breakpoint(&unsafe {
+            (self.interface().1 as *const arch::Instruction).read_volatile()
+        })
     }
 
     pub(crate) fn rendezvous_count(&self) -> u64 {
@@ -143,8 +145,9 @@ impl List {
             unsafe {
                 let first = (*descriptor).first_entry;
                 (*entry).next = first;
-                // A debugger can attach at any instruction, and must find the entry complete.
-                compiler_fence(Ordering::SeqCst);
+                // A debugger can attach at any instruction, or read from another core
+                // meanwhile, and must find the entry complete.
+                fence(Ordering::Release);
                 (*descriptor).first_entry = entry;
                 if !first.is_null() {
                     (*first).previous = entry;

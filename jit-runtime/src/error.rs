@@ -1,5 +1,6 @@
 //! Why a request was refused. A refused request changes nothing.
 
+use std::env::consts::{ARCH, OS};
 use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -43,6 +44,9 @@ pub enum Error {
     /// What was offered as a descriptor is not one.
     #[error("the descriptor has version {0}, not 1; pass the address of __jit_debug_descriptor")]
     DescriptorVersion(u32),
+    /// This system or CPU lacks what the request needs.
+    #[error("{0} is not possible on {ARCH} {OS}")]
+    Unsupported(&'static str),
     /// A file could not be read or written.
     #[error("cannot use {}: {cause}", path.display())]
     File {

@@ -19,9 +19,6 @@
 //! far the fastest way to register many functions. There is one registry in a process, and any
 //! thread may use it.
 
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
-compile_error!("jitscope supports only Linux on x86-64");
-
 #[allow(unsafe_code)]
 mod arch;
 mod auto_register;
@@ -36,11 +33,11 @@ mod perf;
 mod promises;
 mod registration;
 mod registry;
-mod self_check;
 #[allow(unsafe_code)]
 mod shared_lock;
 mod source;
 mod statistics;
+mod symbols;
 #[allow(unsafe_code)]
 mod system;
 mod unwind;

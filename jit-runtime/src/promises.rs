@@ -13,7 +13,8 @@ use crate::{AutoRegister, Error, Function, Registration, UnwindTable, register};
 /// `register(function.to_debug_object()?, when)` is safe, and does all but the last.
 ///
 /// # Errors
-/// If the description makes no sense, or overlaps something that is registered.
+/// If the description makes no sense, or overlaps something that is registered; or if it has
+/// unwind rules on a system where no [`UnwindTable`] can be made.
 ///
 /// # Safety
 /// If the function has unwind rules, they are correct for the code in its range, and no thread is

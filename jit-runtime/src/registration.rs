@@ -136,7 +136,7 @@ pub fn enable_lookup() {
 /// Reports all code, registered already or later, to Linux perf. Both formats can be on at once.
 ///
 /// # Errors
-/// If the file cannot be created.
+/// If the file cannot be created, or this is not Linux.
 pub fn enable_perf(format: PerfFormat) -> Result<(), Error> {
     lock(&REGISTRY).enable_perf(format)
 }
@@ -145,8 +145,8 @@ pub fn enable_perf(format: PerfFormat) -> Result<(), Error> {
 /// the program's symbol tables, so call it once, in a test or behind a debugging flag.
 ///
 /// # Errors
-/// If they are gone, with how to keep them; or if the file cannot be read.
+/// If they are gone, with how to keep them; if the file cannot be read; or if this is not Linux.
 pub fn self_check() -> Result<(), Error> {
     let rendezvous = lock(&REGISTRY).rendezvous_address();
-    crate::self_check::check(rendezvous)
+    crate::system::check_symbols(rendezvous)
 }

@@ -14,9 +14,17 @@ use std::time::Duration;
 /// It is aligned so that the mark of a descriptor at such an address is on the same page.
 #[repr(C, align(64))]
 pub(crate) struct Extended {
-    descriptor: [u64; 3],
+    version: u32,
+    rest: [u32; 5],
     mark: u64,
     is_locked: AtomicU32,
+}
+
+impl Extended {
+    #[allow(dead_code, reason = "most CPUs define theirs in assembly")]
+    pub(crate) const fn new() -> Self {
+        Self { version: 1, rest: [0; 5], mark: MARK, is_locked: AtomicU32::new(0) }
+    }
 }
 
 pub(crate) const MARK: u64 = u64::from_le_bytes(*b"jitscope");

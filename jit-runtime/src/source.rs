@@ -3,13 +3,12 @@
 //! DWARF has an extension for embedding text, but gdb does not read it. Every debugger and profiler
 //! reads files, so the text goes into one, in a private folder that lets it keep its name.
 
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use crate::Error;
+use crate::{Error, system};
 
 /// A temporary file that lets debuggers show source text which is held in memory.
 ///
@@ -36,7 +35,7 @@ impl SourceText {
         let unique = format!("jitscope-source-{process}-{:016x}", RandomState::new().hash_one(()));
         let folder = std::env::temp_dir().join(unique);
         let folder = std::path::absolute(&folder).map_err(Error::file(&folder))?;
-        DirBuilder::new().mode(0o700).create(&folder).map_err(Error::file(&folder))?;
+        system::create_private_folder(&folder).map_err(Error::file(&folder))?;
         let source = Self { path: folder.join(name), process };
         fs::write(&source.path, text).map_err(Error::file(&source.path))?;
         Ok(source)

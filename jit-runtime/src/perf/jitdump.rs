@@ -10,11 +10,14 @@ use std::ops::Range;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use jitscope_debug_object::{FrameRules, FunctionSymbol, LineRow, Symbolizer, eh_frame_and_header};
+use jitscope_debug_object::{
+    FrameRules, FunctionSymbol, LineRow, Machine, Symbolizer, eh_frame_and_header,
+};
 
+use super::format::IsFree;
 use super::kept_file::KeptFile;
-use crate::system::{self, OwnMemory};
-use crate::{Address, Error, arch};
+use crate::system::{OwnMemory, linux};
+use crate::{Address, Error};
 
 const MAGIC: u32 = 0x4a69_5444;
 const VERSION: u32 = 1;
@@ -22,9 +25,6 @@ const HEADER_SIZE: u32 = 40;
 const CODE_LOAD: u32 = 0;
 const CODE_DEBUG_INFO: u32 = 2;
 const CODE_UNWINDING_INFO: u32 = 4;
-
-/// Says whether nothing is registered in a range.
-pub(super) type IsFree<'a> = &'a dyn Fn(&Range<Address>) -> bool;
 
 pub(super) struct Jitdump {
     file: KeptFile,
@@ -36,10 +36,10 @@ impl Jitdump {
     pub(super) fn create(process: u32) -> Result<Self, Error> {
         let folder = std::env::var_os("JITDUMPDIR").map_or_else(|| ".".into(), PathBuf::from);
         let (mut file, path) = create_unused(&folder, &format!("jit-{process}.dump"))?;
-        let mut header = Vec::new();
-        put32(&mut header, &[MAGIC, VERSION, HEADER_SIZE, arch::ELF_MACHINE.into(), 0, process]);
-        put64(&mut header, &[system::timestamp(), 0]);
-        let started = file.write_all(&header).and_then(|()| system::announce(&file));
+        let (mut header, machine) = (Vec::new(), Machine::HOST.to_elf().into());
+        put32(&mut header, &[MAGIC, VERSION, HEADER_SIZE, machine, 0, process]);
+        put64(&mut header, &[linux::timestamp(), 0]);
+        let started = file.write_all(&header).and_then(|()| linux::announce(&file));
         let file = started.and_then(|()| KeptFile::new(&file, &path)).map_err(Error::file(path))?;
         Ok(Self { file, process, functions: 0 })
     }
@@ -62,7 +62,7 @@ impl Jitdump {
             }
             record(&mut records, CODE_LOAD, |body| {
                 let (start, size) = (function.range.start.0, instructions.len() as u64);
-                put32(body, &[self.process, system::thread()]);
+                put32(body, &[self.process, linux::thread()]);
                 put64(body, &[start, start, size, self.functions]);
                 put_text(body, &function.name);
                 body.extend_from_slice(&instructions);
@@ -135,7 +135,7 @@ fn record(output: &mut Vec<u8>, kind: u32, write_body: impl FnOnce(&mut Vec<u8>)
     let mut body = Vec::new();
     write_body(&mut body);
     put32(output, &[kind, 16 + body.len() as u32]);
-    put64(output, &[system::timestamp()]);
+    put64(output, &[linux::timestamp()]);
     output.extend_from_slice(&body);
 }
 

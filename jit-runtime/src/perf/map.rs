@@ -10,7 +10,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use jitscope_debug_object::Symbolizer;
 
 use super::kept_file::KeptFile;
-use crate::{Error, system};
+use crate::Error;
+use crate::system::linux;
 
 pub(super) struct Map(KeptFile);
 
@@ -26,11 +27,11 @@ impl Map {
         let file =
             File::options().append(true).create(true).mode(0o600).custom_flags(flags).open(path)?;
         let metadata = file.metadata()?;
-        if !metadata.is_file() || metadata.nlink() != 1 || metadata.uid() != system::user() {
+        if !metadata.is_file() || metadata.nlink() != 1 || metadata.uid() != linux::user() {
             return Err(io::Error::other("it is not a plain file of this user's; remove it"));
         }
         // An earlier process with the same id left it.
-        if system::process_start()
+        if linux::process_start()
             .is_some_and(|start| metadata.modified().is_ok_and(|at| at < start))
         {
             file.set_len(0)?;

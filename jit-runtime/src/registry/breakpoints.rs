@@ -5,17 +5,19 @@
 //! and condition after their entry has left, until some other entry arrives.
 //!
 //! Nothing tells a process where its breakpoints are, but it can see them: a debugger overwrites the
-//! first byte of an instruction. Only those bytes are compared, so that code which an engine patches
+//! start of an instruction. Only those places are compared, so that code which an engine patches
 //! does not look touched. None of this costs anything unless a debugger is attached.
 
 use jitscope_debug_object::Region;
 
 use crate::Address;
-use crate::arch::BREAKPOINT;
+use crate::arch::{Instruction, is_breakpoint};
 use crate::descriptor::List;
 use crate::system::OwnMemory;
 
-/// A digest of where some code has the byte of a breakpoint instruction.
+const STEP: u64 = size_of::<Instruction>() as u64;
+
+/// A digest of where some code has breakpoint instructions.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Fingerprint(u64);
 
@@ -30,17 +32,18 @@ impl Memory {
     pub(super) fn fingerprint(&self, regions: &[Region]) -> Fingerprint {
         let (mut digest, mut buffer) = (0_u64, [0; 16 * 1024]);
         for region in regions.iter().filter(|region| region.kind.is_code()) {
-            let (mut address, end) = (region.range.start.0, region.range.end.0);
+            let (mut address, end) = (region.range.start.0 / STEP * STEP, region.range.end.0);
             while address < end {
                 let wanted = (end - address).min(buffer.len() as u64) as usize;
                 let count @ 1.. = self.0.read(Address(address), &mut buffer[..wanted]) else {
                     break;
                 };
-                if buffer[..count].contains(&BREAKPOINT) {
-                    let found =
-                        (address..).zip(&buffer[..count]).filter(|(_, byte)| **byte == BREAKPOINT);
-                    digest =
-                        found.fold(digest, |digest, (address, _)| digest.wrapping_add(address));
+                let code = buffer[..count].as_chunks().0;
+                // With no early exit, this is done a vector at a time.
+                if code.iter().fold(false, |any, it| any | is_breakpoint(it)) {
+                    let places = code.iter().zip((address..).step_by(STEP as usize));
+                    let found = places.filter(|(it, _)| is_breakpoint(it));
+                    digest = found.fold(digest, |digest, (_, place)| digest.wrapping_add(place));
                 }
                 address += count as u64;
             }

@@ -13,11 +13,7 @@ use std::mem::offset_of;
 
 use once_cell::sync::Lazy;
 
-unsafe extern "C" {
-    pub(super) fn __register_frame(start: *const u8);
-    pub(super) fn __deregister_frame(start: *const u8);
-    fn _Unwind_Find_FDE(pc: *const u8, bases: *mut [usize; 3]) -> *const u8;
-}
+use crate::system::unwinder::{__deregister_frame, __register_frame, _Unwind_Find_FDE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Unwinder {

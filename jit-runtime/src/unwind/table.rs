@@ -20,7 +20,8 @@ impl UnwindTable {
     /// Lets exceptions, panics and backtraces pass through `code`.
     ///
     /// # Errors
-    /// If the section has no terminator, or `code` is empty or overlaps another table's.
+    /// If the section has no terminator, or `code` is empty or overlaps another table's; or on
+    /// a system with no such unwinder, like Windows.
     ///
     /// # Safety
     /// The `size` bytes at `eh_frame` are a relocated `.eh_frame` section with correct rules, all
@@ -31,6 +32,7 @@ impl UnwindTable {
         size: usize,
         code: Range<Address>,
     ) -> Result<Self, Error> {
+        crate::system::unwinder::require()?;
         if code.is_empty() {
             return Err(jitscope_debug_object::Error::InvalidRange(code).into());
         }

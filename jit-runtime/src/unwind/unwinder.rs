@@ -1,18 +1,15 @@
 //! Handing sections to the process's unwinder, in the form that it takes.
 
 use std::cell::UnsafeCell;
-use std::ffi::c_void;
 use std::sync::Arc;
 use std::{iter, ptr, slice};
 
 use jitscope_debug_object::Error;
 
-use super::probe::{__deregister_frame, __register_frame, UNWINDER, Unwinder};
-
-unsafe extern "C" {
-    fn __register_frame_info_table(sections: *const *const u8, record: *mut c_void);
-    fn __deregister_frame_info(start: *const c_void) -> *mut c_void;
-}
+use super::probe::{UNWINDER, Unwinder};
+use crate::system::unwinder::{
+    __deregister_frame, __deregister_frame_info, __register_frame, __register_frame_info_table,
+};
 
 /// Whether several sections can, and should, be registered as one.
 pub(super) fn wants_merging() -> bool {

@@ -16,14 +16,15 @@ use object::read::ReadCache;
 use object::read::elf::ElfFile64;
 use object::{NativeEndian, Object, ObjectSymbol};
 
-use crate::{Address, Error, system};
+use super::linux;
+use crate::{Address, Error};
 
 const NAMES: [&str; 2] = ["__jit_debug_descriptor", "__jit_debug_register_code"];
 const MAPS: &str = "/proc/self/maps";
 const PROGRAM: &str = "/proc/self/exe";
 
 /// Checks the file that holds the `rendezvous` function.
-pub(crate) fn check(rendezvous: Address) -> Result<(), Error> {
+pub(crate) fn check_symbols(rendezvous: Address) -> Result<(), Error> {
     let (path, inode) = file_at(rendezvous).map_err(Error::file(MAPS))?;
     // That link opens the program even after it has been deleted or replaced.
     let is_program = fs::read_link(PROGRAM).is_ok_and(|program| program == path);
@@ -49,7 +50,7 @@ fn library(name: &Path, inode: u64, address: Address) -> Result<PathBuf, Error> 
     };
     // The kernel says that of a memfd too, which was loaded by a path under /proc that still works.
     let is_it = |path: &PathBuf| fs::metadata(path).is_ok_and(|file| file.ino() == inode);
-    system::loaded_path(address).filter(is_it).ok_or_else(|| {
+    linux::loaded_path(address).filter(is_it).ok_or_else(|| {
         let cause = "it has been deleted or replaced since it was loaded, so a debugger that \
                      attaches now will not see JIT-compiled code; restart the program";
         Error::file(OsStr::from_bytes(former))(io::Error::new(io::ErrorKind::NotFound, cause))

@@ -1,4 +1,4 @@
-//! The calls into the C library that the standard library lacks.
+//! The calls into Linux that the standard library lacks.
 
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
@@ -13,7 +13,7 @@ use std::{io, ptr};
 use crate::Address;
 
 fn clock(id: libc::clockid_t) -> Duration {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut now = libc::timespec::default();
     // SAFETY: `now` is writable.
     unsafe { libc::clock_gettime(id, &mut now) };
     Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
@@ -54,16 +54,6 @@ pub(crate) fn announce(file: &File) -> io::Result<()> {
         libc::MAP_FAILED => Err(io::Error::last_os_error()),
         _ => Ok(()),
     }
-}
-
-type ForkHandler = Option<extern "C" fn()>;
-
-/// Has every `fork` call the first before it copies the process, and the others afterwards.
-pub(crate) fn at_fork(before: ForkHandler, in_parent: ForkHandler, in_child: ForkHandler) {
-    let [before, in_parent, in_child] =
-        [before, in_parent, in_child].map(|handler| handler.map(|safe| safe as _));
-    // SAFETY: the handlers are safe to call, and libc forgets them if this file is unloaded.
-    unsafe { libc::pthread_atfork(before, in_parent, in_child) };
 }
 
 /// The path by which the dynamic loader, and so a debugger, knows the file that holds `address`.

@@ -1,0 +1,18 @@
+//! What this crate must know of the CPU that it runs on. Each has a file here, and a line below.
+
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+#[cfg(not(any(target_arch = "aarch64", target_arch = "x86_64")))]
+mod other;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+
+#[cfg(target_arch = "aarch64")]
+pub(crate) use aarch64::{Instruction, is_breakpoint};
+#[cfg(not(any(target_arch = "aarch64", target_arch = "x86_64")))]
+pub(crate) use other::{Instruction, is_breakpoint};
+#[cfg(target_arch = "x86_64")]
+pub(crate) use x86_64::{Instruction, is_breakpoint};
+
+/// The smallest page. A gap shorter than this cannot hold a mapping of someone else's.
+pub(crate) const PAGE_SIZE: u64 = 4096;
