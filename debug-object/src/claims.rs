@@ -58,11 +58,6 @@ impl<T, A: Copy + Ord> Claims<T, A> {
         (address < *end).then_some(owner)
     }
 
-    /// Whether a claim begins at `address`.
-    pub fn starts_at(&self, address: A) -> bool {
-        self.0.contains_key(&address)
-    }
-
     /// Every claim, from the bottom up.
     pub fn iter(&self) -> impl Iterator<Item = (Range<A>, &T)> {
         self.0.iter().map(unpack)

@@ -13,6 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use object::LittleEndian as LE;
+use smallvec::{Array, SmallVec};
 
 use crate::region::sort_regions;
 use crate::section::{DwarfSection, PerStream, Stream};
@@ -29,12 +30,13 @@ pub(crate) const MAX_REGIONS: usize = 60_000;
 #[derive(Clone)]
 pub struct DebugObject {
     pub(crate) machine: Machine,
-    /// Sorted and disjoint.
-    pub(crate) regions: Vec<Region>,
+    /// Sorted and disjoint. The three lists have room in place for a described function's, since
+    /// moving one among many is mostly a wait for memory.
+    pub(crate) regions: SmallVec<[Region; 1]>,
     pub(crate) buffer: Arc<Vec<u8>>,
     /// At most one for each stream, in the streams' order.
-    pub(crate) extents: Vec<Extent>,
-    pub(crate) fields: Vec<Field>,
+    pub(crate) extents: SmallVec<[Extent; 6]>,
+    pub(crate) fields: SmallVec<[Field; 3]>,
 }
 
 /// Where an object's part of one stream lies.
@@ -180,8 +182,19 @@ impl DebugObject {
         self.correct(extent, &self.distances_to(bases), &mut output[start..]);
     }
 
+    pub(crate) fn from_parts(
+        machine: Machine,
+        regions: Vec<Region>,
+        buffer: Vec<u8>,
+        extents: Vec<Extent>,
+        fields: Vec<Field>,
+    ) -> Result<Self, Error> {
+        let (regions, extents, fields) = (snug(regions), snug(extents), snug(fields));
+        Self { machine, regions, buffer: Arc::new(buffer), extents, fields }.checked()
+    }
+
     /// Checks everything that the rest of the crate relies on, in an object that stands alone.
-    pub(crate) fn checked(mut self) -> Result<Self, Error> {
+    fn checked(mut self) -> Result<Self, Error> {
         if self.buffer.len() > MAX_SIZE || self.regions.len() > MAX_REGIONS {
             return Err(Error::TooLarge);
         }
@@ -232,7 +245,7 @@ pub(crate) fn common_machine(objects: &[impl Borrow<DebugObject>]) -> Result<Mac
 pub(crate) fn all_regions(objects: &[impl Borrow<DebugObject>]) -> Result<Vec<Region>, Error> {
     let mut regions = Vec::with_capacity(objects.len());
     for object in objects {
-        regions.extend_from_slice(&object.borrow().regions);
+        regions.extend_from_slice(object.borrow().regions());
     }
     sort_regions(&mut regions)?;
     Ok(regions)
@@ -299,6 +312,12 @@ impl Draft {
         regions: Vec<Region>,
     ) -> Result<DebugObject, Error> {
         let Self { buffer, fields, extents } = self;
-        DebugObject { machine, regions, buffer: Arc::new(buffer), extents, fields }.checked()
+        DebugObject::from_parts(machine, regions, buffer, extents, fields)
     }
+}
+
+fn snug<A: Array>(items: Vec<A::Item>) -> SmallVec<A> {
+    let mut items = SmallVec::from_vec(items);
+    items.shrink_to_fit();
+    items
 }

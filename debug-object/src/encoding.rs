@@ -10,8 +10,6 @@
 //! Numbers are little-endian. Streams appear verbatim, so the decoded object uses them in place.
 //! The machine is ELF's number for it, and is left out for x86-64.
 
-use std::sync::Arc;
-
 use crate::debug_object::{Extent, Field, MAX_SIZE};
 use crate::section::{DwarfSection, PerStream, Stream};
 use crate::{Address, DebugObject, Error, Machine, Region, RegionKind};
@@ -86,7 +84,7 @@ impl DebugObject {
                 .ok_or(Error::InvalidEncoding("it is for an unknown machine"))?,
             _ => return Err(Error::InvalidEncoding("bytes follow its end")),
         };
-        Self { machine, regions, buffer: Arc::new(buffer), extents, fields }.checked()
+        Self::from_parts(machine, regions, buffer, extents, fields)
     }
 }
 

@@ -100,6 +100,26 @@ pub(crate) fn append_placed(
     Ok(())
 }
 
+/// The code and the address of each FDE in the `.eh_frame` section at `address`, in order of code.
+/// `None` if a record cannot be read.
+pub fn index_eh_frame(bytes: &[u8], address: Address) -> Option<Vec<(Range<Address>, Address)>> {
+    let mut section = EhFrame::new(bytes, LittleEndian);
+    section.set_address_size(8);
+    let bases = BaseAddresses::default().set_eh_frame(address.0);
+    let (mut entries, mut found) = (section.entries(&bases), Vec::with_capacity(1));
+    while let Some(entry) = entries.next().ok()? {
+        let CieOrFde::Fde(fde) = entry else { continue };
+        let fde = fde.parse(EhFrame::cie_from_offset).ok()?;
+        let code = Address(fde.initial_address())..Address(fde.end_address());
+        // Linkers leave the FDEs of discarded functions at zero.
+        if code.start.0 != 0 && !code.is_empty() {
+            found.push((code, Address(address.0.wrapping_add(fde.offset() as u64))));
+        }
+    }
+    found.sort_unstable_by_key(|(code, _)| code.start);
+    Some(found)
+}
+
 /// The CIE and the instructions of `fde`, which is in `section`.
 pub(crate) fn split_fde<'a>(
     section: &'a [u8],

@@ -53,6 +53,8 @@ pub use arch::Machine;
 pub use debug_object::DebugObject;
 pub use elf::Elf;
 pub use error::Error;
+#[doc(hidden)]
+pub use frame::index_eh_frame;
 pub use region::{Region, RegionKind};
 pub use symbolize::{Frame, FunctionSymbol, LineRow, Symbolizer, demangle};
 #[doc(hidden)]

@@ -23,7 +23,10 @@ pub fn pack<T: BorrowMut<DebugObject>>(
     if members.is_empty() {
         return Vec::new();
     }
-    members.sort_by_key(|member| Borrow::<DebugObject>::borrow(member).start());
+    let start = |member: &T| Borrow::<DebugObject>::borrow(member).start();
+    if !members.is_sorted_by_key(start) {
+        members.sort_by_cached_key(start);
+    }
     match Elf::pack(&mut members, is_vacant) {
         Ok(file) => vec![Packed { file, members }],
         // One object always fits, so halving ends.

@@ -45,9 +45,14 @@ impl Budget {
 }
 
 /// Cuts `items` into runs, in order, that get shorter towards the index `near`.
-pub fn split<T>(mut items: Vec<T>, mut near: usize) -> Vec<Vec<T>> {
+pub fn split<T>(items: Vec<T>, near: usize) -> Vec<Vec<T>> {
+    split_down_to(SMALLEST_SPLIT, items, near)
+}
+
+/// As [`split`], but a run of up to `smallest` is left whole.
+pub fn split_down_to<T>(smallest: usize, mut items: Vec<T>, mut near: usize) -> Vec<Vec<T>> {
     let (mut low, mut high) = (Vec::new(), Vec::new());
-    while items.len() > SMALLEST_SPLIT {
+    while items.len() > smallest {
         let upper = items.split_off(items.len() / 2);
         if near < items.len() {
             high.push(upper);
@@ -58,7 +63,7 @@ pub fn split<T>(mut items: Vec<T>, mut near: usize) -> Vec<Vec<T>> {
     }
     low.extend((!items.is_empty()).then_some(items));
     low.extend(high.into_iter().rev());
-    low.iter_mut().for_each(Vec::shrink_to_fit);
+    low.iter_mut().filter(|run| run.capacity() >= 2 * run.len()).for_each(Vec::shrink_to_fit);
     low
 }
 

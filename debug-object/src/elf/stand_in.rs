@@ -21,7 +21,7 @@ impl Elf {
     /// `is_taken` holds, nor under the start of one of this file's sections.
     #[doc(hidden)]
     pub fn stand_in(&self, mut is_taken: impl FnMut(Address) -> bool) -> Self {
-        let mut segments: Vec<Range<u64>> = Vec::new();
+        let mut segments: Vec<Range<u64>> = Vec::with_capacity(self.regions.len());
         for region in &self.regions {
             let mut before = (0..region.range.start.0).rev();
             let start = before.find(|&start| !is_taken(Address(start))).unwrap_or(0);

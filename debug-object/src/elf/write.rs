@@ -10,7 +10,6 @@
 //! ```
 
 use std::borrow::{Borrow, BorrowMut};
-use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -36,7 +35,7 @@ impl DebugObject {
     pub fn to_elf(&self) -> Elf {
         let mut sizes = PerStream::default();
         self.add_sizes_to(&mut sizes);
-        let regions = coalesce(self.machine, self.regions.clone(), |_| false);
+        let regions = coalesce(self.machine, self.regions.to_vec(), |_| false);
         let (mut bytes, layout) = Layout::write_headers(self.machine, &regions, &sizes);
         layout.copy(self, &layout.first_bases, &regions, &mut bytes);
         Elf { bytes: Arc::new(bytes), regions }
@@ -210,7 +209,9 @@ impl Headers {
         self.section(index).sh_name.set(LE, offset);
         self.bytes.extend_from_slice(name.as_bytes());
         if number > 0 {
-            write!(self.bytes, ".{number}").expect("a vector takes any write");
+            self.bytes.push(b'.');
+            let powers = (0..=number.ilog10()).rev().map(|exponent| 10_u32.pow(exponent));
+            self.bytes.extend(powers.map(|power| b'0' + (number / power % 10) as u8));
         }
         self.bytes.push(0);
     }

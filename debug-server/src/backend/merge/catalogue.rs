@@ -208,7 +208,7 @@ impl Catalogue {
     /// Claims the memory of an arrival. Failing that, gives back its image, to be shown as it is.
     fn admit(&mut self, key: Key, code: Code) -> Result<Member, Option<Rc<[u8]>>> {
         let (object, original) = match code {
-            Code::Record(object) => (object, None),
+            Code::Record(object) => (*object, None),
             Code::Image(image) => match DebugObject::adopt(&image) {
                 Ok(object) => (object, Some(image)),
                 Err(error) => {

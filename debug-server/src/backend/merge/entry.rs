@@ -24,7 +24,7 @@ pub(super) enum Key {
 #[derive(Clone)]
 pub(super) enum Code {
     Image(Rc<[u8]>),
-    Record(DebugObject),
+    Record(Box<DebugObject>),
 }
 
 #[derive(Clone)]

@@ -106,7 +106,7 @@ impl Merged {
             self.remove(inferior, Key::Recorded(record));
         }
         for (record, object) in changes.added {
-            self.catalogue.add(Key::Recorded(record), Code::Record(object), false);
+            self.catalogue.add(Key::Recorded(record), Code::Record(object.into()), false);
         }
     }
 
