@@ -11,6 +11,22 @@ mod other;
 mod self_check;
 pub(crate) mod unwinder;
 
+cfg_select! {
+    all(target_os = "linux", target_pointer_width = "64") => {
+        mod interception;
+        mod loaded_file;
+
+        pub(crate) use self::interception::{intercept, keep_intercepting};
+    }
+    _ => {
+        pub(crate) fn intercept(_: unwinder::Oracle) -> bool {
+            false
+        }
+
+        pub(crate) fn keep_intercepting() {}
+    }
+}
+
 use std::path::Path;
 use std::{fs, io};
 

@@ -1,8 +1,23 @@
 //! The entry points of the unwinder that reads `.eh_frame`: libgcc's or LLVM's.
 
 use std::ffi::c_void;
+use std::ops::Range;
 
-use crate::Error;
+use crate::{Address, Error};
+
+/// Tells the unwinder of the code at an address. Any thread may call it, even in a signal handler.
+pub(crate) type Oracle = fn(Address) -> Option<Answer>;
+
+#[allow(dead_code, reason = "not every system can ask")]
+pub(crate) struct Answer {
+    pub(crate) code: Range<Address>,
+    /// An `.eh_frame_hdr` of [`Self::HEADER`] bytes, which lives as long as the code.
+    pub(crate) header: *const u8,
+}
+
+impl Answer {
+    pub(crate) const HEADER: usize = 32;
+}
 
 /// The rest of this module does nothing where this fails.
 pub(crate) fn require() -> Result<(), Error> {

@@ -1,4 +1,4 @@
-//! Compaction of unwind tables.
+//! Compaction of the tables that are handed to the unwinder, as all are in a static program.
 //!
 //! libgcc 12 keeps its tables in a list sorted by address. To find a frame it walks to the nearest
 //! table that starts below, and looks only there. So merged tables must never interleave, with each
@@ -7,15 +7,13 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use jitscope_debug_object::tiers::{self, Budget, LIMITS};
 
 use super::unwinder::{self, EhFrame, Handed, Record};
+use crate::Address;
 use crate::arch::PAGE_SIZE;
-use crate::{Address, Error};
-
-pub(super) static GROUPS: Mutex<Groups> = Mutex::new(Groups::new());
 
 /// A table that has to keep this many old records alive is not merged again, to bound memory.
 const MAX_RETIRED: usize = 32;
@@ -35,35 +33,36 @@ struct Group {
     handed: Handed,
 }
 
-/// Every registered table, by the start of its group.
+/// The tables, by the start of its group.
 pub(super) struct Groups {
     groups: BTreeMap<Address, Group>,
-    compaction: bool,
     budget: Budget,
 }
 
 impl Groups {
-    const fn new() -> Self {
-        Self { groups: BTreeMap::new(), compaction: true, budget: Budget::new() }
-    }
-
-    pub(super) fn set_compaction(&mut self, enabled: bool) {
-        self.compaction = enabled;
+    pub(super) const fn new() -> Self {
+        Self { groups: BTreeMap::new(), budget: Budget::new() }
     }
 
     pub(super) fn count(&self) -> usize {
         self.groups.len()
     }
 
-    pub(super) fn add(&mut self, code: Range<Address>, section: EhFrame) -> Result<(), Error> {
-        if let Some((&start, group)) = self.groups.range(..code.end).next_back()
-            && group.end > code.start
-        {
-            let index = group.tables.partition_point(|table| table.code.end <= code.start);
-            let next = &group.tables[index].code;
-            if next.start < code.end {
-                return Err(Error::Overlap { new: code, registered: next.clone() });
-            }
+    /// The group that spans any of `code`, and the first of its tables that is not below it.
+    fn spanning(&self, code: &Range<Address>) -> Option<(Address, usize)> {
+        let (&start, group) = self.groups.range(..code.end).next_back()?;
+        let index = || group.tables.partition_point(|table| table.code.end <= code.start);
+        (group.end > code.start).then(|| (start, index()))
+    }
+
+    pub(super) fn overlap(&self, code: &Range<Address>) -> Option<Range<Address>> {
+        let (start, index) = self.spanning(code)?;
+        Some(self.groups[&start].tables[index].code.clone()).filter(|next| next.start < code.end)
+    }
+
+    /// `code` must [overlap](Self::overlap) no table.
+    pub(super) fn add(&mut self, code: Range<Address>, section: EhFrame, may_merge: bool) {
+        if let Some((start, index)) = self.spanning(&code) {
             self.regroup(&[start], |mut below| {
                 let above = below.split_off(index);
                 around_hole(below, above)
@@ -72,10 +71,9 @@ impl Groups {
         let start = code.start;
         self.insert(vec![Table { code, section, retired: Vec::new() }]);
         self.budget.earn(1);
-        if self.compaction && unwinder::wants_merging() {
+        if may_merge && unwinder::wants_merging() {
             self.compact(start);
         }
-        Ok(())
     }
 
     /// Removes the table whose code begins at `start`.

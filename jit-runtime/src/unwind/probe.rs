@@ -13,6 +13,7 @@ use std::mem::offset_of;
 
 use once_cell::sync::Lazy;
 
+use crate::Address;
 use crate::system::unwinder::{__deregister_frame, __register_frame, _Unwind_Find_FDE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +28,13 @@ pub(super) static UNWINDER: Lazy<Unwinder> = Lazy::new(|| {
     tracing::debug!(?unwinder);
     unwinder
 });
+
+/// The FDE that the unwinder finds for `address`.
+pub(super) fn fde_at(address: Address) -> Option<Address> {
+    // SAFETY: any address may be looked up.
+    let fde = unsafe { _Unwind_Find_FDE(address.0 as *const u8, &mut [0; 3]) };
+    (!fde.is_null()).then(|| fde.into())
+}
 
 static NEVER_RUN: [u8; 2] = [0; 2];
 

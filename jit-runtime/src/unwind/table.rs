@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use super::groups::GROUPS;
+use super::tables;
 use super::unwinder::EhFrame;
-use crate::lock::lock;
 use crate::{Address, Error};
 
 /// Keeps an `.eh_frame` section registered with the process's unwinder, libgcc's or LLVM's.
@@ -39,7 +38,7 @@ impl UnwindTable {
         let start = code.start;
         // SAFETY: the caller promises this, and dropping `Self` drops the section.
         let section = unsafe { EhFrame::new(eh_frame, size) }?;
-        lock(&GROUPS).add(code, section)?;
+        tables::add(code, section)?;
         Ok(Self { start, _section: Vec::new() })
     }
 
@@ -58,6 +57,6 @@ impl UnwindTable {
 
 impl Drop for UnwindTable {
     fn drop(&mut self) {
-        lock(&GROUPS).remove(self.start);
+        tables::remove(self.start);
     }
 }

@@ -1,12 +1,14 @@
 //! Handing sections to the process's unwinder, in the form that it takes.
 
 use std::cell::UnsafeCell;
+use std::ops::Range;
 use std::sync::Arc;
 use std::{iter, ptr, slice};
 
 use jitscope_debug_object::Error;
 
 use super::probe::{UNWINDER, Unwinder};
+use crate::Address;
 use crate::system::unwinder::{
     __deregister_frame, __deregister_frame_info, __register_frame, __register_frame_info_table,
 };
@@ -35,6 +37,12 @@ impl EhFrame {
             )));
         }
         Ok(Self(bytes))
+    }
+
+    /// The code and the address of each FDE, in order of code.
+    pub(super) fn functions(&self) -> Option<Vec<(Range<Address>, Address)>> {
+        // SAFETY: the type's invariant.
+        jitscope_debug_object::index_eh_frame(unsafe { &*self.0 }, self.0.cast::<u8>().into())
     }
 
     fn fdes(&self) -> impl Iterator<Item = *const u8> {

@@ -5,7 +5,8 @@ use std::process::Command;
 use jitscope_tests::{Run, Scratch, assert_in_order, tool};
 
 use crate::support::{
-    Linkage, assert_debuggable, c_host, in_gdb, in_lldb, input, libraries, with_jitscope,
+    Linkage, assert_debuggable, c_host, in_gdb, in_lldb, input, libgcc_has_list, libraries,
+    tables_of, with_jitscope,
 };
 
 #[test]
@@ -39,21 +40,17 @@ fn a_session_links_calls_and_unloads_here_or_in_a_child() {
 fn tables_while_throwing(flags: &[&str]) -> u32 {
     let scratch = Scratch::new();
     let host = c_host(&scratch, &input("throw.cpp"), Linkage::Static, flags);
-    let output = Command::new(host).run().success().text();
-    output.trim().strip_prefix("tables ").and_then(|count| count.parse().ok()).expect(&output)
+    tables_of(&mut Command::new(host))
 }
 
 #[test]
 fn exceptions_pass_through_with_libgcc() {
-    let version = tool("gcc").arg("-dumpversion").run().success().stdout;
-    let has_list = version.split(['.', '\n']).next().unwrap().parse::<u32>().unwrap() < 13;
-    let tables = tables_while_throwing(&[]);
-    assert!(!has_list || tables < 50, "{tables}");
+    assert_eq!(tables_while_throwing(&[]), if libgcc_has_list() { 9 } else { 601 });
 }
 
 #[test]
 fn exceptions_pass_through_with_llvms_libunwind() {
-    assert_eq!(tables_while_throwing(&["-Wl,--no-as-needed", "-l:libunwind.so.1"]), 601);
+    assert_eq!(tables_while_throwing(&["-Wl,--no-as-needed", "-l:libunwind.so.1"]), 9);
 }
 
 #[test]

@@ -73,6 +73,18 @@ pub fn scenarios() -> &'static Path {
     })
 }
 
+/// Whether libgcc keeps unwind tables in a list, as it did up to version 12.
+pub fn libgcc_has_list() -> bool {
+    let version = tool("gcc").arg("-dumpversion").run().success().stdout;
+    version.split(['.', '\n']).next().unwrap().parse::<u32>().unwrap() < 13
+}
+
+/// Runs a host that prints a number of unwind tables.
+pub fn tables_of(host: &mut Command) -> u32 {
+    let output = host.run().success().text();
+    output.trim().strip_prefix("tables ").and_then(|count| count.parse().ok()).expect(&output)
+}
+
 /// Puts the `jitscope` command on the host's `PATH`.
 pub fn with_jitscope(host: &mut Command) -> &mut Command {
     host.env("PATH", jitscope_path().parent().unwrap())
