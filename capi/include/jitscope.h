@@ -415,7 +415,8 @@ void jitscope_unwind_table_free(struct jitscope_unwind_table *table);
 // Unregisters code that no thread is in, and frees the handle, which may be NULL.
 //
 // `release`, unless NULL, is called once no debugger has a description of the code: the time to
-// free its memory. With JITSCOPE_AUTO_REGISTER_OFF that may be in the next jitscope_flush.
+// free its memory. With JITSCOPE_AUTO_REGISTER_OFF that may be in the next jitscope_flush. While a
+// debugger has a breakpoint in code that was merged with this, it is in a later one of either call.
 jitscope_status jitscope_unregister(struct jitscope_registration *registration,
                                     jitscope_auto_register when,
                                     jitscope_callback release,

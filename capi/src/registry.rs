@@ -132,7 +132,8 @@ pub unsafe extern "C" fn jitscope_unwind_table_free(table: *mut jitscope_unwind_
 /// Unregisters code that no thread is in, and frees the handle, which may be NULL.
 ///
 /// `release`, unless NULL, is called once no debugger has a description of the code: the time to
-/// free its memory. With JITSCOPE_AUTO_REGISTER_OFF that may be in the next jitscope_flush.
+/// free its memory. With JITSCOPE_AUTO_REGISTER_OFF that may be in the next jitscope_flush. While a
+/// debugger has a breakpoint in code that was merged with this, it is in a later one of either call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_unregister(
     registration: *mut jitscope_registration,

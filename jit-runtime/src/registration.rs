@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Mutex;
 
 use jitscope_debug_object::Elf;
+use smallvec::SmallVec;
 
 use crate::lock::lock;
 use crate::registry::{Content, MemberId, Registry, Release};
@@ -13,24 +14,29 @@ use crate::{
 
 pub(crate) static REGISTRY: Mutex<Registry> = Mutex::new(Registry::new());
 
+type UnwindTables = SmallVec<[UnwindTable; 1]>;
+
 /// Keeps code registered. Drop it before the code's memory is freed or reused.
 #[must_use = "dropping a registration unregisters the code; `std::mem::forget` keeps it for good"]
 pub struct Registration {
     /// `None` once unregistered, or if nothing was registered.
     member: Option<MemberId>,
-    unwind_tables: Vec<UnwindTable>,
+    unwind_tables: UnwindTables,
 }
 
 impl Registration {
-    fn new(member: MemberId) -> Self {
-        Self { member: Some(member), unwind_tables: Vec::new() }
+    fn new(content: Content, when: AutoRegister) -> Result<Self, Error> {
+        let (member, due) = lock(&REGISTRY).add(content, when)?;
+        let registration = Self { member: Some(member), unwind_tables: SmallVec::new() };
+        due.into_iter().for_each(|release| release());
+        Ok(registration)
     }
 
     pub(crate) fn of_nothing() -> Self {
-        Self { member: None, unwind_tables: Vec::new() }
+        Self { member: None, unwind_tables: SmallVec::new() }
     }
 
-    pub(crate) fn with_unwind_tables(mut self, tables: Vec<UnwindTable>) -> Self {
+    pub(crate) fn with_unwind_tables(mut self, tables: UnwindTables) -> Self {
         self.unwind_tables = tables;
         self
     }
@@ -39,7 +45,8 @@ impl Registration {
     /// the time to free its memory.
     ///
     /// With [`AutoRegister::Off`], the thread that next calls [`flush`] calls `release`, unless the
-    /// code was itself still pending. No lock is held during the call.
+    /// code was itself still pending. While a debugger has a breakpoint in other code of the same
+    /// entry, it is left to a later `unregister` or `flush`. No lock is held during the call.
     pub fn unregister(mut self, when: AutoRegister, release: impl FnOnce() + Send + 'static) {
         self.end(when, Box::new(release));
     }
@@ -48,9 +55,7 @@ impl Registration {
         let Some(member) = self.member.take() else { return release() };
         self.unwind_tables.clear();
         let due = lock(&REGISTRY).remove(member, when, release);
-        if let Some(release) = due {
-            release();
-        }
+        due.into_iter().for_each(|release| release());
     }
 }
 
@@ -72,7 +77,7 @@ impl fmt::Debug for Registration {
 /// # Errors
 /// If it overlaps something that is registered.
 pub fn register(object: DebugObject, when: AutoRegister) -> Result<Registration, Error> {
-    lock(&REGISTRY).add(Content::Object(object), when).map(Registration::new)
+    Registration::new(Content::Object(object), when)
 }
 
 /// Registers an ELF image, linked or relocatable, whose section headers hold the addresses at which
@@ -92,7 +97,7 @@ pub fn register_elf(image: impl Into<Vec<u8>>, when: AutoRegister) -> Result<Reg
             Content::Image(image)
         }
     };
-    lock(&REGISTRY).add(content, when).map(Registration::new)
+    Registration::new(content, when)
 }
 
 /// Tells the debugger of everything that was requested with [`AutoRegister::Off`]. All pending code

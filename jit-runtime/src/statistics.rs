@@ -14,6 +14,7 @@ pub struct Statistics {
     pub pending: usize,
     /// Bytes of debug information held, on the list or pending.
     pub bytes: usize,
-    /// Unwind tables as the unwinder counts them, that is, after compaction.
+    /// Unwind tables as the unwinder counts them, that is, after compaction. All that it finds by
+    /// asking this crate count as one.
     pub unwind_tables: usize,
 }

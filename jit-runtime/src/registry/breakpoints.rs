@@ -21,6 +21,11 @@ const STEP: u64 = size_of::<Instruction>() as u64;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Fingerprint(u64);
 
+impl Fingerprint {
+    /// Of code that has none.
+    pub(super) const CLEAN: Self = Self(0);
+}
+
 /// This process's memory, while a debugger may write to it.
 pub(super) struct Memory(OwnMemory);
 

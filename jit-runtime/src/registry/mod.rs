@@ -7,21 +7,29 @@
 mod breakpoints;
 mod content;
 mod entries;
-mod member_id;
+mod ids;
+mod member;
+mod rewriting;
+mod schedule;
+mod slots;
+mod symbolizers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use jitscope_debug_object::claims::Claims;
-use jitscope_debug_object::tiers::{self, Budget};
 use jitscope_debug_object::{Region, Symbolizer, packing};
-use slab::Slab;
 
 use self::breakpoints::Memory;
 pub(crate) use self::content::Content;
-use self::entries::{Entries, EntryId, Member, Outgoing, Packed};
-pub(crate) use self::member_id::MemberId;
-use crate::arch::PAGE_SIZE;
+use self::entries::{Entries, Outgoing, Packed};
+use self::ids::EntryId;
+pub(crate) use self::ids::MemberId;
+use self::member::Member;
+use self::rewriting::Postponed;
+use self::schedule::Origin;
+use self::slots::Slots;
+use self::symbolizers::Symbolizers;
 use crate::descriptor::OtherJit;
 use crate::lookup::Index;
 use crate::perf::Perf;
@@ -30,17 +38,29 @@ use crate::{Address, AutoRegister, Error, Frame, PerfFormat, Statistics};
 /// To be called, outside the lock, once no debugger knows a member.
 pub(crate) type Release = Box<dyn FnOnce() + Send>;
 
+/// The entry that holds a member, and its place among the members there.
+#[derive(Clone, Copy)]
+struct Home {
+    entry: EntryId,
+    place: usize,
+}
+
 pub(crate) struct Registry {
-    /// For each member, the entry that holds it, or `None` while it is pending.
-    homes: Slab<Option<EntryId>>,
+    /// For each member, or `None` while it is pending.
+    homes: Slots<Option<Home>>,
     /// Who describes each address. Debuggers go wrong where two descriptions overlap.
     claims: Claims<MemberId>,
+    /// The claims of a single byte: the only ones that can start right before another.
+    single_bytes: BTreeSet<Address>,
     entries: Entries,
     arriving: BTreeMap<MemberId, Content>,
     arriving_bytes: usize,
     leaving: Vec<(MemberId, Release)>,
+    postponed: BTreeMap<EntryId, Postponed>,
+    /// For members that every debugger has forgotten.
+    due: Vec<Release>,
     compaction: bool,
-    budget: Budget,
+    symbolizers: Symbolizers,
     perf: Perf,
     index: Option<Index>,
 }
@@ -48,28 +68,30 @@ pub(crate) struct Registry {
 impl Registry {
     pub(crate) const fn new() -> Self {
         Self {
-            homes: Slab::new(),
+            homes: Slots::new(),
             claims: Claims::new(),
+            single_bytes: BTreeSet::new(),
             entries: Entries::new(),
             arriving: BTreeMap::new(),
             arriving_bytes: 0,
             leaving: Vec::new(),
+            postponed: BTreeMap::new(),
+            due: Vec::new(),
             compaction: true,
-            budget: Budget::new(),
+            symbolizers: Symbolizers::new(),
             perf: Perf::new(),
             index: None,
         }
     }
 
-    pub(crate) fn add(&mut self, content: Content, when: AutoRegister) -> Result<MemberId, Error> {
-        let id = MemberId(self.homes.vacant_key());
-        for Region { range, .. } in content.regions() {
-            if let Some((registered, _)) = self.claims.overlapping(range).next() {
-                return Err(Error::Overlap { new: range.clone(), registered });
-            }
-        }
-        content.regions().iter().for_each(|region| self.claims.claim(region.range.clone(), id));
-        self.homes.insert(None);
+    /// Releases come back only if the caller has reused memory without waiting for them.
+    pub(crate) fn add(
+        &mut self,
+        content: Content,
+        when: AutoRegister,
+    ) -> Result<(MemberId, Vec<Release>), Error> {
+        let has_evicted = self.evict(content.regions());
+        let id = self.claim(content.regions())?;
         if self.perf.is_enabled() || self.index.is_some() {
             let symbolizer = content.symbolizer();
             self.perf.report(&symbolizer, &|range| self.claims.is_vacant(range));
@@ -82,149 +104,125 @@ impl Registry {
                 self.arriving.insert(id, content);
             }
         }
-        Ok(id)
+        Ok((id, if has_evicted { mem::take(&mut self.due) } else { Vec::new() }))
     }
 
-    /// Removes a member, and hands `release` back unless that has to wait for a flush.
+    /// Removes a member, and returns the releases that are due.
     pub(crate) fn remove(
         &mut self,
         id: MemberId,
         when: AutoRegister,
         release: Release,
-    ) -> Option<Release> {
+    ) -> Vec<Release> {
         if let Some(content) = self.arriving.remove(&id) {
             self.arriving_bytes -= content.size();
-            self.release(content.regions());
-            self.homes.remove(id.0);
+            self.symbolizers.take(id);
+            self.index.iter_mut().for_each(|index| index.remove(content.regions()));
+            self.forget(id, content.regions());
+            vec![release]
         } else if when == AutoRegister::On {
-            self.withdraw([id]);
+            self.withdraw([(id, release)]);
+            mem::take(&mut self.due)
         } else {
             self.leaving.push((id, release));
-            return None;
+            Vec::new()
         }
-        Some(release)
     }
 
     pub(crate) fn flush(&mut self) -> Vec<Release> {
         let _span = tracing::debug_span!("flush").entered();
-        let (leaving, due): (Vec<_>, _) = mem::take(&mut self.leaving).into_iter().unzip();
+        let leaving = mem::take(&mut self.leaving);
         self.withdraw(leaving);
         if !self.arriving.is_empty() {
             self.arriving_bytes = 0;
             let arriving = mem::take(&mut self.arriving);
             self.publish(arriving);
         }
-        due
+        mem::take(&mut self.due)
+    }
+
+    /// Gives a new member all of `regions`, or none.
+    fn claim(&mut self, regions: &[Region]) -> Result<MemberId, Error> {
+        for Region { range, .. } in regions {
+            if let Some((registered, _)) = self.claims.overlapping(range).next() {
+                return Err(Error::Overlap { new: range.clone(), registered });
+            }
+        }
+        let id = MemberId(self.homes.insert(None));
+        for Region { range, .. } in regions {
+            self.claims.claim(range.clone(), id);
+            self.single_bytes.extend((range.end.0 - range.start.0 == 1).then_some(range.start));
+        }
+        Ok(id)
+    }
+
+    /// Frees a member's name and `regions` for other code.
+    fn forget(&mut self, id: MemberId, regions: &[Region]) {
+        self.homes.remove(id.0);
+        for Region { range, .. } in regions {
+            self.claims.release(range.start);
+            self.single_bytes.remove(&range.start);
+        }
     }
 
     /// Lists all objects as one entry, and each image as one.
     fn publish(&mut self, contents: impl IntoIterator<Item = (MemberId, Content)>) {
         let memory = Memory::if_debugged(&self.entries.list);
+        let memory = memory.as_ref();
+        self.catch_up(memory);
         // Merging comes first and so leaves the newest entry alone, which is the likeliest to go.
-        self.compact(memory.as_ref());
+        self.compact(memory);
         let contents = contents.into_iter();
         let mut members = Vec::with_capacity(contents.size_hint().0);
         for (id, content) in contents {
-            content.regions().iter().for_each(|region| self.uncover(region.range.start));
+            content.regions().iter().for_each(|region| self.uncover(region.range.start, memory));
             match content {
-                Content::Object(object) => {
-                    let untouched =
-                        memory.as_ref().map(|memory| memory.fingerprint(object.regions()));
-                    members.push(Member { id, object, untouched });
-                }
+                Content::Object(object) => members.push(Member::new(id, object, memory)),
                 Content::Image(file) => {
-                    self.homes[id.0] = Some(self.entries.add(Packed { file, members: Vec::new() }));
+                    let entry =
+                        self.entries.add(Packed { file, members: Vec::new() }, Origin::Whole);
+                    self.homes[id.0] = Some(Home { entry, place: 0 });
                 }
             }
         }
-        if !members.is_empty() {
-            self.budget.earn(members.iter().map(Member::weight).sum());
-            for packed in self.pack([members]) {
-                let entry = self.entries.add(packed);
-                self.move_in(entry);
-            }
-        }
-    }
-
-    /// Rewrites the entry, if any, that has a section over the gap where new code has landed.
-    fn uncover(&mut self, address: Address) {
-        let page_before = Address(address.0.saturating_sub(PAGE_SIZE))..address;
-        let neighbours = self.claims.overlapping(&page_before).map(|(_, id)| id);
-        let neighbour = { neighbours }.find(|id| !self.arriving.contains_key(id));
-        let neighbour = neighbour.and_then(|id| self.homes[id.0]);
-        if let Some(entry) = neighbour.filter(|&entry| self.entries.get(entry).covers(address)) {
-            let (old, members) = self.entries.take(entry);
-            let near = members.partition_point(|member| member.object.start() < Some(address));
-            self.replace(vec![old], tiers::split(members, near));
+        self.entries.schedule.earn(member::weight(&members));
+        for packed in self.pack(members) {
+            let entry = self.entries.add(packed, Origin::Whole);
+            self.move_in(entry);
         }
     }
 
     /// Merges the entries of a full tier, apart from those that the user is debugging.
     fn compact(&mut self, memory: Option<&Memory>) {
-        let due = self.compaction.then(|| self.entries.due_for_merging(&mut self.budget));
-        let Some(mut due) = due.flatten() else { return };
-        let _span = tracing::debug_span!("compact", entries = due.len()).entered();
-        due.retain(|&id| {
-            let is_busy =
-                memory.is_some_and(|memory| self.entries.get(id).may_have_breakpoint(memory));
-            self.entries.exempt_from_merging(id);
-            !is_busy
-        });
+        let due = self.compaction.then(|| self.entries.schedule.take_due(memory.is_some()));
+        let mut due = due.unwrap_or_default();
+        due.retain(|&id| memory.is_none_or(|memory| !self.entries[id].may_have_breakpoint(memory)));
         if !due.is_empty() {
-            let (old, members): (_, Vec<_>) = due.iter().map(|&id| self.entries.take(id)).unzip();
-            self.replace(old, [members.into_iter().flatten().collect()]);
-        }
-    }
-
-    /// Makes the debugger forget listed members, and keeps the others of their entries.
-    fn withdraw(&mut self, ids: impl IntoIterator<Item = MemberId>) {
-        let mut by_entry: BTreeMap<EntryId, BTreeSet<MemberId>> = BTreeMap::new();
-        for id in ids {
-            if let Some(entry) = self.homes.remove(id.0) {
-                by_entry.entry(entry).or_default().insert(id);
+            let _span = tracing::debug_span!("compact", entries = due.len()).entered();
+            let count = due.iter().map(|&id| self.entries[id].members.len()).sum();
+            let (mut old, mut members) = (Vec::new(), Vec::with_capacity(count));
+            for (outgoing, its_members) in due.into_iter().map(|id| self.entries.take(id)) {
+                old.push(outgoing);
+                members.extend(its_members);
             }
-        }
-        let had_breakpoints = Memory::if_debugged(&self.entries.list).is_some_and(|memory| {
-            by_entry.keys().any(|&id| self.entries.get(id).may_have_breakpoint(&memory))
-        });
-        for (entry, ids) in by_entry {
-            if self.entries.get(entry).members.is_empty() {
-                let regions = self.entries.get(entry).file().regions().to_vec();
-                self.release(&regions);
-            }
-            let (old, mut members) = self.entries.take(entry);
-            let near = members.iter().position(|member| ids.contains(&member.id)).unwrap_or(0);
-            let gone: Vec<_> = members.extract_if(.., |member| ids.contains(&member.id)).collect();
-            // The claims go last, so that no new section spans memory that is about to be reused.
-            self.replace(vec![old], tiers::split(members, near));
-            gone.iter().for_each(|member| self.release(member.object.regions()));
-        }
-        if had_breakpoints {
-            self.entries.refresh_breakpoints();
+            self.replace(old, self.pack(members), Origin::Whole);
         }
     }
 
-    /// Frees `regions` for other code.
-    fn release(&mut self, regions: &[Region]) {
-        regions.iter().for_each(|region| _ = self.claims.release(region.range.start));
-        self.index.iter_mut().for_each(|index| index.remove(regions));
+    fn pack(&self, members: Vec<Member>) -> Vec<Packed> {
+        packing::pack(members, &|gap| self.claims.is_vacant(&gap))
     }
 
-    fn pack(&self, groups: impl IntoIterator<Item = Vec<Member>>) -> Vec<Packed> {
-        let is_vacant = |gap| self.claims.is_vacant(&gap);
-        groups.into_iter().flat_map(|members| packing::pack(members, &is_vacant)).collect()
-    }
-
-    fn replace(&mut self, old: Vec<Outgoing>, groups: impl IntoIterator<Item = Vec<Member>>) {
-        let new = self.pack(groups);
-        for entry in self.entries.replace(old, new, &self.claims) {
+    fn replace(&mut self, old: Vec<Outgoing>, new: Vec<Packed>, origin: Origin) {
+        let is_taken = |start| self.single_bytes.contains(&start);
+        for entry in self.entries.replace(old, new, origin, is_taken) {
             self.move_in(entry);
         }
     }
 
     fn move_in(&mut self, entry: EntryId) {
-        for member in &self.entries.get(entry).members {
-            self.homes[member.id.0] = Some(entry);
+        for (place, member) in self.entries[entry].members.iter().enumerate() {
+            self.homes[member.id.0] = Some(Home { entry, place });
         }
     }
 
@@ -233,7 +231,7 @@ impl Registry {
     }
 
     pub(crate) fn share_with(&mut self, other_jit: OtherJit) -> Result<(), Error> {
-        if self.entries.iter().len() > 0 {
+        if self.entries.len() > 0 {
             return Err(Error::DescriptorInUse);
         }
         self.entries.list.share_with(other_jit);
@@ -245,22 +243,39 @@ impl Registry {
     }
 
     pub(crate) fn statistics(&self) -> Statistics {
+        let postponed: usize = self.postponed.values().map(|it| it.releases.len()).sum();
         Statistics {
             rendezvous: self.entries.list.rendezvous_count(),
-            registrations: self.homes.len() - self.leaving.len(),
-            entries: self.entries.iter().len(),
+            registrations: self.homes.len() - self.leaving.len() - postponed,
+            entries: self.entries.len(),
             pending: self.arriving.len() + self.leaving.len(),
             bytes: self.entries.bytes() + self.arriving_bytes,
             unwind_tables: 0,
         }
     }
 
-    pub(crate) fn symbolize(&self, address: Address) -> Vec<Frame> {
+    /// Only the member at `address` is parsed, however many share its entry.
+    pub(crate) fn symbolize(&mut self, address: Address) -> Vec<Frame> {
         let Some(&id) = self.claims.owner(address) else { return Vec::new() };
-        match self.homes[id.0] {
-            Some(entry) => self.entries.get(entry).symbolizer().frames(address),
-            None => self.arriving[&id].symbolizer().frames(address),
-        }
+        let Some(Home { entry, place }) = self.homes[id.0] else {
+            let content = &self.arriving[&id];
+            return self
+                .symbolizers
+                .get(id, content.size(), || content.symbolizer())
+                .frames(address);
+        };
+        let (entry, symbolizers) = (&self.entries[entry], &mut self.symbolizers);
+        let symbolizer = match &entry.members[..] {
+            [] | [_] => {
+                symbolizers.get(id, entry.file().bytes().len(), || Symbolizer::new(entry.file()))
+            }
+            members if members[place].has_left => return Vec::new(),
+            members => {
+                let object = &members[place].object;
+                symbolizers.get(id, object.size(), || Symbolizer::new(&object.to_elf()))
+            }
+        };
+        symbolizer.frames(address)
     }
 
     pub(crate) fn enable_perf(&mut self, format: PerfFormat) -> Result<(), Error> {

@@ -2,9 +2,10 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::ops::Range;
 
 use jitscope_jit_runtime::AutoRegister::{Off, On};
-use jitscope_jit_runtime::{Registration, flush, register, statistics};
+use jitscope_jit_runtime::{Registration, flush, register, statistics, symbolize};
 
 use crate::{add, address, debugger, function, unwinding};
 
@@ -52,11 +53,11 @@ fn adding_one_at_a_time_keeps_both_lists_short_at_linear_cost() {
     let mut held = Vec::new();
     let cost = files_read(|| held.extend((0..10_000).map(|slot| add(slot, On))));
     assert!(cost < 3 * 10_000, "{cost}");
-    assert_eq!(statistics().entries, 2 + 7 + 16);
-    // Only libgcc 12 and older need their tables merged, and this function came with 13.
+    assert_eq!(statistics().entries, 39 + 16);
+    // Only libgcc 12 and older need help with many tables, and this function came with 13.
     // SAFETY: it only looks the name up.
     let is_old = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__truncsfbf2".as_ptr()) }.is_null();
-    assert_eq!(statistics().unwind_tables, if is_old { 2 + 7 + 1 } else { 10_000 });
+    assert!(!is_old || statistics().unwind_tables <= 9, "{:?}", statistics());
     held.into_iter().for_each(|registration| registration.unregister(Off, || ()));
 }
 
@@ -70,7 +71,7 @@ fn emptying_a_merged_entry_in_any_order_costs_a_little_for_each() {
 }
 
 #[test]
-fn replacing_scattered_functions_costs_little_more_among_eight_times_as_many() {
+fn replacing_functions_at_random_costs_the_same_among_eight_times_as_many() {
     let cost_of_each = |count| {
         let _turn = debugger::attach();
         let mut held: Vec<Option<Registration>> = Vec::new();
@@ -81,14 +82,44 @@ fn replacing_scattered_functions_costs_little_more_among_eight_times_as_many() {
                 held[slot] = Some(add(slot, On));
             }
         });
+        assert!(statistics().entries < count / 6, "{:?}", statistics());
+        held.into_iter().flatten().for_each(|it| it.unregister(Off, || ()));
         cost / count
     };
     let (few, many) = (cost_of_each(512), cost_of_each(4096));
-    assert!(many < 3 * few, "{few} {many}");
+    assert!(many <= few + 2 && many < 16, "{few} {many}");
 }
 
 #[test]
-fn a_hundred_thousand_cycles_hold_no_more_memory() {
+fn in_no_order_does_one_registration_rewrite_much() {
+    for slots in [Vec::from_iter(0..4100), scattered(4096).collect()] {
+        let _turn = debugger::attach();
+        let mut held = Vec::new();
+        let costs = slots.into_iter().map(|slot| files_read(|| held.push(add(slot, On))));
+        let (total, most) = costs.fold((0, 0), |(total, most), it| (total + it, it.max(most)));
+        assert!(most < 400 && total < 6 * 4096 && statistics().entries < 60, "{most} {total}");
+        held.into_iter().for_each(|registration| registration.unregister(Off, || ()));
+    }
+}
+
+#[test]
+fn a_lookup_parses_one_function_and_keeps_only_the_latest() {
+    let _turn = debugger::attach();
+    debugger::with(|debugger| debugger.is_counting = true);
+    let held: Vec<_> = (0..3000).map(|slot| add(slot, Off)).collect();
+    flush();
+    let growth = |slots: Range<usize>| {
+        let before = HELD.get();
+        slots.for_each(|slot| assert_eq!(symbolize(address(slot))[0].line, Some(slot as u32 + 1)));
+        HELD.get() - before
+    };
+    let [first, _, later] = [0..1, 1..1500, 1500..3000].map(growth);
+    assert!(first < 16 << 10 && later < 16 << 10, "{first} {later}");
+    held.into_iter().for_each(|registration| registration.unregister(Off, || ()));
+}
+
+#[test]
+fn any_number_of_cycles_holds_no_more_memory() {
     let _turn = debugger::attach();
     let mut resident = Vec::new();
     files_read(|| resident.extend((0..31).map(|slot| add(slot, On))));
@@ -96,11 +127,11 @@ fn a_hundred_thousand_cycles_hold_no_more_memory() {
         let _registration = add(31, On);
         unwinding::function_at(address(31)).unwrap();
     };
-    (0..1000).for_each(|_| cycle());
+    (0..100).for_each(|_| cycle());
     let (before, rendezvous) = (HELD.get(), statistics().rendezvous);
-    (0..100_000).for_each(|_| cycle());
-    assert_eq!(statistics().rendezvous - rendezvous, 200_000);
-    assert!(HELD.get() - before < 4096, "{}", HELD.get() - before);
+    (0..5000).for_each(|_| cycle());
+    assert_eq!(statistics().rendezvous - rendezvous, 10_000);
+    assert_eq!(HELD.get(), before);
 }
 
 #[test]

@@ -151,6 +151,17 @@ fn no_function_is_lost_at_any_step_of_compacting_or_unloading() {
 }
 
 #[test]
+fn no_function_is_hidden_by_one_of_a_single_byte_before_it() {
+    let _turn = debugger::attach();
+    let named = |start, size| Function::new("f", start, size).to_debug_object().unwrap();
+    let _byte = register(named(address(1) - 1, 1), On).unwrap();
+    let [_stays, leaves] = [add(1, Off), add(2, Off)];
+    flush();
+    drop(leaves);
+    assert!(debugger::with(|it| it.finds(address(1) - 1) && it.finds(address(1))));
+}
+
+#[test]
 fn compaction_can_be_turned_off() {
     let _turn = debugger::attach();
     set_compaction(false);

@@ -2,6 +2,7 @@
 
 mod adoption;
 mod c_interface;
+mod churn;
 mod cranelift;
 mod daemons;
 mod debugging;
@@ -10,6 +11,7 @@ mod hosts;
 mod images;
 mod lookup;
 mod manual;
+mod neighbours;
 mod object_files;
 mod optimised;
 mod perf;

@@ -20,7 +20,7 @@ fn a_busy_thread_misses_no_breakpoint_in_gdb() {
     let script = "break toy_0\nbreak toy_5\ncommands 1 2\ninfo symbol $pc\ncontinue\nend\nrun\n";
     let source = format!("source {}", scratch.write("script", script).display());
     let host = scenarios();
-    for scenario in ["hot_compaction", "hot_unloading"] {
+    for scenario in ["hot_compaction", "hot_replacing"] {
         let text = in_gdb(&[&source], &[&host, &scenario]);
         assert_every_hit(&text, |slot, n| format!("toy_{slot} (n={n}) at toy_{slot}.toy:2"));
         assert!(!text.contains("No symbol matches"), "{text}");
@@ -31,7 +31,7 @@ fn a_busy_thread_misses_no_breakpoint_in_gdb() {
 fn a_busy_thread_misses_no_breakpoint_in_lldb() {
     let host = scenarios();
     let stop = "breakpoint set -n toy_0 -n toy_5 --auto-continue true -C 'frame info'";
-    for scenario in ["hot_compaction", "hot_unloading"] {
+    for scenario in ["hot_compaction", "hot_replacing"] {
         let text = in_lldb(&[stop, "run"], &[&host, &scenario]);
         assert_every_hit(&text, |slot, n| format!("`toy_{slot}(n={n}) at toy_{slot}.toy:2"));
     }

@@ -1,0 +1,103 @@
+//! Which entries to merge next.
+//!
+//! Merging shortens the list, and makes each later removal rewrite more. Where code comes and goes
+//! at random, a removal costs as much as the average entry holds, however the entries are arranged.
+//! So the smallest entries are always merged, and the rest only on *credit*, which new code earns
+//! and rewriting uses up. An engine that mostly adds gets large entries, and one that mostly
+//! replaces gets entries of about ten, at a flat cost.
+
+use std::collections::BTreeMap;
+
+use jitscope_debug_object::tiers::LIMITS;
+
+use super::ids::EntryId;
+
+/// The most weight that is merged with no debugger attached. It takes well under a millisecond.
+pub(super) const QUICK: usize = LIMITS[1];
+/// The most with one, which costs far more than any merge.
+const LARGEST: usize = LIMITS[2];
+/// An entry of up to this many members is rewritten whole when one goes, and a larger one is split.
+pub(super) const LEAF: usize = 20;
+/// A heavier remnant stays out of the first tier, or every removal would set off a merge.
+const SCRAP: usize = 4;
+
+/// Enough to take a unit of weight through every tier twice.
+const EARNINGS: isize = 2 * LIMITS.len() as isize;
+
+/// Where an entry's members come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// A request or a merge.
+    Whole,
+    /// A larger entry.
+    Remnant,
+}
+
+/// Entries that are each lighter than `full`, and are merged once they weigh that together.
+struct Tier {
+    full: usize,
+    entries: BTreeMap<EntryId, usize>,
+    weight: usize,
+}
+
+pub(super) struct Schedule {
+    tiers: [Tier; 3],
+    credit: isize,
+}
+
+impl Schedule {
+    pub(super) const fn new() -> Self {
+        const fn tier(full: usize) -> Tier {
+            Tier { full, entries: BTreeMap::new(), weight: 0 }
+        }
+        Self { tiers: [tier(LIMITS[0]), tier(QUICK), tier(LARGEST)], credit: 0 }
+    }
+
+    /// Images weigh nothing and heavy entries too much, so neither is ever merged.
+    pub(super) fn insert(&mut self, entry: EntryId, weight: usize, origin: Origin) {
+        let lowest = usize::from(origin == Origin::Remnant && weight > SCRAP);
+        let mut tiers = self.tiers[lowest..].iter_mut();
+        if let Some(tier) = tiers.find(|tier| (1..tier.full).contains(&weight)) {
+            tier.entries.insert(entry, weight);
+            tier.weight += weight;
+        }
+    }
+
+    pub(super) fn remove(&mut self, entry: EntryId) {
+        for tier in &mut self.tiers {
+            tier.weight -= tier.entries.remove(&entry).unwrap_or(0);
+        }
+    }
+
+    pub(super) fn earn(&mut self, weight: usize) {
+        self.credit = (self.credit + EARNINGS * weight as isize).min(2 * LARGEST as isize);
+    }
+
+    /// The debt is limited by how many `members` are left, so that it does not outlive them.
+    pub(super) fn charge(&mut self, weight: usize, members: usize) {
+        self.credit = (self.credit - weight as isize).max(-2 * members as isize);
+    }
+
+    /// Takes enough entries to fill the highest tier that can be filled and paid for, if any.
+    pub(super) fn take_due(&mut self, is_debugged: bool) -> Vec<EntryId> {
+        let is_due = |&top: &usize| {
+            let full = self.tiers[top].full;
+            let weight: usize = self.tiers[..=top].iter().map(|tier| tier.weight).sum();
+            let is_paid = top == 0 || self.credit >= full as isize;
+            weight >= full && is_paid && (is_debugged || full <= QUICK)
+        };
+        let Some(top) = (0..self.tiers.len()).rfind(is_due) else { return Vec::new() };
+        let (enough, mut taken, mut due) = (self.tiers[top].full.max(QUICK), 0, Vec::new());
+        for tier in &mut self.tiers[..=top] {
+            while taken < enough
+                && let Some((entry, weight)) = tier.entries.pop_first()
+            {
+                tier.weight -= weight;
+                taken += weight;
+                due.push(entry);
+            }
+        }
+        self.credit -= if top > 0 { taken as isize } else { 0 };
+        due
+    }
+}
