@@ -6,6 +6,8 @@
 #![allow(clippy::print_stdout, clippy::unwrap_used)]
 
 mod calls;
+#[allow(unsafe_code)]
+mod churn;
 mod lookup;
 mod modules;
 #[allow(unsafe_code)]
@@ -16,11 +18,13 @@ use std::time::{Duration, Instant};
 
 const JITSCOPE: &str = env!("CARGO_BIN_EXE_jitscope");
 
-const SCENARIOS: [(&str, fn()); 5] = [
+const SCENARIOS: [(&str, fn()); 7] = [
     ("calls", calls::run),
     ("registration", registration::run),
     ("mappings", modules::mappings),
     ("throws", modules::throws),
+    ("churn", churn::run),
+    ("pauses", churn::pauses),
     ("lookup", lookup::run),
 ];
 
@@ -28,6 +32,11 @@ fn main() {
     let mut names: Vec<_> = env::args().skip(1).collect();
     if names == [calls::ECHO] {
         return calls::echo();
+    }
+    if let [first, case, order] = &names[..]
+        && first == churn::CHILD
+    {
+        return churn::child(case, order);
     }
     // Only `cargo bench` passes this, and `cargo test --all-targets` has nothing to check here.
     if names.extract_if(.., |word| word == "--bench").count() == 0 {
