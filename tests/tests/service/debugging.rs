@@ -20,7 +20,7 @@ const LLDB_SAYS: [&str; 4] =
     ["square(side=7) at prog.c:5", "area = 49", "main at prog.c:9", "exited with status = 4"];
 
 /// Options for `jitscope run` that start `debugger` with the arguments that the command has.
-fn debug(name: &str, debugger: &Command) -> Vec<String> {
+pub fn debug(name: &str, debugger: &Command) -> Vec<String> {
     let arguments = debugger.get_args().map(|it| format!("--debug-arg={}", it.display()));
     [format!("--debug={name}")].into_iter().chain(arguments).collect()
 }

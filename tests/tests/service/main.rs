@@ -9,6 +9,7 @@ mod output;
 mod programs;
 mod proxy;
 mod refusals;
+mod rerunning;
 mod sessions;
 mod support;
 mod versions;

@@ -25,7 +25,7 @@ pub(crate) struct Caught {
 }
 
 /// From now on, calls `forward` on another thread for each signal.
-pub(crate) fn signals(forward: impl Fn(Caught) + Send + 'static) -> io::Result<()> {
+pub(crate) fn signals(mut forward: impl FnMut(Caught) + Send + 'static) -> io::Result<()> {
     let (mut caught, writer) = io::pipe()?;
     rustix::io::ioctl_fionbio(&writer, true)?;
     CAUGHT.get_or_init(|| writer);

@@ -1,19 +1,22 @@
 //! Where `jitscope run` puts the executor.
 
+mod companion;
 mod debug;
+mod door;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{env, mem};
+use std::sync::mpsc;
+use std::{env, io, mem};
 
 use anyhow::{Context, bail};
 use jitscope::{Platform, Process, Remote, Session, Termination};
 use jitscope_executor::{crash, restart};
 use jitscope_rpc_schema::Provisions;
 
-use self::debug::Debugging;
+use self::debug::{Attached, Debugging};
 use super::inputs::Program;
 use crate::forward;
 use crate::service::{report_crashes, restore_sigpipe};
@@ -49,7 +52,7 @@ impl Placement {
         self,
         read: impl FnOnce(Platform) -> anyhow::Result<Program>,
         mut link: impl FnMut(&Session, Program) -> anyhow::Result<T>,
-        start: impl FnOnce(&Session, T) -> anyhow::Result<ExitCode>,
+        start: impl Fn(&Session, T) -> anyhow::Result<ExitCode>,
     ) -> anyhow::Result<ExitCode> {
         let needs_process =
             self.debugging.is_wanted() || self.cwd.is_some() || !self.env.is_empty();
@@ -75,40 +78,78 @@ impl Placement {
             bail!("{refusal:#}\njitscope cannot start itself again with that: {error:#}");
         }
 
-        let (program, (mut session, mut process)) = if place == "spawn" {
+        let (program, first) = if place == "spawn" {
             (read(Platform::host())?, self.remote(place)?.connect_process()?)
         } else {
             // Only the handshake tells what kind of machine that is.
             let (session, process) = self.remote(place)?.connect_process()?;
             (read(session.platform())?, (session, process))
         };
-        let mut provisions = Provisions::default();
-        let linked = loop {
+        self.run_elsewhere(place, first, program, link, start)
+    }
+
+    /// Takes one executor after another, while they lack something or the debugger asks for more.
+    fn run_elsewhere<T>(
+        &self,
+        place: &str,
+        (mut session, mut process): (Session, Process),
+        program: Program,
+        mut link: impl FnMut(&Session, Program) -> anyhow::Result<T>,
+        start: impl Fn(&Session, T) -> anyhow::Result<ExitCode>,
+    ) -> anyhow::Result<ExitCode> {
+        let (mut provisions, mut attached) = (Provisions::default(), Attached::default());
+        let mut recipient = None;
+        loop {
             let linked = link(&session, program.clone());
-            let Err(refusal) = &linked else { break linked };
-            let Some(more) = more_than(&provisions, refusal) else { break linked };
-            drop(session);
-            let remote = self.remote(place)?.env(restart::WANTED, restart::encode(&more));
-            let failure = || format!("{refusal:#}\nthe executor cannot start again with that");
-            (session, process) = remote.connect_process().with_context(failure)?;
-            provisions = more;
-        };
-        drop(program);
-        let outcome = linked.and_then(|linked| {
-            let attached = self.debugging.attach(&process, place == "spawn")?;
-            let has_ctrl_c =
-                self.debugging.takes_terminal() || place == "spawn" && !self.debugging.is_wanted();
-            let program = process.clone();
-            forward::signals(move |caught| {
-                if !(caught.from_terminal && has_ctrl_c) {
-                    program.signal(caught.signal);
+            let mut purpose = "cannot run the program again".to_owned();
+            if let Err(refusal) = &linked
+                && let Some(more) = more_than(&provisions, refusal)
+            {
+                purpose = format!("{refusal:#}\nthe executor cannot start again with that");
+                provisions = more;
+                drop(session);
+            } else {
+                let started = linked.and_then(|linked| {
+                    self.debugging.attach(&mut attached, &process, place == "spawn")?;
+                    self.forward_signals(place, &process, &mut recipient)?;
+                    Ok(start(&session, linked))
+                });
+                // The executor has to end first, or a debugger would never be done with it.
+                drop(session);
+                if started.is_err() || !attached.wants_more()? {
+                    drop(attached);
+                    return conclude(started.and_then(|outcome| outcome), &process);
                 }
-            })?;
-            Ok((start(&session, linked), attached))
-        });
-        // The executor has to end first, or a debugger would never be done with it.
-        drop(session);
-        conclude(outcome.and_then(|(outcome, _attached)| outcome), &process)
+            }
+            let mut remote = self.remote(place)?;
+            if provisions != Provisions::default() {
+                remote = remote.env(restart::WANTED, restart::encode(&provisions));
+            }
+            (session, process) = remote.connect_process().context(purpose)?;
+        }
+    }
+
+    /// Makes `process` the `recipient` of this command's signals.
+    fn forward_signals(
+        &self,
+        place: &str,
+        process: &Process,
+        recipient: &mut Option<mpsc::Sender<Process>>,
+    ) -> io::Result<()> {
+        if let Some(recipient) = recipient {
+            let _ = recipient.send(process.clone());
+            return Ok(());
+        }
+        let has_ctrl_c =
+            self.debugging.takes_terminal() || place == "spawn" && !self.debugging.is_wanted();
+        let ((sender, later), mut program) = (mpsc::channel(), process.clone());
+        *recipient = Some(sender);
+        forward::signals(move |caught| {
+            later.try_iter().for_each(|next| program = next);
+            if !(caught.from_terminal && has_ctrl_c) {
+                program.signal(caught.signal);
+            }
+        })
     }
 
     fn remote(&self, place: &str) -> anyhow::Result<Remote> {

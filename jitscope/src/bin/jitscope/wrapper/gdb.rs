@@ -13,7 +13,7 @@ const SCRIPT: &str = concat!(include_str!("line.py"), include_str!("in_gdb.py"))
 /// The user's gdb, and what it was built with.
 pub(crate) struct Gdb {
     pub(crate) command: Command,
-    has_python: bool,
+    pub(crate) has_python: bool,
     has_xml: bool,
 }
 
