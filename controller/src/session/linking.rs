@@ -47,8 +47,11 @@ impl State {
         let versions: foldhash::HashMap<_, _> =
             versions.iter().map(|(id, it)| (resolution[*id].name, *it)).collect();
         let lay_out = || Plan::new(resolution, |id| stand_ins[id.0 as usize]);
-        let plan = timed(&mut self.statistics.layout_time, debug_span!("lay_out"), lay_out)?;
+        let mut plan = timed(&mut self.statistics.layout_time, debug_span!("lay_out"), lay_out)?;
 
+        if options.is_for_lldb {
+            plan.describe_for_lldb();
+        }
         let comes_first =
             options.is_program && plan.has_free_standing_tls() && !self.has_loaded_any(&parts);
         if (options.interpose || options.is_program) && !comes_first {

@@ -34,6 +34,7 @@ pub(super) struct Options {
     pub(super) debug: DebugOptions,
     pub(super) interpose: bool,
     pub(super) is_program: bool,
+    pub(super) is_for_lldb: bool,
     /// Whether its stubs must be within reach of code that is not position-independent.
     pub(super) stays_low: bool,
     /// With neither, it is for the objects to say.
@@ -109,6 +110,13 @@ impl Link {
     #[doc(hidden)]
     pub fn library_folder(mut self, folder: PathBuf) -> Self {
         self.library_folders.push(folder);
+        self
+    }
+
+    /// Describes thread-local variables as lldb can find them, and not as gdb can.
+    #[doc(hidden)]
+    pub fn for_lldb(mut self, is_for_lldb: bool) -> Self {
+        self.options.is_for_lldb = is_for_lldb;
         self
     }
 

@@ -55,6 +55,11 @@ pub trait Cpu: Sync {
         false
     }
 
+    /// The DWARF number by which lldb knows the thread pointer, if it has one below 128.
+    fn thread_pointer(&self) -> Option<u8> {
+        None
+    }
+
     /// What fills the gaps between functions, and faults if it is run.
     fn trap(&self) -> u8;
 

@@ -108,6 +108,11 @@ impl Cpu for X86_64 {
         flags.contains(SHF_X86_64_LARGE)
     }
 
+    /// `fs.base`.
+    fn thread_pointer(&self) -> Option<u8> {
+        Some(58)
+    }
+
     fn trap(&self) -> u8 {
         INT3
     }

@@ -3,17 +3,18 @@
 
 use jitscope_debug_object::image::{ImageError, Stored};
 use jitscope_debug_object::linked::{DwarfSection, Merger, Part, Reference};
+use jitscope_rpc_schema::TlsAccess;
 use object::read::elf::SectionHeader;
 use object::{LittleEndian as LE, elf};
 
 use super::placed::Placed;
-use super::tombstone;
+use super::{thread_locals, tombstone};
 use crate::error::{FileDefect, FixupError, LinkError, Result};
 use crate::input::{Fixup, Object, Role, Site};
 use crate::layout::Position;
 use crate::names::printable;
-use crate::plan::Referent;
-use crate::relocation::{Field, Formula, Operand, Origin};
+use crate::plan::{Referent, TLS_BLOCK};
+use crate::relocation::{Formula, Operand, Origin};
 use crate::resolve::ObjectId;
 
 /// The most DWARF in one link, once decompressed. With the segments it must fit one message.
@@ -152,13 +153,25 @@ impl<'a> Relocator<'_, '_, 'a> {
                 },
             },
             Formula(Operand::TlsBlockOffset, _) => {
-                // GCC relocates only the low half of this operand, and ours may be negative.
-                let bytes = self.merger.bytes(kind);
-                let after_const8u = at > 0 && bytes[at - 1] == DW_OP_CONST8U;
-                let is_wide = after_const8u || kind == DwarfSection::Addr;
-                let field = if is_wide && bytes.len() >= at + 8 { Field::WORD_64 } else { field };
-                let offset = self.tls_offset(object, fixup).unwrap_or(UNREADABLE);
-                field.write(&mut self.merger.bytes_mut(kind)[at..], offset);
+                let (Placed { plan, prepared }, offset) =
+                    (self.placed, self.tls_offset(object, fixup));
+                let bytes = self.merger.bytes_mut(kind);
+                let for_lldb = plan.thread_pointer.zip(offset).and_then(|(register, offset)| {
+                    let [block, _] = self.placed.tls_answer(TLS_BLOCK, TlsAccess::Static);
+                    thread_locals::write_for_lldb(bytes, at, register, block.wrapping_add(offset))
+                });
+                if for_lldb.is_none() {
+                    let distance = offset
+                        .zip(prepared.tls_offset)
+                        .map(|(it, block)| it.wrapping_add_signed(block));
+                    thread_locals::write_for_gdb(
+                        bytes,
+                        at,
+                        field,
+                        kind == DwarfSection::Addr,
+                        distance,
+                    );
+                }
                 return Ok(());
             }
             // GCC describes values that the large code model computes from the GOT.
@@ -211,21 +224,11 @@ impl<'a> Relocator<'_, '_, 'a> {
             .map(|it| it.wrapping_add_signed(addend))
     }
 
-    /// gdb looks for a JIT'd thread-local variable in the process's first block, so the offset is
-    /// counted from there.
+    /// In the link's own block.
     fn tls_offset(&self, object: ObjectId, fixup: &Fixup<'_, '_>) -> Option<u64> {
         let (Referent::Own(Position::Tls(offset)), addend) = self.target(object, fixup)? else {
             return None;
         };
-        Some(
-            offset
-                .wrapping_add_signed(addend)
-                .wrapping_add_signed(self.placed.prepared.tls_offset?),
-        )
+        Some(offset.wrapping_add_signed(addend))
     }
 }
-
-const DW_OP_CONST8U: u8 = 0x0e;
-
-/// A thread-local offset that makes a debugger fail, rather than show some other memory.
-const UNREADABLE: u64 = 1 << 62;

@@ -5,6 +5,7 @@ mod dwarf;
 mod placed;
 mod relocate;
 mod startup;
+mod thread_locals;
 mod tombstone;
 mod veneers;
 

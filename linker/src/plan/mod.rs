@@ -7,7 +7,8 @@ mod symbols;
 mod tables;
 
 use jitscope_rpc_schema::{
-    ByteBuf, PointerBase, Prepare, Prepared, Program, Segments, SymbolQuery, TlsBlock, TlsQuery,
+    ByteBuf, PointerBase, Prepare, Prepared, Program, Segments, SymbolQuery, TlsAccess, TlsBlock,
+    TlsQuery,
 };
 pub use landmarks::is_linker_defined;
 pub(crate) use symbols::Referent;
@@ -29,6 +30,8 @@ pub struct Plan<'a> {
     pub(crate) eh_frame: EhFrame,
     pub(crate) symbols: Symbols,
     pub(crate) tables: Tables,
+    /// The register that DWARF is to count thread-local variables from.
+    pub(crate) thread_pointer: Option<u8>,
 }
 
 impl<'a> Plan<'a> {
@@ -44,7 +47,16 @@ impl<'a> Plan<'a> {
         if !resolution.is_program {
             allocator::check(&resolution, &tables)?;
         }
-        Ok(Self { resolution, layout, eh_frame, symbols, tables })
+        Ok(Self { resolution, layout, eh_frame, symbols, tables, thread_pointer: None })
+    }
+
+    /// Has thread-local variables described as lldb can find them, and not as gdb can.
+    pub fn describe_for_lldb(&mut self) {
+        let has_block = self.tables.tls_image.is_some();
+        self.thread_pointer = self.resolution.cpu.thread_pointer().filter(|_| has_block);
+        if self.thread_pointer.is_some() {
+            self.tables.tls.entry((TLS_BLOCK, TlsAccess::Static)).or_default();
+        }
     }
 
     /// What to ask the executor.

@@ -3,9 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use jitscope_tests::{Outcome, Run, Scratch, assert_in_order, fixture, tool};
+use jitscope_tests::{Outcome, Run, Scratch, assert_in_order, fixture, jitscope, lldb, tool};
 
-use crate::{command, in_gdb, in_lldb};
+use crate::{command, debug, in_gdb, in_lldb};
 
 /// The status and output, the sanitizer's verdict, and the top frame in the program.
 fn findings(outcome: &Outcome) -> (i32, &str, Option<&str>, Option<String>) {
@@ -140,9 +140,21 @@ fn break_main_stops_in_the_programs_and_thread_locals_show() {
     scratch.object("main.c", text, &["-fPIC"]);
     let text = in_gdb(&scratch, &["break main", "run", "backtrace 1", "print many[0]"], "main.o");
     assert_in_order(&text, &["#0  main () at main.c:3", "$1 = 41"]);
-    scratch.object("main.c", "__thread int few = 41;\nint main(void) {\n    return few;\n}\n", &[]);
-    let text = in_lldb(&scratch, &["b main", "run", "bt 1"], "main.o");
-    assert_in_order(&text, &["stop reason = breakpoint 1", "main at main.c:3"]);
+    let text = "__thread int first = 1, few = 41;\nint main(void) {\n    return few;\n}\n";
+    scratch.write("main.c", text);
+    let commands = ["b main", "run", "p few"];
+    for (compiler, is_wrapped) in [("gcc", false), ("clang", true)] {
+        scratch.build(compiler, &["main.c"], &["-g", "-c", "-fPIC"], "main.o");
+        let text = match is_wrapped {
+            true => debug(
+                jitscope().arg("lldb").args(lldb(&commands).get_args()).arg("--"),
+                &scratch,
+                "main.o",
+            ),
+            false => in_lldb(&scratch, &commands, "main.o"),
+        };
+        assert_in_order(&text, &["stop reason = breakpoint 1", "main at main.c:3", "(int) 41"]);
+    }
 }
 
 #[test]

@@ -101,6 +101,8 @@ struct Options {
     /// Print objects, bytes, round trips, rendezvous and time per phase to standard error.
     #[arg(long)]
     stats: bool,
+    #[arg(skip)]
+    is_for_lldb: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -147,7 +149,8 @@ pub(crate) fn take_recipe(
 }
 
 pub(crate) fn perform(arguments: Arguments, mut recipe: Recipe) -> anyhow::Result<ExitCode> {
-    let Arguments { placement, options, mut arguments, .. } = arguments;
+    let Arguments { placement, mut options, mut arguments, .. } = arguments;
+    options.is_for_lldb = placement.is_under_lldb();
     let name =
         recipe.program_name().context("an <INPUT> is required; try 'jitscope run --help'")?;
     recipe.settings.locate_run_paths(path::absolute(&name)?.parent().unwrap_or(Path::new("/")));
@@ -246,6 +249,7 @@ impl Options {
         let mut link = Link::new()
             .defer_initializers(true)
             .interpose(true)
+            .for_lldb(self.is_for_lldb)
             .require_debug_sections(self.require_debug_sections)
             .auto_register(match self.auto_register {
                 Switch::On => AutoRegister::On,

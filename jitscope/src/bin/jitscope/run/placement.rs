@@ -7,13 +7,15 @@ mod door;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{self, ExitCode};
 use std::sync::mpsc;
 use std::{env, io, mem};
 
 use anyhow::{Context, bail};
 use jitscope::{Platform, Process, Remote, Session, Termination};
 use jitscope_executor::{crash, restart};
+use jitscope_inspect::ids::Tid;
+use jitscope_inspect::procfs::Status;
 use jitscope_rpc_schema::Provisions;
 
 use self::debug::{Attached, Debugging};
@@ -46,6 +48,15 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Placement {
+    /// Whether lldb is to be started on the executor, or is tracing this process through a server.
+    pub(super) fn is_under_lldb(&self) -> bool {
+        let status = |id: u32| Status::read(Tid(id as i32)).ok();
+        let tracer = status(process::id()).and_then(|own| status(own.number("TracerPid", 0)?));
+        let parent = tracer.as_ref().and_then(|tracer| status(tracer.number("PPid", 0)?));
+        let is_lldb = |it: &Status| it.text("Name").is_some_and(|name| name.starts_with("lldb"));
+        self.debugging.starts_lldb() || tracer.iter().chain(&parent).any(is_lldb)
+    }
+
     /// Has `read` get the program for the executor's machine, `link` load it into a new session,
     /// and `start` run it. An executor that lacks what only a new process can have is started again.
     pub(super) fn run<T>(

@@ -34,6 +34,10 @@ impl Debugging {
         self.debug.is_some() || self.debug_listen.is_some()
     }
 
+    pub(super) fn starts_lldb(&self) -> bool {
+        self.debug == Some(Debugger::Lldb)
+    }
+
     /// Whether a debugger shares this terminal, and so takes Ctrl-C for itself.
     pub(super) fn takes_terminal(&self) -> bool {
         self.debug.is_some()
