@@ -42,6 +42,7 @@ pub mod packing;
 mod placed;
 mod record;
 mod region;
+mod relative;
 mod section;
 mod symbolize;
 mod symbols;

@@ -27,7 +27,7 @@ pub(crate) enum RequestError {
     )]
     StaticTls { wanted: String, extent: Extent },
     #[error(
-        "{name} must be loaded before libc; start the executor with LD_PRELOAD={name}",
+        "{name} must be loaded when the process starts; add it to the executor's LD_PRELOAD",
         name = String::from_utf8_lossy(.0)
     )]
     Preload(Vec<u8>),

@@ -38,15 +38,9 @@ mod tls;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[doc(hidden)]
-pub use {executor::Executor, program::restart};
+pub use {executor::Executor, loader::has_sanitizer, program::restart};
 
 /// No code here panics while it holds a lock, so poison says nothing about the data.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Whether any file in this process exports `name`.
-#[doc(hidden)]
-pub fn has_symbol(name: &str) -> bool {
-    loader::global(name.as_bytes()).is_some()
 }

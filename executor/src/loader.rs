@@ -139,8 +139,9 @@ pub(crate) fn name_of(library: &SharedLibrary) -> Vec<u8> {
 }
 
 /// These sanitizers' runtimes end the process unless they were its first library.
+const FIRST_COMERS: [&str; 5] = ["asan", "hwasan", "lsan", "memprof", "tsan"];
+
 pub(crate) fn refuse_latecomer(trust: Trust, library: &SharedLibrary) -> Result<(), RequestError> {
-    const FIRST_COMERS: [&str; 5] = ["asan", "hwasan", "lsan", "memprof", "tsan"];
     let soname = library.soname.as_ref().map_or(&[][..], |it| it);
     let stem = soname.strip_prefix(b"libclang_rt.").or(soname.strip_prefix(b"lib"));
     let stem = stem.and_then(|it| it.split(|byte| b".-".contains(byte)).next());
@@ -149,6 +150,11 @@ pub(crate) fn refuse_latecomer(trust: Trust, library: &SharedLibrary) -> Result<
         true => Err(RequestError::Preload(name_of(library))),
         false => Ok(()),
     }
+}
+
+/// Whether this process has started with one of those.
+pub fn has_sanitizer() -> bool {
+    FIRST_COMERS.iter().any(|name| global(format!("__{name}_init").as_bytes()).is_some())
 }
 
 /// The definition of `name` that the loader gives every library.

@@ -203,4 +203,7 @@ pub enum Action {
     /// Has the next start call these before the constructors of the program's libraries. Since
     /// version 2.
     Preinitializers(Vec<ExecutorAddr>),
+    /// Says where a program's debug object has addresses in its DWARF: the number of each section,
+    /// as in that encoding, and the offset. Since version 2.
+    DebugAddresses(Vec<(u8, u32)>),
 }

@@ -29,7 +29,8 @@ fn version_2_is_pinned() {
     let preload = vec![ByteBuf::from("libasan.so.8")];
     let lacks = Provisions { preload, static_tls: 4096, tls_align: 128, own_allocator: true };
     let unprovided = Reply::Unprovided { reason: "why".into(), lacks };
-    let actions = vec![Action::Preinitializers(vec![at(7)])];
+    let actions =
+        vec![Action::Preinitializers(vec![at(7)]), Action::DebugAddresses(vec![(4, 300)])];
     let (allocation, uses, contents) = (AllocationId(2), Vec::new(), Segments::default());
     let commit = Commit { allocation, module, uses, contents, actions };
     let messages = [

@@ -212,6 +212,9 @@ fn shipment<'a>(
         replaced.filter(|it| !it.is_empty()).map(Action::Interpose),
         image.dso_handle.map(Action::ExitHandlers),
         early.filter(|it| !it.is_empty()).map(Action::Preinitializers),
+        Some(mem::take(&mut image.debug_addresses))
+            .filter(|it| !it.is_empty())
+            .map(Action::DebugAddresses),
     ];
     Shipment {
         segments: mem::take(&mut image.segments),

@@ -8,15 +8,17 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::{io, mem, ptr};
 
+use jitscope_rpc_schema::Export;
 use object::elf;
 use rustix::mm::{self, MapFlags, ProtFlags};
 
+use crate::error::RequestError;
 use crate::loaded::Loaded;
 use crate::native::Trust;
 use crate::patches::Patches;
 use crate::{interpose, loader};
 
-pub(super) const NAMES: [&str; 4] = ["malloc", "calloc", "realloc", "free"];
+const NAMES: [&str; 4] = ["malloc", "calloc", "realloc", "free"];
 
 const NURSERY_SIZE: usize = 1 << 28;
 /// Holds the block's size, and keeps it aligned.
@@ -36,6 +38,13 @@ fn ours() -> [u64; 4] {
 
 pub(super) fn is_ready() -> bool {
     NURSERY.load(Ordering::Relaxed) != 0
+}
+
+/// Refuses `exports` if they have an allocator that this process is not ready for.
+pub(super) fn check(exports: &[Export]) -> Result<(), RequestError> {
+    let is_defined = |name: &&str| exports.iter().any(|it| it.name == name.as_bytes());
+    let defined = NAMES.into_iter().find(is_defined).filter(|_| !is_ready());
+    defined.map_or(Ok(()), |name| Err(RequestError::Allocator(name)))
 }
 
 /// Whether `function` is one that has to stay between a library and the program's allocator.

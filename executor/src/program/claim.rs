@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use jitscope_debug_object::DebugObject;
 use jitscope_rpc_schema::{
-    Action, ExecutorAddr, Export, PointerBase, Prepare, Prepared, Program, Segment, Segments, Site,
-    TlsImage,
+    Action, ExecutorAddr, Export, PointerBase, Prepare, Prepared, Program, Segment, Site, TlsImage,
 };
 
 use super::description::is_inquiry;
@@ -32,6 +31,7 @@ pub(crate) struct Claim {
     memory: [Range<u64>; 3],
     tls: Vec<tls::Storage>,
     debug_object: Option<DebugObject>,
+    debug_addresses: Vec<(u8, u32)>,
     unwind_table: Option<Range<ExecutorAddr>>,
     preinitializers: Vec<ExecutorAddr>,
 }
@@ -44,12 +44,7 @@ pub(crate) fn prepare<L: Fn(&[u8]) -> Option<ExecutorAddr>>(
     adopt: impl Fn(Vec<Library>) -> (Vec<Arc<Library>>, L),
 ) -> Result<(Claim, Pending, Prepared), RequestError> {
     request.libraries.iter().try_for_each(|it| loader::refuse_latecomer(trust, it))?;
-    let defines = |name: &&str| program.exports.iter().any(|it| it.name == name.as_bytes());
-    if let Some(name) =
-        allocator::NAMES.into_iter().find(defines).filter(|_| !allocator::is_ready())
-    {
-        return Err(RequestError::Allocator(name));
-    }
+    allocator::check(&program.exports)?;
     let (mut claim, reservation, mut prepared) = Claim::new(trust, &request, program)?;
 
     // Libraries may name the program's thread-local variables, which may hold their addresses.
@@ -89,17 +84,29 @@ fn load_libraries(
     request: &Prepare,
     program: &Program,
 ) -> Result<Vec<Library>, RequestError> {
-    let held = &mut lock(&STATE).held;
+    let (mut state, mut replacements) = (lock(&STATE), Vec::new());
+    let held = &mut state.held;
     let first = held.len();
-    let libraries = libraries::load(trust, &request.libraries, program, held)?;
+    let mut libraries = libraries::load(trust, &request.libraries, program, held)?;
     if held.len() > first {
+        libraries::refuse_intercepted(&held[first..])?;
         let system: Vec<_> = Loaded::all(trust).into_iter().filter(is_system).collect();
         for file in libraries.iter().filter_map(|library| library.file(trust)) {
             if held.iter().any(|it| it.file.is(&file)) {
-                libraries::refuse_replacer(&file, &system, next::is_in_program)?;
+                replacements.extend(libraries::replacements(&file, &system, next::is_in_program)?);
             }
         }
     }
+    if !replacements.is_empty() {
+        allocator::check(&replacements)?;
+        state.export(trust, &replacements)?;
+    }
+    // Linked code has to agree with the libraries, which get these first.
+    let preloaded = restart::current().filter(|_| !libraries.is_empty()).map(|it| &it.preload[..]);
+    libraries.splice(
+        ..0,
+        preloaded.into_iter().flatten().filter_map(|it| Library::if_loaded(trust, it)),
+    );
     Ok(libraries)
 }
 
@@ -122,15 +129,8 @@ fn block<'a>(
 
 /// Adds names that lead to stubs, which only a lazy program has.
 pub(crate) fn export(trust: Trust, exports: &[Export]) -> Result<(), RequestError> {
-    let (extents, symbols) = (Segments::default(), Capacity::of(exports));
     let mut state = lock(&STATE);
-    let (envelope, _) =
-        state.reserve(trust, &Demand { extents, symbols, near: &[], folders: &[] })?;
-    let addresses = exports.iter().filter_map(|export| match export.site {
-        Site::Address(address) => Some((export, address.0)),
-        _ => None,
-    });
-    state.envelopes[envelope].0.symbols.add(addresses);
+    state.export(trust, exports)?;
     state.is_lazy = true;
     Ok(())
 }
@@ -170,6 +170,7 @@ impl Claim {
                 .map(|it| prepared.segments[it].start.0..prepared.segments[it].end.0),
             tls: Vec::new(),
             debug_object: None,
+            debug_addresses: Vec::new(),
             unwind_table: None,
             preinitializers: Vec::new(),
         };
@@ -178,14 +179,17 @@ impl Claim {
 
     /// Takes out of a commit's `actions` those that only a program has.
     pub(crate) fn note_actions(&mut self, actions: &mut Vec<Action>) {
-        actions.retain_mut(|action| {
+        for action in mem::take(actions) {
             match action {
-                Action::UnwindTable(table) => self.unwind_table = Some(table.clone()),
-                Action::Preinitializers(functions) => self.preinitializers.append(functions),
-                _ => {}
+                Action::Preinitializers(functions) => self.preinitializers = functions,
+                Action::DebugAddresses(addresses) => self.debug_addresses = addresses,
+                Action::UnwindTable(ref table) => {
+                    self.unwind_table = Some(table.clone());
+                    actions.push(action);
+                }
+                _ => actions.push(action),
             }
-            !matches!(action, Action::Preinitializers(_))
-        });
+        }
     }
 
     pub(crate) fn note_object(&mut self, object: &DebugObject) {
@@ -203,7 +207,10 @@ impl Claim {
         if let Some(Range { start, end }) = self.unwind_table {
             envelope.frames.add(start.0, &memory.read(start, end.0 - start.0).unwrap_or_default());
         }
-        self.debug_object.take().into_iter().for_each(|object| description.add(object));
+        self.debug_object
+            .take()
+            .into_iter()
+            .for_each(|object| description.add(object, mem::take(&mut self.debug_addresses)));
         if state.has_started { state.update(self.trust) } else { Ok(()) }
     }
 }

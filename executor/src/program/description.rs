@@ -3,7 +3,7 @@
 //! Writing it copies all the DWARF, so that is done only in a process that has asked the loader
 //! about its files, or may.
 
-use jitscope_debug_object::DebugObject;
+use jitscope_debug_object::{Address, DebugObject, Elf};
 
 use crate::generated::MemoryFile;
 
@@ -32,26 +32,29 @@ pub(super) fn is_inquiry(name: &[u8]) -> bool {
 
 #[derive(Default)]
 pub(super) struct Description {
-    objects: Vec<DebugObject>,
-    /// How many of them the file has.
-    written: usize,
+    /// What the file has, counted from the envelope's base.
+    written: Vec<DebugObject>,
+    /// With the fields that hold their addresses.
+    new: Vec<(DebugObject, Vec<(u8, u32)>)>,
 }
 
 impl Description {
-    pub(super) fn add(&mut self, object: DebugObject) {
-        self.objects.push(object);
+    pub(super) fn add(&mut self, object: DebugObject, addresses: Vec<(u8, u32)>) {
+        self.new.push((object, addresses));
     }
 
     /// Brings `file` up to date, unless a long lazy program has added too little to pay for that.
-    pub(super) fn write_to(&mut self, file: &mut MemoryFile) {
-        let (count, new) = (self.objects.len(), self.objects.len() - self.written);
-        if new == 0 || count > FEW && new < count / 16 {
+    pub(super) fn write_to(&mut self, file: &mut MemoryFile, base: u64) {
+        let (old, new) = (self.written.len(), self.new.len());
+        if new == 0 || old > FEW && new < old / 16 {
             return;
         }
-        let written = DebugObject::merge(&self.objects)
+        let relative =
+            |(object, fields): (DebugObject, Vec<_>)| object.relative_to(Address(base), &fields);
+        self.written.extend(self.new.drain(..).map(relative));
+        let written = Elf::pack(&mut self.written, |_| true)
             .map_err(std::io::Error::other)
-            .and_then(|merged| file.replace(merged.to_elf().bytes()));
-        self.written = count;
+            .and_then(|elf| file.replace(elf.bytes()));
         if let Err(error) = written {
             tracing::warn!(%error, "symbolizers in the process will not know the program's lines");
         }

@@ -7,8 +7,8 @@
 //! headers | hash | symbols | names | frame index | code | constants | copies | variables
 //! ```
 //!
-//! It is written for the address that it gets, as an executable without PIE is, so the addresses in
-//! debug objects hold for it as they are.
+//! If it has to lie in a certain place it is written for that, as an executable without PIE is. Some
+//! symbolizers take such a file for the executable, so otherwise the loader chooses.
 
 use std::io;
 use std::mem::offset_of;
@@ -52,6 +52,8 @@ pub(super) struct Demand<'a> {
 
 pub(super) struct Envelope {
     pub(super) range: Range<u64>,
+    /// What the loader has added to the addresses in its headers.
+    pub(super) base: u64,
     pub(super) symbols: SymbolTable,
     pub(super) frames: FrameIndex,
     pub(super) copies: Room,
@@ -62,6 +64,14 @@ pub(super) struct Envelope {
     slab: SlabId,
     /// As far as links have come in each zone.
     filled: Segments<Range<u64>>,
+}
+
+/// An envelope that the loader has mapped.
+struct Mapped {
+    start: u64,
+    base: u64,
+    library: Library,
+    file: MemoryFile,
 }
 
 /// Where the parts go, counted from the start.
@@ -77,8 +87,7 @@ impl Envelope {
         // Another thread may take the range between our giving it up and the loader's asking.
         let mut tries = (0..8).map(|_| map.load(trust, demand).transpose());
         let loaded = tries.find_map(|it| it).unwrap_or(Err(io::ErrorKind::AddrInUse.into()));
-        let furnish = |(start, library, file)| map.furnish(trust, demand, start, library, file);
-        loaded.and_then(furnish).map_err(RequestError::Envelope)
+        loaded.and_then(|mapped| map.furnish(trust, demand, mapped)).map_err(RequestError::Envelope)
     }
 
     /// Memory for a link, if all that it demands is to be had here.
@@ -150,33 +159,26 @@ impl Map {
         self.zones[Segment::Data].end
     }
 
-    /// Has the loader map the whole range, unless it chose another address than the file's.
-    fn load(
-        &self,
-        trust: Trust,
-        demand: &Demand<'_>,
-    ) -> io::Result<Option<(u64, Library, MemoryFile)>> {
+    /// Has the loader map the whole range, unless it chose another place than was wanted.
+    fn load(&self, trust: Trust, demand: &Demand<'_>) -> io::Result<Option<Mapped>> {
+        let (size, inside) = (self.size(), self.size().min(REACH - ZONE_SIZE));
+        let is_bound = !demand.near.is_empty();
         // With nowhere near enough, the linker names the reference that fails.
-        let mut windows = [demand.near, &[]].map(Window::around).into_iter();
-        let inside = self.size().min(REACH - ZONE_SIZE);
-        let start = windows.find_map(|window| window.reserve(self.size(), inside).transpose());
-        let start = start.unwrap_or(Err(io::ErrorKind::OutOfMemory.into()))?;
-        let file = MemoryFile::new(trust, &self.headers(start, demand, false));
-        room::unreserve(trust, start..start + self.size())?;
+        let wanted = is_bound
+            .then(|| Window::around(demand.near).reserve(size, inside))
+            .transpose()?
+            .flatten();
+        let file = MemoryFile::new(trust, &self.headers(wanted.unwrap_or(0), None, demand));
+        wanted.map(|start| room::unreserve(trust, start..start + size)).transpose()?;
         let file = file?;
         let library = Library::open_aside(trust, file.path.as_bytes()).map_err(io::Error::other)?;
-        let is_in_place = library.file(trust).is_some_and(|it| it.base == 0);
-        Ok(is_in_place.then_some((start, library, file)))
+        let base =
+            library.file(trust).map(|it| it.base).filter(|base| wanted.is_none() || *base == 0);
+        Ok(base.map(|base| Mapped { start: wanted.unwrap_or(base), base, library, file }))
     }
 
-    fn furnish(
-        &self,
-        trust: Trust,
-        demand: &Demand<'_>,
-        start: u64,
-        library: Library,
-        file: MemoryFile,
-    ) -> io::Result<Envelope> {
+    fn furnish(&self, trust: Trust, demand: &Demand<'_>, mapped: Mapped) -> io::Result<Envelope> {
+        let Mapped { start, base, library, file } = mapped;
         let mut filled =
             Segments::from_fn(|it| start + self.zones[it].start..start + self.zones[it].start);
         let (code, data, end) =
@@ -184,10 +186,14 @@ impl Map {
         filled[Segment::Data].start -= COPIES_SIZE;
         room::reserve_over(trust, code..end)?;
         let copies = Room::over(trust, data - COPIES_SIZE..data, &[])?;
-        let mut tables = Room::over(trust, start..code, &self.headers(start, demand, true))?;
+        let mut tables =
+            Room::over(trust, start..code, &self.headers(start - base, Some(start), demand))?;
         let headers = tables.take(HASH);
-        let mut symbols =
-            SymbolTable::new(self.capacity.sizes().map(|size| tables.take(size)), self.capacity);
+        let mut symbols = SymbolTable::new(
+            self.capacity.sizes().map(|size| tables.take(size)),
+            self.capacity,
+            base,
+        );
         symbols.add_text(demand.folders);
         // Only now may lookups come here.
         Library::open(trust, file.path.as_bytes()).map_err(io::Error::other)?;
@@ -195,6 +201,7 @@ impl Map {
             Segments::from_fn(|it| start + self.zones[it].start..start + self.zones[it].end);
         Ok(Envelope {
             range: start..end,
+            base,
             symbols,
             frames: FrameIndex::new(tables),
             copies,
@@ -206,9 +213,9 @@ impl Map {
         })
     }
 
-    /// All of the file, or what takes its place in memory. The file claims none of the zones, since
-    /// lldb would prefer that to what the debug objects say of them.
-    fn headers(&self, start: u64, demand: &Demand<'_>, is_live: bool) -> Vec<u8> {
+    /// All of a file that is written for `start`, or what takes its place in memory `at` an address.
+    /// The file claims none of the zones, since lldb would prefer that to what debug objects say.
+    fn headers(&self, start: u64, at: Option<u64>, demand: &Demand<'_>) -> Vec<u8> {
         let segment = |kind, flags, range: Range<u64>| {
             records::segment(kind, flags, start + range.start..start + range.end, start)
         };
@@ -217,7 +224,7 @@ impl Map {
             segment(elf::PT_LOAD, flags, start - extra..start)
         };
         let [hash, symbols, names] = self.capacity.sizes();
-        let (loads, symbols, names) = if is_live {
+        let (loads, symbols, names) = if at.is_some() {
             let loads = [
                 segment(elf::PT_LOAD, elf::PF_R, 0..self.frames.end),
                 zone(Segment::Code, elf::PF_R | elf::PF_X, 0),
@@ -239,17 +246,19 @@ impl Map {
             segment(elf::PT_GNU_EH_FRAME, elf::PF_R, self.frames.clone()),
             records::stack(false),
         ];
+        // The loader has added the base to these by the time that they are replaced.
+        let tables = at.unwrap_or(start);
         let entries: [_; ENTRIES] = [
-            (elf::DT_HASH, start + HASH),
-            (elf::DT_SYMTAB, start + symbols),
+            (elf::DT_HASH, tables + HASH),
+            (elf::DT_SYMTAB, tables + symbols),
             (elf::DT_SYMENT, size_of::<Sym64<LE>>() as u64),
-            (elf::DT_STRTAB, start + names.start),
+            (elf::DT_STRTAB, tables + names.start),
             (elf::DT_STRSZ, names.end - names.start),
             (if demand.folders.is_empty() { elf::DT_NULL } else { elf::DT_RPATH }, 1),
             (elf::DT_NULL, 0),
         ];
         // Programs that read their own header take the addresses of an `ET_DYN` for offsets.
-        let kind = if is_live { elf::ET_EXEC } else { elf::ET_DYN };
+        let kind = if at == Some(start) { elf::ET_EXEC } else { elf::ET_DYN };
         [
             bytes_of(&records::header(kind, SEGMENTS)),
             bytes_of_slice(&loads),

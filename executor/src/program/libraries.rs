@@ -7,13 +7,13 @@
 use std::cell::RefCell;
 use std::io;
 
-use jitscope_rpc_schema::{ExecutorAddr, Program, SharedLibrary};
+use jitscope_rpc_schema::{ExecutorAddr, Export, Program, SharedLibrary, Site};
 use object::read::elf::Dyn;
 use object::{LittleEndian as LE, U64, elf};
 
 use crate::error::RequestError;
 use crate::generated::{Draft, MemoryFile, records};
-use crate::loaded::Loaded;
+use crate::loaded::{Definition, Loaded};
 use crate::loader::{self, Library};
 use crate::native::Trust;
 use crate::patches::Patches;
@@ -132,23 +132,47 @@ pub(super) fn release(held: Vec<Held>) -> Vec<ExecutorAddr> {
     order
 }
 
-/// Natively the program's libraries come before libc, and here they come after. So one of them that
-/// replaces a function of libc or libgcc has to be preloaded, which cannot be if it uses the program.
-pub(super) fn refuse_replacer(
+/// The functions of libc or libgcc that `library` replaces. Natively it comes before those, and here
+/// after, so it is best preloaded. If it uses the program it cannot be, and the program exports them.
+pub(super) fn replacements(
     library: &Loaded,
     system: &[Loaded],
     is_in_program: impl Fn(u64) -> bool,
-) -> Result<(), RequestError> {
-    // Those that are bound to a version of the system's pass over another version.
-    let mut plain =
-        library.definitions().filter(|it| !it.has_version && it.record.st_type() == elf::STT_FUNC);
+) -> Result<Vec<Export>, RequestError> {
     let is_system = |address| system.iter().any(|file| file.holds(address));
-    let replaces = plain
-        .any(|it| !it.name.starts_with(b"_Z") && loader::global(it.name).is_some_and(is_system));
+    // What is bound to a version of the system's passes over another version.
+    let replaces = |it: &Definition| {
+        !it.has_version
+            && it.record.st_type() == elf::STT_FUNC
+            && !it.name.starts_with(b"_Z")
+            && loader::global(it.name).is_some_and(is_system)
+    };
+    let export = |Definition { name, address, .. }| Export {
+        name: name.to_vec().into(),
+        site: Site::Address(ExecutorAddr(address)),
+        size: 0,
+        is_function: true,
+        is_inline: false,
+    };
+    let exports: Vec<_> = library.definitions().filter(replaces).map(export).collect();
     let uses_program =
         || library.references().any(|it| library.word(it.word).is_some_and(&is_in_program));
-    match replaces && !uses_program() {
-        true => Err(RequestError::Preload(library.path.into())),
-        false => Ok(()),
+    match exports.is_empty() || uses_program() {
+        true => Ok(exports),
+        false => Err(RequestError::Preload(library.path.into())),
     }
+}
+
+/// A sanitizer looks for the functions that it wraps when the process starts, and never again.
+pub(super) fn refuse_intercepted(new: &[Held]) -> Result<(), RequestError> {
+    const INTERCEPTED: [&str; 7] = ["c++", "c++abi", "crypt", "m", "resolv", "stdc++", "tirpc"];
+    let is_intercepted = |file: &&Loaded| {
+        let mut sonames = file.texts(elf::DT_SONAME);
+        sonames.any(|name| {
+            INTERCEPTED.iter().any(|it| name.starts_with(format!("lib{it}.so").as_bytes()))
+        })
+    };
+    let late =
+        new.iter().map(|held| &held.file).find(is_intercepted).filter(|_| loader::has_sanitizer());
+    late.map_or(Ok(()), |file| Err(RequestError::Preload(file.path.into())))
 }

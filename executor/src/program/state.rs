@@ -4,7 +4,7 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use jitscope_rpc_schema::ExecutorAddr;
+use jitscope_rpc_schema::{ExecutorAddr, Export, Segments, Site};
 use object::{LittleEndian as LE, U64, elf};
 use once_cell::sync::Lazy;
 
@@ -13,7 +13,7 @@ use super::description::{Description, is_inquiry};
 use super::envelope::{Demand, Envelope};
 use super::libraries::{self, Held};
 use super::proxies::Proxies;
-use super::symbols::Found;
+use super::symbols::{Capacity, Found};
 use crate::error::RequestError;
 use crate::loaded::Loaded;
 use crate::memory::Reservation;
@@ -57,6 +57,19 @@ impl State {
             self.envelopes.len() - 1,
             reservation?.ok_or(RequestError::Invalid("the link fits nowhere"))?,
         ))
+    }
+
+    /// Adds names that lead to addresses outside any one link.
+    pub(super) fn export(&mut self, trust: Trust, exports: &[Export]) -> Result<(), RequestError> {
+        let (extents, symbols) = (Segments::default(), Capacity::of(exports));
+        let (envelope, _) =
+            self.reserve(trust, &Demand { extents, symbols, near: &[], folders: &[] })?;
+        let addresses = exports.iter().filter_map(|export| match export.site {
+            Site::Address(address) => Some((export, address.0)),
+            _ => None,
+        });
+        self.envelopes[envelope].0.symbols.add(addresses);
+        Ok(())
     }
 
     pub(super) fn find(&self, name: &[u8]) -> Option<Found> {
@@ -105,7 +118,7 @@ impl State {
         patches.keep_for_good();
         for (envelope, description) in &mut self.envelopes {
             match &mut envelope.file {
-                Some(file) if self.is_observed => description.write_to(file),
+                Some(file) if self.is_observed => description.write_to(file, envelope.base),
                 Some(_) if self.is_lazy => {}
                 _ => {
                     envelope.drop_file();
@@ -163,6 +176,8 @@ impl State {
 /// Whether `file` is one that the executor itself runs on.
 pub(super) fn is_system(file: &Loaded) -> bool {
     file.texts(elf::DT_SONAME).any(|name| {
-        matches!(name, b"libc.so.6" | b"libgcc_s.so.1") || name.starts_with(b"ld-linux")
+        matches!(name, b"libc.so.6" | b"libgcc_s.so.1")
+            || name.starts_with(b"ld-linux")
+            || name.starts_with(b"linux-vdso")
     })
 }

@@ -59,16 +59,19 @@ pub(super) struct SymbolTable {
     symbols: Room,
     names: Room,
     buckets: u32,
+    /// What the loader adds to each value.
+    base: u64,
     used: Capacity,
 }
 
 impl SymbolTable {
-    pub(super) fn new([hash, symbols, names]: [Room; 3], capacity: Capacity) -> Self {
+    pub(super) fn new([hash, symbols, names]: [Room; 3], capacity: Capacity, base: u64) -> Self {
         Self {
             hash,
             symbols,
             names,
             buckets: capacity.buckets(),
+            base,
             used: Capacity { symbols: 1, text: 1 },
         }
     }
@@ -97,7 +100,8 @@ impl SymbolTable {
             let kind = if export.is_function { elf::STT_FUNC } else { elf::STT_OBJECT };
             let (index, name) = (self.used.symbols as u32, self.add_text(&export.name));
             let info = elf::SymbolInfo::new(binding, kind);
-            let symbol = records::symbol(name, info, Some(address), export.size);
+            let symbol =
+                records::symbol(name, info, Some(address.wrapping_sub(self.base)), export.size);
             self.symbols.write(u64::from(index) * SYMBOL_SIZE, &[symbol]);
             // At the end of its chain, so that the first of a name stays the one that is found.
             let last = self.chain(&export.name).last().map(|(word, _)| word);
@@ -126,7 +130,7 @@ impl SymbolTable {
             self.names.bytes(start, size).strip_suffix(&[0]) == Some(name)
         })?;
         let is_inline = symbol.st_bind() == elf::STB_WEAK;
-        Some(Found { address: symbol.st_value.get(LE), is_inline })
+        Some(Found { address: symbol.st_value.get(LE).wrapping_add(self.base), is_inline })
     }
 
     /// Each word of the hash table on the way from `name`'s bucket, and the index in it. The last

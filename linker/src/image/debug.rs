@@ -5,7 +5,7 @@ use jitscope_debug_object::{Address, RegionKind};
 use jitscope_rpc_schema::{Place, Segment};
 use object::elf;
 
-use super::dwarf;
+use super::dwarf::{self, Addresses};
 use super::placed::Placed;
 use super::relocate::Contents;
 use crate::error::Result;
@@ -38,7 +38,10 @@ pub struct DebugOptions {
 impl Placed<'_, '_> {
     /// The segments, and the parts of the debug object that describes them. Merging DWARF takes
     /// about as long as all the rest, and needs nothing from it.
-    pub(super) fn write(&self, options: DebugOptions) -> Result<(Contents, Option<Builder>)> {
+    pub(super) fn write(
+        &self,
+        options: DebugOptions,
+    ) -> Result<(Contents, Option<Builder>, Addresses)> {
         let is_full = options.info == DebugInfo::Full;
         let files = self.plan.resolution.objects.iter().map(|object| object.file);
         let (dwarf, rest) = parallel::join(
@@ -47,9 +50,10 @@ impl Placed<'_, '_> {
             || self.contents().map(|contents| (self.outline(&contents, options), contents)),
         );
         let (builder, contents) = rest?;
-        let Some(mut builder) = builder else { return Ok((contents, None)) };
-        dwarf?.into_iter().for_each(|dwarf| dwarf.add_to(&mut builder));
-        Ok((contents, Some(builder)))
+        let Some(mut builder) = builder else { return Ok((contents, None, Vec::new())) };
+        let (dwarf, addresses) = dwarf?.unzip();
+        dwarf.into_iter().for_each(|dwarf| dwarf.add_to(&mut builder));
+        Ok((contents, Some(builder), addresses.unwrap_or_default()))
     }
 
     /// All of the debug object but its DWARF, if there is to be one.

@@ -20,9 +20,13 @@ use crate::resolve::ObjectId;
 /// The most DWARF in one link, once decompressed. With the segments it must fit one message.
 const LIMIT: u64 = 1 << 29;
 
+/// The fields that hold an address, if the link is the program's.
+pub(super) type Addresses = Vec<(u8, u32)>;
+
 struct Relocator<'m, 'p, 'a> {
     placed: &'m Placed<'p, 'a>,
     merger: Merger,
+    addresses: Addresses,
     /// By the current object's section index.
     parts: Vec<Option<Part<'a>>>,
     /// Whether the current object got a tombstone.
@@ -31,10 +35,17 @@ struct Relocator<'m, 'p, 'a> {
     budget: u64,
 }
 
-pub(super) fn merge(placed: &Placed<'_, '_>) -> Result<Merger> {
+pub(super) fn merge(placed: &Placed<'_, '_>) -> Result<(Merger, Addresses)> {
     let merger = reserve(&placed.plan.resolution.objects);
-    let mut relocator =
-        Relocator { placed, merger, parts: Vec::new(), has_dead_code: false, budget: LIMIT };
+    let addresses = Addresses::new();
+    let mut relocator = Relocator {
+        placed,
+        merger,
+        addresses,
+        parts: Vec::new(),
+        has_dead_code: false,
+        budget: LIMIT,
+    };
     for (id, object) in placed.plan.resolution.objects() {
         relocator.copy(object)?;
         relocator.relocate(id, object)?;
@@ -42,7 +53,7 @@ pub(super) fn merge(placed: &Placed<'_, '_>) -> Result<Merger> {
             relocator.empty_dead_ranges();
         }
     }
-    Ok(relocator.merger)
+    Ok((relocator.merger, relocator.addresses))
 }
 
 /// An empty merger with room for what is copied whole.
@@ -142,7 +153,12 @@ impl<'a> Relocator<'_, '_, 'a> {
                     offset
                 }
                 None => match self.address(object, fixup) {
-                    Some(address) => address,
+                    Some(address) => {
+                        if self.placed.plan.resolution.is_program && field.size == 8 {
+                            self.addresses.push((kind as u8, at as u32));
+                        }
+                        address
+                    }
                     None => {
                         self.has_dead_code = true;
                         let bytes = self.merger.bytes_mut(kind);

@@ -29,6 +29,8 @@ pub struct LinkedImage<'a> {
     /// Set if the code can register exit handlers.
     pub dso_handle: Option<ExecutorAddr>,
     pub debug_object: Option<DebugObject>,
+    /// See [`DebugObject::relative_to`]. Only a link of the program has these.
+    pub debug_addresses: Vec<(u8, u32)>,
     pub startup: Startup,
     pub exports: Vec<Export<'a>>,
     /// The names of earlier modules that it refers to.
@@ -40,7 +42,7 @@ impl<'a> LinkedImage<'a> {
     pub fn new(plan: Plan<'a>, prepared: &Prepared, debug: DebugOptions) -> Result<Self> {
         plan.check(prepared)?;
         let placed = Placed { plan: &plan, prepared };
-        let (contents, debug_parts) = placed.write(debug)?;
+        let (contents, debug_parts, debug_addresses) = placed.write(debug)?;
         let startup = Startup::new(&placed, &contents.segments);
         let read_only = |offset| prepared.address(Place { segment: Segment::ReadOnly, offset });
         let eh_frame = &contents.eh_frame;
@@ -52,6 +54,7 @@ impl<'a> LinkedImage<'a> {
                 .then(|| read_only(eh_frame.start)..read_only(eh_frame.end)),
             dso_handle: has_handlers.then(|| prepared.address(plan.symbols.additions.dso_handle)),
             debug_object: None,
+            debug_addresses,
             segments: contents.segments,
             startup,
             exports: placed.exports(),

@@ -3,7 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use jitscope_tests::{Outcome, Run, Scratch, assert_in_order, fixture, jitscope, lldb, tool};
+use jitscope_tests::{
+    Outcome, Run, Scratch, assert_in_order, fixture, jitscope, jitscope_path, lldb, tool,
+};
 
 use crate::{command, debug, in_gdb, in_lldb};
 
@@ -169,4 +171,72 @@ fn gdb_prints_containers_with_libstdcxxs_printers() {
         "main.o -lstdc++",
     );
     assert!(text.contains("$1 = std::vector of length 3, capacity 3 = {1, 2, 3}"), "{text}");
+}
+
+#[test]
+fn address_sanitizers_follow_cpp_and_say_what_they_cannot_honour() {
+    let scratch = Scratch::new();
+    let text = r#"extern "C" const char *__asan_default_options() { return "verbosity=0"; }
+        int main() { try { throw 1; } catch (int) {} int *cell = new int; delete cell; return *cell; }"#;
+    scratch.write("main.cpp", text);
+    for compiler in ["g++", "clang++"] {
+        let mut run = command(&scratch, &["-lstdc++", "-fsanitize=address", "main.cpp"]);
+        let report = run.env("CXX", tool(compiler).get_program()).run().status(1).stderr;
+        assert_in_order(
+            &report,
+            &["put its text in ASAN_OPTIONS", "heap-use-after-free", "in main", "main.cpp:2"],
+        );
+    }
+}
+
+#[test]
+fn libraries_that_print_backtraces_know_the_lines() {
+    let scratch = Scratch::new();
+    let text = "#include <backtrace.h>\nint main(void) { backtrace_print(backtrace_create_state(0, 0, 0, 0), 0, stdout); }";
+    for (model, way) in [("-fPIE", "--lazy"), ("-fno-pic", SPAWN)] {
+        scratch.object("main.c", text, &[model]);
+        let trace = command(&scratch, &["main.o", "-lbacktrace", way]).run().success().stdout;
+        assert_in_order(&trace, &[" main\n", "main.c:2\n"]);
+    }
+
+    scratch.write("panics.rs", "fn inner() {\n    panic!()\n}\nfn main() { inner() }");
+    scratch.build("rustc", &["panics.rs"], &["-g", "--emit=obj", "-Cprefer-dynamic"], "panics.o");
+    let folder = tool("rustc").args(["--print", "target-libdir"]).run().success().stdout;
+    let files = fs::read_dir(folder.trim()).unwrap().map(|it| it.unwrap().path());
+    let std = files.filter(|it| {
+        it.extension() == Some("so".as_ref()) && it.to_str().unwrap().contains("libstd-")
+    });
+    let trace = command(&scratch, &["panics.o"])
+        .args(std)
+        .env("RUST_BACKTRACE", "1")
+        .run()
+        .status(101)
+        .stderr;
+    assert_in_order(
+        &trace,
+        &["stack backtrace", "panics::inner\n", "panics.rs:2:5", "panics::main\n"],
+    );
+}
+
+#[test]
+fn a_program_runs_under_valgrind_and_where_there_is_no_proc() {
+    let scratch = Scratch::new();
+    let object = scratch.object("main.c", "int main(void) { return 4; }", &[]);
+    tool("valgrind")
+        .args(["--tool=none", "-q"])
+        .arg(jitscope_path())
+        .arg("run")
+        .arg(&object)
+        .run()
+        .status(4);
+    let mut hidden = tool("unshare");
+    hidden.args([
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-ec",
+        r#"mount -t tmpfs none /proc; exec "$@""#,
+        "sh",
+    ]);
+    hidden.arg(jitscope_path()).arg("run").arg(&object).run().status(4);
 }

@@ -255,3 +255,22 @@ fn dlvsym_finds_each_of_the_programs_versions() {
     scratch.object("main.c", text, &[]);
     run(&scratch, "main.o").status(12);
 }
+
+#[test]
+fn a_library_replaces_a_function_of_libc_for_other_libraries_too() {
+    let [bench, _] = Bench::native();
+    let scratch = &bench.scratch;
+    scratch.write("asks.c", "long time(long *); long ask(void) { return time(0); }");
+    bench.build("-shared -fPIC asks.c", "libasks.so");
+    let main = r#"int printf(const char *, ...); long ask(void), time(long *), now = 7; int main(void) { printf("%ld %ld\n", ask(), time(0)); }"#;
+    scratch.object("main.c", main, &[]);
+    // One that uses the program cannot be preloaded.
+    for answer in ["7", "now"] {
+        scratch.write(
+            "clock.c",
+            format!("extern long now; long time(long *to) {{ return {answer}; }}"),
+        );
+        bench.build("-shared -fPIC clock.c", "libclock.so");
+        bench.check("main.o ./libclock.so ./libasks.so", &HERE, "7 7\n");
+    }
+}

@@ -45,10 +45,7 @@ fn what_needs_a_new_process_is_refused_with_the_setting() {
         let sanitizer = Link::from(Input::library("asan", &[]).unwrap());
         for link in [sanitizer.clone(), sanitizer.program()] {
             let message = refusal(session, link);
-            assert!(
-                message.contains("LD_PRELOAD=/") && message.contains("libasan.so"),
-                "{message}"
-            );
+            assert!(message.contains("LD_PRELOAD") && message.contains("libasan.so"), "{message}");
         }
         let allocator = Link::from(c("own", "void free(void *block) {}")).program();
         assert!(refusal(session, allocator).contains("LD_PRELOAD"));

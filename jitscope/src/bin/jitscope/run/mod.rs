@@ -103,6 +103,8 @@ struct Options {
     stats: bool,
     #[arg(skip)]
     is_for_lldb: bool,
+    #[arg(skip)]
+    has_proc: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -150,6 +152,7 @@ pub(crate) fn take_recipe(
 
 pub(crate) fn perform(arguments: Arguments, mut recipe: Recipe) -> anyhow::Result<ExitCode> {
     let Arguments { placement, mut options, mut arguments, .. } = arguments;
+    options.has_proc = Path::new("/proc/self").exists();
     options.is_for_lldb = placement.is_under_lldb();
     let name =
         recipe.program_name().context("an <INPUT> is required; try 'jitscope run --help'")?;
@@ -184,9 +187,9 @@ impl Options {
         settings: &Settings,
     ) -> anyhow::Result<Option<ExecutorAddr>> {
         anyhow::ensure!(
-            session.takes_programs()
+            self.is_program(session)
                 || settings.executable_stack != Some(true) && settings.run_paths.is_empty(),
-            "-rpath and -z execstack need a newer executor"
+            "-rpath and -z execstack need /proc, and an executor of protocol version 2"
         );
         if self.compaction == Switch::Off {
             session.set_compaction(false)?;
@@ -206,6 +209,7 @@ impl Options {
         if self.auto_register == Switch::Off {
             session.flush()?;
         }
+        warn_of_late_options(session);
         if self.no_run {
             return Ok(None);
         }
@@ -241,6 +245,11 @@ impl Options {
         }
     }
 
+    /// The loader is shown the program through a file in `/proc`.
+    fn is_program(&self, session: &Session) -> bool {
+        self.has_proc && session.takes_programs()
+    }
+
     fn require(&self, link: Link, settings: &Settings) -> Link {
         settings.required.iter().fold(link, |link, name| link.require(name)).require(&self.entry)
     }
@@ -260,7 +269,7 @@ impl Options {
                 Detail::Symbols => DebugInfo::Symbols,
                 Detail::None => DebugInfo::None,
             });
-        if session.takes_programs() {
+        if self.is_program(session) {
             link = settings.run_paths.iter().cloned().fold(link.program(), Link::library_folder);
             link = settings.executable_stack.into_iter().fold(link, Link::executable_stack);
         }
@@ -271,5 +280,19 @@ impl Options {
             crate::tell(format_args!("error: {error}"));
             native::end_now(crate::FAILURE)
         })
+    }
+}
+
+/// A preloaded sanitizer has asked for its options before there was a program to answer.
+fn warn_of_late_options(session: &Session) {
+    for sanitizer in ["asan", "hwasan", "lsan", "tsan"] {
+        let defines = |name: &str| session.namespace("main").module_of(name).is_some();
+        let function = format!("__{sanitizer}_default_options");
+        if defines(&function) && !defines(&format!("__{sanitizer}_init")) {
+            let variable = format!("{}_OPTIONS", sanitizer.to_uppercase());
+            crate::tell(format_args!(
+                "warning: {function} is not called; put its text in {variable}"
+            ));
+        }
     }
 }

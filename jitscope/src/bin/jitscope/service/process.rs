@@ -174,8 +174,7 @@ fn mask(how: c_int, set: &libc::sigset_t) -> libc::sigset_t {
 
 /// Has this process's crashes reported, unless a sanitizer is there to do that.
 pub(crate) fn report_crashes() -> io::Result<()> {
-    let sanitizers = ["__asan_init", "__hwasan_init", "__lsan_init", "__tsan_init"];
-    match sanitizers.into_iter().any(jitscope_executor::has_symbol) {
+    match jitscope_executor::has_sanitizer() {
         true => Ok(()),
         false => jitscope::report_crashes(Path::new(THIS_BINARY)),
     }
