@@ -6,6 +6,37 @@ use std::fmt;
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(pub u64);
 
+impl Address {
+    /// Zero.
+    pub const NULL: Self = Self(0);
+}
+
+/// It wraps, because the operands may come from a damaged process.
+impl std::ops::Add<u64> for Address {
+    type Output = Self;
+
+    fn add(self, offset: u64) -> Self {
+        Self(self.0.wrapping_add(offset))
+    }
+}
+
+/// It wraps too.
+impl std::ops::Sub<u64> for Address {
+    type Output = Self;
+
+    fn sub(self, offset: u64) -> Self {
+        Self(self.0.wrapping_sub(offset))
+    }
+}
+
+/// As a string, because many JSON readers round numbers beyond 2⁵³.
+#[cfg(feature = "serde")]
+impl serde::Serialize for Address {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 impl fmt::Display for Address {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{:#x}", self.0)

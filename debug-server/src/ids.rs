@@ -2,6 +2,10 @@
 
 pub(crate) use jitscope_inspect::ids::{Address, Pid, ThreadId, Tid};
 
+/// For what is no process, and beyond Linux's range: lldb would load the program of one that it can
+/// find on its machine.
+pub(crate) const NO_PROCESS: Pid = Pid(1 << 23);
+
 /// Some threads. A missing part stands for any.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Threads {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use jitscope_debug_object::Machine;
 
 use crate::budget::Budget;
-use crate::cuda_core::{Core, Crash};
+use crate::cuda_core::{Core, Crash, View};
 use crate::findings::Findings;
 use crate::ids::Address;
 use crate::image::{Image, disguise};
@@ -48,11 +48,15 @@ pub fn perf_files(bytes: &[u8]) {
     crate::perf::fuzz(bytes);
 }
 
-/// Reads `bytes` as a CUDA core.
+/// Reads `bytes` as a CUDA core, for a report and for a debugger.
 pub fn cuda_core(bytes: &[u8]) {
     let budget = &mut Budget::new(SIZE_LIMIT);
-    if let Ok(core) = Core::open(&bytes, bytes.len() as u64, budget) {
-        let crash = Some(Crash::read(&core, budget, &mut drop).0.into());
+    let open = |budget: &mut Budget| Core::open(Box::new(bytes), bytes.len() as u64, budget);
+    if let Ok(view) = open(&mut budget.clone()).and_then(|core| View::new(core, budget.clone())) {
+        view.exercise();
+    }
+    if let Ok(core) = open(budget) {
+        let crash = Some(Crash::read(core, budget, &mut drop).0.into());
         exercise(&Findings { crash, ..Findings::default() }, 0);
     }
 }

@@ -55,6 +55,16 @@ impl Descriptor {
         Ok(Self { action, relevant: Address(relevant), first: Address(first) })
     }
 
+    /// One that heads a list and announces nothing.
+    pub fn at_rest(first: Address) -> Self {
+        Self { action: Action::None, relevant: Address::NULL, first }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let head = u64::from(VERSION) | (self.action as u64) << 32;
+        [head, self.relevant.0, self.first.0].map(u64::to_le_bytes).concat()
+    }
+
     /// The list, and the entry being registered if the engine has yet to link it in.
     pub fn entries(&self, memory: &dyn Memory) -> Walk<Entry> {
         let mut walk = list::walk(memory, self.first);
@@ -73,8 +83,8 @@ impl Descriptor {
 /// `struct jit_code_entry`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Entry {
-    next: Address,
-    previous: Address,
+    pub next: Address,
+    pub previous: Address,
     pub image: Address,
     pub size: u64,
 }
@@ -83,6 +93,10 @@ impl Entry {
     /// The offset of the field.
     pub const NEXT: u64 = 0;
     pub(crate) const SIZE: u64 = 32;
+
+    pub fn encode(&self) -> Vec<u8> {
+        [self.next.0, self.previous.0, self.image.0, self.size].map(u64::to_le_bytes).concat()
+    }
 }
 
 impl Node for Entry {

@@ -23,7 +23,8 @@ pub mod container;
 mod core_file;
 #[doc(hidden)]
 pub mod crash;
-mod cuda_core;
+#[doc(hidden)]
+pub mod cuda_core;
 mod decompress;
 mod error;
 mod fields;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
-use jitscope_debug_object::{self as debug_object, Symbolizer};
+use jitscope_debug_object::Symbolizer;
 use serde::Serialize;
 use serde_json::json;
 
@@ -116,8 +116,7 @@ impl<'a> Lookups<'a> {
             self.kept += image.size;
             image.symbolizer(&mut Budget::new(self.size_limit))
         });
-        let in_file =
-            debug_object::Address(address.0.wrapping_sub(image.bias.unwrap_or_default().0));
+        let in_file = address - image.bias.unwrap_or_default().0;
         let symbolizer =
             symbolizer.as_ref().inspect_err(|it| unreadable.problem(&image.origin, it));
         let frames = symbolizer.into_iter().flat_map(|symbolizer| symbolizer.frames(in_file));

@@ -1,22 +1,21 @@
 //! Many images of JIT code as few.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
+use jitscope_debug_object::claims::Claims;
 use jitscope_debug_object::image::Image;
 use jitscope_debug_object::{self as debug_object, DebugObject, Elf};
 
 use crate::findings::Findings;
 use crate::ids::Address;
 use crate::image::Kind;
-use crate::ranges::{self, Ranges};
+use crate::ranges::Ranges;
 use crate::read_error::ReadError;
 
 /// Turns images into debug objects of which no two overlap.
 #[derive(Default)]
 pub(crate) struct Adoption {
-    /// From the start of each region to its end.
-    adopted: BTreeMap<Address, Address>,
+    adopted: Claims<()>,
     /// The code of the images that were refused.
     refused: Vec<Range<Address>>,
 }
@@ -26,25 +25,24 @@ impl Adoption {
         let object = DebugObject::adopt(image).map_err(ReadError::from);
         object.and_then(|object| self.claim(&object).map(|()| object)).inspect_err(|_| {
             let code = Image::parse(image).map(|image| image.code()).unwrap_or_default();
-            self.refused.extend(code.iter().map(ranges::foreign));
+            self.refused.extend(code);
         })
     }
 
     fn claim(&mut self, object: &DebugObject) -> Result<(), ReadError> {
-        let regions = object.regions().iter().map(|region| ranges::foreign(&region.range));
+        let regions = object.regions().iter().map(|region| &region.range);
         for region in regions.clone() {
-            let below = self.adopted.range(..region.end).next_back();
-            if let Some((&start, _)) = below.filter(|&(_, &end)| end > region.start) {
-                return Err(ReadError::Overlap(start.max(region.start)));
+            if let Some((taken, ())) = self.adopted.overlapping(region).next() {
+                return Err(ReadError::Overlap(taken.start.max(region.start)));
             }
         }
-        self.adopted.extend(regions.map(|region| (region.start, region.end)));
+        regions.for_each(|region| self.adopted.claim(region.clone(), ()));
         Ok(())
     }
 
     /// All the memory that the images describe, adopted or not.
     pub(crate) fn occupied(&self) -> impl Iterator<Item = Range<Address>> {
-        self.adopted.iter().map(|(&start, &end)| start..end).chain(self.refused.iter().cloned())
+        self.adopted.iter().map(|(range, ())| range).chain(self.refused.iter().cloned())
     }
 }
 
@@ -53,7 +51,7 @@ pub(crate) fn pack<T>(
     objects: &mut [DebugObject],
     occupied: &Ranges<T>,
 ) -> Result<Elf, debug_object::Error> {
-    Elf::pack(objects, |gap| occupied.is_vacant(ranges::foreign(&gap)))
+    Elf::pack(objects, |gap| occupied.is_vacant(gap))
 }
 
 /// All the JIT code of `findings` in one file, and a message for each image that is not in it.

@@ -35,8 +35,3 @@ impl<T> FromIterator<(Range<Address>, T)> for Ranges<T> {
         Self { sorted: sorted.collect() }
     }
 }
-
-/// The same range, from `debug-object`'s type of address.
-pub(crate) fn foreign(range: &Range<jitscope_debug_object::Address>) -> Range<Address> {
-    Address(range.start.0)..Address(range.end.0)
-}

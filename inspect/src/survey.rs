@@ -11,7 +11,7 @@ use object::{LittleEndian as LE, ReadCache};
 use crate::budget::Budget;
 use crate::container::{Run, Store};
 use crate::core_file::CoreFile;
-use crate::cuda_core::{self, Crash};
+use crate::cuda_core::{Core, Crash};
 use crate::findings::Findings;
 use crate::image::{Image, Kind};
 use crate::jit::{self, Engine};
@@ -82,12 +82,12 @@ pub(crate) fn core(file: File, path: &Path, budget: &mut Budget) -> Result<Findi
 }
 
 fn cuda_core(file: File, path: &Path, budget: &mut Budget) -> Result<Findings, ReadError> {
-    let (length, store) = (file.metadata()?.len(), Arc::new(Store::new(file)));
+    let core = Core::open(Box::new(file.try_clone()?), file.metadata()?.len(), budget)?;
+    let store = Arc::new(Store::new(file));
     let origin = Origin::File { file: path.to_string_lossy().into_owned(), section: None };
     let mut findings = Findings::default();
-    let core = cuda_core::Core::open(&store.memory, length, budget)?;
     let (mut crash, cubins) =
-        Crash::read(&core, budget, &mut |error| findings.problem(&origin, &error));
+        Crash::read(core, budget, &mut |error| findings.problem(&origin, &error));
     for span in cubins {
         findings.unpack_file(&store, Run::new(span, None), &origin, budget);
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::ids::Address;
 
 /// Registers go by the client's numbers, which are their places in `description`.
+#[derive(Clone)]
 pub(crate) struct Cpu {
     pub(crate) triple: &'static str,
     /// `target.xml`, from which a client learns the registers.

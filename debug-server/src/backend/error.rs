@@ -3,6 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
+use jitscope_inspect::read_error::ReadError;
+
 use crate::ids::{Address, Pid, Tid};
 use crate::sys::signals::Exit;
 
@@ -33,6 +35,11 @@ pub(crate) enum Error {
     // Scripts that drive gdbserver look for these words.
     #[error("During startup program {0}.")]
     Startup(Exit),
+    #[error("{}: {source}", path.display())]
+    Core { path: PathBuf, source: ReadError },
+    /// The client is answered as if the packet were unknown, and so finds another way.
+    #[error("that is not supported")]
+    Unsupported,
     #[error("{0}")]
     Refused(&'static str),
     #[error(transparent)]

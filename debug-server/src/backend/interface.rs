@@ -127,7 +127,8 @@ pub(crate) trait State {
     fn thread_storage(&mut self, thread: ThreadId, link_map: Address) -> Result<Address>;
     fn signal_info(&mut self, thread: ThreadId) -> Result<SignalInfo>;
     fn set_signal_info(&mut self, thread: ThreadId, info: &SignalInfo) -> Result<()>;
-    /// The values of `numbers`, up to the first register that the thread lacks.
+    /// The values of `numbers`, up to the first register that the thread lacks. One that is not
+    /// known is empty.
     fn registers(&mut self, thread: ThreadId, numbers: Range<usize>) -> Result<Vec<Vec<u8>>>;
     /// Sets all of them or none.
     fn set_registers(&mut self, thread: ThreadId, values: &[(usize, &[u8])]) -> Result<()>;
@@ -142,6 +143,19 @@ pub(crate) trait State {
     fn unmap(&mut self, pid: Pid, address: Address, size: u64) -> Result<()>;
     fn insert(&mut self, pid: Pid, breakpoint: Breakpoint, actions: Actions) -> Result<()>;
     fn remove(&mut self, pid: Pid, breakpoint: Breakpoint) -> Result<()>;
+
+    /// Whether a client must be told to read the libraries, since it will meet no loader.
+    fn lacks_loader(&self) -> bool {
+        false
+    }
+
+    /// Whose memory is meant from now on, where an address means another byte in each thread.
+    fn focus(&mut self, _selected: Threads) {}
+
+    /// What a thread's signal stands for, where it is not really one.
+    fn exception(&mut self, _thread: ThreadId) -> Option<String> {
+        None
+    }
 
     /// One register.
     fn register(&mut self, thread: ThreadId, number: usize) -> Result<Vec<u8>> {

@@ -12,7 +12,7 @@ use crate::ids::Pid;
 use crate::procfs;
 use crate::protocol::Reply;
 
-pub(crate) struct Process {
+pub(super) struct Process {
     pub(super) pid: Pid,
     pub(super) executable: PathBuf,
     pub(super) arguments: Vec<OsString>,
@@ -20,7 +20,7 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    pub(crate) fn read(pid: Pid) -> Option<Self> {
+    pub(super) fn read(pid: Pid) -> Option<Self> {
         let status = procfs::Status::read(pid.leader()).ok()?;
         let executable = procfs::executable(pid.leader()).unwrap_or_default();
         Some(Self { pid, executable, arguments: procfs::arguments(pid), status })
@@ -53,14 +53,6 @@ impl Process {
         reply.text(';').hex_field("triple", arch::host().triple)
     }
 
-    /// As the process that lldb is debugging, in hex.
-    pub(crate) fn describe_inferior(&self) -> Reply {
-        let ids = self.ids().map(|(_, name, value)| format!("{name}:{value:x};")).concat();
-        Reply::new(ids)
-            .hex_field("triple", arch::host().triple)
-            .text("ostype:linux;endian:little;ptrsize:8;")
-    }
-
     fn name(&self) -> &OsStr {
         self.executable.file_name().unwrap_or_default()
     }
@@ -88,6 +80,16 @@ impl Process {
             || self.status.number("Uid", 0) == Some(user);
         ids_match && name_matches && is_visible
     }
+}
+
+/// The process that lldb is debugging, in hex. It need not be one of this machine's.
+pub(crate) fn describe_inferior(pid: Pid) -> Reply {
+    let ids = Process::read(pid).map_or(format!("pid:{:x};", pid.0), |process| {
+        process.ids().map(|(_, name, value)| format!("{name}:{value:x};")).concat()
+    });
+    Reply::new(ids)
+        .hex_field("triple", arch::host().triple)
+        .text("ostype:linux;endian:little;ptrsize:8;")
 }
 
 pub(super) fn matching(filters: &[(String, String)]) -> Vec<Process> {

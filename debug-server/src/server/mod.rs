@@ -11,13 +11,14 @@ use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 pub use address::ListenAddress;
 pub use listener::Listener;
 pub(crate) use unattended::observe;
 
-use crate::backend::{self, Live};
+use crate::backend::{self, Backend, CudaCore, Live};
 use crate::host::Launcher;
 use crate::ids::Pid;
 use crate::log::Log;
@@ -40,7 +41,7 @@ pub enum ServerError {
     // Scripts that look for a free port for gdbserver match this line to its end.
     #[error("{0}: Can't bind address: {1}.")]
     Bind(ListenAddress, String),
-    /// The program could not be launched or attached to.
+    /// The program could not be launched or attached to, or the core could not be read.
     #[error("{0}")]
     Program(String),
     /// The system refused something that the server cannot do without.
@@ -66,6 +67,7 @@ impl From<backend::Error> for ServerError {
 #[must_use]
 pub struct ServerBuilder {
     attach: Option<u32>,
+    core: Option<PathBuf>,
     launcher: Launcher,
     options: Options,
     log: Log,
@@ -94,6 +96,12 @@ impl ServerBuilder {
     /// Attaches to a running process, in place of launching one.
     pub fn attach(mut self, pid: u32) -> Self {
         self.attach = Some(pid);
+        self
+    }
+
+    /// Serves the core file of a CUDA kernel, in place of any program.
+    pub fn core(mut self, path: impl Into<PathBuf>) -> Self {
+        self.core = Some(path.into());
         self
     }
 
@@ -199,7 +207,15 @@ impl ServerBuilder {
     /// Launches or attaches to the program, if there is one, and returns when it is stopped.
     pub fn start(self) -> Result<Server, ServerError> {
         let (children, log) = (Children::new()?, Rc::new(self.log));
-        let mut debuggee = Debuggee::new(self.launcher, Box::new(Live::new(&children.waits, &log)));
+        let backend: Box<dyn Backend> = match &self.core {
+            Some(path) => {
+                let core = CudaCore::open(path)?;
+                log.complain(core.greeting());
+                Box::new(core)
+            }
+            None => Box::new(Live::new(&children.waits, &log)),
+        };
+        let mut debuggee = Debuggee::new(self.launcher, backend);
         if let Some(pid) = self.attach {
             let pid = Pid(pid.cast_signed());
             debuggee.backend.attach(pid)?;
@@ -229,6 +245,7 @@ impl Server {
         let log = Log::new(Box::new(|_| {}));
         ServerBuilder {
             attach: None,
+            core: None,
             launcher: Launcher::default(),
             options: Options::default(),
             log,

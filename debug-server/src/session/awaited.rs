@@ -168,7 +168,9 @@ impl Session {
             _ if self.backend.policy().non_stop => {}
             _ => self.selected = stop.thread.into(),
         }
-        self.stop_reply(stop)
+        let reply = self.stop_reply(stop);
+        let is_for_lldb = self.client == Client::Lldb && reply.bytes().starts_with(b"T");
+        if is_for_lldb { self.add_process_for_lldb(reply, stop.thread.pid) } else { reply }
     }
 
     pub(super) fn next_report(&mut self) -> Reply {

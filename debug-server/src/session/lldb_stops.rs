@@ -48,17 +48,23 @@ impl Session {
         Ok(Reply::default().binary(Value::Array(threads).to_string()))
     }
 
-    pub(super) fn add_for_lldb(&mut self, mut reply: Reply, stop: &Stop) -> Reply {
-        let threads = self.threads_of(stop.thread.pid);
+    /// What concerns the whole process. lldb then asks for each thread's stop, and needs it only once.
+    pub(super) fn add_process_for_lldb(&mut self, mut reply: Reply, pid: Pid) -> Reply {
+        let threads = self.threads_of(pid);
         let backend = self.backend.as_mut();
-        if let Some((name, _)) = backend.name_and_core(stop.thread) {
-            reply = reply.hex_field("hexname", name);
-        }
         let tids: Vec<_> = threads.iter().map(|thread| format!("{:x}", thread.tid.0)).collect();
         reply = reply.text(format_args!("threads:{};", tids.join(",")));
         let pc = |&thread| Ok(format!("{:x}", backend.pointer(thread, backend.cpu().pc)?.0));
         if let Ok(pcs) = threads.iter().map(pc).collect::<Result<Vec<_>>>() {
             reply = reply.text(format_args!("thread-pcs:{};", pcs.join(",")));
+        }
+        if backend.lacks_loader() { reply.text("library:;") } else { reply }
+    }
+
+    pub(super) fn add_for_lldb(&mut self, mut reply: Reply, stop: &Stop) -> Reply {
+        let backend = self.backend.as_mut();
+        if let Some((name, _)) = backend.name_and_core(stop.thread) {
+            reply = reply.hex_field("hexname", name);
         }
         if let Some((name, description)) = lldb_reason(backend, stop) {
             reply = reply.text(format_args!("reason:{name};"));
@@ -89,7 +95,10 @@ fn lldb_reason(backend: &mut dyn Backend, stop: &Stop) -> Option<(&'static str, 
         Reason::Vfork(child) => ("vfork", Some(format!("{child} {child}"))),
         Reason::VforkDone => ("vforkdone", None),
         Reason::Exec(_) => ("exec", None),
-        Reason::Signal(signal) => ("signal", describe_fault(backend, stop.thread, signal)),
+        Reason::Signal(signal) => {
+            let exception = backend.exception(stop.thread);
+            ("signal", exception.or_else(|| describe_fault(backend, stop.thread, signal)))
+        }
         _ => ("signal", None),
     })
 }

@@ -20,6 +20,7 @@ impl Session {
         }
         let pid = self.process()?;
         let backend = self.backend.as_mut();
+        backend.focus(self.selected);
         match request {
             Memory::Read { address, length, binary } => {
                 let mut bytes = vec![0; length.min(PACKET_SIZE as u64) as usize];

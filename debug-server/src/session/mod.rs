@@ -167,7 +167,9 @@ impl Session {
 
     fn error_reply(&self, error: &Error) -> Reply {
         self.log.event(error);
-        if self.features.error_strings {
+        if matches!(error, Error::Unsupported) {
+            Reply::default()
+        } else if self.features.error_strings {
             Reply::error().text(';').hex(error.to_string())
         } else if self.features.error_messages {
             // gdb does not undo escapes here.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::Session;
 use crate::backend::{Error, Result};
 use crate::event::Stop;
-use crate::host::{Process, bytes};
+use crate::host::{self, bytes};
 use crate::protocol::{Client, Query, Reply};
 
 impl Session {
@@ -42,9 +42,7 @@ impl Session {
                 let pid = pid.map_or_else(|| self.process(), Ok)?;
                 Reply::new(u8::from(self.backend.was_attached(pid)?))
             }
-            Query::Process => {
-                Process::read(self.process()?).ok_or(Error::NoProcess)?.describe_inferior()
-            }
+            Query::Process => host::describe_inferior(self.process()?),
             // The debugger that started the server knows better what to run.
             Query::Command if self.serves_parent => Reply::default(),
             Query::Command => match self.host.launcher.command.first() {

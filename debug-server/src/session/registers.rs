@@ -18,13 +18,22 @@ impl Session {
         let (thread, cpu) = (self.thread(thread)?, self.backend.cpu());
         let in_bulk =
             if self.features.knows_registers { &cpu.in_bulk } else { &cpu.in_bulk_by_default };
+        let add_value = |reply: Reply, (number, value): (usize, Vec<u8>)| match value.is_empty() {
+            true => reply.text("xx".repeat(cpu.register_sizes[number])),
+            false => reply.hex(value),
+        };
         match request {
             Registers::Read(number) => {
-                return Ok(Reply::default().hex(self.backend.register(thread, number)?));
+                let value = self.backend.register(thread, number)?;
+                // lldb would make up a value.
+                if value.is_empty() && self.client == Client::Lldb {
+                    return Err(Error::Refused("that register's value is not known"));
+                }
+                return Ok(add_value(Reply::default(), (number, value)));
             }
             Registers::ReadAll => {
                 let values = self.backend.registers(thread, in_bulk.clone())?;
-                return Ok(values.into_iter().fold(Reply::default(), Reply::hex));
+                return Ok(in_bulk.clone().zip(values).fold(Reply::default(), add_value));
             }
             Registers::Save => {
                 let values = self.backend.registers(thread, 0..cpu.register_sizes.len())?;

@@ -142,7 +142,7 @@ impl Module {
     fn frames(&self, address: u64) -> Vec<debug_object::Frame> {
         let symbols = || separate_symbols(&self.bytes).unwrap_or_else(|| self.bytes.clone());
         let symbolizer = self.symbolizer.get_or_init(|| Symbolizer::from_bytes(symbols()));
-        symbolizer.frames(debug_object::Address(address))
+        symbolizer.frames(Address(address))
     }
 }
 

@@ -3,7 +3,9 @@
 //! Each layer knows only those below it, and reads only what it is asked for:
 //!
 //! ```text
-//! text, crash   which thread failed, and where the others are
+//! view          the core as a stock debugger can take it
+//! text, crash   the report
+//! census        which thread failed, and where the others are
 //! backtrace     a thread's frames, with their variables
 //! location      where a variable is in one frame
 //! modules       which cubin an address is in
@@ -12,12 +14,15 @@
 //! ```
 
 mod backtrace;
+mod census;
 mod crash;
 mod cubin;
 mod location;
 mod modules;
 mod state;
 mod text;
+mod view;
 
 pub(crate) use self::crash::Crash;
 pub(crate) use self::state::Core;
+pub use self::view::{Pointers, Register, View};

@@ -1,16 +1,18 @@
 //! Finding the cubin that an address is in. A core can have hundreds, of which a crash needs one or two.
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::cubin::{Cubin, Site};
 use super::state::{Core, Module};
 use crate::budget::Budget;
+use crate::container::Span;
 use crate::ids::Address;
 use crate::read_error::ReadError;
 
 pub(super) struct Modules<'a> {
-    core: &'a Core<'a>,
+    pub(super) core: Core<'a>,
     candidates: Vec<Candidate>,
     budget: RefCell<Budget>,
     errors: RefCell<Vec<ReadError>>,
@@ -25,17 +27,24 @@ struct Candidate {
 
 impl<'a> Modules<'a> {
     /// Those with a running kernel are tried first.
-    pub(super) fn new(
-        core: &'a Core<'a>,
-        mut modules: Vec<Module>,
-        is_running: impl Fn(&Module) -> bool,
-        budget: Budget,
-    ) -> Self {
-        modules.sort_by_key(|module| !is_running(module));
+    pub(super) fn new(core: Core<'a>, budget: Budget) -> Self {
+        let (mut modules, mut running, mut errors) = (Vec::new(), HashSet::new(), Vec::new());
+        for device in &core.devices {
+            modules.extend(core.modules(device).map_err(|it| errors.push(it)).unwrap_or_default());
+            running.extend(core.grids(device).iter().flatten().map(|(_, grid)| grid.module));
+        }
+        modules.sort_by_key(|module| !running.contains(&module.handle));
         let candidate =
             |module| Candidate { module, extent: OnceCell::new(), cubin: OnceCell::new() };
         let candidates = modules.into_iter().map(candidate).collect();
-        Self { core, candidates, budget: budget.into(), errors: RefCell::default() }
+        Self { core, candidates, budget: budget.into(), errors: errors.into() }
+    }
+
+    /// Where the cubins are in the file, in its order.
+    pub(super) fn spans(&self) -> Vec<Span> {
+        let mut spans: Vec<_> = self.candidates.iter().map(|it| it.module.span.clone()).collect();
+        spans.sort_by_key(|span| span.start);
+        spans
     }
 
     pub(super) fn at(&self, device: u32, address: Address) -> Option<&Cubin> {
@@ -54,8 +63,8 @@ impl<'a> Modules<'a> {
     }
 
     /// Why some cubins could not be read.
-    pub(super) fn into_errors(self) -> Vec<ReadError> {
-        self.errors.into_inner()
+    pub(super) fn take_errors(&self) -> Vec<ReadError> {
+        self.errors.take()
     }
 
     fn extent(&self, module: &Module) -> Range<Address> {

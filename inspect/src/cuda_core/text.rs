@@ -3,7 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::backtrace::{Frame, Value};
-use super::crash::{Crash, Exception, Faulting, Group, Kernel, ThreadIndex};
+use super::census::ThreadIndex;
+use super::crash::{Crash, Exception, Faulting, Group, Kernel};
 use super::cubin::Site;
 use super::location::Missing;
 use super::state::Triple;
@@ -28,26 +29,13 @@ impl Display for Crash {
                 known(&device.gpu)
             )?;
         }
-        match &self.exception {
-            Some(exception) => writeln!(out, "\n{exception}")?,
-            None => writeln!(out, "\nno thread has an exception")?,
-        }
-        match (&self.exception, &self.thread) {
-            (
-                Some(Exception { device, sm, .. }),
-                Some(Faulting { kernel, index, warp, lane, frames }),
-            ) => {
-                writeln!(out, "in {kernel}, {index}")?;
-                writeln!(out, "on device {device}, SM {sm}, warp {warp}, lane {lane}\n")?;
-                frames
-                    .iter()
-                    .enumerate()
-                    .try_for_each(|(number, it)| write!(out, "#{number:<2} {it}"))?;
-            }
-            (Some(Exception { device, sm, .. }), None) => {
-                writeln!(out, "on device {device}, SM {sm}, in a thread that is not in the core")?;
-            }
-            (None, _) => {}
+        writeln!(out, "\n{}", self.headline())?;
+        if let Some(Faulting { frames, .. }) = &self.thread {
+            writeln!(out)?;
+            frames
+                .iter()
+                .enumerate()
+                .try_for_each(|(number, it)| write!(out, "#{number:<2} {it}"))?;
         }
         if !self.groups.is_empty() {
             writeln!(
@@ -62,6 +50,22 @@ impl Display for Crash {
             writeln!(out, "{threads:>7} at {} more places, which --json lists", rest.len())?;
         }
         Ok(())
+    }
+}
+
+impl Crash {
+    /// What happened, and in which thread.
+    pub(super) fn headline(&self) -> String {
+        let Some(exception @ Exception { device, sm, .. }) = &self.exception else {
+            return "no thread has an exception".to_owned();
+        };
+        let place = format!("on device {device}, SM {sm}");
+        match &self.thread {
+            Some(Faulting { kernel, index, warp, lane, .. }) => {
+                format!("{exception}\nin {kernel}, {index}\n{place}, warp {warp}, lane {lane}")
+            }
+            None => format!("{exception}\n{place}, in a thread that is not in the core"),
+        }
     }
 }
 

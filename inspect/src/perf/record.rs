@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use jitscope_debug_object::DebugObject;
 use jitscope_debug_object::described::Function;
-use jitscope_debug_object::{self as debug_object, DebugObject};
 
 use crate::arch;
 use crate::ids::Address;
@@ -48,7 +48,7 @@ impl Record {
         program.read(self.code.start, first_bytes).ok()?;
         program.read(self.code.end - 1, &mut [0]).ok()?;
 
-        let (machine, start) = (program.machine(), debug_object::Address(self.code.start.0));
+        let (machine, start) = (program.machine(), self.code.start);
         let mut function = Function::new(&self.name, start, self.size() as usize);
         function.machine(machine).unwind((arch::cpu(machine).ok()?.guess_unwind)(first_bytes));
         for line in self.lines.iter().filter(|line| line.offset < self.size()) {

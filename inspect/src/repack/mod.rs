@@ -10,7 +10,7 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use jitscope_debug_object::{DebugObject, Elf};
+use jitscope_debug_object::{DebugObject, Elf, packing};
 
 use self::segment::{List, Payload};
 use crate::budget::Budget;
@@ -23,7 +23,7 @@ use crate::loaded::LoadedFile;
 use crate::memory::{Memory, open_regular};
 use crate::merge::{self, Adoption};
 use crate::perf;
-use crate::ranges::{self, Ranges};
+use crate::ranges::Ranges;
 use crate::read_error::ReadError;
 
 /// Debuggers read fewer entries than this in a fraction of a second.
@@ -65,7 +65,7 @@ fn repack_core(core: &CoreFile, copy: &File) -> Result<Repacked, ReadError> {
     let mut records = perf::read_for_debugger(core, |code| described.is_vacant(code.clone()));
     notes.problems.append(&mut records.warnings);
     let regions = records.objects.iter().flat_map(DebugObject::regions);
-    let occupied = regions.map(|region| ranges::foreign(&region.range)).chain(adoption.occupied());
+    let occupied = regions.map(|region| region.range.clone()).chain(adoption.occupied());
     let occupied = occupied.map(|range| (range, ())).collect();
     let perf = (!records.objects.is_empty()).then(|| merge::pack(&mut records.objects, &occupied));
     let perf = perf.and_then(|it| it.map_err(|it| notes.problem(&"perf files", &it.into())).ok());
@@ -75,7 +75,7 @@ fn repack_core(core: &CoreFile, copy: &File) -> Result<Repacked, ReadError> {
     let is_copied = mergeable >= FEW_ENTRIES && stored / BYTES_PER_ENTRY <= mergeable as u64;
     if is_copied {
         let lists = engines.into_iter().map(|engine| engine.merged(&occupied));
-        segment::write_copy(core, &lists.collect::<Result<Vec<_>, _>>()?, copy)?;
+        segment::write_copy(core, &lists.collect::<Vec<_>>(), copy)?;
     }
     Ok(Repacked { is_copied, perf, warnings: notes.problems })
 }
@@ -106,32 +106,10 @@ impl Sorted {
         Some(sorted)
     }
 
-    fn merged(mut self, occupied: &Ranges<()>) -> Result<List, ReadError> {
-        self.mergeable.sort_by_key(|object| object.regions().first().map(|it| it.range.start));
-        let mut payloads = Vec::new();
-        pack_into(&mut payloads, &mut self.mergeable, occupied)?;
-        payloads.extend(self.kept.into_iter().map(Payload::Kept));
-        Ok(List { descriptor_offset: self.offset, payloads })
+    fn merged(self, occupied: &Ranges<()>) -> List {
+        let files = packing::pack(self.mergeable, &|gap| occupied.is_vacant(gap));
+        let merged = files.into_iter().map(|packed| Payload::Merged(packed.file));
+        let payloads = merged.chain(self.kept.into_iter().map(Payload::Kept)).collect();
+        List { descriptor_offset: self.offset, payloads }
     }
-}
-
-/// One image if it can hold them all, or else more.
-fn pack_into(
-    payloads: &mut Vec<Payload>,
-    objects: &mut [DebugObject],
-    occupied: &Ranges<()>,
-) -> Result<(), ReadError> {
-    if objects.is_empty() {
-        return Ok(());
-    }
-    match merge::pack(objects, occupied) {
-        Ok(elf) => payloads.push(Payload::Merged(elf)),
-        Err(error) if objects.len() == 1 => return Err(error.into()),
-        Err(_) => {
-            for half in objects.chunks_mut(objects.len().div_ceil(2)) {
-                pack_into(payloads, half, occupied)?;
-            }
-        }
-    }
-    Ok(())
 }

@@ -14,6 +14,7 @@ use object::{LittleEndian as LE, ReadCache, U32, U64, pod};
 
 use super::copy;
 use crate::core_file::CoreFile;
+use crate::ids::Address;
 use crate::jit::{Descriptor, Entry};
 use crate::memory::{PAGE_SIZE, Program};
 use crate::read_error::ReadError;
@@ -47,10 +48,8 @@ pub(super) fn write_copy(core: &CoreFile, lists: &[List], copy: &File) -> Result
 
     let mut contents = Vec::new();
     for list in lists {
-        let first = append_list(&mut contents, address, &list.payloads);
-        // The action, the entry that it concerns, and the head.
-        let fields = [&[0; 12][..], &first.to_le_bytes()].concat();
-        copy.write_all_at(&fields, list.descriptor_offset + Descriptor::ACTION)?;
+        let first = append_list(&mut contents, Address(address), &list.payloads);
+        copy.write_all_at(&Descriptor::at_rest(first).encode(), list.descriptor_offset)?;
     }
     contents.resize(contents.len().next_multiple_of(PAGE_SIZE as usize), 0);
     let (offset, size) = (original.len().next_multiple_of(PAGE_SIZE), contents.len() as u64);
@@ -95,18 +94,18 @@ fn vacant_address(core: &CoreFile, segments: &[ProgramHeader64<LE>]) -> Result<u
 }
 
 /// Appends the entries and then their images to a segment at `base`, and returns the head.
-fn append_list(segment: &mut Vec<u8>, base: u64, payloads: &[Payload]) -> u64 {
+fn append_list(segment: &mut Vec<u8>, base: Address, payloads: &[Payload]) -> Address {
     let start = segment.len() as u64;
     let entry = |index: Option<usize>| {
         index
             .filter(|&it| it < payloads.len())
-            .map_or(0, |it| base + start + it as u64 * Entry::SIZE)
+            .map_or(Address::NULL, |it| base + start + it as u64 * Entry::SIZE)
     };
     let (mut images, first_image) =
         (Vec::new(), base + start + payloads.len() as u64 * Entry::SIZE);
     for (index, payload) in payloads.iter().enumerate() {
         let (image, size) = match payload {
-            Payload::Kept(entry) => (entry.image.0, entry.size),
+            Payload::Kept(entry) => (entry.image, entry.size),
             Payload::Merged(elf) => {
                 let address = first_image + images.len() as u64;
                 images.extend_from_slice(elf.bytes());
@@ -114,8 +113,8 @@ fn append_list(segment: &mut Vec<u8>, base: u64, payloads: &[Payload]) -> u64 {
                 (address, elf.bytes().len() as u64)
             }
         };
-        let fields = [entry(Some(index + 1)), entry(index.checked_sub(1)), image, size];
-        segment.extend(fields.into_iter().flat_map(u64::to_le_bytes));
+        let (next, previous) = (entry(Some(index + 1)), entry(index.checked_sub(1)));
+        segment.extend(Entry { next, previous, image, size }.encode());
     }
     segment.append(&mut images);
     entry(Some(0))

@@ -77,7 +77,7 @@ fn arguments_go_both_ways_as_one_line() {
 #[test]
 fn a_clone_that_shares_nothing_and_sends_no_sigchld_is_a_thread_without_breakpoints() {
     let text = in_gdb("corners", "clone", &["break marker", "continue", "continue", "continue"]);
-    let stops = ["Thread 2 ", "received signal SIGUSR1", "Thread 1 ", "marker ()", "code 012"];
+    let stops = ["Thread 2 received signal SIGUSR1", "Thread 1 ", "marker ()", "code 012"];
     assert_in_order(&text, &stops);
 }
 

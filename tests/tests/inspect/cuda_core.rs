@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::subjects::{nvidia, python_tool, source};
 use crate::{inspect, items, text};
 
-fn compile(scratch: &Scratch, kernel: &str, more_flags: &str) -> PathBuf {
+pub fn compile(scratch: &Scratch, kernel: &str, more_flags: &str) -> PathBuf {
     let flags = format!(
         "--cuda-device-only --cuda-gpu-arch=sm_80 -nocudainc -nocudalib -S -g \
          -Xclang -target-feature -Xclang +ptx80 {more_flags}"
@@ -24,7 +24,7 @@ fn compile(scratch: &Scratch, kernel: &str, more_flags: &str) -> PathBuf {
 }
 
 /// `script` is one of the two generators, with its arguments.
-fn core(scratch: &Scratch, ptx: &Path, debug_flag: &str, script: &[&str]) -> PathBuf {
+pub fn core(scratch: &Scratch, ptx: &Path, debug_flag: &str, script: &[&str]) -> PathBuf {
     let (cubin, core) = (scratch.path("kernel.cubin"), scratch.path("kernel.core"));
     let mut ptxas = Command::new(nvidia("bin/ptxas"));
     ptxas.args([debug_flag, "-arch=sm_80", "-o"]).args([&cubin, ptx]).run().success();
@@ -34,17 +34,17 @@ fn core(scratch: &Scratch, ptx: &Path, debug_flag: &str, script: &[&str]) -> Pat
     core
 }
 
-fn sample(scratch: &Scratch) -> PathBuf {
+pub fn sample(scratch: &Scratch) -> PathBuf {
     core(scratch, &compile(scratch, "kernel.cu", "-O0"), "-g", &["make_core.py"])
 }
 
-fn optimised(scratch: &Scratch, more: &[&str]) -> PathBuf {
+pub fn optimised(scratch: &Scratch, more: &[&str]) -> PathBuf {
     let ptx = compile(scratch, "inlined.cu", "-O2 --cuda-noopt-device-debug");
     core(scratch, &ptx, "-g", &[&["make_variant.py", "_Z3putPii1P"], more].concat())
 }
 
 /// The offsets in the file of the headers of one type of section, and of their contents.
-fn sections(core: &[u8], kind: u32) -> Vec<(usize, usize)> {
+pub fn sections(core: &[u8], kind: u32) -> Vec<(usize, usize)> {
     let header = elf::FileHeader64::<LE>::parse(core).unwrap();
     let all =
         (header.e_shoff(LE) as usize..).step_by(64).zip(header.section_headers(LE, core).unwrap());

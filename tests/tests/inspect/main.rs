@@ -3,6 +3,7 @@
 mod accelerators;
 mod containers;
 mod cuda_core;
+mod cuda_core_served;
 mod files;
 mod merging;
 mod packets;

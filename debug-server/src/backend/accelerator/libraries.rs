@@ -4,7 +4,6 @@
 //! [disguised](disguise) and written to a private folder, which goes when the connection ends.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fs, io};
@@ -15,7 +14,7 @@ use jitscope_inspect::read_error::ReadError;
 use tempfile::TempDir;
 
 use super::state::{CodeObject, LoadId};
-use crate::host::xml_text;
+use crate::host::{private_folder, xml_text};
 use crate::ids::Address;
 
 /// CUDA does not say where it puts a cubin, so the libraries are set this far apart instead.
@@ -36,10 +35,7 @@ pub(super) struct Libraries {
 
 impl Libraries {
     pub(super) fn new() -> io::Result<Self> {
-        let private = fs::Permissions::from_mode(0o700);
-        let folder =
-            tempfile::Builder::new().prefix("jitscope-gpu-").permissions(private).tempdir()?;
-        Ok(Self { folder, libraries: BTreeMap::new(), last_number: 0 })
+        Ok(Self { folder: private_folder()?, libraries: BTreeMap::new(), last_number: 0 })
     }
 
     /// Whether the last [`Self::list`] was of these.

@@ -19,14 +19,12 @@ use super::state::Accelerator;
 use crate::arch;
 use crate::event::Motion;
 use crate::host::Files;
+use crate::ids::NO_PROCESS;
 use crate::protocol::{
     Control, HostQuery, Link, Memory, PACKET_SIZE, Query, Registers, Reply, Request, Resume, Setup,
 };
 
 const REFUSAL: &str = "the accelerator target only shows code objects, and cannot reach the GPU";
-
-/// Beyond Linux's range. lldb would load the program of a process that it can find on its machine.
-const NO_PROCESS: u32 = 1 << 23;
 
 struct CodeObjectTarget {
     accelerator: Accelerator,
@@ -170,7 +168,7 @@ impl CodeObjectTarget {
             Query::MoreThreads => Reply::new("l"),
             Query::IsAlive(_) => Reply::ok(),
             Query::Attached(_) => Reply::new("1"),
-            Query::Process => machine().text(format_args!("pid:{NO_PROCESS:x};")),
+            Query::Process => machine().text(format_args!("pid:{:x};", NO_PROCESS.0)),
             Query::Read { object: "features", offset, length, .. } => {
                 Reply::chunk(arch::host().bare_description.as_bytes(), offset, length)
             }

@@ -49,6 +49,8 @@ pub(crate) struct Followed {
     engines: Vec<Tracker>,
     rescue: Rescue,
     pub(crate) jit_changes: Vec<(Engine, Change)>,
+    /// Whether files, and so engines, may have come or gone since this was last cleared.
+    pub(super) has_new_files: bool,
     pub(crate) plugins: Plugins,
 }
 
@@ -114,6 +116,7 @@ impl Observer for Follower {
             engines: Vec::new(),
             rescue: Rescue::default(),
             jit_changes: Vec::new(),
+            has_new_files: false,
             plugins: Plugins::new(inferior.pid()),
         };
         followed.look_at_files(self.policy);
@@ -133,6 +136,7 @@ impl Observer for Follower {
             engines: parent.engines.clone(),
             rescue: Rescue::default(),
             jit_changes: Vec::new(),
+            has_new_files: false,
             plugins: parent.plugins.fork(child.pid()),
         };
         self.inferiors.insert(child.pid(), followed);
@@ -185,6 +189,7 @@ impl Followed {
     }
 
     fn look_at_files(&mut self, policy: JitPolicy) {
+        self.has_new_files = true;
         let added = self.files.refresh(&self.process, &self.plugins.symbols());
         for gone in self.engines.extract_if(.., |it| self.files.at(it.rendezvous).is_none()) {
             self.rescue.forget(&gone);

@@ -76,7 +76,9 @@ impl State for Live {
     }
 
     fn name_and_core(&mut self, thread: ThreadId) -> Option<(String, u32)> {
-        procfs::name_and_core(thread.tid)
+        // gdbserver finds no name for a thread that the kernel counts as another process.
+        let is_guest = self.tracer.inferior(thread.pid).is_ok_and(|it| it.is_guest(thread.tid));
+        procfs::name_and_core(thread.tid).filter(|_| !is_guest)
     }
 
     fn thread_handle(&mut self, thread: ThreadId) -> Option<Address> {

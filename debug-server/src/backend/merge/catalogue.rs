@@ -9,11 +9,12 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
+use jitscope_debug_object::DebugObject;
+use jitscope_debug_object::claims::Claims;
+use jitscope_debug_object::packing::{Packed, pack};
 use jitscope_debug_object::tiers::{Budget, LIMITS, split};
-use jitscope_debug_object::{DebugObject, Elf};
 
-use super::claims::{Claims, ranges};
-use super::entry::{Code, Entry, File, Key, Member};
+use super::entry::{Code, Entry, File, Key, Member, ranges};
 use super::phantom;
 use crate::ids::{Address, Tid};
 
@@ -98,7 +99,7 @@ impl Catalogue {
         // Where an image that could not be adopted lies is not known.
         let Some(member) = entry.members.get(index) else { return true };
         entry.departed.push(index);
-        ranges(member.object.regions()).for_each(|range| self.live.release(&range));
+        ranges(member.object.regions()).for_each(|range| _ = self.live.release(range.start));
         ranges(member.object.regions()).any(has_breakpoint)
     }
 
@@ -145,15 +146,15 @@ impl Catalogue {
     }
 
     pub(super) fn is_live(&self, address: Address) -> bool {
-        self.live.overlapping(&(address..address + 1)).next().is_some()
+        self.live.owner(address).is_some()
     }
 
     /// Whether the debugger still takes `address` for part of something that has gone.
     pub(super) fn is_haunted(&self, address: Address) -> bool {
-        let byte = address..address + 1;
-        let stale = self.covered.overlapping(&byte).filter(|entry| self.stale.contains(entry));
-        let mut departed = stale.flat_map(|entry| self.entries[&entry].departed_ranges());
-        departed.any(|range| range.contains(&address))
+        let stale = self.covered.owner(address).filter(|entry| self.stale.contains(entry));
+        stale.is_some_and(|it| {
+            self.entries[it].departed_ranges().any(|range| range.contains(&address))
+        })
     }
 
     /// The debugger is being shown a stop. It may keep pointers into the entry that the thread is
@@ -165,8 +166,7 @@ impl Catalogue {
                     > 0;
             self.has_departures |= was_left && self.stale.contains(address);
         }
-        let here = self.covered.overlapping(&(pc..pc + 1)).next();
-        if let Some(entry) = here.and_then(|address| self.entries.get_mut(&address)) {
+        if let Some(entry) = self.covered.owner(pc).and_then(|at| self.entries.get_mut(at)) {
             entry.visits.entry(tid).or_insert(sp);
         }
     }
@@ -183,7 +183,7 @@ impl Catalogue {
             match self.admit(key, code) {
                 Ok(member) => {
                     for range in ranges(member.object.regions()) {
-                        intruded.extend(self.covered.overlapping(&range));
+                        intruded.extend(self.covered.overlapping(&range).map(|(_, &entry)| entry));
                     }
                     self.budget.earn(member.weight());
                     if is_wanted { &mut alone } else { &mut together }.push(member);
@@ -217,7 +217,7 @@ impl Catalogue {
                 }
             },
         };
-        if ranges(object.regions()).any(|range| self.live.overlapping(&range).next().is_some()) {
+        if ranges(object.regions()).any(|range| !self.live.is_vacant(&range)) {
             return Err(original);
         }
         ranges(object.regions()).for_each(|range| self.live.claim(range, ()));
@@ -288,7 +288,7 @@ impl Catalogue {
     fn withdraw(&mut self, address: Address) -> Vec<Member> {
         let Some(mut entry) = self.entries.remove(&address) else { return Vec::new() };
         self.stale.remove(&address);
-        entry.ranges().for_each(|range| self.covered.release(&range));
+        entry.ranges().for_each(|range| _ = self.covered.release(range.start));
         let members = entry.take_remaining();
         match self.notices.iter().position(|&notice| notice == Notice::Register(address)) {
             Some(untold) => drop(self.notices.remove(untold)),
@@ -301,25 +301,16 @@ impl Catalogue {
     }
 
     /// Makes one entry of `members`, or several if ELF cannot hold that many.
-    fn show(&mut self, mut members: Vec<Member>) {
-        members.sort_by_key(|member| member.object.regions().first().map(|it| it.range.start));
-        let is_vacant = |gap: Range<jitscope_debug_object::Address>| {
-            let gap = Address(gap.start.0)..Address(gap.end.0);
-            self.live.overlapping(&gap).next().is_none()
-                && self.covered.overlapping(&gap).next().is_none()
-        };
-        let file = if let [Member { original: Some(image), .. }] = &members[..] {
-            File::Original(Rc::clone(image))
-        } else if let Ok(merged) = Elf::pack(&mut members, is_vacant) {
+    fn show(&mut self, members: Vec<Member>) {
+        if let [Member { original: Some(image), .. }] = &members[..] {
+            self.insert(Entry::new(File::Original(Rc::clone(image)), members));
+            return;
+        }
+        let is_vacant = |gap| self.live.is_vacant(&gap) && self.covered.is_vacant(&gap);
+        for Packed { file, mut members } in pack(members, &is_vacant) {
             members.iter_mut().for_each(|member| member.original = None);
-            File::Merged(merged)
-        } else {
-            // Members are disjoint and one always fits, so halving ends.
-            let upper = members.split_off(members.len() / 2);
-            self.show(members);
-            return self.show(upper);
-        };
-        self.insert(Entry::new(file, members));
+            self.insert(Entry::new(File::Merged(file), members));
+        }
     }
 
     fn insert(&mut self, entry: Entry) -> Address {

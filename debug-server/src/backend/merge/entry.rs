@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use jitscope_debug_object::{DebugObject, Elf, tiers};
+use jitscope_debug_object::{DebugObject, Elf, Region, tiers};
 use jitscope_inspect::perf::RecordId;
 
-use super::claims::ranges;
 use crate::ids::{Address, Tid};
 
 /// How the program knows a piece of code.
@@ -128,4 +127,8 @@ impl Entry {
         let remaining = members.enumerate().filter(|(at, _)| departed.binary_search(at).is_err());
         remaining.map(|(_, member)| member).collect()
     }
+}
+
+pub(super) fn ranges(regions: &[Region]) -> impl Iterator<Item = Range<Address>> {
+    regions.iter().map(|region| region.range.clone())
 }

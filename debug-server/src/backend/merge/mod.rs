@@ -12,7 +12,6 @@
 
 mod audience;
 mod catalogue;
-mod claims;
 mod entry;
 mod observing;
 mod phantom;

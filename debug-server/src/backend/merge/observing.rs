@@ -31,8 +31,10 @@ impl Merging<'_> {
         let (Some(followed), Some(process)) = (self.follower.inferior(pid), process) else {
             return;
         };
-        let venue = |(rendezvous, descriptor)| Venue { rendezvous, descriptor };
-        process.venues = followed.engines().map(venue).collect();
+        if std::mem::take(&mut followed.has_new_files) {
+            let venue = |(rendezvous, descriptor)| Venue { rendezvous, descriptor };
+            process.venues = followed.engines().map(venue).collect();
+        }
         for (_, change) in followed.jit_changes.drain(..) {
             process.stage.try_again();
             let (address, entry) = match change {
@@ -45,8 +47,8 @@ impl Merging<'_> {
             let memory: &dyn Memory = &followed.process;
             match memory.copy(entry.image, entry.size, &mut Budget::default()) {
                 Ok(image) => {
-                    let wanted = process.matched.as_ref().filter(|it| !it.is_everything());
-                    let is_wanted = wanted.is_some_and(|wanted| wanted.could_match(&image));
+                    let is_wanted =
+                        process.matched.as_ref().is_some_and(|it| it.could_match(&image));
                     process.is_urgent |= is_wanted;
                     process.catalogue.add(
                         Key::Listed(address),

@@ -9,19 +9,18 @@
 //! that starts without one is said to have a tiny library, which names the two addresses here.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
+use jitscope_debug_object::RegionKind;
 use jitscope_debug_object::linked::{Binding, Builder, SymbolKind};
-use jitscope_debug_object::{self as object_file, RegionKind};
 use jitscope_inspect::jit;
-use object::{LittleEndian as LE, elf};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::arch::native::UNMAPPABLE;
 use crate::backend::interface::Library;
+use crate::host::write_as_library;
 use crate::ids::Address;
 
 pub(super) const RENDEZVOUS: Address = Address(UNMAPPABLE);
@@ -38,25 +37,19 @@ pub(super) fn contains(address: Address) -> bool {
 pub(super) struct SymbolFile(File);
 
 impl SymbolFile {
-    /// It is marked as a library, or lldb would take it for the program.
     pub(super) fn new(image: &[u8]) -> io::Result<Self> {
-        let mut file = File::from(memfd_create("jitscope", MemfdFlags::CLOEXEC)?);
-        file.write_all(image)?;
-        let kind = std::mem::offset_of!(elf::FileHeader64<LE>, e_type);
-        if image.get(kind..kind + 2) == Some(&elf::ET_EXEC.0.to_le_bytes()) {
-            file.write_all_at(&elf::ET_DYN.0.to_le_bytes(), kind as u64)?;
-        }
-        Ok(Self(file))
+        let file = File::from(memfd_create("jitscope", MemfdFlags::CLOEXEC)?);
+        write_as_library(&file, image).map(|()| Self(file))
     }
 
     /// The library that defines the phantom rendezvous and descriptor.
     pub(super) fn with_rendezvous() -> io::Result<Self> {
         let mut library = Builder::new();
-        for (name, Address(start), size, region, kind) in [
+        for (name, start, size, region, kind) in [
             (jit::RENDEZVOUS, RENDEZVOUS, 16, RegionKind::Code, SymbolKind::Function),
             (jit::DESCRIPTOR, DESCRIPTOR, 24, RegionKind::Data, SymbolKind::Data),
         ] {
-            let range = object_file::Address(start)..object_file::Address(start + size);
+            let range = start..start + size;
             library.symbol(name.as_bytes(), range.start, size, kind, Binding::Global);
             library.region(region, range);
         }

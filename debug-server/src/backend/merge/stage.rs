@@ -7,7 +7,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use jitscope_inspect::jit::{Action, Descriptor};
+use jitscope_inspect::jit::{self, Action, Descriptor};
 
 use super::catalogue::{Catalogue, Notice};
 use super::entry::Entry;
@@ -120,15 +120,14 @@ impl Stage {
             Some(Notice::Unregister(entry)) => (Action::Unregister, entry),
             None => (Action::None, Address::NULL),
         };
-        Some(encode(Descriptor { action, relevant, first: first_listed(catalogue) }))
+        Some(Descriptor { action, relevant, first: first_listed(catalogue) }.encode())
     }
 }
 
 /// A descriptor that heads the whole list, as a debugger reads it on attaching.
 pub(super) fn whole_list(catalogue: &mut Catalogue) -> Vec<u8> {
     catalogue.notices().retain(|notice| matches!(notice, Notice::Unregister(_)));
-    let (action, relevant, first) = (Action::None, Address::NULL, first_listed(catalogue));
-    encode(Descriptor { action, relevant, first })
+    Descriptor::at_rest(first_listed(catalogue)).encode()
 }
 
 pub(super) fn reads_descriptor(address: Address, bytes: &[u8], descriptor: Address) -> bool {
@@ -145,19 +144,13 @@ pub(super) fn read_phantom(catalogue: &Catalogue, address: Address, into: &mut [
     if let Some((start, entry)) = entry {
         let entries = catalogue.entries();
         let next = entries.range(start + 1..).next();
-        let links = [next, entries.range(..start).next_back()].map(|it| it.map_or(0, |it| it.0.0));
-        let file = start + Entry::FILE_OFFSET;
-        let record = [links[0], links[1], file.0, entry.bytes().len() as u64];
-        overlay(bytes, address, start, record.map(u64::to_le_bytes).as_flattened());
+        let links = [next, entries.range(..start).next_back()];
+        let [next, previous] = links.map(|link| link.map_or(Address::NULL, |(&at, _)| at));
+        let (file, size) = (start + Entry::FILE_OFFSET, entry.bytes().len() as u64);
+        overlay(bytes, address, start, &jit::Entry { next, previous, image: file, size }.encode());
         overlay(bytes, address, file, entry.bytes());
     } else {
-        let (action, relevant, first) = (Action::None, Address::NULL, Address::NULL);
-        overlay(
-            bytes,
-            address,
-            phantom::DESCRIPTOR,
-            &encode(Descriptor { action, relevant, first }),
-        );
+        overlay(bytes, address, phantom::DESCRIPTOR, &Descriptor::at_rest(Address::NULL).encode());
         overlay(bytes, address, phantom::RENDEZVOUS, &NOP.repeat(16 / NOP.len()));
     }
     length
@@ -165,8 +158,4 @@ pub(super) fn read_phantom(catalogue: &Catalogue, address: Address, into: &mut [
 
 fn first_listed(catalogue: &Catalogue) -> Address {
     catalogue.entries().keys().next().copied().unwrap_or(Address::NULL)
-}
-
-fn encode(Descriptor { action, relevant, first }: Descriptor) -> Vec<u8> {
-    [1 | (action as u64) << 32, relevant.0, first.0].map(u64::to_le_bytes).concat()
 }

@@ -150,6 +150,10 @@ impl Inferior {
         self.find(None).unwrap_or(self.pid.leader())
     }
 
+    pub(crate) fn is_guest(&self, tid: Tid) -> bool {
+        self.threads.get(&tid).is_some_and(|thread| thread.is_guest)
+    }
+
     /// Why a thread is stopped, if the client believes that it is.
     pub(crate) fn stop_reason(&self, tid: Tid) -> Option<Reason> {
         let thread = self.threads.get(&tid).filter(|thread| thread.wish.is_none())?;

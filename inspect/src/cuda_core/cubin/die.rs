@@ -1,5 +1,7 @@
 //! DWARF's tree of entries, read so that damage gives `None`.
 
+use std::ops::Range;
+
 use gimli::{AttributeValue, DwAt, DwTag, EndianSlice, LittleEndian, UnitOffset, constants as dw};
 
 pub(crate) type Slice<'a> = EndianSlice<'a, LittleEndian>;
@@ -21,20 +23,20 @@ impl<'a> Info<'a> {
         Self { dwarf, units }
     }
 
+    /// The entries of each unit, parents first.
+    pub(crate) fn units(&'a self) -> impl Iterator<Item = impl Iterator<Item = Die<'a>>> {
+        self.units.iter().map(move |unit| {
+            let mut entries = unit.entries();
+            let next =
+                move || Some(Die { info: self, unit, entry: entries.next_dfs().ok()??.clone() });
+            std::iter::from_fn(next).fuse()
+        })
+    }
+
     /// The function whose code `address` is in, however deep in namespaces.
     pub(super) fn function_at(&'a self, address: u64) -> Option<Die<'a>> {
-        self.units.iter().find_map(|unit| {
-            let mut entries = unit.entries();
-            loop {
-                let entry = entries.next_dfs().ok()??;
-                if entry.tag() == dw::DW_TAG_subprogram {
-                    let function = Die { info: self, unit, entry: entry.clone() };
-                    if function.covers(address) == Some(true) {
-                        return Some(function);
-                    }
-                }
-            }
-        })
+        let mut functions = self.units().flatten().filter(|it| it.tag() == dw::DW_TAG_subprogram);
+        functions.find(|function| function.covers(address) == Some(true))
     }
 }
 
@@ -46,7 +48,21 @@ pub(crate) struct Die<'a> {
 }
 
 impl<'a> Die<'a> {
-    pub(super) fn tag(&self) -> DwTag {
+    /// As it is stored, with no regard for what it is an instance of.
+    pub(crate) fn raw(&self) -> &gimli::DebuggingInformationEntry<Slice<'a>> {
+        &self.entry
+    }
+
+    /// Where in `.debug_info` an entry of the same unit is.
+    pub(crate) fn position(&self, offset: UnitOffset) -> usize {
+        self.unit.header.offset().0.wrapping_add(offset.0)
+    }
+
+    pub(crate) fn string(&self, value: AttributeValue<Slice<'a>>) -> Option<&'a [u8]> {
+        Some(self.info.dwarf.attr_string(self.unit, value).ok()?.slice())
+    }
+
+    pub(crate) fn tag(&self) -> DwTag {
         self.entry.tag()
     }
 
@@ -115,22 +131,29 @@ impl<'a> Die<'a> {
             .find(|it| !WRAPPERS.contains(&it.tag()))
     }
 
-    /// `None` if it has no code of its own.
-    pub(super) fn covers(&self, address: u64) -> Option<bool> {
-        let mut ranges = self.info.dwarf.die_ranges(self.unit, &self.entry).ok()?;
-        let ranges = std::iter::from_fn(|| ranges.next().ok()?);
-        ranges.map(|range| (range.begin..range.end).contains(&address)).max()
+    pub(crate) fn code(&self) -> Vec<Range<u64>> {
+        let Ok(mut ranges) = self.info.dwarf.die_ranges(self.unit, &self.entry) else {
+            return Vec::new();
+        };
+        std::iter::from_fn(|| ranges.next().ok()?).map(|range| range.begin..range.end).collect()
     }
 
-    /// The expression of a location attribute that holds at `address`.
-    pub(crate) fn expression(&self, name: DwAt, address: u64) -> Option<Slice<'a>> {
-        let value = self.entry.attr_value(name)?;
+    /// `None` if it has no code of its own.
+    pub(super) fn covers(&self, address: u64) -> Option<bool> {
+        self.code().iter().map(|range| range.contains(&address)).max()
+    }
+
+    /// The expressions that say where a variable is, each with its code unless it holds everywhere.
+    pub(crate) fn locations(&self) -> Vec<(Option<Range<u64>>, Slice<'a>)> {
+        let Some(value) = self.entry.attr_value(dw::DW_AT_location) else { return Vec::new() };
         if let Some(expression) = value.exprloc_value() {
-            return Some(expression.0);
+            return vec![(None, expression.0)];
         }
-        let mut list = self.info.dwarf.attr_locations(self.unit, value).ok()??;
-        let mut entries = std::iter::from_fn(|| list.next().ok()?);
-        entries.find(|it| (it.range.begin..it.range.end).contains(&address)).map(|it| it.data.0)
+        let Ok(Some(mut list)) = self.info.dwarf.attr_locations(self.unit, value) else {
+            return Vec::new();
+        };
+        let entries = std::iter::from_fn(|| list.next().ok()?);
+        entries.map(|it| (Some(it.range.begin..it.range.end), it.data.0)).collect()
     }
 
     pub(crate) fn encoding(&self) -> gimli::Encoding {

@@ -3,6 +3,7 @@
 //! An opcode of NVIDIA's own says that the rows which follow are an inlined call: it gives the
 //! number of the row that made the call, and where in `.debug_str` the function's name is.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 
@@ -40,12 +41,9 @@ pub(super) struct LineInfo {
 impl LineInfo {
     /// Damage ends the reading, and what came before it is kept.
     pub(super) fn read(lines: &[u8], strings: &[u8]) -> Self {
-        let (mut rows, mut files, mut code, mut offset) = (Vec::new(), Vec::new(), Vec::new(), 0);
-        let section = DebugLine::new(lines, LittleEndian);
-        while let Ok(program) = section.program(DebugLineOffset(offset), 8, None, None) {
+        let (mut rows, mut files, mut code) = (Vec::new(), Vec::new(), Vec::new());
+        for (program, end) in programs(lines) {
             let header = program.header();
-            let end =
-                offset + usize::from(header.format().initial_length_size()) + header.unit_length();
             // The header ends with where this table's names start.
             let names = lines[..end - header.raw_program_buf().len()].last_chunk();
             let names = names.map_or(0, |&bytes| u32::from_le_bytes(bytes) as usize);
@@ -59,9 +57,14 @@ impl LineInfo {
                 Path::new(&folder).join(text(file.path_name())).display().to_string()
             }));
             let _ = read_rows(program, first_file..files.len(), names, &mut rows, &mut code);
-            offset = end;
         }
         Self { rows, code: code.into_iter().collect(), files, strings: strings.to_vec() }
+    }
+
+    pub(super) fn starts(&self, code: Range<Address>) -> Vec<Address> {
+        let rows = self.code.overlapping(code.clone());
+        let starts = rows.map(|&at| Address(self.rows[at].address).max(code.start));
+        starts.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     /// Innermost first. The outermost function has no name here.
@@ -79,6 +82,35 @@ impl LineInfo {
         };
         rows.take(MAX_DEPTH).map(site).collect()
     }
+}
+
+/// Each with where it ends.
+fn programs(lines: &[u8]) -> impl Iterator<Item = (IncompleteLineProgram<Slice<'_>>, usize)> {
+    let (section, mut offset) = (DebugLine::new(lines, LittleEndian), 0);
+    std::iter::from_fn(move || {
+        let program = section.program(DebugLineOffset(offset), 8, None, None).ok()?;
+        let header = program.header();
+        offset += usize::from(header.format().initial_length_size()) + header.unit_length();
+        Some((program, offset))
+    })
+}
+
+/// gdb gives up at an opcode that it does not know, so each becomes one that sets no discriminator.
+pub(super) fn plain(lines: &[u8]) -> Vec<u8> {
+    let mut copy = lines.to_vec();
+    for (program, _) in programs(lines) {
+        let mut instructions = program.header().instructions();
+        while let Ok(Some(instruction)) = instructions.next_instruction(program.header()) {
+            if let LineInstruction::UnknownExtended(_, operands) = instruction {
+                let start = operands.offset_from(Slice::new(lines, LittleEndian));
+                if let [opcode, padding @ .., last] = &mut copy[start - 1..start + operands.len()] {
+                    (*opcode, *last) = (gimli::DW_LNE_set_discriminator.0, 0);
+                    padding.fill(0x80);
+                }
+            }
+        }
+    }
+    copy
 }
 
 fn read_rows(

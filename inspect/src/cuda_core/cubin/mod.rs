@@ -5,6 +5,7 @@
 
 mod die;
 mod line_info;
+mod pieces;
 mod register_map;
 mod scopes;
 mod site;
@@ -12,16 +13,19 @@ mod unwind;
 mod value;
 
 use std::cell::OnceCell;
+use std::ops::Range;
 
 use gimli::{EndianSlice, LittleEndian};
 use jitscope_debug_object::image::Image as Elf;
-use jitscope_debug_object::{self as debug_object, Symbolizer, demangle};
-use object::LittleEndian as LE;
+use jitscope_debug_object::{Symbolizer, demangle};
 use object::read::elf::SectionHeader;
+use object::{LittleEndian as LE, elf};
 
 pub(super) use self::die::{Die, Info, Slice};
 use self::line_info::LineInfo;
-pub(super) use self::register_map::{Physical, Slot};
+pub(super) use self::pieces::{Base, Piece, Place, Sum, pieces};
+use self::register_map::RegisterMap;
+pub(super) use self::register_map::{Home, Physical, Slot, Virtual};
 pub(super) use self::scopes::{Scope, Variable};
 pub(super) use self::site::Site;
 pub(super) use self::unwind::{Rules, Saved};
@@ -36,12 +40,14 @@ pub(super) struct Cubin {
     contents: Contents,
     symbolizer: OnceCell<Symbolizer>,
     line_info: OnceCell<LineInfo>,
+    register_map: OnceCell<RegisterMap>,
 }
 
 impl Cubin {
     pub(super) fn parse(bytes: Vec<u8>, budget: &mut Budget) -> Result<Self, ReadError> {
         let contents = Contents::of_elf(&Elf::parse(&bytes)?, Address::NULL, budget)?;
-        Ok(Self { bytes, contents, symbolizer: OnceCell::new(), line_info: OnceCell::new() })
+        let (symbolizer, line_info, register_map) = Default::default();
+        Ok(Self { bytes, contents, symbolizer, line_info, register_map })
     }
 
     pub(super) fn functions(&self) -> &[Function] {
@@ -62,14 +68,33 @@ impl Cubin {
         find().unwrap_or_default()
     }
 
+    /// Whether it has entries for its functions and variables, and not only lines.
+    pub(super) fn has_info(&self) -> bool {
+        !self.section(".debug_info").is_empty()
+    }
+
+    fn line_info(&self) -> &LineInfo {
+        let read = || LineInfo::read(self.section(".debug_line"), self.section(".debug_str"));
+        self.line_info.get_or_init(read)
+    }
+
+    /// Where in `code` the line tables start a row, in order.
+    pub(super) fn row_starts(&self, code: Range<Address>) -> Vec<Address> {
+        self.line_info().starts(code)
+    }
+
+    /// `.debug_line`, without the opcodes of NVIDIA's own.
+    pub(super) fn plain_lines(&self) -> Vec<u8> {
+        line_info::plain(self.section(".debug_line"))
+    }
+
     /// Innermost first, and never empty.
     pub(super) fn sites(&self, address: Address) -> Vec<Site> {
-        let mut sites = if self.section(".debug_info").is_empty() {
-            let read = || LineInfo::read(self.section(".debug_line"), self.section(".debug_str"));
-            self.line_info.get_or_init(read).sites(address.0)
+        let mut sites = if !self.has_info() {
+            self.line_info().sites(address.0)
         } else {
             let symbolizer = self.symbolizer.get_or_init(|| Symbolizer::from_bytes(&*self.bytes));
-            let frames = symbolizer.frames(debug_object::Address(address.0)).into_iter();
+            let frames = symbolizer.frames(address).into_iter();
             frames.map(|it| Site { function: it.function, file: it.file, line: it.line }).collect()
         };
         let mut outermost = sites.pop().unwrap_or_default();
@@ -91,13 +116,21 @@ impl Cubin {
         Rules::at(self.section(".debug_frame"), address.0)
     }
 
-    /// Where each word of a PTX register is at `address`. Its DWARF number spells its name.
-    pub(super) fn slots(&self, address: Address, register: u64) -> Vec<(u32, Slot)> {
-        let Some(Function { symbol, address: Some(start), .. }) = self.function_at(address) else {
-            return Vec::new();
-        };
-        let name = &register.to_be_bytes()[register.leading_zeros() as usize / 8..];
-        let map = self.section(".nv_debug_info_reg_sass");
-        register_map::slots(map, symbol.as_bytes(), name, address.0 - start.0).unwrap_or_default()
+    /// Where a virtual register is, all through the function at `address`.
+    pub(super) fn homes(&self, address: Address, register: Virtual) -> &[Home] {
+        let read = || RegisterMap::read(self.section(".nv_debug_info_reg_sass"), self.functions());
+        let start = self.function_at(address).and_then(|function| function.address);
+        start.map_or(&[], |start| self.register_map.get_or_init(read).homes(start, register))
+    }
+
+    /// The machine code from `address` to the end of its section.
+    pub(super) fn code(&self, address: Address) -> Option<&[u8]> {
+        let elf = Elf::parse(&self.bytes).ok()?;
+        let mut code =
+            elf.sections.iter().filter(|it| it.sh_flags(LE).contains(elf::SHF_EXECINSTR));
+        code.find_map(|section| {
+            let offset = address.0.checked_sub(section.sh_addr(LE))? as usize;
+            section.data(LE, &*self.bytes).ok()?.get(offset..).filter(|rest| !rest.is_empty())
+        })
     }
 }

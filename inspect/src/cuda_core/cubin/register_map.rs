@@ -3,8 +3,13 @@
 //! The format is not published; this is what `cuobjdump -elf` shows of it. Each function has its
 //! name and a count, then that many of `{word, register's name, place, first offset, last offset}`.
 
+use std::collections::HashMap;
+use std::ops::Range;
+
 use crate::cuda_core::state::Bank;
 use crate::fields::Fields;
+use crate::ids::Address;
+use crate::image::Function;
 use crate::read_error::ReadError;
 
 /// A register of the hardware.
@@ -44,25 +49,52 @@ impl Slot {
     }
 }
 
-/// The words of `register` that are live at `offset` in `function`. A word may be in several places.
-pub(super) fn slots(
-    map: &[u8],
-    function: &[u8],
-    register: &[u8],
-    offset: u64,
-) -> Result<Vec<(u32, Slot)>, ReadError> {
-    let mut fields = Fields::new("the map of registers", map);
-    loop {
-        let (is_wanted, mut slots) = (fields.c_string()? == function, Vec::new());
+/// A register of PTX, by its DWARF number, which spells its name. It may be 128 bits wide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Virtual(pub(super) u64);
+
+/// Where one word of a virtual register is during some code. It may be in several places.
+pub(crate) struct Home {
+    pub(crate) word: u32,
+    pub(crate) slot: Slot,
+    pub(crate) code: Range<Address>,
+}
+
+/// By the function's start.
+#[derive(Default)]
+pub(super) struct RegisterMap(HashMap<(Address, Virtual), Vec<Home>>);
+
+impl RegisterMap {
+    /// Damage ends the reading, and what came before it is kept.
+    pub(super) fn read(section: &[u8], functions: &[Function]) -> Self {
+        let starts = functions.iter().filter_map(|it| Some((it.symbol.as_bytes(), it.address?)));
+        let (starts, mut map): (HashMap<_, _>, _) = (starts.collect(), Self::default());
+        let mut fields = Fields::new("the map of registers", section);
+        while let Ok(name) = fields.c_string()
+            && map.read_function(starts.get(name).copied(), &mut fields).is_ok()
+        {}
+        map
+    }
+
+    fn read_function(
+        &mut self,
+        start: Option<Address>,
+        fields: &mut Fields,
+    ) -> Result<(), ReadError> {
         for _ in 0..fields.u32()? {
             let (word, name, place) = (fields.u32()?, fields.c_string()?, fields.u32()?);
-            let live = u64::from(fields.u32()?)..=fields.u32()?.into();
-            if is_wanted && name == register && live.contains(&offset) {
-                slots.extend(Slot::decode(place.into()).map(|slot| (word, slot)));
+            let (first, last) = (u64::from(fields.u32()?), u64::from(fields.u32()?));
+            if let (Some(start), Some(slot), ..=8) = (start, Slot::decode(place.into()), name.len())
+            {
+                let register = Virtual(name.iter().fold(0, |all, &it| all << 8 | u64::from(it)));
+                let home = Home { word, slot, code: start + first..start + last + 1 };
+                self.0.entry((start, register)).or_default().push(home);
             }
         }
-        if is_wanted {
-            return Ok(slots);
-        }
+        Ok(())
+    }
+
+    pub(super) fn homes(&self, function: Address, register: Virtual) -> &[Home] {
+        self.0.get(&(function, register)).map_or(&[], Vec::as_slice)
     }
 }

@@ -2,12 +2,16 @@
 
 mod rows;
 mod sections;
+mod thread;
 
 use std::collections::HashMap;
+use std::ops::{ControlFlow, Range};
 
 use self::rows::{Block, Lane, Warp, Windows};
 pub(crate) use self::rows::{Device, Grid, Module, Sm, Triple};
 use self::sections::{Kind, Row, Sections};
+use self::thread::GLOBAL;
+pub(crate) use self::thread::{Bank, Space, Thread};
 use crate::budget::Budget;
 use crate::fields::Fields;
 use crate::ids::Address;
@@ -16,46 +20,14 @@ use crate::read_error::ReadError;
 
 const ROW: &str = "a row of a table";
 
-/// How far the windows onto shared and local memory reach.
-const WINDOW_SIZE: u64 = 1 << 24;
-
 pub(crate) struct Core<'a> {
     sections: Sections<'a>,
     pub(crate) devices: Vec<Device>,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Thread {
-    pub(crate) sm: Sm,
-    pub(crate) grid: Grid,
-    pub(crate) block: Block,
-    pub(crate) warp: Warp,
-    pub(crate) lane: Lane,
-}
-
-/// One address can mean a different byte in each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Space {
-    /// What a plain pointer holds: global memory, with windows onto the next two.
-    Generic,
-    Shared,
-    Local,
-    /// A kernel's arguments, at their offsets in constant bank 0.
-    Parameter,
-}
-
-/// A set of 32-bit registers. The uniform ones belong to the warp.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Bank {
-    General,
-    Predicate,
-    Uniform,
-    UniformPredicate,
-}
-
 impl<'a> Core<'a> {
     pub(crate) fn open(
-        file: &'a dyn Memory,
+        file: Box<dyn Memory + 'a>,
         length: u64,
         budget: &mut Budget,
     ) -> Result<Self, ReadError> {
@@ -100,7 +72,7 @@ impl<'a> Core<'a> {
         self.sections.bytes(&module.span, budget)
     }
 
-    pub(crate) fn sms(&self, device: &Device) -> Result<Vec<Sm>, ReadError> {
+    fn sms(&self, device: &Device) -> Result<Vec<Sm>, ReadError> {
         self.table(device.row, Kind::Sms, |row, fields| Sm::read(device.id, row, fields))
     }
 
@@ -115,8 +87,26 @@ impl<'a> Core<'a> {
         Ok(grids.map(|grid| (grid.id, Grid { windows: windows(&grid), ..grid })).collect())
     }
 
+    /// Gives `visit` each SM with its threads, until that has had enough.
+    pub(crate) fn walk(
+        &self,
+        problem: &mut dyn FnMut(ReadError),
+        visit: &mut dyn FnMut(Sm, Vec<Thread>) -> ControlFlow<()>,
+    ) {
+        for device in &self.devices {
+            let grids = self.grids(device).map_err(&mut *problem).unwrap_or_default();
+            for sm in self.sms(device).map_err(&mut *problem).unwrap_or_default() {
+                let mut threads = Vec::new();
+                self.threads(sm, &grids, &mut |it| threads.extend(it.map_err(&mut *problem)));
+                if visit(sm, threads).is_break() {
+                    return;
+                }
+            }
+        }
+    }
+
     /// Gives `visit` each thread on `sm`, and an error for each table that cannot be read.
-    pub(crate) fn threads(
+    fn threads(
         &self,
         sm: Sm,
         grids: &HashMap<u64, Grid>,
@@ -162,16 +152,28 @@ impl<'a> Core<'a> {
     pub(crate) fn register(&self, thread: &Thread, bank: Bank, number: u32) -> Option<u32> {
         /// `RZ` reads as zero, and is not dumped.
         const ZERO: u32 = 255;
-        let (parent, kind) = match bank {
-            Bank::General if number == ZERO => return Some(0),
-            Bank::General => (thread.lane.row, Kind::Registers),
-            Bank::Predicate => (thread.lane.row, Kind::Predicates),
-            Bank::Uniform => (thread.warp.row, Kind::UniformRegisters),
-            Bank::UniformPredicate => (thread.warp.row, Kind::UniformPredicates),
-        };
-        let mut bytes = [0; 4];
-        self.sections.read_memory(parent, kind, 4 * u64::from(number), &mut bytes)?;
-        Some(u32::from_le_bytes(bytes))
+        if (bank, number) == (Bank::General, ZERO) {
+            return Some(0);
+        }
+        let ((parent, kind), mut bytes) = (bank.home(thread), [0; 4]);
+        let length = self.sections.read_memory(parent, kind, 4 * u64::from(number), &mut bytes)?;
+        (length == bytes.len()).then(|| u32::from_le_bytes(bytes))
+    }
+
+    /// How many registers of a bank were dumped.
+    pub(crate) fn count(&self, thread: &Thread, bank: Bank) -> u64 {
+        let (parent, kind) = bank.home(thread);
+        let first = self.sections.children(parent, kind).flatten().next();
+        first.map_or(0, |section| (section.span.end - section.span.start) / 4)
+    }
+
+    /// What there is of global and managed memory.
+    pub(crate) fn allocations(&self) -> impl Iterator<Item = Range<Address>> {
+        let sections =
+            GLOBAL.into_iter().flat_map(|kind| self.sections.children(Row::default(), kind));
+        sections
+            .flatten()
+            .map(|it| Address(it.address)..Address(it.address) + (it.span.end - it.span.start))
     }
 
     /// `None` if the core does not have all of the range. The driver can be told to dump no memory.
@@ -182,22 +184,33 @@ impl<'a> Core<'a> {
         address: u64,
         buffer: &mut [u8],
     ) -> Option<()> {
-        let Thread { grid, block, lane, .. } = thread;
-        let within =
-            |base: u64| address.checked_sub(base).filter(|&it| base != 0 && it < WINDOW_SIZE);
-        let mut read =
-            |parent, kind, address| self.sections.read_memory(parent, kind, address, buffer);
-        match (space, within(grid.windows.shared), within(grid.windows.local)) {
-            (Space::Shared, ..) => read(block.row, Kind::Shared, address),
-            (Space::Local, ..) => read(lane.row, Kind::Local, address),
-            (Space::Parameter, ..) => {
-                read(grid.row, Kind::Parameters, address.checked_sub(grid.parameters)?)
-            }
-            (Space::Generic, Some(offset), _) => read(block.row, Kind::Shared, offset),
-            (Space::Generic, _, Some(offset)) => read(lane.row, Kind::Local, offset),
-            (Space::Generic, ..) => [Kind::Global, Kind::Managed]
-                .into_iter()
-                .find_map(|kind| read(Row::default(), kind, address)),
+        (self.read_some(thread, space, address, buffer) == buffer.len()).then_some(())
+    }
+
+    /// Reads up to the first byte that the core lacks, and returns how many that was.
+    pub(crate) fn read_some(
+        &self,
+        thread: &Thread,
+        space: Space,
+        address: u64,
+        buffer: &mut [u8],
+    ) -> usize {
+        let piece = |address, buffer: &mut [u8]| {
+            let (parent, kinds, at) = thread.home(space, address);
+            kinds.iter().find_map(|&kind| self.sections.read_memory(parent, kind, at, buffer))
+        };
+        let mut done = 0;
+        while let Some(length @ 1..) = piece(address.wrapping_add(done as u64), &mut buffer[done..])
+        {
+            done += length;
         }
+        done
+    }
+
+    /// How far it is from `address` to the start of the next memory that was dumped.
+    pub(crate) fn gap(&self, thread: &Thread, space: Space, address: u64) -> Option<u64> {
+        let (parent, kinds, at) = thread.home(space, address);
+        let sections = kinds.iter().flat_map(|&kind| self.sections.children(parent, kind));
+        sections.flatten().map(|section| section.address.wrapping_sub(at)).min()
     }
 }

@@ -59,7 +59,7 @@ pub(super) struct Section {
 }
 
 pub(super) struct Sections<'a> {
-    file: &'a dyn Memory,
+    file: Box<dyn Memory + 'a>,
     length: u64,
     headers: u64,
     /// Sorted: the parent, the kind, the section's own index.
@@ -70,7 +70,7 @@ pub(super) struct Sections<'a> {
 
 impl<'a> Sections<'a> {
     pub(super) fn read(
-        file: &'a dyn Memory,
+        file: Box<dyn Memory + 'a>,
         length: u64,
         budget: &mut Budget,
     ) -> Result<Self, ReadError> {
@@ -173,19 +173,21 @@ impl<'a> Sections<'a> {
         self.file.copy(Address(span.start), span.end - span.start, budget)
     }
 
-    /// Fills `buffer` from whichever of `parent`'s sections of a kind has all of it at `address`.
+    /// Reads from whichever of `parent`'s sections of a kind has `address`, up to its end. Returns
+    /// how many bytes that was.
     pub(super) fn read_memory(
         &self,
         parent: Row,
         kind: Kind,
         address: u64,
         buffer: &mut [u8],
-    ) -> Option<()> {
-        let start = self.children(parent, kind).flatten().find_map(|section| {
+    ) -> Option<usize> {
+        let rest = self.children(parent, kind).flatten().find_map(|section| {
             let start = section.span.start.checked_add(address.checked_sub(section.address)?)?;
-            (start.checked_add(buffer.len() as u64)? <= section.span.end).then_some(start)
+            Some(start..section.span.end).filter(|rest| !rest.is_empty())
         })?;
-        self.file.read(Address(start), buffer).ok()
+        let length = (rest.end - rest.start).min(buffer.len() as u64) as usize;
+        self.file.read(Address(rest.start), &mut buffer[..length]).ok().map(|()| length)
     }
 
     pub(super) fn string(&self, offset: u64) -> Option<String> {

@@ -5,9 +5,10 @@
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use clap::ValueEnum;
 use jitscope_debug_server::{
     DisabledPacket, ListenAddress, Listener, Server, ServerBuilder, ServerError,
@@ -21,7 +22,8 @@ use jitscope_debug_server::{
 jitscope debug-server [OPTIONS] ADDRESS PROGRAM [ARGUMENT]...
        jitscope debug-server [OPTIONS] --attach ADDRESS PID
        jitscope debug-server [OPTIONS] --multi ADDRESS
-       jitscope debug-server [OPTIONS] --platform ADDRESS"
+       jitscope debug-server [OPTIONS] --platform ADDRESS
+       jitscope debug-server [OPTIONS] --core FILE ADDRESS"
 )]
 #[command(after_help = "\
 ADDRESS is PORT or :PORT (on loopback), HOST:PORT, unix://PATH, or - for standard input and output.
@@ -36,6 +38,9 @@ pub(crate) struct Arguments {
     /// Serve lldb's `platform select remote-linux`, and many clients at once
     #[arg(long)]
     platform: bool,
+    /// Serve the core file of a CUDA kernel
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["attach", "platform"])]
+    core: Option<PathBuf>,
     /// Exit when the first client leaves
     #[arg(long)]
     once: bool,
@@ -134,6 +139,13 @@ fn configure(mut arguments: Arguments) -> anyhow::Result<ServerBuilder> {
         .on_notice(notice);
     let disabled = arguments.disable_packet.iter().flat_map(|packet| packet.parts());
     let server = disabled.copied().fold(server, ServerBuilder::disable_packet);
+    if let Some(core) = arguments.core {
+        ensure!(
+            arguments.words.is_empty() && !arguments.attach,
+            "--core takes no program or process"
+        );
+        return Ok(server.core(core));
+    }
     Ok(match &arguments.words[..] {
         [pid] if arguments.attach => {
             let number = pid.to_str().and_then(|pid| pid.parse().ok());
@@ -144,7 +156,7 @@ fn configure(mut arguments: Arguments) -> anyhow::Result<ServerBuilder> {
             bail!("--platform takes no program; each client brings its own")
         }
         [] if !arguments.multi && !arguments.platform => {
-            bail!("no program to debug; name one, or use --attach, --multi or --platform")
+            bail!("no program to debug; name one, or use --attach, --multi, --platform or --core")
         }
         command => server.launch(command),
     })

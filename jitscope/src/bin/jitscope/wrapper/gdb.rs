@@ -56,6 +56,11 @@ pub(super) fn command(words: &[OsString]) -> anyhow::Result<Command> {
     let mut gdb = Gdb::find()?;
     let (own, debugged) = words.split_at(words.iter().position(is_args).unwrap_or(words.len()));
     let mut own = own.to_vec();
+    if let Some(core) = cores::take_cuda_core(&mut own) {
+        let commands = format!("set sysroot /\ntarget remote {}\n", server::spawn_for_core(&core)?);
+        gdb.command.arg("-x").arg(own_path(hand_down_file(|_| commands)?)).args(own).args(debugged);
+        return Ok(gdb.command);
+    }
     if let Some(perf_code) = cores::replace_core(&mut own) {
         gdb.command.arg("-ix").arg(own_path(hand_down_file(|_| {
             format!("with confirm off -- pipe add-symbol-file {perf_code} | cat >/dev/null\n")

@@ -1,11 +1,15 @@
 //! Setting lldb up to start our server where it would start lldb-server.
 
 use std::ffi::OsString;
+use std::io::Write;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-use super::unnamed::{UnnamedSocket, hand_down, hand_down_file, own_path, python_to_run};
+use super::unnamed::{
+    UnnamedSocket, hand_down, hand_down_file, own_path, python_to_run, unnamed_file,
+};
 use super::{cores, server};
 
 const SCRIPT: &str = concat!(include_str!("line.py"), include_str!("in_lldb.py"));
@@ -32,14 +36,13 @@ impl Lldb {
     /// Has lldb load the script before anything else.
     pub(crate) fn add_script(&mut self, line: UnnamedSocket) -> io::Result<()> {
         let (listener, handle) = (hand_down(line.listener)?, hand_down(line.handle)?);
-        let commands = |itself| {
-            let script = hand_down_file(|script| {
-                format!("{SCRIPT}start({listener}, {:?})\n", [handle, itself, script])
-            });
-            // Without the script everything is announced at once, which is slower and still right.
-            script.map(|script| format!("script {}\n", python_to_run(script))).unwrap_or_default()
-        };
-        let commands = own_path(hand_down_file(commands)?);
+        // The script keeps these from the programs that lldb starts, and so must know their numbers.
+        let mut commands = unnamed_file()?;
+        let others = |script| [handle, commands.as_raw_fd(), script];
+        let script =
+            hand_down_file(|script| format!("{SCRIPT}start({listener}, {:?})\n", others(script)))?;
+        writeln!(commands, "script {}", python_to_run(script))?;
+        let commands = own_path(hand_down(commands)?);
         let name = Path::new(self.command.get_program()).file_name().unwrap_or_default();
         let is_adapter = name.to_string_lossy().contains("dap");
         self.command.arg(if is_adapter { "--pre-init-command" } else { "-O" });
@@ -50,13 +53,21 @@ impl Lldb {
 }
 
 pub(super) fn command(mut lldb: Lldb, words: &[OsString]) -> anyhow::Result<Command> {
+    let (own, debugged) =
+        words.split_at(words.iter().position(|it| it == "--").unwrap_or(words.len()));
+    let mut own = own.to_vec();
+    if let Some(core) = cores::take_cuda_core(&mut own) {
+        let socket = server::spawn_for_core(&core)?;
+        // It would take the GPU's instructions for the CPU's.
+        lldb.command.args(["-O", "settings set stop-disassembly-display never", "-o"]);
+        lldb.command.arg(format!("process connect --plugin gdb-remote unix-connect://{socket}"));
+        lldb.command.args(own);
+        return Ok(lldb.command);
+    }
     let line = UnnamedSocket::new()?;
     lldb.command.env(server::LLDB_VARIABLE, server::command()?.get_program());
     lldb.command.env(server::SCRIPT_VARIABLE, line.path());
     lldb.add_script(line)?;
-    let (own, debugged) =
-        words.split_at(words.iter().position(|it| it == "--").unwrap_or(words.len()));
-    let mut own = own.to_vec();
     if let Some(perf_code) = cores::replace_core(&mut own) {
         let commands = format!(
             "target modules add {perf_code}\ntarget modules load --file {perf_code} --slide 0\n"

@@ -2,18 +2,20 @@
 //! starts lldb-server.
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, Stdio};
 use std::{env, io};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use jitscope_debug_server::{Listener, Server};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Signal, set_parent_process_death_signal, setsid};
+
+use super::unnamed::{UnnamedSocket, hand_down};
 
 /// Tells lldb what to start in place of lldb-server.
 pub(super) const LLDB_VARIABLE: &str = "LLDB_DEBUGSERVER_PATH";
@@ -33,6 +35,9 @@ pub(crate) struct Arguments {
     setsid: bool,
     #[arg(long)]
     native_regs: bool,
+    /// A CUDA core to serve. A byte on standard output says that it has been read.
+    #[arg(long)]
+    core: Option<PathBuf>,
     program: Option<OsString>,
 }
 
@@ -49,12 +54,32 @@ pub(super) fn spawn(
     script: &str,
     program: Option<&OsString>,
 ) -> anyhow::Result<u32> {
-    fcntl_setfd(&listener, FdFlags::empty())?;
-    let descriptor = std::os::fd::AsRawFd::as_raw_fd(&listener).to_string();
+    let mut server = listening(&listener)?;
+    server.args(["--script", script, "--"]).args(program);
+    Ok(server.spawn().context("cannot start the debug server")?.id())
+}
+
+/// Starts a server of a CUDA core for the debugger that this process is to become, and returns the
+/// path of its socket.
+pub(super) fn spawn_for_core(core: &Path) -> anyhow::Result<String> {
+    let door = UnnamedSocket::new()?;
+    let mut server = listening(&door.listener)?;
+    server.arg(OsString::from_iter(["--core=".as_ref(), core.as_os_str()])).stdout(Stdio::piped());
+    let output = server.spawn().context("cannot start the debug server")?.stdout;
+    let is_ready = output.is_some_and(|mut output| output.read_exact(&mut [0]).is_ok());
+    ensure!(is_ready, "the debugger was not started");
+    let path = door.path();
+    hand_down(door.handle)?;
+    Ok(path)
+}
+
+fn listening(listener: &UnixListener) -> anyhow::Result<Command> {
+    fcntl_setfd(listener, FdFlags::empty())?;
+    let descriptor = std::os::fd::AsRawFd::as_raw_fd(listener).to_string();
     let mut server = command()?;
-    server.args(["--listen", "--fd", &descriptor, "--script", script, "--"]).args(program);
-    // In a group of its own, it is spared the Ctrl-C and Ctrl-Z that are typed at gdb.
-    Ok(server.process_group(0).spawn().context("cannot start the debug server")?.id())
+    // In a group of its own, it is spared the Ctrl-C and Ctrl-Z that are typed at the debugger.
+    server.args(["--listen", "--fd", &descriptor]).process_group(0);
+    Ok(server)
 }
 
 pub(crate) fn perform(arguments: Arguments) -> anyhow::Result<ExitCode> {
@@ -67,7 +92,12 @@ pub(crate) fn perform(arguments: Arguments) -> anyhow::Result<ExitCode> {
         server = server.script(UnixStream::connect(script).context("the debugger has gone")?);
     }
     server = server.for_parent(arguments.program, [LLDB_VARIABLE, SCRIPT_VARIABLE]);
-    if arguments.listen {
+    if let Some(core) = arguments.core {
+        set_parent_process_death_signal(Some(Signal::TERM))?;
+        let server = server.core(core).multi(true).start()?;
+        io::stdout().write_all(b"\n")?;
+        server.listen(Listener::unnamed(socket))?;
+    } else if arguments.listen {
         set_parent_process_death_signal(Some(Signal::TERM))?;
         server.multi(true).start()?.listen(Listener::unnamed(socket))?;
     } else {

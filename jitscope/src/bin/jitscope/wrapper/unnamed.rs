@@ -47,9 +47,13 @@ pub(super) fn hand_down(descriptor: impl AsFd + IntoRawFd) -> io::Result<RawFd> 
 pub(super) fn hand_down_file<T: AsRef<[u8]>>(
     contents: impl FnOnce(RawFd) -> T,
 ) -> io::Result<RawFd> {
-    let mut file = File::from(memfd_create("jitscope", MemfdFlags::CLOEXEC)?);
+    let mut file = unnamed_file()?;
     file.write_all(contents(file.as_raw_fd()).as_ref())?;
     hand_down(file)
+}
+
+pub(super) fn unnamed_file() -> io::Result<File> {
+    Ok(memfd_create("jitscope", MemfdFlags::CLOEXEC)?.into())
 }
 
 /// The path by which a process opens a descriptor of its own.

@@ -1,0 +1,85 @@
+//! One pass over all the threads, which keeps a few numbers for each instruction that has any.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use serde::Serialize;
+
+use super::state::{Core, Sm, Thread, Triple};
+use crate::ids::Address;
+use crate::read_error::ReadError;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(super) struct ThreadIndex {
+    pub(super) block: Triple,
+    pub(super) thread: Triple,
+}
+
+impl ThreadIndex {
+    pub(super) fn of(thread: &Thread) -> Self {
+        Self { block: thread.block.index, thread: thread.lane.thread }
+    }
+}
+
+#[derive(Serialize)]
+pub(super) struct Tally {
+    pub(super) threads: u64,
+    /// How many of them have an exception too.
+    pub(super) faulting: u64,
+    pub(super) first: ThreadIndex,
+    pub(super) last: ThreadIndex,
+}
+
+#[derive(Default)]
+pub(super) struct Census {
+    pub(super) faulting: Option<Thread>,
+    pub(super) faulting_sm: Option<Sm>,
+    /// The others by device, grid and address, with one of them that has an exception if any does.
+    pub(super) groups: BTreeMap<(u32, u64, Address), (Thread, Tally)>,
+    /// By their text, since every warp can have the same.
+    pub(super) problems: BTreeMap<String, ReadError>,
+}
+
+impl Census {
+    pub(super) fn take(core: &Core) -> Self {
+        let (mut census, mut damage) = (Self::default(), Self::default());
+        core.walk(&mut |error| damage.note(error), &mut |sm, threads| {
+            census.faulting_sm = census.faulting_sm.or((sm.exception != 0).then_some(sm));
+            threads.into_iter().for_each(|thread| census.count(thread));
+            ControlFlow::Continue(())
+        });
+        Self { problems: damage.problems, ..census }
+    }
+
+    pub(super) fn note(&mut self, problem: ReadError) {
+        self.problems.insert(problem.to_string(), problem);
+    }
+
+    pub(super) fn threads(&self) -> u64 {
+        let others: u64 = self.groups.values().map(|(_, tally)| tally.threads).sum();
+        others + u64::from(self.faulting.is_some())
+    }
+
+    fn count(&mut self, thread: Thread) {
+        // A lane with an exception of its own, or else an active one of a warp that has one.
+        let blame = |it: &Thread| {
+            let (own, active) = (it.lane.exception != 0, it.warp.is_active(&it.lane));
+            (own || active && it.warp.error_pc.is_some()).then_some((own, active))
+        };
+        let is_likelier = blame(&thread) > self.faulting.as_ref().and_then(blame);
+        let Some(other) = (if is_likelier { self.faulting.replace(thread) } else { Some(thread) })
+        else {
+            return;
+        };
+        let index = ThreadIndex::of(&other);
+        let empty = (other, Tally { threads: 0, faulting: 0, first: index, last: index });
+        let (sample, tally) =
+            self.groups.entry((other.sm.device, other.grid.id, other.lane.pc)).or_insert(empty);
+        if other.lane.exception != 0 && tally.faulting == 0 {
+            *sample = other;
+        }
+        tally.threads += 1;
+        tally.faulting += u64::from(other.lane.exception != 0);
+        (tally.first, tally.last) = (tally.first.min(index), tally.last.max(index));
+    }
+}
