@@ -4,7 +4,7 @@
 //! at random, a removal costs as much as the average entry holds, however the entries are arranged.
 //! So the smallest entries are always merged, and the rest only on *credit*, which new code earns
 //! and rewriting uses up. An engine that mostly adds gets large entries, and one that mostly
-//! replaces gets entries of about ten, at a flat cost.
+//! replaces gets entries of about six, at a flat cost.
 
 use std::collections::BTreeMap;
 
@@ -17,9 +17,9 @@ pub(super) const QUICK: usize = LIMITS[1];
 /// The most with one, which costs far more than any merge.
 const LARGEST: usize = LIMITS[2];
 /// An entry of up to this many members is rewritten whole when one goes, and a larger one is split.
-pub(super) const LEAF: usize = 20;
+pub(super) const LEAF: usize = 10;
 /// A heavier remnant stays out of the first tier, or every removal would set off a merge.
-const SCRAP: usize = 4;
+const SCRAP: usize = 3;
 
 /// Enough to take a unit of weight through every tier twice.
 const EARNINGS: isize = 2 * LIMITS.len() as isize;

@@ -82,7 +82,7 @@ fn replacing_functions_at_random_costs_the_same_among_eight_times_as_many() {
                 held[slot] = Some(add(slot, On));
             }
         });
-        assert!(statistics().entries < count / 6, "{:?}", statistics());
+        assert!(statistics().entries < count / 4, "{:?}", statistics());
         held.into_iter().flatten().for_each(|it| it.unregister(Off, || ()));
         cost / count
     };

@@ -69,13 +69,10 @@ fn four_threads_doing_everything_hold_no_more_in_the_end() {
     };
     // Between the two come some 5,000 registrations and 1,000 links.
     let (warm, last) = (round(4), round(12));
-    for (count, slack) in [
-        ("registrations", 0),
-        ("descriptors", 0),
-        ("mappings", 24),
-        ("heap_kb", 200),
-        ("entries", 60),
-    ] {
+    for (count, slack) in
+        [("registrations", 0), ("descriptors", 0), ("mappings", 24), ("heap_kb", 200)]
+    {
         assert!(last[count] <= warm[count] + slack, "{count}\n{report}");
     }
+    assert!(last["entries"] < last["registrations"] / 3, "{report}");
 }
