@@ -7,7 +7,6 @@
 
 #[allow(unsafe_code)]
 mod arch;
-#[allow(unsafe_code)]
 mod built_in;
 #[allow(unsafe_code)]
 #[doc(hidden)]
@@ -28,6 +27,7 @@ mod memory;
 mod module;
 #[allow(unsafe_code)]
 mod native;
+#[allow(unsafe_code)]
 mod next;
 mod patches;
 mod program;

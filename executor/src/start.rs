@@ -17,12 +17,12 @@ pub(crate) fn start(trust: Trust, startup: Startup, is_program: bool) -> Result<
     if startup.main.is_some_and(|main| main.then_exit) {
         trust.rename_program(&arguments);
     }
+    let first = if is_program { program::start(trust)? } else { Vec::new() };
     startup.indirect_slots.into_iter().try_for_each(|slot| resolve_indirect(trust, slot))?;
     let initialize = |function| {
         let _loaded = Module::at(function);
         trust.call(function, &arguments.registers()).map(drop)
     };
-    let first = if is_program { program::start(trust)? } else { Vec::new() };
     // C promises a program that this starts as zero.
     native::replace_errno(0);
     first.into_iter().try_for_each(initialize)?;

@@ -14,6 +14,12 @@ use super::state::State;
 use crate::error::{Result, SessionError};
 use crate::input::Input;
 
+/// A plug-in's constructor runs under the loader's lock, which a link needs. So a lazy program's
+/// first call of one of these links all the rest.
+pub(super) fn opens_libraries(name: &[u8]) -> bool {
+    matches!(name, b"dlopen" | b"dlmopen")
+}
+
 impl State {
     /// The objects that were answers for `module`, unless their names have been defined since.
     pub(super) fn answers_for(&self, asker: Asker, namespace: NamespaceId) -> Vec<Input> {
@@ -54,11 +60,16 @@ impl State {
         required: &[Vec<u8>],
     ) -> Result<Vec<GlobalId>> {
         let record = self.catalogue.record(module)?;
-        let (namespace, mut later) = (record.namespace, Vec::new());
+        let namespace = record.namespace;
+        let lazy = record.lazy.as_ref().filter(|lazy| lazy.can_call_back);
+        let (can_wait, is_program) = (lazy.is_some(), lazy.is_some_and(|it| it.options.is_program));
+        let imports =
+            resolution.globals().filter(|(_, it)| matches!(it.definition, Definition::None));
+        let openers = imports.filter(|(_, it)| is_program && opens_libraries(it.name));
+        let mut later: Vec<_> = openers.map(|(id, _)| id).collect();
         if !self.has_supplier(namespace) {
             return Ok(later);
         }
-        let can_wait = record.lazy.as_ref().is_some_and(|lazy| lazy.can_call_back);
         let mut is_only_called = HashMap::default();
         for mention in resolution.objects.iter().flat_map(|object| object.mentions()) {
             *is_only_called.entry(mention.global).or_insert(true) &= mention.is_call;
@@ -67,6 +78,7 @@ impl State {
         for (id, global) in resolution.globals() {
             let is_open = global.wanted
                 && matches!(global.definition, Definition::None)
+                && !(is_program && opens_libraries(global.name))
                 && !is_linker_defined(global.name)
                 && !resolution.rivals.define(global.name);
             match is_only_called.get(&id) {

@@ -30,7 +30,7 @@ pub(super) fn eager_objects(resolution: &Resolution<'_>, options: Options) -> Ve
         resolution.objects.iter().map(|it| has_effect(it) || needs_room(it)).collect();
 
     // Libraries and the loader reach these without going through a stub.
-    let looks_up = options.is_program && has(&[b"dlopen", b"dlmopen", b"dlsym", b"dlvsym"], false);
+    let looks_up = options.is_program && has(&[b"dlsym", b"dlvsym"], false);
     let rivals = &resolution.rivals;
     let is_reached = |global: &Global<'_>, is_variable: bool| {
         (options.interpose || options.is_program)

@@ -9,11 +9,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jitscope_linker::input::{Class, Object, Part};
 use jitscope_linker::names::demangled;
-use jitscope_linker::resolve::{Global, Resolution, Value};
+use jitscope_linker::resolve::{Global, ObjectId, Resolution, Value};
 use jitscope_linker::stubs::Purpose;
 use jitscope_rpc_schema::{AutoRegister, ExecutorAddr, Export, ModuleId, Request, Site};
 use object::elf;
 
+use super::demand::opens_libraries;
 use super::eager::eager_objects;
 use super::entry::{Entry, Name};
 use super::questions::Asker;
@@ -115,6 +116,9 @@ impl State {
     /// Links or finds a function that `module` has a stub for.
     pub(super) fn link_function(&mut self, module: ModuleId, name: &[u8]) -> Result<ExecutorAddr> {
         let is_own = self.catalogue.own_mut(module, name).is_some_and(|it| it.object.is_some());
+        if !is_own && opens_libraries(name) && self.lazy(module)?.options.is_program {
+            self.link_the_rest(module)?;
+        }
         match if is_own { self.materialize(module, name) } else { self.demand(module, name) }? {
             Value::Address(function) => Ok(function),
             _ => Err(SessionError::ThreadLocal(demangled(name)).into()),
@@ -152,14 +156,28 @@ impl State {
         let lazy = self.catalogue.record_mut(module)?.lazy.as_deref_mut();
         let Some(lazy) = lazy.filter(|lazy| lazy.has_exit_handlers) else { return Ok(()) };
         (lazy.options.auto_register, lazy.can_call_back) = (AutoRegister::Off, false);
-        for (address, name) in lazy.slots.clone() {
+        self.fill_slots(module, |_| true)
+    }
+
+    fn link_the_rest(&mut self, module: ModuleId) -> Result<()> {
+        let all = (0..self.lazy(module)?.units.len() as u32).map(ObjectId).collect();
+        // If they cannot all be linked, those that can are linked one by one below.
+        let _ = self.link_units(module, all, &[]);
+        self.fill_slots(module, |name| !opens_libraries(name))
+    }
+
+    /// Links the `wanted` functions of a lazy module, and leads their stubs straight to them.
+    fn fill_slots(&mut self, module: ModuleId, wanted: impl Fn(&[u8]) -> bool) -> Result<()> {
+        for (address, name) in
+            self.lazy(module)?.slots.clone().into_iter().filter(|it| wanted(&it.1))
+        {
             match self.link_function(module, &name) {
                 Ok(function) => {
                     let bytes = function.0.to_le_bytes().to_vec().into();
                     self.channel.ask::<()>(Request::Write { address, bytes })?;
                 }
                 Err(error) if error.kind() == ErrorKind::Disconnected => return Err(error),
-                // What cannot be linked matters only if a destructor does call it.
+                // What cannot be linked matters only if it is called.
                 Err(_) => {}
             }
         }

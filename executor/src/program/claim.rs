@@ -12,12 +12,11 @@ use jitscope_rpc_schema::{
 
 use super::description::is_inquiry;
 use super::envelope::Demand;
-use super::state::{STATE, State, is_system};
+use super::state::{STATE, State};
 use super::symbols::Capacity;
 use super::{allocator, libraries, restart};
 use crate::error::RequestError;
 use crate::link::{self, Pending};
-use crate::loaded::Loaded;
 use crate::loader::{self, Library};
 use crate::memory::{Memory, Reservation};
 use crate::native::Trust;
@@ -84,22 +83,15 @@ fn load_libraries(
     request: &Prepare,
     program: &Program,
 ) -> Result<Vec<Library>, RequestError> {
-    let (mut state, mut replacements) = (lock(&STATE), Vec::new());
-    let held = &mut state.held;
-    let first = held.len();
-    let mut libraries = libraries::load(trust, &request.libraries, program, held)?;
-    if held.len() > first {
-        libraries::refuse_intercepted(&held[first..])?;
-        let system: Vec<_> = Loaded::all(trust).into_iter().filter(is_system).collect();
-        for file in libraries.iter().filter_map(|library| library.file(trust)) {
-            if held.iter().any(|it| it.file.is(&file)) {
-                replacements.extend(libraries::replacements(&file, &system, next::is_in_program)?);
-            }
+    let mut state = lock(&STATE);
+    let first = state.held.len();
+    let mut libraries = libraries::load(trust, &request.libraries, program, &mut state.held)?;
+    libraries::refuse_intercepted(&state.held[first..])?;
+    let new: Vec<_> = state.held[first..].iter().map(|held| held.file).collect();
+    for file in libraries.iter().filter(|_| !new.is_empty()).filter_map(|it| it.file(trust)) {
+        if new.iter().any(|it| it.is(&file)) {
+            state.put_before_system(trust, &file, &new)?;
         }
-    }
-    if !replacements.is_empty() {
-        allocator::check(&replacements)?;
-        state.export(trust, &replacements)?;
     }
     // Linked code has to agree with the libraries, which get these first.
     let preloaded = restart::current().filter(|_| !libraries.is_empty()).map(|it| &it.preload[..]);

@@ -46,7 +46,7 @@ pub(super) struct Demand<'a> {
     pub(super) extents: Segments<Extent>,
     pub(super) symbols: Capacity,
     pub(super) near: &'a [u64],
-    /// The value of `DT_RPATH`.
+    /// The value of `DT_RUNPATH`.
     pub(super) folders: &'a [u8],
 }
 
@@ -121,6 +121,9 @@ impl Envelope {
     pub(super) fn cover(&mut self, segment: Segment, range: Range<ExecutorAddr>) {
         let filled = &mut self.filled[segment];
         if !range.is_empty() && range.end.0 > filled.end {
+            if segment == Segment::Data {
+                room::open_gap(filled.end..range.start.0);
+            }
             filled.end = range.end.0;
             let header = FIRST_SEGMENT + (1 + segment as u64) * SEGMENT_SIZE;
             for field in [
@@ -254,7 +257,7 @@ impl Map {
             (elf::DT_SYMENT, size_of::<Sym64<LE>>() as u64),
             (elf::DT_STRTAB, tables + names.start),
             (elf::DT_STRSZ, names.end - names.start),
-            (if demand.folders.is_empty() { elf::DT_NULL } else { elf::DT_RPATH }, 1),
+            (if demand.folders.is_empty() { elf::DT_NULL } else { elf::DT_RUNPATH }, 1),
             (elf::DT_NULL, 0),
         ];
         // Programs that read their own header take the addresses of an `ET_DYN` for offsets.

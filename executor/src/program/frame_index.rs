@@ -1,7 +1,7 @@
 //! An `.eh_frame_hdr` that grows: the sorted table in which unwinders that know only the loader's
 //! files look for a function's rules.
 
-use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
+use jitscope_debug_object::{Address, index_eh_frame};
 
 use super::room::Room;
 
@@ -38,22 +38,13 @@ impl FrameIndex {
         8 * u64::from(self.count) + Self::size_for(constants) <= self.room.size()
     }
 
-    /// Adds the FDEs of the `.eh_frame` that lies at `start`, as far as they can be read.
+    /// Adds the FDEs of the `.eh_frame` that lies at `start`, if it can be read.
     pub(super) fn add(&mut self, start: u64, table: &[u8]) {
         let origin = self.room.start();
         let distance = |address: u64| i32::try_from(address.wrapping_sub(origin) as i64).ok();
-        let (table, bases) =
-            (EhFrame::new(table, LittleEndian), BaseAddresses::default().set_eh_frame(start));
-        let (mut records, mut entries) = (table.entries(&bases), Vec::new());
-        while let Ok(Some(record)) = records.next() {
-            if let CieOrFde::Fde(fde) = record
-                && let Ok(fde) = fde.parse(EhFrame::cie_from_offset)
-            {
-                entries.extend(
-                    distance(fde.initial_address()).zip(distance(start + fde.offset() as u64)),
-                );
-            }
-        }
+        let fdes = index_eh_frame(table, Address(start)).into_iter().flatten();
+        let mut entries: Vec<_> =
+            fdes.filter_map(|(code, fde)| distance(code.start.0).zip(distance(fde.0))).collect();
         if self.count == 0 && !entries.is_empty() {
             self.room.publish(FIRST_TABLE, start.wrapping_sub(origin + FIRST_TABLE) as u32);
         }

@@ -132,13 +132,8 @@ pub(super) fn release(held: Vec<Held>) -> Vec<ExecutorAddr> {
     order
 }
 
-/// The functions of libc or libgcc that `library` replaces. Natively it comes before those, and here
-/// after, so it is best preloaded. If it uses the program it cannot be, and the program exports them.
-pub(super) fn replacements(
-    library: &Loaded,
-    system: &[Loaded],
-    is_in_program: impl Fn(u64) -> bool,
-) -> Result<Vec<Export>, RequestError> {
+/// The functions of the `system` that `library` replaces.
+pub(super) fn replacements(library: &Loaded, system: &[Loaded]) -> Vec<Export> {
     let is_system = |address| system.iter().any(|file| file.holds(address));
     // What is bound to a version of the system's passes over another version.
     let replaces = |it: &Definition| {
@@ -154,13 +149,7 @@ pub(super) fn replacements(
         is_function: true,
         is_inline: false,
     };
-    let exports: Vec<_> = library.definitions().filter(replaces).map(export).collect();
-    let uses_program =
-        || library.references().any(|it| library.word(it.word).is_some_and(&is_in_program));
-    match exports.is_empty() || uses_program() {
-        true => Ok(exports),
-        false => Err(RequestError::Preload(library.path.into())),
-    }
+    library.definitions().filter(replaces).map(export).collect()
 }
 
 /// A sanitizer looks for the functions that it wraps when the process starts, and never again.

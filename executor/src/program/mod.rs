@@ -35,8 +35,3 @@ pub(crate) fn start(trust: Trust) -> Result<Vec<ExecutorAddr>, RequestError> {
 pub(crate) fn holds_libraries() -> bool {
     !lock(&state::STATE).held.is_empty()
 }
-
-/// Where the program has `name`.
-pub(crate) fn find(name: &[u8]) -> Option<u64> {
-    lock(&state::STATE).find(name).map(|found| found.address)
-}

@@ -13,7 +13,7 @@ use crate::error::RequestError;
 use crate::loaded::Loaded;
 use crate::native::Trust;
 use crate::patches::Patches;
-use crate::{arch, interpose};
+use crate::{arch, interpose, next};
 
 /// No library counts on more, unless it says so in a way that is lost once it is linked.
 const COPY_ALIGN: u64 = 64;
@@ -92,6 +92,7 @@ impl Proxies {
                 to,
                 copy: None,
             }));
+            self.pending[first..].iter().for_each(|jump| next::add_proxy(jump.from, jump.to));
             envelope.cover(Segment::Code, range);
         }
 

@@ -24,6 +24,8 @@ use crate::native::Trust;
 pub const WANTED: &str = "JITSCOPE_PROVISIONS";
 /// Says that the loader has had its orders.
 const PROVIDED: &str = "JITSCOPE_PROVIDED";
+/// The descriptor of the [`aligner`], which has done its work by then.
+const ALIGNER: &str = "JITSCOPE_ALIGNER";
 /// Starts the name under which a variable's own value waits.
 const SAVED: &str = "JITSCOPE_SAVED_";
 
@@ -81,7 +83,7 @@ pub unsafe fn settle() -> io::Result<()> {
         // Rust reads its variable once, for the first thread.
         let _ = thread::Builder::new().spawn(|| ())?.join();
     }
-    // SAFETY: there is no other thread to read the environment meanwhile.
+    // SAFETY: there is no other thread to read the environment, and nothing owns the descriptor.
     unsafe {
         for name in [PRELOAD, TUNABLES, RUST_STACK].into_iter().filter(|_| is_restarted) {
             let saved = format!("{SAVED}{name}");
@@ -91,6 +93,9 @@ pub unsafe fn settle() -> io::Result<()> {
             }
             env::remove_var(saved);
         }
+        let aligner = env::var(ALIGNER).ok().filter(|_| is_restarted);
+        aligner.and_then(|number| number.parse().ok()).map(|descriptor| libc::close(descriptor));
+        env::remove_var(ALIGNER);
         env::remove_var(WANTED);
         env::remove_var(PROVIDED);
     }
@@ -133,6 +138,8 @@ pub fn restart(
     environment
         .extend(orders.into_iter().map(|(name, parts)| (name.into(), parts.join(OsStr::new(":")))));
     environment.extend(variables.iter().map(|(name, value)| (name.into(), value.into())));
+    environment
+        .extend(aligner.as_ref().map(|it| (ALIGNER.into(), it.as_raw_fd().to_string().into())));
     environment.insert(PROVIDED.into(), encode(provisions));
     execute(
         arguments,

@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use object::{Pod, bytes_of, bytes_of_slice, pod};
-use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
+use rustix::mm::{self, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 
-use crate::memory::pointer;
+use crate::memory::{page_size, pointer};
 use crate::native::Trust;
 
 const PRIVATE: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
@@ -96,4 +96,14 @@ pub(super) fn reserve_over(_: Trust, range: Range<u64>) -> io::Result<()> {
     // SAFETY: this replaces only the caller's mapping, which nothing has used.
     unsafe { mm::mmap_anonymous(start, size, ProtFlags::empty(), PRIVATE | MapFlags::FIXED)? };
     Ok(())
+}
+
+/// Makes the whole pages in `gap`, between two links' variables, read as zeroes.
+pub(super) fn open_gap(gap: Range<u64>) {
+    let (start, end) = (gap.start.next_multiple_of(page_size()), gap.end - gap.end % page_size());
+    if start < end {
+        let access = MprotectFlags::READ | MprotectFlags::WRITE;
+        // SAFETY: this takes nothing from anyone. It fails only at the limit on mappings.
+        let _ = unsafe { mm::mprotect(pointer(start), (end - start) as usize, access) };
+    }
 }

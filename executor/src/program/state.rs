@@ -72,6 +72,34 @@ impl State {
         Ok(())
     }
 
+    /// Natively `library` comes before libc, and here after. If it replaces any of that it is best
+    /// preloaded; but where it and the other `new` files need the program, it is made part of that.
+    pub(super) fn put_before_system(
+        &mut self,
+        trust: Trust,
+        library: &Loaded,
+        new: &[Loaded],
+    ) -> Result<(), RequestError> {
+        let system: Vec<_> = Loaded::all(trust).into_iter().filter(is_system).collect();
+        let exports = libraries::replacements(library, &system);
+        if exports.is_empty() {
+            return Ok(());
+        }
+        let uses_program = |file: &Loaded| {
+            file.references().any(|it| file.word(it.word).is_some_and(next::is_in_program))
+        };
+        if !allocator::is_ready() && !new.iter().any(uses_program) {
+            return Err(RequestError::Preload(library.path.into()));
+        }
+        allocator::check(&exports)?;
+        self.export(trust, &exports)?;
+        library.ranges(elf::PT_LOAD).for_each(|range| next::add_program(trust, range));
+        let mut patches = Patches::new(trust);
+        interpose::rebind(&mut patches, library, |name, _| next::lookup_function(name))?;
+        patches.keep_for_good();
+        Ok(())
+    }
+
     pub(super) fn find(&self, name: &[u8]) -> Option<Found> {
         self.envelopes.iter().find_map(|(envelope, _)| envelope.symbols.find(name))
     }
@@ -94,10 +122,12 @@ impl State {
         self.update(trust)?;
 
         let mut patches = Patches::new(trust);
-        if self.is_observed || self.is_lazy {
+        // libc loads modules of its own, which have to agree with it on the allocator.
+        if self.is_observed || self.is_lazy || allocator::is_ready() {
             self.displace(trust, &mut patches)?;
         }
-        for file in libraries() {
+        // The executor calls libgcc in the middle of a link, when it must not enter the program.
+        for file in libraries().filter(|file| !file.answers_to(b"libgcc_s.so.1")) {
             interpose::rebind(&mut patches, file, |name, old| {
                 let found = self.find(name).filter(|_| !allocator::is_go_between(old))?;
                 (!found.is_inline || old == 0).then_some(found.address)

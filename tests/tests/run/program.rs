@@ -58,7 +58,7 @@ impl Bench {
             return assert_eq!(ours, expected, "AArch64");
         }
         for way in ways {
-            let ours = command(&self.scratch, &words).arg(way).run();
+            let ours = command(&self.scratch, &words).args(way.split(' ')).run();
             assert_eq!(ours, expected, "{} {way}", self.compiler);
         }
     }
@@ -273,4 +273,45 @@ fn a_library_replaces_a_function_of_libc_for_other_libraries_too() {
         bench.build("-shared -fPIC clock.c", "libclock.so");
         bench.check("main.o ./libclock.so ./libasks.so", &HERE, "7 7\n");
     }
+}
+
+#[test]
+fn a_library_that_needs_the_program_may_wrap_libc() {
+    let [bench, _] = Bench::native();
+    let scratch = &bench.scratch;
+    let text = r#"void *dlsym(void *, const char *), count(void);
+        int puts(const char *text) { count(); return ((int (*)(const char *))dlsym((void *)-1, "puts"))(text); }"#;
+    scratch.write("wraps.c", text);
+    bench.build("-shared -fPIC wraps.c", "libwraps.so");
+    scratch.write("counts.c", "extern int calls; void count(void) { calls++; }");
+    bench.build("-shared -fPIC counts.c", "libcounts.so");
+    scratch.object(
+        "main.c",
+        "int puts(const char *), calls; int main(void) { puts(\"once\"); return calls; }",
+        &[],
+    );
+    bench.check("main.o ./libwraps.so ./libcounts.so", &EVERY_WAY, "once\n");
+}
+
+#[test]
+fn a_lazy_program_is_not_entered_under_a_lock_that_a_link_needs() {
+    let [bench, _] = Bench::native();
+    let scratch = &bench.scratch;
+    scratch.write("plug.c", "void note(const char *); __attribute__((constructor)) void start(void) { note(\"plug-in\"); }");
+    bench.build("-shared -fPIC plug.c", "plug.so");
+    scratch.object(
+        "note.c",
+        "int puts(const char *); void note(const char *text) { puts(text); }",
+        &[],
+    );
+    scratch.object(
+        "lock.c",
+        "void spin(void); int pthread_mutex_lock(void *mutex) { spin(); return 0; }",
+        &[],
+    );
+    scratch.object("spin.c", "void spin(void) {}", &[]);
+    let main =
+        "void *dlopen(const char *, int); int main(void) { return !dlopen(\"./plug.so\", 2); }";
+    scratch.object("main.c", main, &[]);
+    bench.check("main.o note.o lock.o spin.o", &["--lazy", "--lazy --executor=spawn"], "plug-in\n");
 }
