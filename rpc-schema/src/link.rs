@@ -148,7 +148,7 @@ pub enum TlsAccess {
 pub struct Prepared {
     /// Names the reservation.
     pub allocation: AllocationId,
-    /// The memory, in whole pages.
+    /// The memory, which may be more than was asked for. A link with no code gets whole pages.
     pub segments: Segments<Range<ExecutorAddr>>,
     /// One for each of [`Prepare::symbols`].
     pub symbols: Vec<Option<ExecutorAddr>>,

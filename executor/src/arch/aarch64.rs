@@ -77,6 +77,11 @@ fn auxiliary(key: c_ulong) -> u64 {
     unsafe { libc::getauxval(key) }
 }
 
+/// A whole function that returns `value`: `mov w0, value; ret`.
+pub(crate) fn returning(value: u8) -> [u8; 8] {
+    (0xd65f_03c0_5280_0000 | u64::from(value) << 5).to_le_bytes()
+}
+
 /// Makes new code safe for any thread to run.
 ///
 /// Instruction fetch does not see stores until the caches are cleaned, which reaches every core.

@@ -49,7 +49,12 @@ pub(crate) fn ifunc_arguments() -> Vec<u64> {
     Vec::new()
 }
 
-/// Nothing to do: instruction fetch sees every store, and `mprotect` has interrupted other threads.
+/// A whole function that returns `value`: `mov al, value; ret`.
+pub(crate) fn returning(value: u8) -> [u8; 3] {
+    [0xb0, value, 0xc3]
+}
+
+/// Nothing to do: instruction fetch sees every store, and no thread has the address yet.
 pub(crate) fn publish_code(_: Range<u64>) {}
 
 /// How many integer arguments go in registers.

@@ -1,7 +1,10 @@
-//! Memory for links: [`space`] reserves addresses, [`slab`] shares them out, and [`pages`] makes
-//! them usable.
+//! Memory for links: [`space`] reserves addresses, [`slab`] shares them out in the sizes that
+//! [`grant`] chooses, and [`pages`] makes them usable, through [`forced`] where links share one.
 
+#[allow(unsafe_code)]
+mod forced;
 mod free_list;
+mod grant;
 #[allow(unsafe_code)]
 mod pages;
 mod slab;

@@ -1,8 +1,10 @@
 //! The system calls behind a link's memory, and every access to it.
 //!
-//! Pages are private, because gdb cannot put a breakpoint in a shared mapping. They are writable
-//! while they are filled and get their final protection afterwards, so none is ever writable and
-//! executable at once.
+//! Pages are private, because gdb cannot put a breakpoint in a shared mapping. A link's own are
+//! writable while they are filled and get their final protection afterwards. Those that links share
+//! get it first and are filled by force. So none is ever writable and executable at once.
+//!
+//! A page that no link has a share of is zero and inaccessible.
 
 use std::io;
 use std::ops::Range;
@@ -11,15 +13,20 @@ use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 use jitscope_rpc_schema::{ExecutorAddr, Extent, Segment, Segments};
 use rustix::mm::{self, Advice, MprotectFlags};
 
-use super::slab::{self, Ranges, SlabId};
-use super::space::{page_size, pointer};
+use super::forced::Forced;
+use super::grant;
+use super::slab::{self, Ranges, SlabId, pages_of};
+use super::space::pointer;
 use crate::arch::{self, REACH};
 use crate::error::RequestError;
 
 /// The most that a segment may take or be aligned to. It keeps sums of sizes from overflowing.
 const SEGMENT_LIMIT: u64 = 1 << 40;
 
-/// Pages that belong to one link and hold nothing yet.
+/// Faults on x86-64 and AArch64 alike, and is not taken for a debugger's breakpoint.
+const NO_INSTRUCTION: u8 = 0xf4;
+
+/// Memory that belongs to one link and holds nothing yet.
 pub(crate) struct Reservation {
     slab: SlabId,
     ranges: Ranges,
@@ -28,22 +35,29 @@ pub(crate) struct Reservation {
 impl Reservation {
     pub(crate) fn new(extents: &Segments<Extent>, near: &[u64]) -> Result<Self, RequestError> {
         let (slab, ranges) =
-            slab::take(&Self::in_pages(extents)?, near).map_err(|source| RequestError::Memory {
-                size: Segment::ALL.into_iter().map(|segment| extents[segment].size).sum(),
-                source,
+            slab::take(&grant::round_up(Self::checked(extents)?), near).map_err(|source| {
+                RequestError::Memory {
+                    size: Segment::ALL.into_iter().map(|segment| extents[segment].size).sum(),
+                    source,
+                }
             })?;
         Ok(Self { slab, ranges })
     }
 
-    /// Pages of an adopted slab, unless it is full.
+    /// Memory of an adopted slab, unless it is full.
     pub(crate) fn within(
         slab: SlabId,
         extents: &Segments<Extent>,
     ) -> Result<Option<Self>, RequestError> {
-        Ok(slab::take_within(slab, &Self::in_pages(extents)?).map(|ranges| Self { slab, ranges }))
+        Ok(slab::take_within(slab, &grant::round_up(Self::checked(extents)?))
+            .map(|ranges| Self { slab, ranges }))
     }
 
     pub(crate) fn in_pages(extents: &Segments<Extent>) -> Result<Segments<Extent>, RequestError> {
+        Self::checked(extents).map(|it| Segments::from_fn(|segment| grant::in_pages(it[segment])))
+    }
+
+    fn checked(extents: &Segments<Extent>) -> Result<&Segments<Extent>, RequestError> {
         let valid = |Extent { size, align }: Extent| {
             size.max(align) <= SEGMENT_LIMIT && align.is_power_of_two()
         };
@@ -53,10 +67,7 @@ impl Reservation {
         {
             return Err(RequestError::Invalid("a segment's size or alignment is out of range"));
         }
-        Ok(Segments::from_fn(|segment| Extent {
-            size: extents[segment].size.next_multiple_of(page_size()),
-            align: extents[segment].align.max(page_size()),
-        }))
+        Ok(extents)
     }
 
     pub(crate) fn range(&self, segment: Segment) -> Range<ExecutorAddr> {
@@ -68,22 +79,16 @@ impl Reservation {
         self,
         contents: &Segments<impl AsRef<[u8]>>,
     ) -> Result<Memory, RequestError> {
-        let writable = MprotectFlags::READ | MprotectFlags::WRITE;
+        let mut forced = None;
         for segment in Segment::ALL {
             let (range, bytes) = (&self.ranges[segment], contents[segment].as_ref());
             if bytes.len() as u64 > range.end - range.start {
                 return Err(RequestError::Invalid("a segment's contents overflow its reservation"));
             }
-            if range.is_empty() {
-                continue;
-            }
-            self.protect(segment, writable).map_err(RequestError::Protect)?;
-            // SAFETY: the pages are this reservation's alone, writable, and at least this long.
-            unsafe { pointer(range.start).cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
-            match segment {
-                Segment::Code => self.protect(segment, MprotectFlags::READ | MprotectFlags::EXEC),
-                Segment::ReadOnly => self.protect(segment, MprotectFlags::READ),
-                Segment::Data => Ok(()),
+            match range.is_empty() {
+                true => Ok(()),
+                false if self.is_shared(segment) => self.fill_share(segment, bytes, &mut forced),
+                false => self.fill_pages(segment, bytes),
             }
             .map_err(RequestError::Protect)?;
         }
@@ -94,33 +99,75 @@ impl Reservation {
         Ok(Memory(self))
     }
 
-    fn protect(&self, segment: Segment, flags: MprotectFlags) -> io::Result<()> {
+    fn is_shared(&self, segment: Segment) -> bool {
         let range = &self.ranges[segment];
-        // SAFETY: the pages are this reservation's, and no reference points into them.
-        unsafe { mm::mprotect(pointer(range.start), (range.end - range.start) as usize, flags) }
-            .map_err(Into::into)
+        !range.is_empty() && pages_of(range) != *range
+    }
+
+    fn fill_pages(&self, segment: Segment, bytes: &[u8]) -> io::Result<()> {
+        let range = &self.ranges[segment];
+        protect(range, protection(Segment::Data))?;
+        // SAFETY: the pages are this reservation's alone, writable, and at least this long.
+        unsafe { pointer(range.start).cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
+        if segment == Segment::Data { Ok(()) } else { protect(range, protection(segment)) }
+    }
+
+    fn fill_share(
+        &self,
+        segment: Segment,
+        bytes: &[u8],
+        forced: &mut Option<Forced>,
+    ) -> io::Result<()> {
+        let range = &self.ranges[segment];
+        protect(&pages_of(range), protection(segment))?;
+        // An earlier link may have left anything here.
+        let mut whole = bytes.to_vec();
+        whole.resize((range.end - range.start) as usize, 0);
+        if segment == Segment::Data {
+            // SAFETY: the bytes are this reservation's alone, writable, and this many.
+            unsafe { pointer(range.start).cast::<u8>().copy_from(whole.as_ptr(), whole.len()) };
+            return Ok(());
+        }
+        let memory = forced.take().map_or_else(Forced::open, Ok)?;
+        // SAFETY: the bytes are this reservation's alone.
+        unsafe { forced.insert(memory).write(range.start, &whole) }
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        for segment in Segment::ALL {
-            let range = &self.ranges[segment];
-            if range.is_empty() {
-                continue;
-            }
-            let (start, length) = (pointer(range.start), (range.end - range.start) as usize);
-            // SAFETY: the pages are this reservation's, and it is going away.
+        if self.is_shared(Segment::Code) {
+            let code = &self.ranges[Segment::Code];
+            let traps = vec![NO_INSTRUCTION; (code.end - code.start) as usize];
+            // SAFETY: the bytes are still this reservation's. This only makes stale calls fault.
+            let _ = Forced::open().and_then(|memory| unsafe { memory.write(code.start, &traps) });
+        }
+        slab::give_back(self.slab, &self.ranges, |pages| {
+            let (start, length) = (pointer(pages.start), (pages.end - pages.start) as usize);
+            // SAFETY: no link has a share of these pages, or can get one meanwhile.
             if let Err(error) = unsafe { mm::madvise(start, length, Advice::LinuxDontNeed) } {
                 // The next owner would not find them zero.
                 tracing::warn!(%error, "cannot discard a link's pages; they will not be reused");
-                return;
+                return false;
             }
             // This only makes stale pointers fault, and fails only at the limit on mappings.
-            let _ = self.protect(segment, MprotectFlags::empty());
-        }
-        slab::give_back(self.slab, &self.ranges);
+            let _ = protect(&pages, MprotectFlags::empty());
+            true
+        });
     }
+}
+
+fn protection(segment: Segment) -> MprotectFlags {
+    match segment {
+        Segment::Code => MprotectFlags::READ | MprotectFlags::EXEC,
+        Segment::ReadOnly => MprotectFlags::READ,
+        Segment::Data => MprotectFlags::READ | MprotectFlags::WRITE,
+    }
+}
+
+fn protect(pages: &Range<u64>, flags: MprotectFlags) -> io::Result<()> {
+    // SAFETY: no reference points into a slab, and pages that are shared keep the flags they have.
+    Ok(unsafe { mm::mprotect(pointer(pages.start), (pages.end - pages.start) as usize, flags) }?)
 }
 
 /// A link's pages, filled and protected. Its code may be using them, so access is atomic.

@@ -31,8 +31,8 @@ struct Slab {
     zones: Segments<FreeList>,
 }
 
-/// Takes a range for each of `extents`, which are in whole pages. They lie within reach of all of
-/// `near` if there is such a place; if not, the linker names the reference that fails.
+/// Takes a range for each of `extents`. They lie within reach of all of `near`
+/// if there is such a place; if not, the linker names the reference that fails.
 pub(super) fn take(extents: &Segments<Extent>, near: &[u64]) -> io::Result<(SlabId, Ranges)> {
     let mut slabs = lock(&SLABS);
     let mut window = Window::around(near);
@@ -65,9 +65,24 @@ fn referring(sizes: &Segments<u64>) -> u64 {
     sizes[Segment::Code] + sizes[Segment::ReadOnly] + sizes[Segment::Data].min(ZONE_SIZE)
 }
 
-pub(super) fn give_back(slab: SlabId, ranges: &Ranges) {
-    let zones = &mut lock(&SLABS)[slab.0].zones;
-    Segment::ALL.into_iter().for_each(|segment| zones[segment].give_back(&ranges[segment]));
+/// `discard` gets the pages that nobody has a share of any more, before anyone can take one. If it
+/// fails, that range is never given out again.
+pub(super) fn give_back(slab: SlabId, ranges: &Ranges, discard: impl Fn(Range<u64>) -> bool) {
+    let (zones, page) = (&mut lock(&SLABS)[slab.0].zones, page_size());
+    for segment in Segment::ALL.into_iter().filter(|&segment| !ranges[segment].is_empty()) {
+        let range = &ranges[segment];
+        let (hole, touched) = (zones[segment].give_back(range), pages_of(range));
+        let start = touched.start.max(hole.start.next_multiple_of(page));
+        let end = touched.end.min(hole.end - hole.end % page);
+        if start < end && !discard(start..end) {
+            zones[segment].take(range);
+        }
+    }
+}
+
+/// The pages that `range` lies in.
+pub(super) fn pages_of(range: &Range<u64>) -> Range<u64> {
+    range.start - range.start % page_size()..range.end.next_multiple_of(page_size())
 }
 
 impl Slab {

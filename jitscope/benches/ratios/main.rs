@@ -18,9 +18,10 @@ use std::time::{Duration, Instant};
 
 const JITSCOPE: &str = env!("CARGO_BIN_EXE_jitscope");
 
-const SCENARIOS: [(&str, fn()); 7] = [
+const SCENARIOS: [(&str, fn()); 8] = [
     ("calls", calls::run),
     ("registration", registration::run),
+    ("memory", modules::memory),
     ("mappings", modules::mappings),
     ("throws", modules::throws),
     ("churn", churn::run),

@@ -1,8 +1,8 @@
-//! What many modules, each linked by itself, cost the executor: mappings, and the time of a throw.
+//! What many modules, each linked by itself, cost the executor: memory, mappings, and the time of a throw.
 
 use std::fs;
 
-use jitscope::{Input, Link, Remote, Session};
+use jitscope::{AutoRegister, Input, Link, Remote, Session};
 use jitscope_tests::Scratch;
 
 use crate::{JITSCOPE, compare, time_each};
@@ -48,6 +48,39 @@ pub(crate) fn mappings() {
         linked = modules;
         let mappings = fs::read_to_string(&maps).unwrap().lines().count();
         println!("  {modules} modules: {mappings} mappings");
+    }
+}
+
+/// Controller and executor together, as modules are added, and then as they are replaced at random.
+pub(crate) fn memory() {
+    const MODULES: usize = 50_000;
+    let (session, filler) = (spawn(), compile("filler.c", FILLER));
+    let executor = (session.call("getpid", &[]).unwrap() as i32).to_string();
+    let resident = || {
+        let kilobytes = |process| {
+            let summary = fs::read_to_string(format!("/proc/{process}/smaps_rollup")).unwrap();
+            let value = summary.lines().find_map(|line| line.strip_prefix("Anonymous:")).unwrap();
+            value.trim_end_matches("kB").trim().parse::<f64>().unwrap()
+        };
+        1024.0 * (kilobytes("self") + kilobytes(&executor))
+    };
+    let before = resident();
+    let report = |when| {
+        let each = (resident() - before) / MODULES as f64;
+        let mappings =
+            fs::read_to_string(format!("/proc/{executor}/maps")).unwrap().lines().count();
+        println!("  {MODULES} modules, {when}: {each:.0} bytes each, {mappings} mappings");
+    };
+    let link = || session.link(filler.clone()).unwrap();
+    let mut modules: Vec<_> = (0..MODULES).map(|_| link()).collect();
+    report("new");
+    for when in ["all replaced", "and again"] {
+        // A stride that is prime to their number visits each once, far from the last.
+        for index in (0..MODULES).map(|turn| turn * 7919 % MODULES) {
+            session.unload(modules[index], AutoRegister::On).unwrap();
+            modules[index] = link();
+        }
+        report(when);
     }
 }
 

@@ -14,6 +14,7 @@ mod limits;
 mod native_tools;
 mod program;
 mod rust;
+mod shared_pages;
 mod versions;
 
 use std::ffi::OsStr;

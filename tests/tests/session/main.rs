@@ -12,6 +12,7 @@ mod old_peers;
 mod programs;
 mod replacing;
 mod replies;
+mod small_modules;
 mod stubs;
 mod threads;
 mod unloading;
