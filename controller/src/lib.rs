@@ -19,6 +19,8 @@ pub use input::{Input, Platform};
 pub use jitscope_debug_object::Machine;
 #[doc(inline)]
 pub use jitscope_linker::DebugInfo;
+#[doc(hidden)]
+pub use jitscope_linker::input::Redirects;
 pub use session::{Definition, Link, Module, Namespace, Session, Statistics};
 #[doc(hidden)]
 pub use session::{machine_of, open, open_for};

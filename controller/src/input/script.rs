@@ -48,7 +48,8 @@ pub(super) fn files(
     folders: &[PathBuf],
     trail: &mut Trail,
 ) -> Result<Vec<PathBuf>> {
-    let text = without_comments(&String::from_utf8_lossy(script.bytes()));
+    let text = String::from_utf8_lossy(script.bytes());
+    let text = without_comments(text.trim_start_matches('\u{feff}'));
     let beside: Vec<_> =
         path.parent().map(Path::to_owned).into_iter().chain(folders.to_vec()).collect();
     let find = |name: &str| match name.strip_prefix("-l") {
@@ -90,8 +91,14 @@ fn file_names(text: &str) -> Result<Vec<&str>, FileDefect> {
         });
         let end = end.ok_or_else(|| FileDefect::Script("a parenthesis is never closed".into()))?;
         if lists_files {
-            let words = after[..end].split(|it: char| it.is_whitespace() || "(),\"".contains(it));
-            names.extend(words.filter(|word| !matches!(*word, "" | "AS_NEEDED")));
+            // Every other piece lies between quotes.
+            for (index, piece) in after[..end].split('"').enumerate() {
+                let separates =
+                    |it: char| index % 2 == 0 && (it.is_whitespace() || "(),".contains(it));
+                names.extend(
+                    piece.split(separates).filter(|word| !matches!(*word, "" | "AS_NEEDED")),
+                );
+            }
         }
         rest = after[end + 1..].trim_start_matches(|it: char| it.is_whitespace() || it == ';');
         first = false;
@@ -106,10 +113,10 @@ mod tests {
     #[test]
     fn lists_every_file_of_a_group() {
         let text = "/* a (comment */ OUTPUT_FORMAT(elf64-x86-64)\n\
-                    GROUP ( /lib/a.so.6, -lb AS_NEEDED ( c.so ) ); INPUT(d.a)";
+                    GROUP ( /lib/a.so.6, -lb AS_NEEDED ( c.so ) ); INPUT(\"d e.a\")";
         assert_eq!(
             file_names(&without_comments(text)).unwrap(),
-            ["/lib/a.so.6", "-lb", "c.so", "d.a"]
+            ["/lib/a.so.6", "-lb", "c.so", "d e.a"]
         );
     }
 

@@ -1,5 +1,7 @@
 //! Static archives: which member defines a symbol, and that member's bytes on demand.
 
+use std::sync::Arc;
+
 use foldhash::{HashMap, HashMapExt};
 use object::read::archive::{ArchiveFile, ArchiveOffset};
 use once_cell::sync::OnceCell;
@@ -7,6 +9,7 @@ use once_cell::sync::OnceCell;
 use super::blob::Blob;
 use super::identify::{Format, identify};
 use super::object::Object;
+use super::redirect::Redirects;
 use super::versions::{alias, unversioned};
 use crate::error::{FileDefect, Result};
 use crate::names::printable;
@@ -19,7 +22,7 @@ type Fetch = dyn Fn(&[u8]) -> Result<Blob> + Send + Sync;
 
 pub struct Archive {
     pub(crate) blob: Blob,
-    fetch: Box<Fetch>,
+    fetch: Arc<Fetch>,
     /// The offset of each member's header, and its bytes once they are wanted.
     members: Vec<(u64, OnceCell<Blob>)>,
     /// The first member that defines each symbol, and the symbol's position in the index.
@@ -30,7 +33,8 @@ impl Archive {
     pub fn parse(blob: Blob, fetch: Box<Fetch>) -> Result<Self> {
         let (offsets, symbols) = survey(blob.bytes()).map_err(|defect| defect.in_file(&blob))?;
         let members = offsets.iter().map(|&offset| (offset, OnceCell::new())).collect();
-        let mut archive = Self { blob: blob.clone(), fetch, members, index: HashMap::new() };
+        let mut archive =
+            Self { blob: blob.clone(), fetch: fetch.into(), members, index: HashMap::new() };
 
         let mut index = HashMap::with_capacity(symbols.as_ref().map_or(0, Vec::len));
         let mut add = |name: &[u8], member| {
@@ -56,6 +60,13 @@ impl Archive {
         Ok(archive)
     }
 
+    pub(super) fn redirected(&self, redirects: &Arc<Redirects>) -> Self {
+        let mut blob = self.blob.clone();
+        blob.redirects = Some(Arc::clone(redirects));
+        let members = self.members.iter().map(|(offset, _)| (*offset, OnceCell::new())).collect();
+        Self { blob, fetch: Arc::clone(&self.fetch), members, index: self.index.clone() }
+    }
+
     /// Who defines `name`, and where the index says so.
     pub fn find(&self, name: &[u8]) -> Option<(usize, MemberId)> {
         self.index.get(name).copied()
@@ -76,13 +87,15 @@ impl Archive {
             .and_then(|file| file.member(ArchiveOffset(offset)))
             .map_err(|error| FileDefect::from(error).in_file(&self.blob))?;
         let name = format!("{}({})", self.blob, printable(member.name())).into();
-        Ok(if member.is_thin() {
+        let mut blob = if member.is_thin() {
             let file = (self.fetch)(member.name())?;
             file.slice(name, 0..file.bytes().len())
         } else {
             let (start, size) = member.file_range();
             self.blob.slice(name, start as usize..(start + size) as usize)
-        })
+        };
+        blob.redirects.clone_from(&self.blob.redirects);
+        Ok(blob)
     }
 }
 

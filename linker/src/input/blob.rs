@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 
+use super::redirect::Redirects;
 use super::section::Relocation;
 use crate::names::printable;
 
@@ -17,6 +18,7 @@ pub struct Blob {
     storage: Arc<dyn AsRef<[u8]> + Send + Sync>,
     range: Range<usize>,
     pub(super) derived: OnceCell<Arc<Derived>>,
+    pub(super) redirects: Option<Arc<Redirects>>,
 }
 
 /// What a few objects need and do not spell out. It lies here so that it is borrowed as bytes are.
@@ -36,12 +38,19 @@ impl Blob {
             storage: Arc::new(bytes),
             range,
             derived: OnceCell::new(),
+            redirects: None,
         }
     }
 
     /// Some of the bytes, under a name of their own.
     pub(crate) fn slice(&self, name: Arc<str>, range: Range<usize>) -> Self {
-        Self { name, range, storage: Arc::clone(&self.storage), derived: OnceCell::new() }
+        Self {
+            name,
+            range,
+            storage: Arc::clone(&self.storage),
+            derived: OnceCell::new(),
+            redirects: None,
+        }
     }
 
     pub fn bytes(&self) -> &[u8] {

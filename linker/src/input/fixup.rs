@@ -2,8 +2,9 @@
 
 use object::{LittleEndian as LE, elf};
 
-use super::object::{Object, SectionId, Symbol};
+use super::object::Object;
 use super::section::Relocation;
+use super::symbol::{SectionId, Symbol};
 use crate::error::{FixupError, LinkError};
 use crate::names::{demangled, printable};
 use crate::relocation::{Howto, Unfit};

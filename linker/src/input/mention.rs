@@ -3,7 +3,8 @@
 use object::LittleEndian as LE;
 
 use super::fixup::Fixup;
-use super::object::{GlobalId, Object, SectionId};
+use super::object::Object;
+use super::symbol::{GlobalId, SectionId};
 use crate::relocation::Operand;
 
 /// One reference to a name that is not local to the object.

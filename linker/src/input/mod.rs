@@ -8,8 +8,10 @@ mod identify;
 mod mention;
 mod object;
 mod part;
+mod redirect;
 mod section;
 mod shared;
+mod symbol;
 mod versions;
 
 pub use archive::{Archive, MemberId};
@@ -19,8 +21,10 @@ pub(crate) use identify::check_machine;
 pub use identify::{Format, identify};
 pub use mention::Mention;
 pub use part::Part;
+pub use redirect::Redirects;
 pub use section::{Class, Priority, Section, Stage};
 pub(crate) use section::{Relocation, Role};
 pub use shared::SharedObject;
 
-pub use self::object::{Binding, GlobalId, Object, SectionId, Site, Symbol};
+pub use self::object::Object;
+pub use self::symbol::{Binding, GlobalId, SectionId, Site, Symbol};

@@ -7,6 +7,7 @@ use super::blob::Blob;
 use super::derive::derived;
 use super::identify::{Format, Header, identify};
 use super::section::{ALIGN_LIMIT, Class, Role, Section};
+use super::symbol::{Binding, SectionId, Site, Symbol};
 use super::versions::unversioned;
 use crate::arch::Cpu;
 use crate::error::{FileDefect, Result};
@@ -22,43 +23,6 @@ pub struct Object<'a> {
     pub(crate) groups: Vec<Group<'a>>,
     /// Each section with `SHF_LINK_ORDER`, and the one that it describes.
     pub(crate) companions: Vec<(SectionId, SectionId)>,
-}
-
-/// An index into an [`Object`]'s sections. Names are not unique.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct SectionId(pub u32);
-
-/// An index into a link's names that are not local to one object.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct GlobalId(pub u32);
-
-#[derive(Clone, Copy)]
-pub struct Symbol<'a> {
-    pub name: &'a [u8],
-    pub kind: elf::SymbolType,
-    pub binding: Binding,
-    /// Hidden or internal: not for other namespaces.
-    pub hidden: bool,
-    pub site: Site,
-    pub size: u64,
-    /// Filled in by symbol resolution, for all but locals.
-    pub global: Option<GlobalId>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Binding {
-    Local,
-    Global,
-    Weak,
-}
-
-/// Where an object says that a symbol is.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Site {
-    Undefined,
-    Absolute(u64),
-    Common { align: u64 },
-    Section { section: SectionId, offset: u64 },
 }
 
 /// A COMDAT group: sections of which a link keeps one copy, known by a signature.
@@ -118,6 +82,9 @@ impl<'a> Object<'a> {
             for (index, name) in &derived(file, &table, &symbols)?.aliases {
                 object.symbols.push(Symbol { name, ..object.symbols[*index] });
             }
+        }
+        if let Some(redirects) = &file.redirects {
+            object.symbols.iter_mut().for_each(|symbol| redirects.apply(symbol));
         }
         for symbol in object.definitions() {
             match (symbol.name, object.home(symbol)) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::archive::Archive;
 use super::blob::Blob;
+use super::redirect::Redirects;
 use super::shared::SharedObject;
 
 /// One file, as the linker takes it.
@@ -29,6 +30,19 @@ impl Part {
             Self::Shared(library) => Some(&**library),
             _ => None,
         })
+    }
+
+    /// The same file, with `redirects` applied to its objects.
+    pub fn redirected(&self, redirects: &Arc<Redirects>) -> Self {
+        match self {
+            Self::Object(blob) => {
+                let mut blob = blob.clone();
+                blob.redirects = Some(Arc::clone(redirects));
+                Self::Object(blob)
+            }
+            Self::Archive(archive) => Self::Archive(Arc::new(archive.redirected(redirects))),
+            Self::Shared(_) => self.clone(),
+        }
     }
 
     pub fn blob(&self) -> &Blob {

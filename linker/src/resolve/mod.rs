@@ -8,6 +8,7 @@
 //! common wins, or the first. A definition in an earlier module beats all but a strong one.
 
 mod global;
+mod needed;
 mod resolution;
 mod resolver;
 mod rivals;
@@ -15,6 +16,7 @@ mod scope;
 mod shelf;
 
 pub use global::{Definition, Global, ObjectId, Strength};
+pub use needed::spare_libraries;
 pub use resolution::Resolution;
 pub use resolver::resolve;
 pub use rivals::Rivals;

@@ -120,6 +120,47 @@ fn linker_flags_choose_archive_members() {
 }
 
 #[test]
+fn a_library_is_loaded_only_as_needed() {
+    let scratch = plugins();
+    scratch.object("user.c", "void shared(void); int main(void) { shared(); }", &[]);
+    scratch.archive("rcs", "libuser.a", &["user.o"]);
+    for (line, wanted) in [
+        ("empty.o -Wl,--as-needed ./libshared.so -lm", ""),
+        ("empty.o -Wl,--as-needed -lm -Wl,--no-as-needed ./libshared.so", "shared\n"),
+        ("-Wl,--as-needed libuser.a ./libshared.so", "shared\nshared\n"),
+    ] {
+        alike(&scratch, "gcc", line, wanted);
+    }
+}
+
+#[test]
+fn names_are_wrapped_and_defined() {
+    let scratch = Scratch::new();
+    let main = r#"#include <stdio.h>
+        int value(void), member(void), other(void);
+        int old(void) { return 1; }
+        int main(void) { printf("%d %d %d %d\n", value(), member(), other(), old()); }"#;
+    let wrappers = r#"int __real_value(void), __real_main(void), puts(const char *);
+        int __wrap_value(void) { return 10 * __real_value(); }
+        int __wrap_main(void) { return puts("first"), __real_main(); }
+        int fresh(void) { return 7; }"#;
+    scratch.object("main.c", main, &["-fPIC"]);
+    scratch.object("wrappers.c", wrappers, &[]);
+    scratch.object("value.c", "int value(void) { return 2; }", &[]);
+    scratch.object("member.c", "int value(void); int member(void) { return value() + 1; }", &[]);
+    scratch.archive("rcs", "lib.a", &["value.o", "member.o"]);
+    let line = "main.o wrappers.o lib.a -Wl,--wrap=value,--wrap,main \
+                -Wl,--defsym=other=fresh,--defsym,old=fresh";
+    alike(&scratch, "gcc", line, "first\n20 21 7 7\n");
+    assert_eq!(run(&scratch, &format!("--lazy {line}")).success().stdout, "first\n20 21 7 7\n");
+
+    let text = "extern char limit[], *volatile at; char *volatile at = limit;
+                int main(void) { return (long)at != 0x40; }";
+    scratch.object("number.c", text, &[]);
+    run(&scratch, "number.o -Wl,--defsym=limit=0x40").success();
+}
+
+#[test]
 fn a_flag_that_cannot_be_honoured_is_named() {
     let scratch = Scratch::new();
     scratch.object("empty.c", "int main(void) {}", &[]);
@@ -129,6 +170,7 @@ fn a_flag_that_cannot_be_honoured_is_named() {
         ("-m32", "cannot honour -m32"),
         ("-quiet", "cannot honour -quiet"),
         ("-Wl,--version-script=v.map", "--version-script"),
+        ("-Wl,--defsym=a=b+4", "--defsym a=b+4"),
         ("-Wl,-z,muldefs", "-z muldefs"),
         ("-fno-such-thing", "-fno-such-thing"),
         ("-Wl,-rpath", "-rpath needs a value"),

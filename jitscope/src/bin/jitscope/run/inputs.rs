@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -40,7 +40,9 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, lazy: bool) -> anyhow
 
     let unrepeatable = Mutex::new(HashMap::new());
     let share_size = recipe.items.len().div_ceil(threads);
-    let open_all = |(share, items): (usize, &[Item])| -> anyhow::Result<Vec<Input>> {
+    let redirects = &recipe.settings.redirects;
+    let redirects = (!redirects.is_empty()).then(|| Arc::new(redirects.clone()));
+    let open_all = |(share, items): (usize, &[Item])| -> anyhow::Result<Vec<(Input, bool)>> {
         let mut inputs = Vec::with_capacity(items.len());
         for (index, item) in (share * share_size..).zip(items) {
             let known = recipe.handover.inputs.get(&index).cloned();
@@ -51,9 +53,11 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, lazy: bool) -> anyhow
                     .unwrap_or_else(PoisonError::into_inner)
                     .insert(index, input.clone());
             }
+            let input = redirects.as_ref().map(|it| input.redirected(it)).unwrap_or(input);
+            let marked = |input| (input, item.mode.as_needed);
             match item.mode.whole_archive {
-                true => inputs.extend(input.members()?),
-                false => inputs.push(input),
+                true => inputs.extend(input.members()?.into_iter().map(marked)),
+                false => inputs.push(marked(input)),
             }
         }
         Ok(inputs)
@@ -68,6 +72,10 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, lazy: bool) -> anyhow
         }
         anyhow::Ok(inputs)
     })?;
+    let inputs = match inputs.iter().any(|(input, as_needed)| *as_needed && !input.is_object()) {
+        true => Input::as_needed(recipe.platform, inputs, &recipe.settings.required)?,
+        false => inputs.into_iter().map(|(input, _)| input).collect(),
+    };
     let Recipe { settings, platform, .. } = recipe;
     let unrepeatable = unrepeatable.into_inner().unwrap_or_else(PoisonError::into_inner);
     let handover = Handover { inputs: unrepeatable, ..recipe.handover };

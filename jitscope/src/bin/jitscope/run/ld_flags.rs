@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::{env, mem};
 
 use anyhow::{Context, bail};
+use jitscope_controller::Redirects;
 
 use super::recipe::{Item, Mode, Origin, Recipe};
 
@@ -25,6 +26,8 @@ enum Operand {
     Required,
     RunPath,
     Keyword,
+    Wrapped,
+    Definition,
     NoEffect,
 }
 
@@ -44,6 +47,8 @@ fn meaning(name: &str) -> Option<Meaning> {
         "L" | "library-path" => Takes(Operand::Folder),
         "u" | "undefined" => Takes(Operand::Required),
         "R" | "rpath" => Takes(Operand::RunPath),
+        "wrap" => Takes(Operand::Wrapped),
+        "defsym" => Takes(Operand::Definition),
         "z" => Takes(Operand::Keyword),
         "O"
         | "m"
@@ -182,10 +187,31 @@ impl LdFlags {
                 idle if idle.split('=').next().is_some_and(|it| IDLE_KEYWORDS.contains(&it)) => {}
                 other => bail!("cannot honour the linker flag -z {other}"),
             },
+            Operand::Wrapped => settings.redirects.wrap(text()?),
+            Operand::Definition => define(text()?, &mut settings.redirects)?,
             Operand::NoEffect => {}
         }
         Ok(())
     }
+}
+
+/// `--defsym`, for the two forms that need no expression evaluated.
+fn define(text: &str, redirects: &mut Redirects) -> anyhow::Result<()> {
+    let refusal = || format!("cannot honour --defsym {text}: expected NAME=SYMBOL or NAME=NUMBER");
+    let (name, value) = text.split_once('=').with_context(refusal)?;
+    let (name, value) = (name.trim(), value.trim());
+    let number = match value.as_bytes() {
+        [b'0', b'x' | b'X', ..] => u64::from_str_radix(&value[2..], 16),
+        [b'0', ..] => u64::from_str_radix(value, 8),
+        [b'1'..=b'9', ..] => value.parse(),
+        [_, ..] if value.chars().all(|it| it.is_alphanumeric() || "_.$".contains(it)) => {
+            redirects.alias(name, value);
+            return Ok(());
+        }
+        _ => bail!(refusal()),
+    };
+    redirects.place(name, number.with_context(refusal)?);
+    Ok(())
 }
 
 /// What a word that starts with a dash means, and the operand that is joined to it.

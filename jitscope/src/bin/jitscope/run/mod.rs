@@ -158,6 +158,10 @@ pub(crate) fn perform(arguments: Arguments, mut recipe: Recipe) -> anyhow::Resul
         recipe.program_name().context("an <INPUT> is required; try 'jitscope run --help'")?;
     recipe.settings.locate_run_paths(path::absolute(&name)?.parent().unwrap_or(Path::new("/")));
     arguments.insert(0, name);
+    // Natively the start-up code refers to it, so it can be wrapped like any name.
+    let entry = recipe.settings.redirects.reference(options.entry.as_bytes());
+    options.entry = String::from_utf8_lossy(entry).into_owned();
+    recipe.settings.required.push(options.entry.clone());
     recipe.take_piped_source().context("standard input")?;
     let mut heap = Some(heap::HugeHeap::new());
     placement.run(
@@ -204,7 +208,8 @@ impl Options {
         if let Some(batch) = batch.filter(|_| !self.lazy) {
             self.link_each(session, inputs, settings, batch)?;
         } else {
-            session.link(self.require(self.request(session, settings).inputs(inputs), settings))?;
+            session
+                .link(Self::require(self.request(session, settings).inputs(inputs), settings))?;
         }
         if self.auto_register == Switch::Off {
             session.flush()?;
@@ -233,7 +238,7 @@ impl Options {
             let mut link = link.inputs(libraries.iter().cloned());
             let is_last = objects.len() == 0;
             if is_last {
-                link = self.require(link, settings);
+                link = Self::require(link, settings);
             }
             match session.link(link) {
                 Err(error) if error.kind() == ErrorKind::Undefined && !is_last => anyhow::bail!(
@@ -250,8 +255,8 @@ impl Options {
         self.has_proc && session.takes_programs()
     }
 
-    fn require(&self, link: Link, settings: &Settings) -> Link {
-        settings.required.iter().fold(link, |link, name| link.require(name)).require(&self.entry)
+    fn require(link: Link, settings: &Settings) -> Link {
+        settings.required.iter().fold(link, |link, name| link.require(name))
     }
 
     fn request(&self, session: &Session, settings: &Settings) -> Link {

@@ -7,6 +7,7 @@ use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
 use jitscope::Platform;
+use jitscope_controller::Redirects;
 
 use super::compile::{Compiler, Language};
 use super::handover::Handover;
@@ -32,8 +33,10 @@ pub(crate) struct Recipe {
 /// What linker flags ask of the program as a whole.
 #[derive(Clone, Default)]
 pub(super) struct Settings {
-    /// `-u`: names to take from archives though nothing refers to them.
+    /// `-u` and the entry: names to take from archives though nothing refers to them.
     pub(super) required: Vec<String>,
+    /// `--wrap` and `--defsym`.
+    pub(super) redirects: Redirects,
     /// `-rpath`, with `$ORIGIN` as it was typed.
     pub(super) run_paths: Vec<PathBuf>,
     /// `-z execstack` or `-z noexecstack`. With neither, it is for the objects to say.
