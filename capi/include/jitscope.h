@@ -83,7 +83,8 @@ typedef uint32_t jitscope_type;
 // Where a variable is, from the end of the prologue to the return.
 typedef struct jitscope_location {
   // A register's DWARF number. On x86-64, 0 to 7 are rax, rdx, rcx, rbx, rsi, rdi, rbp and rsp,
-  // 8 to 15 are r8 to r15, and 17 to 32 are xmm0 to xmm15.
+  // 8 to 15 are r8 to r15, and 17 to 32 are xmm0 to xmm15. On AArch64, 0 to 30 are x0 to x30, 31
+  // is sp, and 64 to 95 are v0 to v31.
   uint16_t base;
   // Whether the variable is in memory, at the register's value plus `offset`.
   bool in_memory;
@@ -234,11 +235,13 @@ typedef uint32_t jitscope_statistic;
 #define JITSCOPE_UNWIND_LEAF 0
 
 // The code starts with `push rbp; mov rbp, rsp`, restores rbp just before each `ret` or tail
-// call, and leaves the other callee-saved registers alone.
+// call, and leaves the other callee-saved registers alone. On AArch64 it starts with
+// `stp x29, x30, [sp, #-16]!; mov x29, sp` and leaves by `ldp x29, x30, [sp], #16`.
 #define JITSCOPE_UNWIND_FRAME_POINTER 1
 
 // The data is DWARF call frame instructions, as in an FDE under the CIE that compilers use: code
-// alignment 1, data alignment -8, and the return address on top of the stack.
+// alignment 1, data alignment -8, and the return address on top of the stack. On AArch64 the code
+// alignment is 4 and the return address is in x30.
 #define JITSCOPE_UNWIND_INSTRUCTIONS 2
 
 // The data is a whole .eh_frame section for this function, with absolute pointers.
@@ -303,6 +306,9 @@ typedef uint32_t jitscope_statistic;
 
 // The rules are those last remembered and not yet recalled.
 #define JITSCOPE_RULE_RECALL 5
+
+// On AArch64, the return address has been signed with key A, or authenticated if it was signed.
+#define JITSCOPE_RULE_SIGNING 6
 
 // Gone. Debuggers show it as optimised out.
 #define JITSCOPE_PLACE_NOWHERE 0

@@ -17,10 +17,12 @@ pub type jitscope_unwind = u32;
 /// The code leaves the stack pointer and all callee-saved registers alone.
 pub const JITSCOPE_UNWIND_LEAF: jitscope_unwind = 0;
 /// The code starts with `push rbp; mov rbp, rsp`, restores rbp just before each `ret` or tail
-/// call, and leaves the other callee-saved registers alone.
+/// call, and leaves the other callee-saved registers alone. On AArch64 it starts with
+/// `stp x29, x30, [sp, #-16]!; mov x29, sp` and leaves by `ldp x29, x30, [sp], #16`.
 pub const JITSCOPE_UNWIND_FRAME_POINTER: jitscope_unwind = 1;
 /// The data is DWARF call frame instructions, as in an FDE under the CIE that compilers use: code
-/// alignment 1, data alignment -8, and the return address on top of the stack.
+/// alignment 1, data alignment -8, and the return address on top of the stack. On AArch64 the code
+/// alignment is 4 and the return address is in x30.
 pub const JITSCOPE_UNWIND_INSTRUCTIONS: jitscope_unwind = 2;
 /// The data is a whole .eh_frame section for this function, with absolute pointers.
 pub const JITSCOPE_UNWIND_EH_FRAME: jitscope_unwind = 3;
@@ -63,7 +65,8 @@ pub(crate) const FIRST_DEFINED_TYPE: jitscope_type = 4096;
 #[repr(C)]
 pub struct jitscope_location {
     /// A register's DWARF number. On x86-64, 0 to 7 are rax, rdx, rcx, rbx, rsi, rdi, rbp and rsp,
-    /// 8 to 15 are r8 to r15, and 17 to 32 are xmm0 to xmm15.
+    /// 8 to 15 are r8 to r15, and 17 to 32 are xmm0 to xmm15. On AArch64, 0 to 30 are x0 to x30, 31
+    /// is sp, and 64 to 95 are v0 to v31.
     pub base: u16,
     /// Whether the variable is in memory, at the register's value plus `offset`.
     pub in_memory: bool,
@@ -80,7 +83,14 @@ pub struct jitscope_source {
     path: CString,
 }
 
-pub(crate) fn value_type(of: jitscope_type) -> Result<Type> {
+pub(crate) fn value_type(of: jitscope_type) -> Result<TypeId> {
+    match of.checked_sub(FIRST_DEFINED_TYPE) {
+        Some(index) => Ok(TypeId::Defined(index)),
+        None => built_in_type(of).map(TypeId::from),
+    }
+}
+
+pub(crate) fn built_in_type(of: jitscope_type) -> Result<Type> {
     Ok(match of {
         JITSCOPE_I8 => Type::I8,
         JITSCOPE_I16 => Type::I16,
@@ -96,7 +106,6 @@ pub(crate) fn value_type(of: jitscope_type) -> Result<Type> {
         JITSCOPE_POINTER => Type::Pointer,
         JITSCOPE_CHAR => Type::Char,
         JITSCOPE_STRING => Type::String,
-        FIRST_DEFINED_TYPE.. => Type::Defined(TypeId(of - FIRST_DEFINED_TYPE)),
         _ => return Err(Failure::unknown("jitscope_type", of)),
     })
 }
@@ -215,7 +224,11 @@ pub unsafe extern "C" fn jitscope_function_parameter(
     // SAFETY: the header's contract.
     unsafe {
         build(function, |function| {
-            Ok(function.parameter(boundary::text(name, "name")?, value_type(of)?, at.into()))
+            Ok(function.parameter_of_type(
+                boundary::text(name, "name")?,
+                value_type(of)?,
+                at.into(),
+            ))
         });
     }
 }
@@ -231,7 +244,7 @@ pub unsafe extern "C" fn jitscope_function_local(
     // SAFETY: the header's contract.
     unsafe {
         build(function, |function| {
-            Ok(function.local(boundary::text(name, "name")?, value_type(of)?, at.into()))
+            Ok(function.local_of_type(boundary::text(name, "name")?, value_type(of)?, at.into()))
         });
     }
 }
@@ -243,7 +256,7 @@ pub unsafe extern "C" fn jitscope_function_returns(
     of: jitscope_type,
 ) {
     // SAFETY: the header's contract.
-    unsafe { build(function, |function| Ok(function.returns(value_type(of)?))) }
+    unsafe { build(function, |function| Ok(function.returns_type(value_type(of)?))) }
 }
 
 /// Frees a description without registering it. It may be NULL.

@@ -2,11 +2,12 @@
 
 use std::ffi::c_char;
 
-use jitscope_jit_runtime::{Function, Type};
+use jitscope_jit_runtime::{Function, TypeId};
 
 use crate::boundary::{self, Result};
 use crate::function::{
-    FIRST_DEFINED_TYPE, JITSCOPE_U8, build, jitscope_function, jitscope_type, value_type,
+    FIRST_DEFINED_TYPE, JITSCOPE_U8, build, built_in_type, jitscope_function, jitscope_type,
+    value_type,
 };
 
 /// One value of an enum.
@@ -21,14 +22,14 @@ pub struct jitscope_enumerator {
 /// After a mistake nothing is registered, so any type will do as the result.
 unsafe fn define(
     function: *mut jitscope_function,
-    step: impl FnOnce(&mut Function) -> Result<Type>,
+    step: impl FnOnce(&mut Function) -> Result<TypeId>,
 ) -> jitscope_type {
     let mut number = JITSCOPE_U8;
     // SAFETY: the header's contract.
     unsafe {
         build(function, |function| {
-            if let Type::Defined(id) = step(function)? {
-                number = FIRST_DEFINED_TYPE + id.0;
+            if let TypeId::Defined(index) = step(function)? {
+                number = FIRST_DEFINED_TYPE + index;
             }
             Ok(function)
         });
@@ -92,7 +93,7 @@ pub unsafe extern "C" fn jitscope_function_enum(
             let values = boundary::array(values, count, "values")?.iter();
             let values = values.map(|it| Ok((boundary::text(it.name, "values.name")?, it.value)));
             let values = values.collect::<Result<Vec<_>>>()?;
-            Ok(function.enumeration(boundary::text(name, "name")?, value_type(base)?, values))
+            Ok(function.enumeration(boundary::text(name, "name")?, built_in_type(base)?, values))
         })
     }
 }

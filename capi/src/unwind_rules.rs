@@ -20,6 +20,8 @@ pub const JITSCOPE_RULE_RESTORED: jitscope_rule_kind = 3;
 pub const JITSCOPE_RULE_REMEMBER: jitscope_rule_kind = 4;
 /// The rules are those last remembered and not yet recalled.
 pub const JITSCOPE_RULE_RECALL: jitscope_rule_kind = 5;
+/// On AArch64, the return address has been signed with key A, or authenticated if it was signed.
+pub const JITSCOPE_RULE_SIGNING: jitscope_rule_kind = 6;
 
 /// One change to the unwind rules.
 #[repr(C)]
@@ -54,6 +56,7 @@ fn add(
         JITSCOPE_RULE_RESTORED => rules.restored(offset, register),
         JITSCOPE_RULE_REMEMBER => rules.remember(offset),
         JITSCOPE_RULE_RECALL => rules.recall(offset),
+        JITSCOPE_RULE_SIGNING => rules.signing(offset),
         _ => return Err(Failure::unknown("jitscope_rule_kind", kind)),
     };
     Ok(())

@@ -78,7 +78,11 @@ pub unsafe extern "C" fn jitscope_function_parameter_at(
     // SAFETY: the header's contract.
     unsafe {
         build(function, |function| {
-            Ok(function.parameter(boundary::text(name, "name")?, value_type(of)?, location(at)?))
+            Ok(function.parameter_of_type(
+                boundary::text(name, "name")?,
+                value_type(of)?,
+                location(at)?,
+            ))
         });
     }
 }
@@ -94,7 +98,11 @@ pub unsafe extern "C" fn jitscope_function_local_at(
     // SAFETY: the header's contract.
     unsafe {
         build(function, |function| {
-            Ok(function.local(boundary::text(name, "name")?, value_type(of)?, location(at)?))
+            Ok(function.local_of_type(
+                boundary::text(name, "name")?,
+                value_type(of)?,
+                location(at)?,
+            ))
         });
     }
 }

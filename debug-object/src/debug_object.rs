@@ -195,6 +195,9 @@ impl DebugObject {
 
     /// Checks everything that the rest of the crate relies on, in an object that stands alone.
     fn checked(mut self) -> Result<Self, Error> {
+        if !self.machine.can_be_described() {
+            return Err(Error::UnknownMachine);
+        }
         if self.buffer.len() > MAX_SIZE || self.regions.len() > MAX_REGIONS {
             return Err(Error::TooLarge);
         }

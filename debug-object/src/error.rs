@@ -18,6 +18,9 @@ pub enum Error {
     /// Code for two machines cannot share a debug object.
     #[error("cannot merge code for {0} with code for {1}")]
     MixedMachines(Machine, Machine),
+    /// The code is for [`Machine::Other`], and that is none of those that can be described.
+    #[error("cannot describe code for this CPU: it must be a known, 64-bit, little-endian one")]
+    UnknownMachine,
     /// A name is empty or has a zero byte.
     #[error("the name {0:?} is empty or has a zero byte")]
     InvalidName(String),

@@ -5,6 +5,7 @@ use std::ffi::c_void;
 use crate::descriptor::OtherJit;
 use crate::lock::lock;
 use crate::registration::REGISTRY;
+use crate::system::OwnMemory;
 use crate::{AutoRegister, Error, Function, Registration, UnwindTable, register};
 
 /// Registers a function with debuggers, [`symbolize`](crate::symbolize) and perf, and its unwind
@@ -23,6 +24,9 @@ pub unsafe fn register_function(
     function: &Function,
     when: AutoRegister,
 ) -> Result<Registration, Error> {
+    let read = |address, code: &mut [u8]| OwnMemory::open().read(address, code) == code.len();
+    let exact = function.with_exits(read);
+    let function = exact.as_ref().unwrap_or(function);
     let object = function.to_debug_object()?;
     // SAFETY: `to_debug_object` has checked that the rules parse and lie in the range, and the
     // caller promises the rest.

@@ -3,7 +3,7 @@
 use gimli::constants as dw;
 use object::{elf, macho};
 
-use super::cpu::{BodyRules, Cpu, Formula, Register, Steps, registers};
+use super::cpu::{BodyRules, Cpu, Formula, Register, Step, Steps, registers};
 use crate::record::Cie;
 
 registers! { "AArch64":
@@ -23,12 +23,15 @@ const SP: u8 = Register::SP.0 as u8;
 
 pub(super) const CPU: Cpu = Cpu {
     name: "AArch64",
-    is_host: cfg!(target_arch = "aarch64"),
+    is_host: cfg!(all(target_arch = "aarch64", target_endian = "little")),
     e_machine: elf::EM_AARCH64,
     macho_cpu: macho::CPU_TYPE_ARM64,
     page_size: 4096,
     entry_rules: ENTRY_RULES,
     frame_pointer_rules: FRAME_POINTER_RULES,
+    frame_pointer_exits: Some(frame_pointer_exits),
+    dialect: gimli::Vendor::AArch64,
+    signing: Some(dw::DW_CFA_AARCH64_negate_ra_state),
     relocations: |kind| match kind {
         elf::R_AARCH64_ABS64 => Some((Formula::Absolute, 8)),
         elf::R_AARCH64_ABS32 => Some((Formula::Absolute, 4)),
@@ -49,14 +52,40 @@ const ENTRY_RULES: Cie<'static> = Cie {
 };
 
 /// Rules for a function that starts with `stp x29, x30, [sp, #-16]!; mov x29, sp`.
-///
-/// Unwinders have no column for the program counter, so a rule cannot look for the `ret`, and on
-/// that one instruction the caller is skipped.
 #[rustfmt::skip]
 const FRAME_POINTER_RULES: Steps = &[
     (4, &[dw::DW_CFA_def_cfa_offset.0, 16, dw::DW_CFA_offset.0 | FP, 2, dw::DW_CFA_offset.0 | LR, 1]),
     (8, &[dw::DW_CFA_def_cfa_register.0, FP]),
 ];
+
+/// Unwinders have no column for the program counter, so no rule can look at the code. This does:
+/// from `ldp x29, x30, [sp], #16` up to the next jump or return, all is as it was on entry.
+fn frame_pointer_exits(code: &[u8]) -> Vec<Step> {
+    const POP_FRAME: u32 = 0xa8c1_7bfd;
+    const PROLOGUE: usize = 2;
+    #[rustfmt::skip]
+    const AS_ON_ENTRY: &[u8] = &[
+        dw::DW_CFA_remember_state.0,
+        dw::DW_CFA_def_cfa.0, SP, 0, dw::DW_CFA_restore.0 | FP, dw::DW_CFA_restore.0 | LR,
+    ];
+    const AS_BEFORE: &[u8] = &[dw::DW_CFA_restore_state.0];
+    let (mut steps, mut popped) = (Vec::new(), None);
+    for (index, word) in code.as_chunks().0.iter().enumerate().skip(PROLOGUE) {
+        let (word, next) = (u32::from_le_bytes(*word), 4 * (index as u64 + 1));
+        match (word >> 26, word & !(0x1f << 5)) {
+            _ if word == POP_FRAME => popped = Some(next),
+            // `b`, `br` and `ret`.
+            (0b00_0101, _) | (_, 0xd61f_0000 | 0xd65f_0000) => {
+                let exit = popped.take().map(|from| [(from, AS_ON_ENTRY), (next, AS_BEFORE)]);
+                steps.extend(exit.into_iter().flatten());
+            }
+            // `bl` and `blr` need the frame, so what came before was a constant.
+            (0b10_0101, _) | (_, 0xd63f_0000) => popped = None,
+            _ => {}
+        }
+    }
+    steps
+}
 
 /// The top byte is the mode, and each low bit stands for a pair of registers, saved downwards.
 fn compact_unwind(encoding: u32) -> Option<BodyRules> {

@@ -11,10 +11,15 @@ pub(crate) struct Cpu {
     pub(crate) macho_cpu: macho::CpuType,
     /// The smallest page. A gap shorter than this cannot hold a mapping of someone else's.
     pub(crate) page_size: u64,
-    /// The state on entry to any function, as compilers write it.
+    /// The state on entry to any function, as compilers write it. No instructions: it is not known.
     pub(crate) entry_rules: Cie<'static>,
     /// What follows those for a function with the usual frame pointer prologue.
     pub(crate) frame_pointer_rules: Steps,
+    /// What follows those in turn for such code, where a rule cannot tell that it is leaving.
+    pub(crate) frame_pointer_exits: Option<FindSteps>,
+    /// How to read call frame instructions, and the one which says that signing has changed.
+    pub(crate) dialect: gimli::Vendor,
+    pub(crate) signing: Option<gimli::DwCfa>,
     pub(crate) relocations: Relocations,
     /// Decodes an encoding from Mach-O's `__compact_unwind`, unless it refers to something else.
     pub(crate) compact_unwind: fn(u32) -> Option<BodyRules>,
@@ -38,8 +43,10 @@ impl Cpu {
     }
 }
 
-/// Call frame instructions, with the offset in the function from which each group applies.
-pub(crate) type Steps = &'static [(u64, &'static [u8])];
+/// Call frame instructions, with the offset in the function from which they apply.
+pub(crate) type Step = (u64, &'static [u8]);
+pub(crate) type Steps = &'static [Step];
+pub(crate) type FindSteps = fn(code: &[u8]) -> Vec<Step>;
 
 /// The relocations that compilers leave in DWARF and unwind rules: each one's formula and width.
 pub(crate) type Relocations = fn(elf::RelocationType) -> Option<(Formula, usize)>;

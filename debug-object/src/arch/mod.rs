@@ -3,6 +3,7 @@
 mod aarch64;
 mod cpu;
 mod gpu;
+mod other;
 mod x86_64;
 
 use std::fmt;
@@ -17,15 +18,19 @@ macro_rules! machines {
         #[non_exhaustive]
         pub enum Machine {
             $($(#[$doc])* $variant,)*
+            /// The CPU that this program runs on, where that is none of the above. Its code can be
+            /// described if it is RISC-V, LoongArch or POWER, 64-bit and little-endian.
+            Other,
         }
 
         impl Machine {
-            /// Every machine.
+            /// Every machine but [`Other`](Self::Other).
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
             pub(crate) const fn cpu(self) -> &'static Cpu {
                 match self {
                     $(Self::$variant => &$cpu,)*
+                    Self::Other => &other::CPU,
                 }
             }
         }
@@ -43,21 +48,25 @@ impl Machine {
     /// The machine that this program runs on.
     pub const HOST: Self = {
         let mut index = 0;
-        while !Self::ALL[index].cpu().is_host {
+        while index < Self::ALL.len() && !Self::ALL[index].cpu().is_host {
             index += 1;
-            assert!(index < Self::ALL.len(), "this CPU has no file in arch/");
         }
-        Self::ALL[index]
+        if index < Self::ALL.len() { Self::ALL[index] } else { Self::Other }
     };
 
     /// The machine that an ELF header's `e_machine` names.
     pub fn from_elf(e_machine: u16) -> Option<Self> {
-        Self::ALL.iter().copied().find(|machine| machine.to_elf() == e_machine)
+        let mut all = Self::ALL.iter().copied().chain([Self::Other]);
+        all.find(|machine| machine.to_elf() == e_machine && machine.can_be_described())
     }
 
     /// Its `e_machine` in an ELF header.
     pub const fn to_elf(self) -> u16 {
         self.cpu().e_machine.0
+    }
+
+    pub(crate) fn can_be_described(self) -> bool {
+        self.cpu().e_machine != object::elf::EM_NONE
     }
 }
 

@@ -28,6 +28,9 @@ pub(super) const CPU: Cpu = Cpu {
     page_size: 4096,
     entry_rules: ENTRY_RULES,
     frame_pointer_rules: FRAME_POINTER_RULES,
+    frame_pointer_exits: None,
+    dialect: gimli::Vendor::Default,
+    signing: None,
     relocations: |kind| match kind {
         elf::R_X86_64_64 => Some((Formula::Absolute, 8)),
         elf::R_X86_64_32 | elf::R_X86_64_32S => Some((Formula::Absolute, 4)),

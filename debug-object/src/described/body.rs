@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::code::Offsets;
 use super::location::Location;
-use super::types::Type;
+use super::types::TypeId;
 use crate::Error;
 
 #[derive(Clone, Debug)]
@@ -18,7 +18,7 @@ pub(super) enum Item {
 #[derive(Clone, Debug)]
 pub(super) struct Variable {
     pub(super) name: String,
-    pub(super) of: Type,
+    pub(super) of: TypeId,
     pub(super) is_parameter: bool,
     /// Where it is before the first move.
     pub(super) at: Location,

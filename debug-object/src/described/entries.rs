@@ -14,7 +14,7 @@ pub(super) struct Writer<'a> {
     pub(super) draft: &'a mut Draft,
     pub(super) used: Used,
     /// The place in the buffer of each blank, and the type that it is for.
-    blanks: Vec<(usize, Type)>,
+    blanks: Vec<(usize, TypeId)>,
 }
 
 impl<'a> Writer<'a> {
@@ -48,20 +48,23 @@ impl<'a> Writer<'a> {
         self
     }
 
-    pub(super) fn type_of(&mut self, of: Type) -> &mut Self {
-        self.blanks.push((self.draft.buffer.len(), of));
+    pub(super) fn type_of(&mut self, of: impl Into<TypeId>) -> &mut Self {
+        self.blanks.push((self.draft.buffer.len(), of.into()));
         self.bytes(&[0; 4])
     }
 
     /// Writes every defined type, since users cast to them, and the built-in ones that are used.
     pub(super) fn types(&mut self, types: &Types) {
-        let mut offsets = HashMap::default();
-        for (index, definition) in (0..).zip(&types.0) {
-            offsets.insert(Type::Defined(TypeId(index)), self.draft.position());
+        let (mut defined, mut built_in) = (Vec::new(), HashMap::default());
+        for definition in &types.0 {
+            defined.push(self.draft.position());
             self.defined(definition);
         }
         while let Some((blank, of)) = self.blanks.pop() {
-            let offset = *offsets.entry(of).or_insert_with(|| self.built_in(of));
+            let offset = match of {
+                TypeId::Defined(index) => defined[index as usize],
+                TypeId::BuiltIn(of) => *built_in.entry(of).or_insert_with(|| self.built_in(of)),
+            };
             self.draft.buffer[blank..][..4].copy_from_slice(&offset.to_le_bytes());
         }
     }

@@ -6,10 +6,11 @@ use std::path::Path;
 use object::pod;
 
 use super::body::{self, Item};
-use super::code::Code;
+use super::code::{Code, Part};
 use super::info::Unit;
 use super::lines::{self, Row};
-use super::types::{Type, Types};
+use super::rules::UnwindRules;
+use super::types::{TypeId, Types};
 use super::unwind::Unwind;
 use super::write;
 use crate::debug_object::Draft;
@@ -32,7 +33,7 @@ pub struct Function {
     rows: Vec<Row>,
     unwind: Option<Unwind>,
     pub(super) types: Types,
-    pub(super) result: Option<Type>,
+    pub(super) result: Option<TypeId>,
     pub(super) body: Vec<Item>,
     /// The first that a method met.
     mistake: Option<Box<Error>>,
@@ -157,6 +158,27 @@ impl Function {
             let addresses = part.addresses.clone();
             Some((addresses, self.unwind.as_ref()?.to_eh_frame(self.machine.cpu(), [part])))
         })
+    }
+
+    /// A copy with exact rules, where [`Unwind::FramePointer`] needs to know the code's exits.
+    /// `read` fills a buffer from an address, and says whether it could.
+    #[doc(hidden)]
+    pub fn with_exits(&self, read: impl Fn(Address, &mut [u8]) -> bool) -> Option<Self> {
+        /// More than this is a mistake, which is reported elsewhere.
+        const LONGEST: u64 = 1 << 28;
+        let (cpu, size) = (self.machine.cpu(), self.code.size());
+        let find_exits = cpu.frame_pointer_exits?;
+        if self.unwind != Some(Unwind::FramePointer) || size > LONGEST {
+            return None;
+        }
+        let mut code = vec![0; size as usize];
+        for Part { offsets, addresses } in self.code.parts() {
+            read(addresses.start, &mut code[offsets.start as usize..offsets.end as usize])
+                .then_some(())?;
+        }
+        let steps = cpu.frame_pointer_rules.iter().copied().chain(find_exits(&code));
+        let rules = UnwindRules::encoded(steps.take_while(|&(offset, _)| offset < size));
+        Some(Self { unwind: Some(Unwind::Rules(rules)), ..self.clone() })
     }
 
     /// Runs `step`, and keeps its error for [`to_debug_object`](Self::to_debug_object).

@@ -8,28 +8,28 @@ use crate::symbols::checked_name;
 impl Function {
     /// Defines a struct of `size` bytes. Its [fields](Self::field) come later, so they may point to
     /// the struct itself.
-    pub fn structure(&mut self, name: impl Into<String>, size: usize) -> Type {
+    pub fn structure(&mut self, name: impl Into<String>, size: usize) -> TypeId {
         self.record(name.into(), size, false)
     }
 
     /// Defines a union of `size` bytes, whose [fields](Self::field) are all at offset 0.
-    pub fn union(&mut self, name: impl Into<String>, size: usize) -> Type {
+    pub fn union(&mut self, name: impl Into<String>, size: usize) -> TypeId {
         self.record(name.into(), size, true)
     }
 
     /// Adds a field to a struct or a union, at `offset` bytes from its start. It must fit.
     pub fn field(
         &mut self,
-        owner: Type,
+        owner: TypeId,
         name: impl Into<String>,
-        of: Type,
+        of: impl Into<TypeId>,
         offset: usize,
     ) -> &mut Self {
         self.attempt(|function| {
-            let (name, offset) = (checked_name(name.into())?, offset as u64);
+            let (name, of, offset) = (checked_name(name.into())?, of.into(), offset as u64);
             let (room, size) = (function.types.size(owner)?, function.types.size(of)?);
             let shape = match owner {
-                Type::Defined(TypeId(index)) => Some(&mut function.types.0[index as usize].shape),
+                TypeId::Defined(index) => Some(&mut function.types.0[index as usize].shape),
                 _ => None,
             };
             let refuse = |problem: &str| {
@@ -58,7 +58,7 @@ impl Function {
         name: impl Into<String>,
         base: Type,
         values: impl IntoIterator<Item = (N, i64)>,
-    ) -> Type {
+    ) -> TypeId {
         self.define(|function| {
             let name = checked_name(name.into())?;
             let (bits, is_signed) = base.integer().ok_or_else(|| {
@@ -79,14 +79,14 @@ impl Function {
                 )))
             };
             let values = values.into_iter().map(checked).collect::<Result<_, _>>()?;
-            Ok((Shape::Enum { name, base, values }, function.types.size(base)?))
+            Ok((Shape::Enum { name, base, values }, function.types.size(base.into())?))
         })
     }
 
     /// Defines an array of `count` elements.
-    pub fn array(&mut self, of: Type, count: usize) -> Type {
+    pub fn array(&mut self, of: impl Into<TypeId>, count: usize) -> TypeId {
         self.define(|function| {
-            let count = count as u64;
+            let (of, count) = (of.into(), count as u64);
             let size = function.types.size(of)?.checked_mul(count).ok_or_else(|| {
                 Error::description(format_args!("an array of {count} is larger than memory"))
             })?;
@@ -95,21 +95,23 @@ impl Function {
     }
 
     /// Defines a pointer that debuggers can follow.
-    pub fn pointer_to(&mut self, target: Type) -> Type {
+    pub fn pointer_to(&mut self, target: impl Into<TypeId>) -> TypeId {
         self.define(|function| {
+            let target = target.into();
             function.types.size(target)?;
             Ok((Shape::Pointer(target), POINTER_SIZE.into()))
         })
     }
 
     /// Gives a type another name, as C's `typedef` does. Pretty-printers go by that name.
-    pub fn alias(&mut self, name: impl Into<String>, of: Type) -> Type {
+    pub fn alias(&mut self, name: impl Into<String>, of: impl Into<TypeId>) -> TypeId {
         self.define(|function| {
+            let of = of.into();
             Ok((Shape::Alias(checked_name(name.into())?, of), function.types.size(of)?))
         })
     }
 
-    fn record(&mut self, name: String, size: usize, is_union: bool) -> Type {
+    fn record(&mut self, name: String, size: usize, is_union: bool) -> TypeId {
         self.define(|_| {
             let name = checked_name(name)?;
             Ok((Shape::Record { name, is_union, fields: Vec::new() }, size as u64))
@@ -117,7 +119,7 @@ impl Function {
     }
 
     /// After a mistake nothing is written, so any type will do as the result.
-    fn define(&mut self, make: impl FnOnce(&mut Self) -> Result<(Shape, u64), Error>) -> Type {
-        self.attempt(make).map_or(Type::U8, |(shape, size)| self.types.define(shape, size))
+    fn define(&mut self, make: impl FnOnce(&mut Self) -> Result<(Shape, u64), Error>) -> TypeId {
+        self.attempt(make).map_or(Type::U8.into(), |(shape, size)| self.types.define(shape, size))
     }
 }

@@ -7,7 +7,7 @@ use super::body::{InlinedCall, Item, Scope, Variable};
 use super::code::Offsets;
 use super::function::Function;
 use super::location::Location;
-use super::types::Type;
+use super::types::{Type, TypeId};
 use crate::Error;
 use crate::symbols::checked_name;
 
@@ -15,11 +15,31 @@ impl Function {
     /// Adds the next parameter of the function, or of the inlined call that has begun. It is `at`
     /// one place from the end of the prologue to the return, unless [`during`](Self::during) follows.
     pub fn parameter(&mut self, name: impl Into<String>, of: Type, at: Location) -> &mut Self {
+        self.parameter_of_type(name, of.into(), at)
+    }
+
+    /// As [`parameter`](Self::parameter), with a type that the function may have defined.
+    pub fn parameter_of_type(
+        &mut self,
+        name: impl Into<String>,
+        of: TypeId,
+        at: Location,
+    ) -> &mut Self {
         self.variable(name.into(), of, at, true)
     }
 
     /// Adds a local variable to the scope that has begun, or else to the function.
     pub fn local(&mut self, name: impl Into<String>, of: Type, at: Location) -> &mut Self {
+        self.local_of_type(name, of.into(), at)
+    }
+
+    /// As [`local`](Self::local), with a type that the function may have defined.
+    pub fn local_of_type(
+        &mut self,
+        name: impl Into<String>,
+        of: TypeId,
+        at: Location,
+    ) -> &mut Self {
         self.variable(name.into(), of, at, false)
     }
 
@@ -35,6 +55,11 @@ impl Function {
 
     /// Says that the function returns a value as a C function would, for `finish` and for calls.
     pub fn returns(&mut self, result: Type) -> &mut Self {
+        self.returns_type(result.into())
+    }
+
+    /// As [`returns`](Self::returns), with a type that the function may have defined.
+    pub fn returns_type(&mut self, result: TypeId) -> &mut Self {
         self.result = self.attempt(|function| function.types.size(result)).map(|_| result);
         self
     }
@@ -75,7 +100,13 @@ impl Function {
         self
     }
 
-    fn variable(&mut self, name: String, of: Type, at: Location, is_parameter: bool) -> &mut Self {
+    fn variable(
+        &mut self,
+        name: String,
+        of: TypeId,
+        at: Location,
+        is_parameter: bool,
+    ) -> &mut Self {
         self.attempt(|function| {
             function.types.size(of)?;
             let (name, moves) = (checked_name(name)?, BTreeMap::new());

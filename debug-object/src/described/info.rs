@@ -17,7 +17,7 @@ use super::body::{Item, Variable};
 use super::code::{Code, Offsets};
 use super::entries::Writer;
 use super::lists::Lists;
-use super::types::{POINTER_SIZE, Type, Types};
+use super::types::{POINTER_SIZE, TypeId, Types};
 use crate::debug_object::Draft;
 use crate::record::{begin_record, set_length};
 use crate::section::DwarfSection;
@@ -28,7 +28,7 @@ pub(super) struct Unit<'a> {
     pub(super) file: &'a [u8],
     pub(super) code: &'a Code,
     pub(super) types: &'a Types,
-    pub(super) result: Option<Type>,
+    pub(super) result: Option<TypeId>,
     pub(super) body: &'a [Item],
 }
 

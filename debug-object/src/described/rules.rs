@@ -35,6 +35,8 @@ enum Step {
     Restored(Register),
     Remember,
     Recall,
+    Signing,
+    Encoded(&'static [u8]),
 }
 
 /// The data alignment of every CPU's entry rules.
@@ -77,6 +79,17 @@ impl UnwindRules {
         self.step(offset, Step::Recall)
     }
 
+    /// From `offset` on, the return address is signed if it was not, and the other way round. On
+    /// AArch64 this follows each `paciasp` and `autiasp`; other CPUs refuse it.
+    pub fn signing(&mut self, offset: usize) -> &mut Self {
+        self.step(offset, Step::Signing)
+    }
+
+    /// Rules from steps that a CPU's file has encoded, in order of offset.
+    pub(super) fn encoded(steps: impl Iterator<Item = (u64, &'static [u8])>) -> Self {
+        Self { steps: steps.map(|(offset, step)| (offset, Step::Encoded(step))).collect() }
+    }
+
     fn step(&mut self, offset: usize, step: Step) -> &mut Self {
         let offset = offset as u64;
         self.steps
@@ -87,13 +100,17 @@ impl UnwindRules {
     pub(super) fn check(&self, cpu: &Cpu, size: u64) -> Result<(), Error> {
         let mut remembered = 0_usize;
         for &(offset, step) in &self.steps {
-            let refuse =
-                |problem| Err(Error::InvalidUnwindRules(format!("at offset {offset}, {problem}")));
+            let refuse = |problem: &str| {
+                Err(Error::InvalidUnwindRules(format!("at offset {offset}, {problem}")))
+            };
             match step {
                 _ if offset > size => return refuse("a rule lies outside the function"),
                 _ if offset % cpu.code_alignment() != 0 => return refuse("no instruction starts"),
                 Step::Saved(_, place) if place % SLOT != 0 => {
                     return refuse("a register's place is not a multiple of 8");
+                }
+                Step::Signing if cpu.signing.is_none() => {
+                    return refuse(&format!("{} does not sign return addresses", cpu.name));
                 }
                 Step::Recall if remembered == 0 => return refuse("nothing is remembered"),
                 Step::Recall => remembered -= 1,
@@ -106,7 +123,7 @@ impl UnwindRules {
 
     /// The instructions for the FDE of one part of the function.
     pub(crate) fn instructions(&self, cpu: &Cpu, part: &Offsets) -> Vec<u8> {
-        let steps = self.steps.iter().map(|&(offset, step)| (offset, step.encode()));
+        let steps = self.steps.iter().map(|&(offset, step)| (offset, step.encode(cpu)));
         instructions(cpu, part, steps)
     }
 }
@@ -134,7 +151,7 @@ pub(super) fn instructions(
 }
 
 impl Step {
-    fn encode(self) -> Vec<u8> {
+    fn encode(self, cpu: &Cpu) -> Vec<u8> {
         let with_register = |instruction: dw::DwCfa, register: Register| {
             let mut output = vec![instruction.0];
             write::unsigned(&mut output, register.0.into());
@@ -157,6 +174,8 @@ impl Step {
             Self::Restored(register) => output = with_register(dw::DW_CFA_same_value, register),
             Self::Remember => output = vec![dw::DW_CFA_remember_state.0],
             Self::Recall => output = vec![dw::DW_CFA_restore_state.0],
+            Self::Signing => output = Vec::from_iter(cpu.signing.map(|it| it.0)),
+            Self::Encoded(step) => output = step.to_vec(),
         }
         output
     }

@@ -4,7 +4,7 @@ use gimli::constants as dw;
 
 use crate::Error;
 
-/// The type of a variable or a result.
+/// A built-in type of a variable or a result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the numeric types are Rust's")]
@@ -27,14 +27,26 @@ pub enum Type {
     Char,
     /// A pointer to text that ends in a zero byte.
     String,
-    /// What a method such as [`Function::structure`](super::Function::structure) returned. It means
-    /// nothing to another function.
-    Defined(TypeId),
 }
 
-/// Names one of a function's own types.
+/// Any type that a function knows: a [`Type`], which converts to this, or what a method such as
+/// [`Function::structure`](super::Function::structure) returned. That means nothing to another
+/// function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct TypeId(#[doc(hidden)] pub u32);
+#[non_exhaustive]
+pub enum TypeId {
+    #[doc(hidden)]
+    BuiltIn(Type),
+    /// An index into the function's definitions.
+    #[doc(hidden)]
+    Defined(u32),
+}
+
+impl From<Type> for TypeId {
+    fn from(of: Type) -> Self {
+        Self::BuiltIn(of)
+    }
+}
 
 pub(super) const POINTER_SIZE: u8 = 8;
 
@@ -54,7 +66,7 @@ impl Type {
             Self::F64 => ("double", dw::DW_ATE_float, 8),
             Self::Bool => ("bool", dw::DW_ATE_boolean, 1),
             Self::Char => ("char", dw::DW_ATE_signed_char, 1),
-            Self::Pointer | Self::String | Self::Defined(_) => return None,
+            Self::Pointer | Self::String => return None,
         })
     }
 
@@ -70,15 +82,15 @@ impl Type {
 pub(super) enum Shape {
     Record { name: String, is_union: bool, fields: Vec<Field> },
     Enum { name: String, base: Type, values: Vec<(String, i64)> },
-    Array { of: Type, count: u64 },
-    Pointer(Type),
-    Alias(String, Type),
+    Array { of: TypeId, count: u64 },
+    Pointer(TypeId),
+    Alias(String, TypeId),
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Field {
     pub(super) name: String,
-    pub(super) of: Type,
+    pub(super) of: TypeId,
     pub(super) offset: u64,
 }
 
@@ -93,23 +105,23 @@ pub(super) struct Definition {
 pub(super) struct Types(pub(super) Vec<Definition>);
 
 impl Types {
-    pub(super) fn define(&mut self, shape: Shape, size: u64) -> Type {
+    pub(super) fn define(&mut self, shape: Shape, size: u64) -> TypeId {
         self.0.push(Definition { shape, size });
-        Type::Defined(TypeId(self.0.len() as u32 - 1))
+        TypeId::Defined(self.0.len() as u32 - 1)
     }
 
-    pub(super) fn get(&self, of: Type) -> Option<&Definition> {
-        let Type::Defined(TypeId(index)) = of else { return None };
+    pub(super) fn get(&self, of: TypeId) -> Option<&Definition> {
+        let TypeId::Defined(index) = of else { return None };
         self.0.get(index as usize)
     }
 
     /// The size of a type, which shows too that it is one of these.
-    pub(super) fn size(&self, of: Type) -> Result<u64, Error> {
+    pub(super) fn size(&self, of: TypeId) -> Result<u64, Error> {
         match of {
-            Type::Defined(_) => self.get(of).map(|definition| definition.size).ok_or_else(|| {
+            TypeId::Defined(_) => self.get(of).map(|definition| definition.size).ok_or_else(|| {
                 Error::description("a type comes from another function; define it in this one")
             }),
-            _ => Ok(of.base().map_or(POINTER_SIZE, |(_, _, size)| size).into()),
+            TypeId::BuiltIn(of) => Ok(of.base().map_or(POINTER_SIZE, |(_, _, size)| size).into()),
         }
     }
 
@@ -144,7 +156,7 @@ impl Definition {
             Shape::Enum { .. } | Shape::Pointer(_) => (&[][..], None),
         };
         fields.iter().map(|field| field.of).chain(single).filter_map(|of| match of {
-            Type::Defined(TypeId(index)) => Some(index as usize),
+            TypeId::Defined(index) => Some(index as usize),
             _ => None,
         })
     }

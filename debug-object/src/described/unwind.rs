@@ -21,7 +21,9 @@ pub enum Unwind {
     Leaf,
     /// The code starts with `push rbp; mov rbp, rsp`, restores `rbp` just before each `ret` or tail
     /// call, and leaves the other callee-saved registers alone. On AArch64 it starts with
-    /// `stp x29, x30, [sp, #-16]!; mov x29, sp`.
+    /// `stp x29, x30, [sp, #-16]!; mov x29, sp` and leaves by `ldp x29, x30, [sp], #16`. There the
+    /// rules are exact from that instruction to the return only if they are registered with
+    /// `register_function`, which reads the code.
     FramePointer,
     /// DWARF call frame instructions, as in an FDE under the CIE that compilers use: code alignment
     /// 1, data alignment -8, and the return address on top of the stack. On AArch64 the code
@@ -54,6 +56,10 @@ impl Unwind {
         code: &Code,
     ) -> Result<(), Error> {
         match self {
+            _ if cpu.entry_rules.instructions.is_empty() && !matches!(self, Self::EhFrame(_)) => {
+                let problem = format!("for {} they must be a whole .eh_frame section", cpu.name);
+                return Err(Error::InvalidUnwindRules(problem));
+            }
             Self::Leaf | Self::FramePointer => {}
             Self::Rules(rules) => rules.check(cpu, code.size())?,
             Self::Instructions(_) | Self::EhFrame(_) if code.is_split() => {
@@ -61,7 +67,7 @@ impl Unwind {
                 return Err(Error::InvalidUnwindRules(problem.to_owned()));
             }
             Self::Instructions(_) | Self::EhFrame(_) => {
-                check(&self.to_eh_frame(cpu, code.parts()), &code.first)?;
+                check(cpu, &self.to_eh_frame(cpu, code.parts()), &code.first)?;
             }
         }
         if let Self::EhFrame(section) = self {
@@ -105,9 +111,10 @@ impl Unwind {
 }
 
 /// libgcc aborts on rules that it cannot parse, and only once something throws. Find them now.
-fn check(section: &[u8], code: &Range<Address>) -> Result<(), Error> {
+fn check(cpu: &Cpu, section: &[u8], code: &Range<Address>) -> Result<(), Error> {
     let mut section = EhFrame::new(section, LittleEndian);
     section.set_address_size(8);
+    section.set_vendor(cpu.dialect);
     // With no base address, a relative pointer is an error.
     let bases = BaseAddresses::default();
     let mut entries = section.entries(&bases);

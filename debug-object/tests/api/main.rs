@@ -2,12 +2,14 @@
 
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod aarch64;
 mod described;
 mod elf;
 mod encoding;
 mod linked;
 mod machine;
 mod optimised;
+mod released;
 
 use jitscope_debug_object::described::{Function, Unwind};
 use jitscope_debug_object::{DebugObject, Elf};

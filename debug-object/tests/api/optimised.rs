@@ -2,7 +2,9 @@
 
 use gimli::{BaseAddresses, CfaRule, DebugFrame, EhFrame, LittleEndian, RegisterRule};
 use gimli::{UnwindContext, UnwindSection};
-use jitscope_debug_object::described::{Function, Location, Register, Type, Unwind, UnwindRules};
+use jitscope_debug_object::described::{
+    Function, Location, Register, Type, TypeId, Unwind, UnwindRules,
+};
 use jitscope_debug_object::{Address, DebugObject, Machine, Symbolizer};
 use proptest::prelude::*;
 
@@ -111,7 +113,7 @@ fn mistakes_are_named() {
     }
     fn in_struct(
         f: &mut Function,
-        field: fn(&mut Function, Type) -> (Type, usize),
+        field: fn(&mut Function, TypeId) -> (TypeId, usize),
     ) -> &mut Function {
         let owner = f.structure("s", 8);
         let (of, offset) = field(f, owner);
@@ -134,9 +136,12 @@ fn mistakes_are_named() {
         (|f| f.begin_scope([0..101]).end_scope(), "0..101, which the scope or function around it"),
         (|f| f.begin_scope([0..4, 6..9]).begin_inlined("g", [3..7], 1, 0), "call of `g` covers"),
         (|f| f.begin_scope([0..4]).end_scope().begin_scope([3..5]), "a scope beside it"),
-        (|f| f.returns(split().structure("s", 1)), "another function"),
-        (|f| f.field(Type::I8, "x", Type::I8, 0), "neither a struct nor a union"),
-        (|f| in_struct(f, |_, _| (Type::I32, 5)), "`x` has 4 bytes at 5, and `s` has only 8"),
+        (|f| f.returns_type(split().structure("s", 1)), "another function"),
+        (|f| f.field(Type::I8.into(), "x", Type::I8, 0), "neither a struct nor a union"),
+        (
+            |f| in_struct(f, |_, _| (Type::I32.into(), 5)),
+            "`x` has 4 bytes at 5, and `s` has only 8",
+        ),
         (|f| in_struct(f, |f, owner| (f.alias("t", owner), 0)), "holds itself"),
         (|f| in_struct(f, |f, _| (f.array(Type::I64, usize::MAX), 0)), "larger than memory"),
         (|f| in_struct(f, |f, _| (f.enumeration("e", Type::F32, [("A", 0)]), 0)), "an integer"),
@@ -147,6 +152,8 @@ fn mistakes_are_named() {
         (|f| rules(f, |it| it.saved(3, Register::RBX, -12)), "not a multiple of 8"),
         (|f| rules(f, |it| it.remember(101)), "outside the function"),
         (|f| rules(f.machine(Machine::Aarch64), |it| it.remember(2)), "no instruction starts"),
+        (|f| rules(f.machine(Machine::X86_64), |it| it.signing(4)), "x86-64 does not sign"),
+        (|f| f.machine(Machine::Other), "cannot describe code for"),
     ];
     for (mistake, expected) in cases {
         let message = mistake(&mut split()).to_debug_object().expect_err(expected).to_string();

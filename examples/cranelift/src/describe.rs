@@ -8,7 +8,7 @@ use cranelift_codegen::gimli::write::{Address, EhFrame, EndianVec, FrameTable};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::isa::unwind::UnwindInfo;
 use cranelift_codegen::{CompiledCode, LabelValueLoc};
-use jitscope_jit_runtime::{Function, Location, Register, Type, Unwind};
+use jitscope_jit_runtime::{Function, Location, Register, Type, TypeId, Unwind};
 
 use crate::lower::{Home, Instance, Notes};
 use crate::syntax::{Kind, Program};
@@ -55,7 +55,7 @@ impl Compiled<'_> {
         Ok(function)
     }
 
-    fn records(&self, function: &mut Function) -> Vec<Type> {
+    fn records(&self, function: &mut Function) -> Vec<TypeId> {
         let mut types = Vec::new();
         for record in &self.program.records {
             let structure = function.structure(record.name, 8 * record.fields.len());
@@ -71,13 +71,13 @@ impl Compiled<'_> {
         &self,
         function: &mut Function,
         instance: &Instance<'_>,
-        records: &[Type],
+        records: &[TypeId],
     ) -> Result<()> {
         let frame = self.code.buffer.frame_layout().context("Cranelift gave no frame layout")?;
         for (index, &(name, kind)) in instance.definition.variables.iter().enumerate() {
             let of = match kind {
-                Kind::Integer => Type::I64,
-                Kind::Text => Type::String,
+                Kind::Integer => Type::I64.into(),
+                Kind::Text => Type::String.into(),
                 Kind::Record(record) => records[record],
             };
             let (at, moves) = match instance.homes[index] {
@@ -91,8 +91,8 @@ impl Compiled<'_> {
                 }
             };
             match index {
-                0 => function.parameter(name, of, at),
-                _ => function.local(name, of, at),
+                0 => function.parameter_of_type(name, of, at),
+                _ => function.local_of_type(name, of, at),
             };
             for stay in moves.into_iter().flatten() {
                 let at = match stay.loc {
