@@ -14,6 +14,11 @@ pub(super) const CPU: Cpu = Cpu {
     program_counter: 32,
     return_address: LR as usize,
     call_pushes: 0,
+    // Linux maps nothing higher unless it is asked to.
+    address_bits: (1 << 48) - 1,
+    dialect: gimli::Vendor::AArch64,
+    // `mov x8, #139; svc #0`, below a `siginfo_t`.
+    signal_return: Some((*b"\x68\x11\x80\xd2\x01\x00\x00\xd4", 128)),
     // x0 to x30, sp, pc
     context: (
         184,

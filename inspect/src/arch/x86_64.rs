@@ -13,6 +13,9 @@ pub(super) const CPU: Cpu = Cpu {
     program_counter: 16,
     return_address: 16,
     call_pushes: 8,
+    address_bits: u64::MAX,
+    dialect: gimli::Vendor::Default,
+    signal_return: None,
     // r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp, rip
     context: (40, &[8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16]),
     guess_unwind,

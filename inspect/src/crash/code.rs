@@ -12,6 +12,7 @@ use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection, ObjectSegment};
 
 use super::rules::Rules;
+use crate::arch::Cpu;
 use crate::budget::Budget;
 use crate::findings::Findings;
 use crate::ids::Address;
@@ -85,17 +86,14 @@ impl Code {
         }
     }
 
-    pub(super) fn rules(&self, address: Address) -> Option<Rules> {
+    pub(super) fn rules(&self, cpu: &Cpu, address: Address) -> Option<Rules> {
         let (module, address) = self.find(address)?;
         let elf = Elf::parse(&module.bytes).ok()?;
-        eh_frame_rules(&elf, address).or_else(|| debug_frame_rules(&elf, address))
+        eh_frame_rules(cpu, &elf, address).or_else(|| debug_frame_rules(cpu, &elf, address))
     }
 
     /// A line for each function that `address` is in, innermost first.
     pub(super) fn describe(&self, address: Address) -> Vec<String> {
-        if self.rules(address).is_some_and(|rules| rules.is_signal_frame) {
-            return vec!["<signal handler called>".into()];
-        }
         let Some((module, address)) = self.find(address) else { return vec!["??".into()] };
         let mut frames = module.frames(address);
         let outermost = frames.pop().unwrap_or_default();
@@ -158,9 +156,10 @@ fn section<'a>(elf: &Elf<'a>, name: &str) -> Option<(u64, &'a [u8])> {
     Some((section.address(), section.data().ok()?))
 }
 
-fn eh_frame_rules(elf: &Elf<'_>, address: u64) -> Option<Rules> {
+fn eh_frame_rules(cpu: &Cpu, elf: &Elf<'_>, address: u64) -> Option<Rules> {
     let (start, bytes) = section(elf, ".eh_frame")?;
-    let frames = EhFrame::new(bytes, LittleEndian);
+    let mut frames = EhFrame::new(bytes, LittleEndian);
+    frames.set_vendor(cpu.dialect);
     let mut bases = BaseAddresses::default().set_eh_frame(start);
     let function = match section(elf, ".eh_frame_hdr") {
         Some((start, bytes)) => {
@@ -173,8 +172,9 @@ fn eh_frame_rules(elf: &Elf<'_>, address: u64) -> Option<Rules> {
     Rules::read(&frames, &bases, &function.ok()?, address)
 }
 
-fn debug_frame_rules(elf: &Elf<'_>, address: u64) -> Option<Rules> {
-    let frames = DebugFrame::new(section(elf, ".debug_frame")?.1, LittleEndian);
+fn debug_frame_rules(cpu: &Cpu, elf: &Elf<'_>, address: u64) -> Option<Rules> {
+    let mut frames = DebugFrame::new(section(elf, ".debug_frame")?.1, LittleEndian);
+    frames.set_vendor(cpu.dialect);
     let bases = BaseAddresses::default();
     let function = frames.fde_for_address(&bases, address, DebugFrame::cie_from_offset).ok()?;
     Rules::read(&frames, &bases, &function, address)

@@ -37,7 +37,11 @@ pub(super) fn write(code: &Code, frames: &[Frame], is_full: bool) -> String {
     for (index, Run { frame, number, count: times }) in runs.iter().enumerate() {
         // Writing to a string cannot fail.
         if !middle.contains(&index) {
-            for source in code.describe(frame.inside) {
+            let sources = match frame.is_signal_frame {
+                true => vec!["<signal handler called>".into()],
+                false => code.describe(frame.inside),
+            };
+            for source in sources {
                 let _ = writeln!(text, "  #{number:<3} {:#014x} in {source}", frame.pc.0);
             }
             if *times > 1 {

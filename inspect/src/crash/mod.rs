@@ -64,7 +64,7 @@ impl Scene {
         let code = Code::of(program, &files);
         let stack = Address(registers[cpu.stack_pointer].unwrap_or_default());
         let code_address = registers[cpu.program_counter].map(Address);
-        let frames = walk::backtrace(cpu, memory, |address| code.rules(address), registers);
+        let frames = walk::backtrace(cpu, memory, |address| code.rules(cpu, address), registers);
         let mut environments = files.iter().flat_map(|(file, _)| file.symbols(ENVIRONMENT));
         let is_full = environments.any(|at| has_variable(memory, at, listing::SHOW_ALL));
         let listing = listing::write(&code, &frames, is_full);

@@ -93,6 +93,17 @@ impl Rules {
         }
     }
 
+    /// In the code that ends a signal handler, if that is what is at `pc`.
+    pub(super) fn of_signal_return(cpu: &Cpu, memory: &dyn Memory, pc: u64) -> Option<Self> {
+        let ((code, context), (start, order)) = (cpu.signal_return?, cpu.context);
+        let places = ((context + start).cast_signed()..).step_by(8).map(Rule::SavedAt);
+        (word(memory, pc)?.to_le_bytes() == code).then(|| Self {
+            frame_address: Rule::Register(cpu.stack_pointer, 0),
+            registers: order.iter().copied().zip(places).collect(),
+            is_signal_frame: true,
+        })
+    }
+
     pub(super) fn caller(
         &self,
         cpu: &Cpu,
@@ -108,7 +119,8 @@ impl Rules {
                 *value = rule.apply(memory, callee, Some(frame_address));
             }
         }
-        caller[cpu.program_counter] = caller[cpu.return_address];
+        let return_address = caller[cpu.return_address].map(|it| it & cpu.address_bits);
+        caller[cpu.program_counter] = caller[cpu.program_counter].or(return_address);
         // Only a signal handler can be on another stack. Anything else would be a loop.
         let order = |frame: &Registers| frame[cpu.stack_pointer];
         let is_leaf = order(&caller) == order(callee)

@@ -17,6 +17,8 @@ pub(super) struct Frame {
     pub(super) pc: Address,
     /// A byte of the instruction in progress. After a call, `pc` may be in the next function.
     pub(super) inside: Address,
+    /// Whether it is the kernel's, between a signal handler and what that interrupted.
+    pub(super) is_signal_frame: bool,
 }
 
 /// Reads a `ucontext_t`.
@@ -46,9 +48,9 @@ pub(super) fn backtrace(
         && frames.len() < MAX_FRAMES
     {
         let inside = Address(pc - u64::from(!interrupted));
-        frames.push(Frame { pc: Address(pc), inside });
         let rules = known.entry(inside).or_insert_with(|| {
-            rules_at(inside).unwrap_or_else(|| {
+            let known = Rules::of_signal_return(cpu, memory, pc).or_else(|| rules_at(inside));
+            known.unwrap_or_else(|| {
                 let follows_call = |address| rules_at(Address(address)).is_some();
                 let caller = Rules::just_called(cpu).caller(cpu, memory, &registers);
                 let top = caller.and_then(|caller| caller[cpu.program_counter]);
@@ -59,6 +61,7 @@ pub(super) fn backtrace(
                 }
             })
         });
+        frames.push(Frame { pc: Address(pc), inside, is_signal_frame: rules.is_signal_frame });
         let Some(caller) = rules.caller(cpu, memory, &registers) else { break };
         (registers, interrupted) = (caller, rules.is_signal_frame);
     }
