@@ -8,7 +8,7 @@
 //! ```
 //!
 //! Numbers are little-endian. Streams appear verbatim, so the decoded object uses them in place.
-//! The machine is ELF's number for it, and is left out for x86-64.
+//! The machine is ELF's number for it, and is left out for the first that there was.
 
 use crate::debug_object::{Extent, Field, MAX_SIZE};
 use crate::section::{DwarfSection, PerStream, Stream};
@@ -16,7 +16,6 @@ use crate::{Address, DebugObject, Error, Machine, Region, RegionKind};
 
 const MAGIC: &[u8] = b"JSDO";
 const VERSION: u8 = 1;
-const IMPLIED_MACHINE: Machine = Machine::X86_64;
 const IS_64_BIT: u8 = 0x80;
 const REGION_SIZE: usize = 17;
 const STREAM_HEADER_SIZE: usize = 9;
@@ -48,7 +47,7 @@ impl DebugObject {
                 output.push(field.target as u8 | if field.is_64_bit { IS_64_BIT } else { 0 });
             }
         }
-        if self.machine != IMPLIED_MACHINE {
+        if self.machine != Machine::FIRST {
             output.extend_from_slice(&self.machine.to_elf().to_le_bytes());
         }
         output
@@ -79,7 +78,7 @@ impl DebugObject {
             return Err(Error::InvalidEncoding("its streams are out of order"));
         }
         let machine = match buffer[input.position..] {
-            [] => IMPLIED_MACHINE,
+            [] => Machine::FIRST,
             [low, high] => Machine::from_elf(u16::from_le_bytes([low, high]))
                 .ok_or(Error::InvalidEncoding("it is for an unknown machine"))?,
             _ => return Err(Error::InvalidEncoding("bytes follow its end")),

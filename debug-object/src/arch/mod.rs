@@ -45,6 +45,9 @@ machines! {
 }
 
 impl Machine {
+    /// The one machine of the first release, whose encoded objects name none.
+    pub(crate) const FIRST: Self = Self::X86_64;
+
     /// The machine that this program runs on.
     pub const HOST: Self = {
         let mut index = 0;
