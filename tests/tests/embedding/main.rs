@@ -14,6 +14,7 @@ mod manual;
 mod neighbours;
 mod object_files;
 mod optimised;
+mod options;
 mod perf;
 mod released;
 mod sessions;
