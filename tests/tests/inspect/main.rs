@@ -5,6 +5,7 @@ mod containers;
 mod cuda_core;
 mod cuda_core_served;
 mod files;
+mod machines;
 mod merging;
 mod packets;
 mod perf;
