@@ -11,7 +11,14 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, kill_process_group, pidfd_open};
 
 /// How long a child may take. Generous: it is there to end a hang, not to measure speed.
-pub const TIME_LIMIT: Duration = Duration::from_secs(180);
+/// For an emulator, build with `JITSCOPE_TEST_PATIENCE` set to a number of times that.
+pub const TIME_LIMIT: Duration = match option_env!("JITSCOPE_TEST_PATIENCE") {
+    None => Duration::from_secs(180),
+    Some(times) => match u64::from_str_radix(times, 10) {
+        Ok(times) => Duration::from_secs(180 * times),
+        Err(_) => panic!("JITSCOPE_TEST_PATIENCE is not a number"),
+    },
+};
 
 /// What a finished child did.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -57,9 +57,13 @@ pub(crate) fn as_a_user(program: impl AsRef<OsStr>) -> Command {
 pub const AS_FOR_TESTS: [&str; 2] = ["--workspace", "--test=golden"];
 
 /// The `jitscope` binary, freshly built. Cargo hands a binary only to its own package's tests.
+/// Where there is no Cargo, `JITSCOPE_TEST_COMMAND` names it.
 pub fn jitscope_path() -> &'static Path {
     // A failure is kept too, or every test would build again.
     static BUILT: Lazy<Result<PathBuf, String>> = Lazy::new(|| {
+        if let Some(path) = env::var_os("JITSCOPE_TEST_COMMAND") {
+            return Ok(path.into());
+        }
         let build = cargo()
             .args(["build", "--bin=jitscope", "--message-format=json-render-diagnostics"])
             .args(AS_FOR_TESTS)

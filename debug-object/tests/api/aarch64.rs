@@ -18,7 +18,7 @@ fn states(function: &Function) -> Vec<(&'static str, i64, bool, bool)> {
             .unwind_info_for_address(&bases, &mut context, address, EhFrame::cie_from_offset)
             .unwrap();
         let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else { panic!("{row:?}") };
-        let has = |column, rule| row.registers().any(|it| *it == (column, rule));
+        let has = |column, rule| row.registers().any(|it| it.0 == column && it.1 == rule);
         let is_saved = has(AArch64::X30, RegisterRule::Offset(-8));
         let is_signed = has(AArch64::RA_SIGN_STATE, RegisterRule::Constant(1));
         (AArch64::register_name(register).unwrap(), offset, is_saved, is_signed)

@@ -1,6 +1,9 @@
 //! `jitscope debug-server`, driven by real gdb and lldb, and by a client that misbehaves.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 mod command_line;
+mod cpu;
 mod like_gdbserver;
 mod like_lldb_server;
 mod non_stop;

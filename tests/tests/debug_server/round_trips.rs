@@ -2,6 +2,7 @@
 
 use jitscope_tests::{Scratch, assert_in_order};
 
+use crate::cpu::CPU;
 use crate::support::{Server, program};
 
 /// The requests that the server logged while logging was on.
@@ -21,7 +22,7 @@ fn gdb_asks_for_no_registers() {
         "monitor set remote-debug 1",
         "continue",
         "backtrace",
-        "print $rdi + $r15",
+        &format!("print {}", CPU.registers),
     ];
     assert_in_order(&server.gdb(&commands).success().stdout, &["#0  add", "#1 ", "main"]);
     let requests = requests(server);

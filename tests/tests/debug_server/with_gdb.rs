@@ -2,6 +2,7 @@
 
 use jitscope_tests::{Run, Scratch, assert_in_order, gdb, jitscope_path};
 
+use crate::cpu::CPU;
 use crate::support::{Server, in_gdb, jitted_object, program, text};
 
 #[test]
@@ -154,9 +155,11 @@ fn follows_a_child() {
 
 #[test]
 fn reads_and_writes_the_upper_half_of_a_vector() {
-    let commands = ["continue", "print $ymm3.v8_int32", "set $ymm3.v8_int32[7] = 9", "continue"];
+    let [lanes, values, last] = CPU.lanes;
+    let commands =
+        ["continue", &format!("print {lanes}"), &format!("set {lanes}{last} = 9"), "continue"];
     let text = in_gdb("events", "vectors", &commands);
-    assert_in_order(&text, &["SIGTRAP", "{1, 2, 3, 4, 5, 6, 7, 8}", "exited with code 011"]);
+    assert_in_order(&text, &["SIGTRAP", values, "exited with code 011"]);
 }
 
 #[test]
@@ -165,9 +168,11 @@ fn serves_a_gdb_that_cannot_read_xml() {
     let server = Server::start(&["--once"], &[&program(&scratch, "events"), &"vectors"]);
     let connect = format!("target remote :{}", server.port);
     let setup = ["set remote target-features-packet off", "set sysroot /", &connect];
-    let commands = [&setup[..], &["continue", "print $xmm3.v4_int32"]].concat();
+    let [lanes, values] = CPU.default_lanes;
+    let print = format!("print {lanes}");
+    let commands = [&setup[..], &["continue", &print]].concat();
     let output = gdb(&commands).arg(scratch.path("events")).run().success();
-    assert_in_order(&output.stdout, &["{1, 2, 3, 4}"]);
+    assert_in_order(&output.stdout, &[values]);
 }
 
 #[test]
@@ -176,7 +181,7 @@ fn searches_and_compares_memory_underneath_a_breakpoint() {
         "set breakpoint always-inserted on",
         "break add",
         "compare-sections .text",
-        "find /b add, +4, 0x55",
+        &format!("find /b add, +4, {}", CPU.first_byte),
         "info proc mappings",
     ];
     assert_in_order(

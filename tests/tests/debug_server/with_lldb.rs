@@ -2,6 +2,7 @@
 
 use jitscope_tests::{Scratch, assert_in_order, jitscope_path};
 
+use crate::cpu::CPU;
 use crate::support::{Server, in_lldb, jitted_object};
 
 #[test]
@@ -16,8 +17,8 @@ fn breaks_steps_watches_and_calls() {
         "watchpoint set variable total",
         "continue",
         "watchpoint delete 1",
-        "expression own",
-        "register read eax rip",
+        CPU.thread_local[0],
+        &format!("register read {} pc", CPU.result),
         "memory region $sp",
         "expression total = 50",
         "continue",
@@ -31,8 +32,8 @@ fn breaks_steps_watches_and_calls() {
             "stop reason = step over",
             "Return value: (int) $1 = 1",
             "old value: 1\nnew value: 3",
-            "= 7",
-            "eax = 0x00000003",
+            CPU.thread_local[1],
+            &format!("{} = 0x00000003", CPU.result),
             "rw- [stack]",
             "exited with status = 62",
         ],
@@ -86,10 +87,10 @@ fn reads_a_whole_vector() {
         "breakpoint set --file events.c --source-pattern-regexp 'return back'",
         "process handle --stop false --pass false SIGTRAP",
         "continue",
-        "register read --format uint32_t[] ymm3",
+        &format!("register read --format uint32_t[] {}", CPU.vector),
     ];
     assert_in_order(
         &in_lldb("events", "vectors", &commands),
-        &["ymm3 = {0x00000001", "0x00000008}"],
+        &[&format!("{} = {{", CPU.vector), "0x00000005", "0x00000008}"],
     );
 }

@@ -95,6 +95,10 @@ fn awkward_crashes_keep_their_backtrace() {
         ),
     ];
     for (index, (arguments, status, pieces)) in cases.into_iter().enumerate() {
+        // Dividing by zero is no fault there.
+        if arguments == ["divide"] && cfg!(target_arch = "aarch64") {
+            continue;
+        }
         let mut command = lab.behave(["spawn", "local"][index % 2], arguments[0]);
         assert_in_order(&command.args(&arguments[1..]).run().status(status).stderr, pieces);
     }

@@ -107,6 +107,9 @@ pub fn settled(transcript: &str) -> String {
     lines.map(|line| without_numbers(line.trim_end()) + "\n").collect()
 }
 
+/// Where the stack and mappings start, above the program and its heap.
+const HIGH: u64 = if cfg!(target_arch = "aarch64") { 0xff << 40 } else { 0x7f << 40 };
+
 /// Blanks process ids, and the addresses that depend on the environment or on who made the entry.
 fn without_numbers(line: &str) -> String {
     let mut last = "";
@@ -114,7 +117,7 @@ fn without_numbers(line: &str) -> String {
         let before = std::mem::replace(&mut last, word);
         let number = word.trim_end_matches(|it: char| !it.is_ascii_alphanumeric());
         let address = number.strip_prefix("0x").and_then(|it| u64::from_str_radix(it, 16).ok());
-        let varies = before.ends_with("rocess ") || before == "JIT(" || address >= Some(0x7f << 40);
+        let varies = before.ends_with("rocess ") || before == "JIT(" || address >= Some(HIGH);
         if varies { word.replacen(number, "#", 1) } else { word.to_owned() }
     });
     words.collect()
