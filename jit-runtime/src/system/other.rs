@@ -20,12 +20,11 @@ impl OwnMemory {
         let mut next = address.0;
         loop {
             let length = buffer.len().min((PAGE_SIZE - next % PAGE_SIZE) as usize);
-            match buffer.split_off_mut(..length) {
-                Some(piece) if length > 0 && copy(next as *const u8, piece) => {
-                    next += length as u64
-                }
-                _ => return (next - address.0) as usize,
+            let piece = buffer.split_off_mut(..length).unwrap_or_default();
+            if piece.is_empty() || !copy(next as *const u8, piece) {
+                return (next - address.0) as usize;
             }
+            next += length as u64;
         }
     }
 }
