@@ -12,6 +12,7 @@ use jitscope_rpc_schema::{
     Program, Registry, Reply, Request, Route, Service, Setting, Startup,
 };
 
+use crate::bystanders::Bystanders;
 use crate::error::RequestError;
 use crate::link::{self, Pending};
 use crate::loader::{self, Library};
@@ -24,6 +25,7 @@ use crate::{built_in, interpose, lock, start, thread_exit};
 /// Runs one controller's code in this process. Dropping it unloads that code, the latest first.
 pub struct Executor {
     trust: Trust,
+    bystanders: Bystanders,
     controller: OnceLock<Weak<dyn Service<Callback>>>,
     libraries: Mutex<Vec<Arc<Library>>>,
     pending: Mutex<HashMap<AllocationId, (Option<Claim>, Pending)>>,
@@ -43,6 +45,7 @@ impl Executor {
         Arc::new(Self {
             // SAFETY: the caller answers for the requests.
             trust: unsafe { Trust::new() },
+            bystanders: Bystanders::now(),
             controller: OnceLock::new(),
             libraries: Mutex::default(),
             pending: Mutex::default(),
@@ -91,7 +94,7 @@ impl Executor {
             }
             Request::Start(startup) => {
                 let is_program = self.has_program_to_start.swap(false, Ordering::Relaxed);
-                Reply::Value(start::start(self.trust, startup, is_program)?)
+                Reply::Value(start::start(self.trust, startup, is_program, &self.bystanders)?)
             }
             Request::Read { address, length } => {
                 let limit = rpc::MESSAGE_LIMIT as u64;
@@ -119,7 +122,7 @@ impl Executor {
         let _span = tracing::debug_span!("prepare").entered();
         // A program that failed to link may have loaded one of them, and left it unstarted.
         if !request.libraries.is_empty() && program::holds_libraries() {
-            start::start(self.trust, Startup::default(), true)?;
+            start::start(self.trust, Startup::default(), true, &self.bystanders)?;
         }
         self.adopt(Library::open_all(self.trust, &request.libraries)?);
         let (pending, prepared) = link::prepare(self.trust, request, self.lookup())?;

@@ -8,6 +8,7 @@
 #[allow(unsafe_code)]
 mod arch;
 mod built_in;
+mod bystanders;
 #[allow(unsafe_code)]
 #[doc(hidden)]
 pub mod crash;

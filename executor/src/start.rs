@@ -1,18 +1,23 @@
 //! What a C runtime does before and after `main`.
 
+use std::process;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
-use std::{fs, process, thread};
 
 use jitscope_rpc_schema::{ExecutorAddr, Main, Startup};
 
+use crate::bystanders::Bystanders;
 use crate::error::RequestError;
 use crate::module::Module;
 use crate::native::{self, Arguments, Trust};
 use crate::{arch, program};
 
 /// Returns what `main` did, or zero without one.
-pub(crate) fn start(trust: Trust, startup: Startup, is_program: bool) -> Result<u64, RequestError> {
+pub(crate) fn start(
+    trust: Trust,
+    startup: Startup,
+    is_program: bool,
+    bystanders: &Bystanders,
+) -> Result<u64, RequestError> {
     let arguments = Arguments::new(startup.arguments)?;
     if startup.main.is_some_and(|main| main.then_exit) {
         trust.rename_program(&arguments);
@@ -28,7 +33,7 @@ pub(crate) fn start(trust: Trust, startup: Startup, is_program: bool) -> Result<
     first.into_iter().try_for_each(initialize)?;
     startup.finalizers.into_iter().try_for_each(|finalizer| trust.at_exit(finalizer))?;
     startup.initializers.into_iter().try_for_each(initialize)?;
-    startup.main.map_or(Ok(0), |main| run_main(trust, main, &arguments))
+    startup.main.map_or(Ok(0), |main| run_main(trust, main, &arguments, bystanders))
 }
 
 fn resolve_indirect(trust: Trust, slot: ExecutorAddr) -> Result<(), RequestError> {
@@ -40,12 +45,17 @@ fn resolve_indirect(trust: Trust, slot: ExecutorAddr) -> Result<(), RequestError
     Ok(())
 }
 
-fn run_main(trust: Trust, main: Main, arguments: &Arguments) -> Result<u64, RequestError> {
+fn run_main(
+    trust: Trust,
+    main: Main,
+    arguments: &Arguments,
+    bystanders: &Bystanders,
+) -> Result<u64, RequestError> {
     let (code, _loaded) = Module::pin(main.function)?;
     let original = process::id();
     let status = match trust.call(code, &arguments.registers()) {
         Err(RequestError::ThreadExited(_)) if main.then_exit => {
-            await_other_threads();
+            bystanders.await_other_threads();
             0
         }
         outcome => outcome?,
@@ -55,17 +65,4 @@ fn run_main(trust: Trust, main: Main, arguments: &Arguments) -> Result<u64, Requ
         trust.exit(status as i32);
     }
     Ok(status)
-}
-
-/// After `pthread_exit` in `main`, a program lasts as long as its other threads. glibc's count of
-/// them includes the executor's own, and no event marks the end of a thread we did not start.
-fn await_other_threads() {
-    let this = fs::read_link("/proc/thread-self").unwrap_or_default();
-    let is_programs = |task: fs::DirEntry| {
-        let name = fs::read(task.path().join("comm"));
-        !this.ends_with(task.file_name()) && name.is_ok_and(|name| !name.starts_with(b"jitscope-"))
-    };
-    while fs::read_dir("/proc/self/task").is_ok_and(|tasks| tasks.flatten().any(is_programs)) {
-        thread::sleep(Duration::from_millis(5));
-    }
 }

@@ -115,7 +115,7 @@ fn block<'a>(
         image: link::relocate(image, prepared)?,
         exports: program.exports.iter().filter_map(export).collect(),
         // That is how a program has it natively, and the only way for gdb to find it.
-        is_static: restart::current().is_some() && !lock(&STATE).has_started,
+        is_static: restart::is_dependable() && !lock(&STATE).has_started,
     })
 }
 

@@ -47,6 +47,13 @@ pub fn current() -> Option<&'static Provisions> {
     CURRENT.get()
 }
 
+/// Whether a restart is worth asking for when the program could do without. Under qemu-user it may
+/// well fail. That shows the program as the process's executable, but itself as the thread's.
+pub(super) fn is_dependable() -> bool {
+    let executable = |of| std::fs::read_link(format!("/proc/{of}/exe")).ok();
+    current().is_some() && executable("self") == executable("thread-self")
+}
+
 /// What [`WANTED`] asks for.
 pub fn wanted() -> io::Result<Option<Provisions>> {
     read(WANTED)

@@ -6,6 +6,7 @@
 use std::{fs, io};
 
 use jitscope_rpc_schema::Termination;
+use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 
 pub(super) struct Children {
@@ -15,7 +16,11 @@ pub(super) struct Children {
 
 impl Children {
     pub(super) fn adopt_orphans() -> io::Result<Self> {
-        process::set_child_subreaper(Some(process::getpid()))?;
+        match process::set_child_subreaper(Some(process::getpid())) {
+            // qemu-user does not know the request.
+            Err(Errno::INVAL) => tracing::warn!("a program's orphans will outlive its session"),
+            outcome => outcome?,
+        }
         Ok(Self { strangers: list() })
     }
 
