@@ -14,6 +14,8 @@ pub struct Program {
     pub library_folders: Vec<ByteBuf>,
     /// Whether code may run on every thread's stack.
     pub executable_stack: bool,
+    /// Whether its segments must lie side by side, since some references reach only a short way.
+    pub is_compact: bool,
 }
 
 /// A dynamic symbol. Of several with one name, `dlsym` finds the first and `dladdr` all.

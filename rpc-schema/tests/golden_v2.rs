@@ -25,7 +25,12 @@ fn version_2_is_pinned() {
     let exports =
         [Site::Place(place), Site::ThreadLocal(8), Site::Address(at(6))].map(export).to_vec();
     let library_folders = vec![ByteBuf::from("/opt")];
-    let program = Program { exports: exports.clone(), library_folders, executable_stack: true };
+    let program = Program {
+        exports: exports.clone(),
+        library_folders,
+        executable_stack: true,
+        is_compact: false,
+    };
     let preload = vec![ByteBuf::from("libasan.so.8")];
     let lacks = Provisions { preload, static_tls: 4096, tls_align: 128, own_allocator: true };
     let unprovided = Reply::Unprovided { reason: "why".into(), lacks };

@@ -138,7 +138,13 @@ impl Claim {
         let folders = libraries::search_path(program);
         let mut symbols = Capacity::of(&program.exports);
         symbols.text += folders.len() as u64 + 1;
-        let demand = Demand { extents: request.segments, symbols, near: &near, folders: &folders };
+        let demand = Demand {
+            extents: request.segments,
+            symbols,
+            near: &near,
+            folders: &folders,
+            is_compact: program.is_compact,
+        };
         // These variables are the host's if it has them.
         let shared =
             request.symbols.iter().filter(|it| it.fallback.is_some()).map(|it| &it.name[..]);

@@ -48,6 +48,8 @@ pub(super) struct Demand<'a> {
     pub(super) near: &'a [u64],
     /// The value of `DT_RUNPATH`.
     pub(super) folders: &'a [u8],
+    /// Such a link gets an envelope of its own, with no room between its segments.
+    pub(super) is_compact: bool,
 }
 
 pub(super) struct Envelope {
@@ -78,6 +80,7 @@ struct Mapped {
 struct Map {
     capacity: Capacity,
     frames: Range<u64>,
+    copies_size: u64,
     zones: Segments<Range<u64>>,
 }
 
@@ -93,7 +96,8 @@ impl Envelope {
     /// Memory for a link, if all that it demands is to be had here.
     pub(super) fn reserve(&self, demand: &Demand<'_>) -> Result<Option<Reservation>, RequestError> {
         let used = self.filled[Segment::Data].end - self.range.start;
-        let suits = self.symbols.has_room_for(demand.symbols)
+        let suits = !demand.is_compact
+            && self.symbols.has_room_for(demand.symbols)
             && self.frames.has_room_for(demand.extents[Segment::ReadOnly].size)
             && used < REACH
             && Window::around(demand.near).holds(self.range.start, used);
@@ -150,12 +154,14 @@ impl Map {
         let frames =
             frames..frames + FrameIndex::size_for(extents[Segment::ReadOnly].size + ZONE_SIZE / 16);
         let mut end = frames.end.next_multiple_of(page_size());
+        let (copies_size, spare) =
+            if demand.is_compact { (page_size(), 0) } else { (COPIES_SIZE, ZONE_SIZE) };
         let zones = Segments::from_fn(|segment| {
-            let start = end + if segment == Segment::Data { COPIES_SIZE } else { 0 };
-            end = start + extents[segment].size + extents[segment].align + ZONE_SIZE;
+            let start = end + if segment == Segment::Data { copies_size } else { 0 };
+            end = start + extents[segment].size + extents[segment].align + spare;
             start..end
         });
-        Ok(Self { capacity, frames, zones })
+        Ok(Self { capacity, frames, copies_size, zones })
     }
 
     fn size(&self) -> u64 {
@@ -186,9 +192,9 @@ impl Map {
             Segments::from_fn(|it| start + self.zones[it].start..start + self.zones[it].start);
         let (code, data, end) =
             (filled[Segment::Code].start, filled[Segment::Data].start, start + self.size());
-        filled[Segment::Data].start -= COPIES_SIZE;
+        filled[Segment::Data].start -= self.copies_size;
         room::reserve_over(trust, code..end)?;
-        let copies = Room::over(trust, data - COPIES_SIZE..data, &[])?;
+        let copies = Room::over(trust, data - self.copies_size..data, &[])?;
         let mut tables =
             Room::over(trust, start..code, &self.headers(start - base, Some(start), demand))?;
         let headers = tables.take(HASH);
@@ -232,7 +238,7 @@ impl Map {
                 segment(elf::PT_LOAD, elf::PF_R, 0..self.frames.end),
                 zone(Segment::Code, elf::PF_R | elf::PF_X, 0),
                 zone(Segment::ReadOnly, elf::PF_R, 0),
-                zone(Segment::Data, READ_WRITE, COPIES_SIZE),
+                zone(Segment::Data, READ_WRITE, self.copies_size),
             ];
             (loads, HASH + hash, HASH + hash + symbols..HASH + hash + symbols + names)
         } else {

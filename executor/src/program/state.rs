@@ -63,7 +63,7 @@ impl State {
     pub(super) fn export(&mut self, trust: Trust, exports: &[Export]) -> Result<(), RequestError> {
         let (extents, symbols) = (Segments::default(), Capacity::of(exports));
         let (envelope, _) =
-            self.reserve(trust, &Demand { extents, symbols, near: &[], folders: &[] })?;
+            self.reserve(trust, &Demand { extents, symbols, near: &[], folders: &[], is_compact: false })?;
         let addresses = exports.iter().filter_map(|export| match export.site {
             Site::Address(address) => Some((export, address.0)),
             _ => None,

@@ -88,7 +88,8 @@ impl<'a> Plan<'a> {
 
     /// What else to tell it of a link of the program.
     pub fn program(&self) -> Program {
-        program::describe(&self.resolution, &self.symbols)
+        let program = program::describe(&self.resolution, &self.symbols);
+        Program { is_compact: self.tables.is_compact, ..program }
     }
 
     /// Whether the thread-local block can be set up before any library is loaded.

@@ -44,6 +44,8 @@ pub(crate) struct Tables {
     pub(crate) tls_image: Option<TlsImage>,
     /// The lowest and highest known address that a displacement must reach.
     pub(crate) near: Option<[ExecutorAddr; 2]>,
+    /// Whether the segments must lie side by side.
+    pub(crate) is_compact: bool,
     /// The names of earlier modules that this one refers to.
     pub(crate) uses: Table<GlobalId, ModuleId>,
 }
@@ -105,6 +107,7 @@ impl Tables {
         let near = operand == Operand::Symbol
             && origin.is_relative()
             && fixup.howto.field.range != Range::Unchecked;
+        self.is_compact |= fixup.howto.is_short();
         let is_low = fixup.howto.holds_low_address();
         if is_low && matches!(target, Referent::Own(_) | Referent::Import(_)) {
             self.stay_near(ExecutorAddr(0));
