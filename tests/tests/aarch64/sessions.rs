@@ -1,0 +1,75 @@
+//! The library on this machine, with an AArch64 executor.
+
+use std::fs;
+
+use jitscope::{Argument, AutoRegister, ErrorKind, Input, Link, Machine, Remote, Session};
+use jitscope_tests::{Scratch, aarch64};
+
+use crate::object;
+
+fn connect() -> Session {
+    Remote::exec(aarch64::executor("")).connect().unwrap()
+}
+
+fn c(text: &str) -> Input {
+    let bytes = fs::read(object(&Scratch::new(), "module.c", text, &[])).unwrap();
+    Input::from_bytes("module.o", bytes).unwrap()
+}
+
+#[test]
+fn the_machine_comes_from_the_handshake() {
+    let session = connect();
+    assert_eq!(session.platform().machine(), Machine::Aarch64);
+    assert_eq!(
+        session.link(Input::library("m", &[]).unwrap()).unwrap_err().kind(),
+        ErrorKind::Input
+    );
+
+    session.set_sysroot(aarch64::SYSROOT).unwrap();
+    let libm = Input::library_for(session.platform(), "m", &[]).unwrap();
+    let root = c("double cbrt(double); long root(long x) { return cbrt(x) + .5L; }");
+    session.link(Link::from(root).input(libm)).unwrap();
+    assert_eq!(session.call("root", &[27]).unwrap(), 3);
+}
+
+#[test]
+fn arguments_arrive_in_order_beyond_the_registers() {
+    let session = connect();
+    // Both an odd and an even number of words go on the stack.
+    for (name, extra) in [("odd", ""), ("even", ", int unused")] {
+        let pairs = String::from_iter((0..10).map(|n| format!("long i{n}, double d{n}, ")));
+        let sum = String::from_iter((0..10).map(|n| format!("sum = (sum * 3 + i{n}) * 3 + d{n};")));
+        let text = format!(
+            "double {name}({pairs} float last{extra}) {{
+                if ((long)__builtin_frame_address(0) % 16) return -1;
+                double sum = 0; {sum} return sum + last; }}"
+        );
+        session.link(c(&text)).unwrap();
+        let pair = |n: i32| [Argument::from(-n), (f64::from(n) + 0.5).into()];
+        let mut arguments: Vec<_> = (0..10).flat_map(pair).chain([0.25f32.into()]).collect();
+        arguments.extend((!extra.is_empty()).then_some(Argument::from(1)));
+        let expected = (0..10).map(f64::from).fold(0.0, |sum, n| (sum * 3.0 - n) * 3.0 + n + 0.5);
+        let returned = session.invoke(session.lookup(name).unwrap(), &arguments).unwrap();
+        assert_eq!(returned.f64(), expected + 0.25);
+    }
+}
+
+#[test]
+fn a_replaced_function_gets_its_arguments_and_the_place_for_its_result() {
+    let version = |operator| {
+        c(&format!(
+            "typedef struct {{ long words[3]; }} Large;
+             Large make(long a, double b) {{ return (Large){{{{0, 0, a {operator} b}}}}; }}"
+        ))
+    };
+    let session = connect();
+    session.link(Link::from(version('+')).replaceable()).unwrap();
+    let user = "struct { long words[3]; } make(long, double);
+                long use(void) { return make(6, 7).words[2]; }";
+    session.link(c(user)).unwrap();
+    assert_eq!(session.call("use", &[]).unwrap(), 13);
+    let second = session.link(Link::from(version('*')).replace()).unwrap();
+    assert_eq!(session.call("use", &[]).unwrap(), 42);
+    session.unload(second, AutoRegister::On).unwrap();
+    assert_eq!(session.call("use", &[]).unwrap(), 13);
+}
