@@ -5,6 +5,7 @@
 //! addresses and merges like any other DWARF section. Both are a series of records: a CIE has what
 //! many functions share, and an FDE has one function's rules and the offset of its CIE.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -80,7 +81,8 @@ pub(crate) fn append_placed(
     bytes: &[u8],
     mut place: impl FnMut(Range<u64>) -> Option<Range<Address>>,
 ) -> gimli::Result<()> {
-    let mut section = EhFrame::new(bytes, LittleEndian);
+    let readable = readable(bytes);
+    let mut section = EhFrame::new(&readable, LittleEndian);
     section.set_address_size(8);
     // Each input object brings a CIE, and nearly all are the same.
     let mut written = HashMap::default();
@@ -103,7 +105,8 @@ pub(crate) fn append_placed(
 /// The code and the address of each FDE in the `.eh_frame` section at `address`, in order of code.
 /// `None` if a record cannot be read.
 pub fn index_eh_frame(bytes: &[u8], address: Address) -> Option<Vec<(Range<Address>, Address)>> {
-    let mut section = EhFrame::new(bytes, LittleEndian);
+    let readable = readable(bytes);
+    let mut section = EhFrame::new(&readable, LittleEndian);
     section.set_address_size(8);
     let bases = BaseAddresses::default().set_eh_frame(address.0);
     let (mut entries, mut found) = (section.entries(&bases), Vec::with_capacity(1));
@@ -118,6 +121,26 @@ pub fn index_eh_frame(bytes: &[u8], address: Address) -> Option<Vec<(Range<Addre
     }
     found.sort_unstable_by_key(|(code, _)| code.start);
     Some(found)
+}
+
+/// `section` as gimli takes it. That refuses the augmentations `B` and `G`, which tell an unwinder
+/// of the key that signs return addresses and of a tagged stack. Like `S` they have no data, so that
+/// stands in for them; rules are copied from the original.
+fn readable(section: &[u8]) -> Cow<'_, [u8]> {
+    /// After the length, the CIE's zero and its version.
+    const AUGMENTATION: usize = 9;
+    let (mut copy, mut at) = (Cow::Borrowed(section), 0);
+    while let Some((length, record)) = section.get(at..).and_then(<[u8]>::split_first_chunk) {
+        let length = u32::from_le_bytes(*length) as usize;
+        if let Some([0, 0, 0, 0, _, text @ ..]) = record.get(..length) {
+            let letters = text.iter().take_while(|letter| **letter != 0);
+            for (index, _) in letters.enumerate().filter(|(_, letter)| b"BG".contains(letter)) {
+                copy.to_mut()[at + AUGMENTATION + index] = b'S';
+            }
+        }
+        at = (at + 4).saturating_add(length);
+    }
+    copy
 }
 
 /// The CIE and the instructions of `fde`, which is in `section`.

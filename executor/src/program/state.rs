@@ -62,8 +62,10 @@ impl State {
     /// Adds names that lead to addresses outside any one link.
     pub(super) fn export(&mut self, trust: Trust, exports: &[Export]) -> Result<(), RequestError> {
         let (extents, symbols) = (Segments::default(), Capacity::of(exports));
-        let (envelope, _) =
-            self.reserve(trust, &Demand { extents, symbols, near: &[], folders: &[], is_compact: false })?;
+        let (envelope, _) = self.reserve(
+            trust,
+            &Demand { extents, symbols, near: &[], folders: &[], is_compact: false },
+        )?;
         let addresses = exports.iter().filter_map(|export| match export.site {
             Site::Address(address) => Some((export, address.0)),
             _ => None,
