@@ -62,6 +62,13 @@ impl<'a> Layout<'a> {
         }
         layout.placements = vec![Placement::Nowhere; total];
 
+        // The slots of IFUNCs come first, or the zero-filled data before them would have to be sent.
+        let symbols = resolution.objects.iter().flat_map(|object| &object.symbols);
+        let slots = symbols.filter(|symbol| symbol.kind == elf::STT_GNU_IFUNC).count() as u64;
+        if slots > 0 {
+            layout.append(Segment::Data, 8 * slots, 8);
+        }
+
         let entries = sorted_sections(resolution)?;
         let (small, rest) = entries.split_at(entries.partition_point(|it| it.0 < Class::LargeZero));
         let mut pool = ConstantPool::default();

@@ -140,7 +140,8 @@ impl Symbols {
         {
             self.indirect.entry(position).or_insert_with(|| {
                 let stub = layout.append(Segment::Code, stub_size, stub_size);
-                let slot = layout.append(Segment::Data, 8, 8);
+                let slot =
+                    Place { segment: Segment::Data, offset: 8 * self.indirects.len() as u64 };
                 self.indirects.push(Indirect { resolver, stub, slot });
                 self.indirects.len() - 1
             });
