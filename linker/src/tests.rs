@@ -92,7 +92,7 @@ fn a_got_load_is_relaxed_only_within_range() {
 fn an_overflow_names_the_place_the_symbol_and_the_remedy() {
     assert_eq!(
         link(&["nop; movq $far, %rax"]).unwrap_err().to_string(),
-        "test.o: .text+0x4: R_X86_64_32S cannot reach `far` at 0x555500000000; recompile with -fPIC"
+        "test.o: .text+0x4: R_X86_64_32S cannot reach `far` at 0x6ffffffff000; recompile with -fPIC"
     );
     let fits = link(&[".byte small", ".globl small; small = 255"]).unwrap();
     assert_eq!(fits[0][0], 255);
