@@ -1,6 +1,6 @@
 //! Changes to what the dynamic loader has set up.
 //!
-//! Its words are mostly read-only by now, and `/proc/self/mem` writes through that without making
+//! Its words are mostly read-only by now, and `/proc` writes through that without making
 //! anything writable.
 
 use std::fs::File;
@@ -69,5 +69,5 @@ impl Drop for Patches {
 }
 
 fn own_memory() -> io::Result<File> {
-    File::options().read(true).write(true).open("/proc/self/mem")
+    File::options().read(true).write(true).open("/proc/thread-self/mem")
 }
