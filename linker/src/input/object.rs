@@ -23,6 +23,9 @@ pub struct Object<'a> {
     pub(crate) groups: Vec<Group<'a>>,
     /// Each section with `SHF_LINK_ORDER`, and the one that it describes.
     pub(crate) companions: Vec<(SectionId, SectionId)>,
+    /// These two are noted while the object is in the cache, to spare a pass over all of a link's.
+    pub(crate) ifuncs: u32,
+    pub(crate) asks_for_executable_stack: bool,
 }
 
 /// A COMDAT group: sections of which a link keeps one copy, known by a signature.
@@ -62,6 +65,8 @@ impl<'a> Object<'a> {
         let mut object = Self {
             file,
             cpu,
+            ifuncs: 0,
+            asks_for_executable_stack: sections.iter().any(Section::asks_for_executable_stack),
             sections,
             symbols: Vec::with_capacity(symbols.len()),
             groups: Vec::new(),
@@ -86,6 +91,8 @@ impl<'a> Object<'a> {
         if let Some(redirects) = &file.redirects {
             object.symbols.iter_mut().for_each(|symbol| redirects.apply(symbol));
         }
+        object.ifuncs =
+            object.symbols.iter().filter(|it| it.kind == elf::STT_GNU_IFUNC).count() as u32;
         for symbol in object.definitions() {
             match (symbol.name, object.home(symbol)) {
                 (b"__gnu_lto_slim", _) => return Err(FileDefect::GccLto),

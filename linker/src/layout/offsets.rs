@@ -63,8 +63,7 @@ impl<'a> Layout<'a> {
         layout.placements = vec![Placement::Nowhere; total];
 
         // The slots of IFUNCs come first, or the zero-filled data before them would have to be sent.
-        let symbols = resolution.objects.iter().flat_map(|object| &object.symbols);
-        let slots = symbols.filter(|symbol| symbol.kind == elf::STT_GNU_IFUNC).count() as u64;
+        let slots: u64 = resolution.objects.iter().map(|object| u64::from(object.ifuncs)).sum();
         if slots > 0 {
             layout.append(Segment::Data, 8 * slots, 8);
         }

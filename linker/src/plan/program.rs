@@ -4,7 +4,6 @@ use jitscope_rpc_schema::{Export, Program, Segment, Site};
 use object::elf;
 
 use super::symbols::{Referent, Symbols};
-use crate::input::Section;
 use crate::layout::Position;
 use crate::resolve::{Definition, Resolution};
 
@@ -39,7 +38,6 @@ pub(super) fn describe(resolution: &Resolution<'_>, symbols: &Symbols) -> Progra
         let size = if symbol.kind == elf::STT_GNU_IFUNC { 1 } else { symbol.size };
         exports.extend(defined.map(|site| export(site, size)));
     }
-    let mut sections = resolution.objects.iter().flat_map(|object| &object.sections);
-    let executable_stack = sections.any(Section::asks_for_executable_stack);
+    let executable_stack = resolution.objects.iter().any(|object| object.asks_for_executable_stack);
     Program { exports, executable_stack, ..Program::default() }
 }

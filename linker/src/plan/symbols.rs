@@ -97,7 +97,7 @@ impl Symbols {
                 got: layout.append(Segment::ReadOnly, 0, 8),
             },
         };
-        for (id, object) in resolution.objects() {
+        for (id, object) in resolution.objects().filter(|(_, object)| object.ifuncs > 0) {
             for symbol in object.symbols.iter().filter(|it| it.kind == elf::STT_GNU_IFUNC) {
                 symbols.add_indirect(layout, cpu.stub_size(), id, symbol);
             }
