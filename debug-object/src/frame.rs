@@ -86,10 +86,10 @@ pub(crate) fn append_placed(
     section.set_address_size(8);
     // Each input object brings a CIE, and nearly all are the same.
     let mut written = HashMap::default();
-    let mut entries = section.entries(bases);
+    let (mut entries, mut last_cie) = (section.entries(bases), None);
     while let Some(entry) = entries.next()? {
         let CieOrFde::Fde(fde) = entry else { continue };
-        let fde = fde.parse(EhFrame::cie_from_offset)?;
+        let fde = parse_fde(&fde, &mut last_cie)?;
         let Some(code) = place(fde.initial_address()..fde.end_address()) else { continue };
         let (cie, instructions) = split_fde(bytes, &fde)?;
         let offset = *written.entry(cie).or_insert_with(|| cie.append_to(draft));
@@ -110,9 +110,10 @@ pub fn index_eh_frame(bytes: &[u8], address: Address) -> Option<Vec<(Range<Addre
     section.set_address_size(8);
     let bases = BaseAddresses::default().set_eh_frame(address.0);
     let (mut entries, mut found) = (section.entries(&bases), Vec::with_capacity(1));
+    let mut last_cie = None;
     while let Some(entry) = entries.next().ok()? {
         let CieOrFde::Fde(fde) = entry else { continue };
-        let fde = fde.parse(EhFrame::cie_from_offset).ok()?;
+        let fde = parse_fde(&fde, &mut last_cie).ok()?;
         let code = Address(fde.initial_address())..Address(fde.end_address());
         // Linkers leave the FDEs of discarded functions at zero.
         if code.start.0 != 0 && !code.is_empty() {
@@ -121,6 +122,17 @@ pub fn index_eh_frame(bytes: &[u8], address: Address) -> Option<Vec<(Range<Addre
     }
     found.sort_unstable_by_key(|(code, _)| code.start);
     Some(found)
+}
+
+/// An FDE nearly always has the `last_cie`, which is then not parsed again.
+fn parse_fde<'a>(
+    fde: &gimli::PartialFrameDescriptionEntry<'_, EhFrame<Slice<'a>>, Slice<'a>>,
+    last_cie: &mut Option<gimli::CommonInformationEntry<Slice<'a>>>,
+) -> gimli::Result<gimli::FrameDescriptionEntry<Slice<'a>>> {
+    fde.parse(|section, bases, offset| match last_cie {
+        Some(cie) if cie.offset() == offset.0 => Ok(cie.clone()),
+        _ => Ok(last_cie.insert(section.cie_from_offset(bases, offset)?).clone()),
+    })
 }
 
 /// `section` as gimli takes it. That refuses the augmentations `B` and `G`, which tell an unwinder

@@ -60,7 +60,8 @@ pub(crate) fn records_mut(bytes: &mut [u8]) -> &mut [Symbol] {
 
 /// The name at `offset`, if it is inside `names` and has its terminator.
 pub(crate) fn name_at(names: &[u8], offset: u32) -> Option<&[u8]> {
-    Some(std::ffi::CStr::from_bytes_until_nul(names.get(offset as usize..)?).ok()?.to_bytes())
+    let rest = names.get(offset as usize..)?;
+    Some(&rest[..memchr::memchr(0, rest)?])
 }
 
 pub(crate) fn check_name(name: &[u8]) -> Result<(), Error> {

@@ -5,7 +5,7 @@
 //!
 //! 1. `input` parses objects, archives and shared libraries.
 //! 2. `resolve` picks archive members and a definition for each name.
-//! 3. `layout` gives each section an offset.
+//! 3. `layout` gives each section an offset, while `dwarf` joins the debug sections.
 //! 4. `plan` gives each symbol a meaning, sizes the GOT and the stubs, and lists the questions for
 //!    the executor.
 //! 5. `image` takes the answers, and writes the segments and the debug object.
@@ -19,6 +19,7 @@
 
 #[doc(hidden)]
 pub mod arch;
+mod dwarf;
 #[doc(hidden)]
 pub mod error;
 #[doc(hidden)]
@@ -43,4 +44,4 @@ pub mod stubs;
 #[cfg(test)]
 mod tests;
 
-pub use image::DebugInfo;
+pub use plan::DebugInfo;

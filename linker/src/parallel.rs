@@ -4,7 +4,7 @@
 //! processes. A small link starts none, and if none can be had, the work is done all the same.
 
 use std::sync::Mutex;
-use std::{iter, panic, thread};
+use std::{iter, thread};
 
 use once_cell::sync::Lazy;
 
@@ -24,22 +24,23 @@ pub(crate) fn threads_for(objects: usize) -> usize {
 }
 
 /// Does both, side by side if that is `worthwhile`.
-pub(crate) fn join<A, B: Send>(
+pub(crate) fn join<A, B: Send + Sync>(
     worthwhile: bool,
     here: impl FnOnce() -> A,
-    elsewhere: impl Fn() -> B + Sync,
+    elsewhere: impl FnOnce() -> B + Send,
 ) -> (A, B) {
     if !worthwhile {
         return (here(), elsewhere());
     }
-    thread::scope(|scope| {
-        let helper = thread::Builder::new().spawn_scoped(scope, &elsewhere);
+    // Whichever thread comes to it first does it.
+    let second = Lazy::new(elsewhere);
+    let first = thread::scope(|scope| {
+        let _ = thread::Builder::new().spawn_scoped(scope, || Lazy::force(&second));
         let first = here();
-        match helper {
-            Ok(helper) => (first, helper.join().unwrap_or_else(|it| panic::resume_unwind(it))),
-            Err(_) => (first, elsewhere()),
-        }
-    })
+        Lazy::force(&second);
+        first
+    });
+    (first, Lazy::into_value(second).unwrap_or_else(|work| work()))
 }
 
 /// Does `work` for each of some objects, and returns the results in order.

@@ -7,10 +7,10 @@ use jitscope_debug_object::Machine;
 use jitscope_rpc_schema::{ExecutorAddr, ModuleId, Segment};
 
 use crate::error::Result;
-use crate::image::{DebugOptions, LinkedImage};
+use crate::image::LinkedImage;
 use crate::input::{Blob, Part};
 use crate::paper::{BASE, FAR, NEAR, SPACING, prepare};
-use crate::plan::Plan;
+use crate::plan::{DebugOptions, Plan};
 use crate::resolve::{Earlier, Scope, resolve};
 
 struct Nothing;
@@ -22,10 +22,6 @@ impl Scope for Nothing {
 
     fn describe(&self, _: ModuleId) -> String {
         String::new()
-    }
-
-    fn runtime_archives(&self) -> &'static [Part] {
-        &[]
     }
 }
 
@@ -43,9 +39,13 @@ fn assemble(text: &str) -> Part {
 fn link(texts: &[&str]) -> Result<[Vec<u8>; 3]> {
     let inputs: Vec<_> = texts.iter().map(|text| assemble(text)).collect();
     let parts: Vec<_> = inputs.iter().collect();
-    let plan = Plan::new(resolve(Machine::X86_64, &parts, &[], &Nothing)?, |_| None)?;
+    let plan = Plan::new(
+        resolve(Machine::X86_64, &parts, &[], &Nothing)?,
+        DebugOptions::default(),
+        |_| None,
+    )?;
     let prepared = prepare(&plan.request());
-    let image = LinkedImage::new(plan, &prepared, DebugOptions::default())?;
+    let image = LinkedImage::new(plan, &prepared)?;
     let [code, read_only, _] = Segment::ALL.map(|segment| image.segments[segment].clone());
     let offset = |address: ExecutorAddr| (address.0 - BASE - SPACING) as usize;
     let table = image.unwind_table.map_or(0..0, |it| offset(it.start)..offset(it.end));

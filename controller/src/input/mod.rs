@@ -3,6 +3,7 @@
 mod contents;
 mod file;
 mod platform;
+mod runtime;
 mod script;
 mod search;
 

@@ -9,8 +9,7 @@ use jitscope_linker::arch;
 use jitscope_linker::input::Part;
 use once_cell::sync::OnceCell;
 
-use super::contents::Contents;
-use super::script::Trail;
+use super::runtime::RuntimeArchive;
 use super::search::Search;
 use crate::error::{Result, SessionError};
 
@@ -24,7 +23,7 @@ struct Known {
     machine: Machine,
     sysroot: Option<PathBuf>,
     search: OnceCell<Search>,
-    runtime_archives: OnceCell<Vec<Part>>,
+    runtime_archives: OnceCell<Vec<RuntimeArchive>>,
 }
 
 impl Platform {
@@ -81,17 +80,17 @@ impl Platform {
     /// The archives that a native link adds unasked: the compiler's helpers, and the few functions
     /// such as `atexit` that libc wants a copy of in each module. A machine with no compiler has
     /// none, and then their symbols are undefined like any other.
-    pub(crate) fn runtime_archives(self) -> &'static [Part] {
-        self.0.runtime_archives.get_or_init(|| {
-            let search = self.search();
-            let paths = ["libgcc.a", "libc_nonshared.a"].map(|name| search.file(name, &[]));
-            let open = |path: PathBuf| {
-                let contents = Contents::open(&|| search, &path, &[], &mut Trail::default());
-                contents.inspect_err(|error| tracing::warn!(%error)).ok()
-            };
-            let archives = paths.into_iter().flatten().filter_map(open);
-            archives.flat_map(|it| it.parts().to_vec()).collect()
-        })
+    pub(crate) fn runtime_archives(self, undefined: &[&[u8]]) -> Vec<&'static Part> {
+        if undefined.is_empty() {
+            return Vec::new();
+        }
+        let archives = self.0.runtime_archives.get_or_init(|| {
+            let paths = ["libgcc.a", "libc_nonshared.a"].map(|name| self.search().file(name, &[]));
+            paths.into_iter().flatten().map(RuntimeArchive::new).collect()
+        });
+        // A member of one may need the other.
+        let is_needed = archives.iter().any(|archive| archive.may_define(undefined));
+        archives.iter().filter(|_| is_needed).flat_map(|it| it.parts(self.search())).collect()
     }
 }
 

@@ -46,7 +46,7 @@ impl State {
             resolution.globals().map(|(id, it)| stand_in((id, it.name))).collect();
         let versions: foldhash::HashMap<_, _> =
             versions.iter().map(|(id, it)| (resolution[*id].name, *it)).collect();
-        let lay_out = || Plan::new(resolution, |id| stand_ins[id.0 as usize]);
+        let lay_out = || Plan::new(resolution, options.debug, |id| stand_ins[id.0 as usize]);
         let mut plan = timed(&mut self.statistics.layout_time, debug_span!("lay_out"), lay_out)?;
 
         if options.is_for_lldb {
@@ -65,7 +65,7 @@ impl State {
             .prepare(plan.request(), program, &parts)
             .map_err(|cause| self.blame(module, cause))?;
         let objects = plan.resolution.objects.len() as u64;
-        let relocate = || LinkedImage::new(plan, &prepared, options.debug);
+        let relocate = || LinkedImage::new(plan, &prepared);
         let image = timed(&mut self.statistics.relocate_time, debug_span!("relocate"), relocate);
         let mut left = None;
         let shipment = image.map_err(Into::into).and_then(|mut image| {
@@ -142,6 +142,10 @@ impl State {
         let record = self.catalogue.record(module)?;
         let (namespace, is_lazy, mut routes) =
             (record.namespace, record.lazy.is_some(), Vec::new());
+        let entries = entries.into_iter();
+        if !is_lazy {
+            self.catalogue.spaces.get_mut(namespace)?.names.reserve(entries.size_hint().0);
+        }
         for (name, entry) in entries {
             match is_lazy.then(|| self.catalogue.own_mut(module, name)).flatten() {
                 Some(own) => *own = entry,

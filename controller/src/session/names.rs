@@ -33,6 +33,10 @@ impl Names {
         self.current.get_mut(name).into_iter().chain(older).find(|it| it.module == module)
     }
 
+    pub(super) fn reserve(&mut self, count: usize) {
+        self.current.reserve(count);
+    }
+
     pub(super) fn insert(&mut self, name: &Name, entry: Entry) {
         if let Some(old) = self.current.insert(name.clone(), entry) {
             self.replaced.entry(name.clone()).or_default().push(old);

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use jitscope_linker::image::{DebugInfo, DebugOptions};
+use jitscope_linker::plan::{DebugInfo, DebugOptions};
 use jitscope_rpc_schema::AutoRegister;
 
 use crate::error::Error;

@@ -66,7 +66,7 @@ impl Scope for View<'_> {
         self.catalogue.describe(module)
     }
 
-    fn runtime_archives(&self) -> &'static [Part] {
-        self.catalogue.platform.runtime_archives()
+    fn runtime_archives(&self, undefined: &[&[u8]]) -> Vec<&'static Part> {
+        self.catalogue.platform.runtime_archives(undefined)
     }
 }

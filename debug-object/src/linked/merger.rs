@@ -76,7 +76,7 @@ impl Merger {
     }
 
     /// Adds an input section as it is.
-    pub(crate) fn append(&mut self, kind: DwarfSection, bytes: &[u8]) -> Range<usize> {
+    pub fn append(&mut self, kind: DwarfSection, bytes: &[u8]) -> Range<usize> {
         let start = self.0[kind as usize].append(bytes);
         start..start + bytes.len()
     }

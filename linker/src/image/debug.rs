@@ -8,57 +8,32 @@ use object::elf;
 use super::dwarf::{self, Addresses};
 use super::placed::Placed;
 use super::relocate::Contents;
+use crate::dwarf::Dwarf;
 use crate::error::Result;
 use crate::input::{Object, Role, Symbol};
 use crate::layout::Position;
 use crate::parallel;
-use crate::plan::Referent;
+use crate::plan::{DebugInfo, Referent};
 use crate::resolve::ObjectId;
 
-/// How much debuggers are told about a link.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum DebugInfo {
-    /// Symbols, unwind rules and all DWARF.
-    #[default]
-    Full,
-    /// Symbols and unwind rules, which give backtraces with names for a fraction of the memory.
-    Symbols,
-    /// Nothing. Exceptions still unwind.
-    None,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct DebugOptions {
-    pub info: DebugInfo,
-    /// Leave out the objects that have no DWARF.
-    pub require_sections: bool,
-}
-
 impl Placed<'_, '_> {
-    /// The segments, and the parts of the debug object that describes them. Merging DWARF takes
-    /// about as long as all the rest, and needs nothing from it.
-    pub(super) fn write(
-        &self,
-        options: DebugOptions,
-    ) -> Result<(Contents, Option<Builder>, Addresses)> {
-        let is_full = options.info == DebugInfo::Full;
-        let files = self.plan.resolution.objects.iter().map(|object| object.file);
-        let (dwarf, rest) = parallel::join(
-            is_full && parallel::is_large(files.map(|file| file.bytes().len()).sum()),
-            || is_full.then(|| dwarf::merge(self)).transpose(),
-            || self.contents().map(|contents| (self.outline(&contents, options), contents)),
+    /// The segments, and the parts of the debug object that describes them.
+    pub(super) fn write(&self, dwarf: Dwarf<'_>) -> Result<(Contents, Option<Builder>, Addresses)> {
+        let (rest, dwarf) = parallel::join(
+            self.plan.is_large && !dwarf.blanks.is_empty(),
+            || self.contents().map(|contents| (self.outline(&contents), contents)),
+            || dwarf::fill_in(self, dwarf),
         );
         let (builder, contents) = rest?;
         let Some(mut builder) = builder else { return Ok((contents, None, Vec::new())) };
-        let (dwarf, addresses) = dwarf?.unzip();
-        dwarf.into_iter().for_each(|dwarf| dwarf.add_to(&mut builder));
-        Ok((contents, Some(builder), addresses.unwrap_or_default()))
+        let (merger, addresses) = dwarf?;
+        merger.add_to(&mut builder);
+        Ok((contents, Some(builder), addresses))
     }
 
     /// All of the debug object but its DWARF, if there is to be one.
-    fn outline(&self, contents: &Contents, options: DebugOptions) -> Option<Builder> {
-        let objects = self.plan.resolution.objects();
+    fn outline(&self, contents: &Contents) -> Option<Builder> {
+        let (objects, options) = (self.plan.resolution.objects(), self.plan.debug);
         let mut described =
             objects.filter(|it| !options.require_sections || has_dwarf(it.1)).peekable();
         if options.info == DebugInfo::None || described.peek().is_none() {

@@ -9,9 +9,9 @@ mod thread_locals;
 mod tombstone;
 mod veneers;
 
+use std::mem;
 use std::ops::Range;
 
-pub use debug::{DebugInfo, DebugOptions};
 use jitscope_debug_object::DebugObject;
 use jitscope_debug_object::linked::Builder;
 use jitscope_rpc_schema::{ExecutorAddr, ModuleId, Place, Prepared, Segment, Segments};
@@ -19,6 +19,7 @@ use placed::Placed;
 pub use startup::Startup;
 
 use crate::error::{LinkError, Result};
+use crate::parallel;
 use crate::plan::Plan;
 use crate::resolve::Export;
 
@@ -39,10 +40,11 @@ pub struct LinkedImage<'a> {
 
 impl<'a> LinkedImage<'a> {
     /// `prepared` answers the plan's [request](Plan::request).
-    pub fn new(plan: Plan<'a>, prepared: &Prepared, debug: DebugOptions) -> Result<Self> {
+    pub fn new(mut plan: Plan<'a>, prepared: &Prepared) -> Result<Self> {
         plan.check(prepared)?;
+        let dwarf = mem::take(&mut plan.dwarf);
         let placed = Placed { plan: &plan, prepared };
-        let (contents, debug_parts, debug_addresses) = placed.write(debug)?;
+        let (contents, debug_parts, debug_addresses) = placed.write(dwarf)?;
         let startup = Startup::new(&placed, &contents.segments);
         let read_only = |offset| prepared.address(Place { segment: Segment::ReadOnly, offset });
         let eh_frame = &contents.eh_frame;
@@ -60,9 +62,10 @@ impl<'a> LinkedImage<'a> {
             exports: placed.exports(),
             uses: uses.map(|(&id, &module)| (module, plan.resolution[id].name)).collect(),
         };
-        // This is the link's peak, so the debug object takes over the plan's memory.
-        drop(plan);
-        let debug_object = debug_parts.map(Builder::finish).transpose();
+        // Freeing the tables of many objects takes as long as this.
+        let finish = || debug_parts.map(Builder::finish).transpose();
+        let are_many = parallel::threads_for(plan.resolution.objects.len()) > 1;
+        let (debug_object, ()) = parallel::join(are_many, finish, || drop(plan));
         Ok(Self { debug_object: debug_object.map_err(LinkError::DebugObject)?, ..image })
     }
 }

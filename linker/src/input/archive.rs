@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use object::read::archive::{ArchiveFile, ArchiveOffset};
 use once_cell::sync::OnceCell;
 
@@ -39,7 +39,7 @@ impl Archive {
         let mut index = HashMap::with_capacity(symbols.as_ref().map_or(0, Vec::len));
         let mut add = |name: &[u8], member| {
             let position = index.len();
-            for name in [unversioned(name).into()].into_iter().chain(alias(name)) {
+            for name in spellings(name) {
                 index.entry(name).or_insert((position, member));
             }
         };
@@ -58,6 +58,13 @@ impl Archive {
         }
         archive.index = index;
         Ok(archive)
+    }
+
+    /// What [`Self::find`] would find in the archive that starts with `head`, if that holds an index.
+    pub fn indexed_names(head: &[u8]) -> Option<HashSet<Box<[u8]>>> {
+        let symbols: Vec<_> =
+            ArchiveFile::parse(head).ok()?.symbols().ok()??.collect::<Result<_, _>>().ok()?;
+        Some(symbols.iter().flat_map(|symbol| spellings(symbol.name())).collect())
     }
 
     pub(super) fn redirected(&self, redirects: &Arc<Redirects>) -> Self {
@@ -97,6 +104,10 @@ impl Archive {
         blob.redirects.clone_from(&self.blob.redirects);
         Ok(blob)
     }
+}
+
+fn spellings(name: &[u8]) -> impl Iterator<Item = Box<[u8]>> {
+    [unversioned(name).into()].into_iter().chain(alias(name))
 }
 
 type Symbols<'a> = Vec<(&'a [u8], MemberId)>;

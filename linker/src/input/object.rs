@@ -2,6 +2,7 @@
 
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::{LittleEndian as LE, SymbolIndex, elf};
+use smallvec::{SmallVec, smallvec};
 
 use super::blob::Blob;
 use super::derive::derived;
@@ -34,8 +35,11 @@ pub(crate) struct Group<'a> {
     pub(crate) sections: Vec<SectionId>,
 }
 
+/// Tables of this many sections are made on the stack.
+const FEW: usize = 32;
+
 /// What became of each section, by its index in the file.
-struct Renumbering(Vec<Option<SectionId>>);
+struct Renumbering(SmallVec<[Option<SectionId>; FEW]>);
 
 impl Renumbering {
     fn has(&self, index: u32) -> bool {
@@ -49,6 +53,7 @@ impl Renumbering {
 
 impl<'a> Object<'a> {
     pub fn parse(file: &'a Blob) -> Result<Self> {
+        file.prefetch();
         Self::parse_bytes(file, file.bytes()).map_err(|defect| defect.in_file(file))
     }
 
@@ -82,7 +87,7 @@ impl<'a> Object<'a> {
             }
             object.symbols.push(symbol);
         }
-        object.attach(&table, &symbols, &ids)?;
+        object.attach(bytes, &table, &symbols, &ids)?;
         if has_versions {
             for (index, name) in &derived(file, &table, &symbols)?.aliases {
                 object.symbols.push(Symbol { name, ..object.symbols[*index] });
@@ -154,11 +159,11 @@ impl<'a> Object<'a> {
     /// Reads what sections say about other sections: relocations, groups and companions.
     fn attach(
         &mut self,
+        bytes: &'a [u8],
         table: &SectionTable<'a, Header>,
         symbols: &SymbolTable<'a, Header>,
         ids: &Renumbering,
     ) -> Result<(), FileDefect> {
-        let bytes = self.file.bytes();
         for (index, header) in table.enumerate() {
             let refuse = |why| {
                 let name = table.section_name(LE, header).unwrap_or_default();
@@ -230,7 +235,7 @@ fn parse_sections<'a>(
     bytes: &'a [u8],
 ) -> Result<(Vec<Section<'a>>, Renumbering), FileDefect> {
     // Until its turn comes, an id only says that a symbol lies in the section.
-    let mut ids = vec![None; table.len()];
+    let mut ids: SmallVec<[Option<SectionId>; FEW]> = smallvec![None; table.len()];
     for (index, symbol) in symbols.enumerate() {
         if let Some(id) =
             symbols.symbol_section(LE, symbol, index)?.and_then(|it| ids.get_mut(it.0))
@@ -238,14 +243,23 @@ fn parse_sections<'a>(
             *id = Some(SectionId(0));
         }
     }
-    let mut sections = Vec::with_capacity(table.len());
+    let mut sections = SmallVec::<[_; FEW]>::new();
     for (header, id) in table.iter().zip(&mut ids) {
+        if id.is_none() && is_bookkeeping(header) {
+            continue;
+        }
         let section = Section::parse(cpu, header, table.section_name(LE, header)?, bytes)?;
         if id.is_some() || section.contributes() {
             *id = Some(SectionId(sections.len() as u32));
             sections.push(section);
         }
     }
-    sections.shrink_to_fit();
-    Ok((sections, Renumbering(ids)))
+    Ok((sections.drain(..).collect(), Renumbering(ids)))
+}
+
+/// Whether the section only describes others, so that its name need not be read.
+fn is_bookkeeping(header: &elf::SectionHeader64<LE>) -> bool {
+    use elf::{SHT_GROUP, SHT_NULL, SHT_RELA, SHT_STRTAB, SHT_SYMTAB};
+    matches!(header.sh_type(LE), SHT_NULL | SHT_RELA | SHT_SYMTAB | SHT_STRTAB | SHT_GROUP)
+        && !header.sh_flags(LE).contains(elf::SHF_ALLOC)
 }

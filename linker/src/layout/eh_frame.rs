@@ -7,6 +7,7 @@
 use foldhash::HashMap;
 use jitscope_rpc_schema::{Place, Segment};
 use object::LittleEndian as LE;
+use smallvec::SmallVec;
 
 use super::offsets::Layout;
 use super::position::{Chunk, Position};
@@ -95,13 +96,13 @@ struct Record<'a> {
     cie: Option<u64>,
 }
 
-fn records<'a>(section: &Section<'a>) -> Result<Vec<Record<'a>>, &'static str> {
+fn records<'a>(section: &Section<'a>) -> Result<SmallVec<[Record<'a>; 4]>, &'static str> {
     let offset = |relocation: &Relocation| relocation.r_offset.get(LE);
     let mut relocations = section.relocations;
     if !relocations.is_sorted_by_key(offset) {
         return Err("has its relocations out of order");
     }
-    let mut records = Vec::new();
+    let mut records = SmallVec::new();
     let mut rest = section.bytes;
     while !rest.is_empty() {
         let start = (section.bytes.len() - rest.len()) as u64;

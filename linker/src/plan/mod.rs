@@ -2,6 +2,7 @@
 
 mod allocator;
 mod landmarks;
+mod options;
 mod program;
 mod symbols;
 mod tables;
@@ -11,16 +12,19 @@ use jitscope_rpc_schema::{
     TlsQuery,
 };
 pub use landmarks::is_linker_defined;
+pub use options::{DebugInfo, DebugOptions};
 pub(crate) use symbols::Referent;
 pub use symbols::StandIn;
 use symbols::Symbols;
 pub(crate) use tables::TLS_BLOCK;
 use tables::Tables;
 
+use crate::dwarf::Dwarf;
 use crate::error::{LinkError, Missing, Result};
 use crate::input::GlobalId;
 use crate::layout::{EhFrame, Layout, Position};
 use crate::names::demangled;
+use crate::parallel;
 use crate::resolve::{ObjectId, Resolution};
 
 /// A link that lacks only addresses.
@@ -30,6 +34,10 @@ pub struct Plan<'a> {
     pub(crate) eh_frame: EhFrame,
     pub(crate) symbols: Symbols,
     pub(crate) tables: Tables,
+    pub(crate) debug: DebugOptions,
+    pub(crate) dwarf: Dwarf<'a>,
+    /// Whether the link is worth a second thread.
+    pub(crate) is_large: bool,
     /// The register that DWARF is to count thread-local variables from.
     pub(crate) thread_pointer: Option<u8>,
 }
@@ -37,17 +45,37 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     pub fn new(
         resolution: Resolution<'a>,
+        debug: DebugOptions,
         stand_in: impl Fn(GlobalId) -> Option<StandIn>,
     ) -> Result<Self> {
-        let mut layout = Layout::new(&resolution)?;
-        let eh_frame = EhFrame::new(&resolution, &mut layout)?;
-        let symbols = Symbols::new(&resolution, &mut layout, stand_in);
-        let tables = Tables::new(&resolution, &mut layout, &symbols)?;
-        layout.check_limits("its stubs")?;
-        if !resolution.is_program {
-            allocator::check(&resolution, &tables)?;
-        }
-        Ok(Self { resolution, layout, eh_frame, symbols, tables, thread_pointer: None })
+        let lay_out = || -> Result<_> {
+            let mut layout = Layout::new(&resolution)?;
+            let eh_frame = EhFrame::new(&resolution, &mut layout)?;
+            let symbols = Symbols::new(&resolution, &mut layout, stand_in);
+            let tables = Tables::new(&resolution, &mut layout, &symbols)?;
+            layout.check_limits("its stubs")?;
+            if !resolution.is_program {
+                allocator::check(&resolution, &tables)?;
+            }
+            Ok((layout, eh_frame, symbols, tables))
+        };
+        let is_large = parallel::is_large(resolution.objects.iter().map(|it| it.file.size()).sum());
+        let has_dwarf = debug.info == DebugInfo::Full;
+        let (laid_out, dwarf) = parallel::join(is_large && has_dwarf, lay_out, || {
+            has_dwarf.then(|| Dwarf::new(&resolution)).transpose()
+        });
+        let (layout, eh_frame, symbols, tables) = laid_out?;
+        Ok(Self {
+            dwarf: dwarf?.unwrap_or_default(),
+            resolution,
+            layout,
+            eh_frame,
+            symbols,
+            tables,
+            debug,
+            is_large,
+            thread_pointer: None,
+        })
     }
 
     /// Has thread-local variables described as lldb can find them, and not as gdb can.

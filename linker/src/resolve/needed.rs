@@ -60,8 +60,4 @@ impl Scope for Alone {
     fn describe(&self, _: ModuleId) -> String {
         String::new()
     }
-
-    fn runtime_archives(&self) -> &'static [Part] {
-        &[]
-    }
 }

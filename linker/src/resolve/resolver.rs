@@ -43,7 +43,7 @@ pub fn resolve<'a>(
     let mut shelves = Vec::new();
     let files: Vec<_> = Part::objects(parts).collect();
     let objects = parallel::map(&files, |file| Object::parse(file));
-    resolver.resolution.objects.reserve(objects.len());
+    resolver.expect(objects.len());
     let mut objects = objects.into_iter();
     for part in parts {
         match part {
@@ -56,14 +56,14 @@ pub fn resolve<'a>(
         }
     }
     resolver.exhaust(&mut shelves)?;
-    if resolver.unsettled.iter().any(|&id| matches!(resolver[id].definition, Definition::None)) {
-        for part in scope.runtime_archives() {
-            if let Part::Archive(archive) = part {
-                shelves.push(resolver.shelve(archive, true)?);
-            }
+    let globals = resolver.unsettled.iter().map(|&id| &resolver[id]);
+    let undefined = globals.filter(|global| matches!(global.definition, Definition::None));
+    for part in scope.runtime_archives(&Vec::from_iter(undefined.map(|global| global.name))) {
+        if let Part::Archive(archive) = part {
+            shelves.push(resolver.shelve(archive, true)?);
         }
-        resolver.exhaust(&mut shelves)?;
     }
+    resolver.exhaust(&mut shelves)?;
     Ok(resolver.resolution)
 }
 
@@ -77,6 +77,13 @@ struct Resolver<'a, 's, S> {
 }
 
 impl<'a, S: Scope> Resolver<'a, '_, S> {
+    /// Makes room for so many `objects`, each of which will bring a name.
+    fn expect(&mut self, objects: usize) {
+        self.resolution.objects.reserve(objects);
+        self.resolution.globals.reserve(objects);
+        self.ids.reserve(objects);
+    }
+
     fn intern(&mut self, name: &'a [u8]) -> GlobalId {
         let globals = &mut self.resolution.globals;
         *self.ids.entry(name).or_insert_with(|| {
@@ -216,6 +223,7 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
                 new.filter_map(|&id| Some((shelf.archive.find(self[id].name)?, id))).collect();
             shelf.expect(found.iter().map(|((_, member), _)| *member));
             self.resolution.objects.reserve(found.len());
+            shelf.pulled.reserve(found.len());
             for ((at, member), id) in found {
                 queue.push(Reverse((sweep + usize::from(at < position), at, member, id)));
             }

@@ -16,8 +16,10 @@ pub trait Scope {
     /// A module's name, for messages.
     fn describe(&self, module: ModuleId) -> String;
 
-    /// The archives that are searched last, and only if a name is still undefined.
-    fn runtime_archives(&self) -> &'static [Part];
+    /// The archives that are searched last, if any may have one of the `undefined` names.
+    fn runtime_archives(&self, _undefined: &[&[u8]]) -> Vec<&'static Part> {
+        Vec::new()
+    }
 }
 
 /// A definition in an earlier link.

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use jitscope::Machine;
-use jitscope_linker::image::{DebugOptions, LinkedImage};
+use jitscope_linker::image::LinkedImage;
 use jitscope_linker::input::{Blob, Part};
-use jitscope_linker::plan::Plan;
+use jitscope_linker::plan::{DebugOptions, Plan};
 use jitscope_linker::resolve::{Earlier, Scope, resolve};
 use jitscope_linker::{arch, paper};
 use jitscope_rpc_schema::{ExecutorAddr, ModuleId, Segment};
@@ -28,10 +28,6 @@ impl Scope for Nothing {
     fn describe(&self, _: ModuleId) -> String {
         String::new()
     }
-
-    fn runtime_archives(&self) -> &'static [Part] {
-        &[]
-    }
 }
 
 /// The code that `text` links to. It may use `zero`, which is 0, `start`, which is where it starts,
@@ -45,13 +41,13 @@ fn link(text: &str) -> Result<Vec<u8>, String> {
         Part::Object(Blob::new(b"test.o", fs::read(object).unwrap()))
     });
     let resolution = resolve(Machine::Aarch64, &parts.each_ref(), &[], &Nothing).unwrap();
-    let plan = Plan::new(resolution, |_| None).unwrap();
+    let plan = Plan::new(resolution, DebugOptions::default(), |_| None).unwrap();
     let mut prepared = paper::prepare(&plan.request());
     for (segment, start) in [(Segment::Code, CODE), (Segment::ReadOnly, READ_ONLY)] {
         prepared.segments[segment] = ExecutorAddr(start)..ExecutorAddr(start + 0x1000);
     }
     prepared.tls_answers.fill(Some([THREAD_OFFSET, 0]));
-    let image = LinkedImage::new(plan, &prepared, DebugOptions::default());
+    let image = LinkedImage::new(plan, &prepared);
     image.map(|image| image.segments[Segment::Code].clone()).map_err(|error| error.to_string())
 }
 

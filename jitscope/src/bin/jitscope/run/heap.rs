@@ -21,6 +21,12 @@ impl HugeHeap {
     }
 }
 
+/// The same for a helper thread, whose heap would grow by a system call for each page. Later
+/// helpers inherit it.
+pub(super) fn grow_for_helper() {
+    ask_for_huge_pages(&mut allocate(BLOCK));
+}
+
 impl Drop for HugeHeap {
     fn drop(&mut self) {
         // SAFETY: this only gives free memory back to the kernel.

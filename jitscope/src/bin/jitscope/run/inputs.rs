@@ -1,6 +1,7 @@
 //! From the files and libraries that a command line names to the inputs of a link.
 
 use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
@@ -11,7 +12,7 @@ use jitscope::{Input, Platform};
 use super::compile::Language;
 use super::handover::Handover;
 use super::recipe::{Item, Mode, Origin, Recipe, Settings};
-use super::{mapped, runtimes};
+use super::{heap, mapped, runtimes};
 
 /// As many small files as are worth a thread.
 const MANY: usize = 256;
@@ -19,7 +20,7 @@ const MANY: usize = 256;
 /// All that a native link would be given, less the C library and its start-up code.
 #[derive(Clone)]
 pub(super) struct Program {
-    pub(super) inputs: Vec<Input>,
+    pub(super) inputs: Vec<Source>,
     pub(super) settings: Settings,
     pub(super) platform: Platform,
     pub(super) handover: Handover,
@@ -27,10 +28,41 @@ pub(super) struct Program {
     pub(super) reading: Duration,
 }
 
-/// Compiles, finds and reads everything, for an executor on `platform`. A `lazy` link goes on while
-/// the program runs, when the files may be rebuilt, so it maps none.
-pub(super) fn open(mut recipe: Recipe, platform: Platform, lazy: bool) -> anyhow::Result<Program> {
-    let start = Instant::now();
+/// How the inputs will be linked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pace {
+    AtOnce,
+    /// Many small objects are read as their turn comes, so that they never all take memory.
+    InBatches(NonZeroUsize),
+    /// This goes on while the program runs, when the files may be rebuilt, so none is mapped.
+    Lazily,
+}
+
+#[derive(Clone)]
+pub(super) enum Source {
+    Read(Input),
+    Unread(Arc<Path>, Platform),
+}
+
+impl Source {
+    pub(super) fn is_object(&self) -> bool {
+        match self {
+            Self::Read(input) => input.is_object(),
+            Self::Unread(..) => true,
+        }
+    }
+
+    pub(super) fn read(self) -> Result<Input, jitscope::Error> {
+        match self {
+            Self::Read(input) => Ok(input),
+            Self::Unread(path, platform) => Input::open_for(platform, path),
+        }
+    }
+}
+
+/// Compiles, finds and reads everything, for an executor on `platform`.
+pub(super) fn open(mut recipe: Recipe, platform: Platform, pace: Pace) -> anyhow::Result<Program> {
+    let (start, lazy) = (Instant::now(), pace == Pace::Lazily);
     recipe.platform = recipe.sysroot.iter().try_fold(platform, Platform::with_sysroot)?;
     add_implied(&mut recipe)?;
     // A thread pays for itself on a second compiler, or on a few hundred small files.
@@ -42,9 +74,16 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, lazy: bool) -> anyhow
     let share_size = recipe.items.len().div_ceil(threads);
     let redirects = &recipe.settings.redirects;
     let redirects = (!redirects.is_empty()).then(|| Arc::new(redirects.clone()));
-    let open_all = |(share, items): (usize, &[Item])| -> anyhow::Result<Vec<(Input, bool)>> {
+    let open_all = |(share, items): (usize, &[Item])| -> anyhow::Result<Vec<(Source, bool)>> {
         let mut inputs = Vec::with_capacity(items.len());
         for (index, item) in (share * share_size..).zip(items) {
+            if let (Pace::InBatches(_), Origin::File(path), None) = (pace, &item.origin, &redirects)
+                && is_one_of_many(&recipe, path)
+                && !item.mode.whole_archive
+            {
+                inputs.push((Source::Unread(path.as_path().into(), recipe.platform), false));
+                continue;
+            }
             let known = recipe.handover.inputs.get(&index).cloned();
             let input = known.map_or_else(|| open_one(&recipe, item, lazy), Ok)?;
             if !is_repeatable(&recipe, item) {
@@ -54,7 +93,7 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, lazy: bool) -> anyhow
                     .insert(index, input.clone());
             }
             let input = redirects.as_ref().map(|it| input.redirected(it)).unwrap_or(input);
-            let marked = |input| (input, item.mode.as_needed);
+            let marked = |input| (Source::Read(input), item.mode.as_needed);
             match item.mode.whole_archive {
                 true => inputs.extend(input.members()?.into_iter().map(marked)),
                 false => inputs.push(marked(input)),
@@ -62,10 +101,16 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, lazy: bool) -> anyhow
         }
         Ok(inputs)
     };
+    let help = |share| {
+        if share_size >= MANY && !matches!(pace, Pace::InBatches(_)) {
+            heap::grow_for_helper();
+        }
+        open_all(share)
+    };
     let mut shares = recipe.items.chunks(share_size).enumerate();
     let inputs = thread::scope(|scope| {
         let first = shares.next().unwrap_or_default();
-        let others: Vec<_> = shares.map(|share| scope.spawn(move || open_all(share))).collect();
+        let others: Vec<_> = shares.map(|share| scope.spawn(move || help(share))).collect();
         let mut inputs = open_all(first)?;
         for other in others {
             inputs.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
@@ -73,7 +118,12 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, lazy: bool) -> anyhow
         anyhow::Ok(inputs)
     })?;
     let inputs = match inputs.iter().any(|(input, as_needed)| *as_needed && !input.is_object()) {
-        true => Input::as_needed(recipe.platform, inputs, &recipe.settings.required)?,
+        true => {
+            let read = |(source, as_needed): (Source, _)| source.read().map(|it| (it, as_needed));
+            let inputs = inputs.into_iter().map(read).collect::<Result<_, _>>()?;
+            let needed = Input::as_needed(recipe.platform, inputs, &recipe.settings.required)?;
+            needed.into_iter().map(Source::Read).collect()
+        }
         false => inputs.into_iter().map(|(input, _)| input).collect(),
     };
     let Recipe { settings, platform, .. } = recipe;

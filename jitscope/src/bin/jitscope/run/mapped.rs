@@ -2,10 +2,16 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::thread;
 
 use jitscope::Input;
 use memmap2::Mmap;
 use object::{archive, elf};
+
+use super::heap;
+
+/// From this size on, the linker's helper threads have much to allocate.
+const HUGE: usize = 16 << 20;
 
 /// Below this size, reading is quicker than mapping and unmapping.
 const WORTHWHILE: u64 = 256 << 10;
@@ -20,5 +26,10 @@ pub(super) fn open(path: &Path) -> Option<Input> {
     if !bytes.starts_with(&elf::ELFMAG) && !bytes.starts_with(&archive::MAGIC) {
         return None;
     }
-    Input::from_bytes(&path.to_string_lossy(), bytes).ok()
+    thread::scope(|scope| {
+        if bytes.len() >= HUGE {
+            let _ = thread::Builder::new().spawn_scoped(scope, heap::grow_for_helper);
+        }
+        Input::from_bytes(&path.to_string_lossy(), bytes).ok()
+    })
 }

@@ -26,7 +26,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 pub(crate) use handover::{HANDOVER, Handover};
-use inputs::Program;
+use inputs::{Pace, Program, Source};
 use jitscope::{
     AutoRegister, DebugInfo, ErrorKind, ExecutorAddr, Input, Link, PerfFormat, Session,
 };
@@ -165,7 +165,7 @@ pub(crate) fn perform(arguments: Arguments, mut recipe: Recipe) -> anyhow::Resul
     recipe.take_piped_source().context("standard input")?;
     let mut heap = Some(heap::HugeHeap::new());
     placement.run(
-        |platform| inputs::open(recipe, platform, options.lazy),
+        |platform| inputs::open(recipe, platform, options.pace()),
         |session, Program { inputs, settings, platform, reading, .. }| {
             platform.sysroot().into_iter().try_for_each(|it| session.set_sysroot(it))?;
             let entry = options.link(session, inputs, &settings)?;
@@ -182,12 +182,24 @@ pub(crate) fn perform(arguments: Arguments, mut recipe: Recipe) -> anyhow::Resul
     )
 }
 
+fn read(sources: impl IntoIterator<Item = Source>) -> Result<Vec<Input>, jitscope::Error> {
+    sources.into_iter().map(Source::read).collect()
+}
+
 impl Options {
+    fn pace(&self) -> Pace {
+        match self.batch.or(self.one_at_a_time.then_some(NonZeroUsize::MIN)) {
+            _ if self.lazy => Pace::Lazily,
+            Some(batch) => Pace::InBatches(batch),
+            None => Pace::AtOnce,
+        }
+    }
+
     /// Loads the program without running any of it, and returns its entry if it is to run.
     fn link(
         &self,
         session: &Session,
-        inputs: Vec<Input>,
+        inputs: Vec<Source>,
         settings: &Settings,
     ) -> anyhow::Result<Option<ExecutorAddr>> {
         anyhow::ensure!(
@@ -204,12 +216,11 @@ impl Options {
                 Perf::Jitdump => PerfFormat::Jitdump,
             })?;
         }
-        let batch = self.batch.or(self.one_at_a_time.then_some(NonZeroUsize::MIN));
-        if let Some(batch) = batch.filter(|_| !self.lazy) {
+        if let Pace::InBatches(batch) = self.pace() {
             self.link_each(session, inputs, settings, batch)?;
         } else {
-            session
-                .link(Self::require(self.request(session, settings).inputs(inputs), settings))?;
+            let link = self.request(session, settings).inputs(read(inputs)?);
+            session.link(Self::require(link, settings))?;
         }
         if self.auto_register == Switch::Off {
             session.flush()?;
@@ -227,14 +238,18 @@ impl Options {
     fn link_each(
         &self,
         session: &Session,
-        inputs: Vec<Input>,
+        inputs: Vec<Source>,
         settings: &Settings,
         batch: NonZeroUsize,
     ) -> anyhow::Result<()> {
-        let (objects, libraries): (Vec<_>, Vec<_>) = inputs.into_iter().partition(Input::is_object);
-        let mut objects = objects.into_iter();
+        let (objects, libraries): (Vec<_>, Vec<_>) =
+            inputs.into_iter().partition(Source::is_object);
+        let (mut objects, mut libraries) = (objects.into_iter(), read(libraries)?);
         loop {
-            let link = self.request(session, settings).inputs(objects.by_ref().take(batch.get()));
+            let mut inputs = read(objects.by_ref().take(batch.get()))?;
+            // A file's name may have misled.
+            libraries.extend(inputs.extract_if(.., |input| !input.is_object()));
+            let link = self.request(session, settings).inputs(inputs);
             let mut link = link.inputs(libraries.iter().cloned());
             let is_last = objects.len() == 0;
             if is_last {
