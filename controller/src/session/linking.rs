@@ -57,7 +57,7 @@ impl State {
         if (options.interpose || options.is_program) && !comes_first {
             plan.resolution.check_interposition()?;
         }
-        let program = options.is_program.then(|| plan.program()).map(|program| Program {
+        let program = plan.program.take().map(|program| Program {
             executable_stack: options.executable_stack.unwrap_or(program.executable_stack),
             ..program
         });

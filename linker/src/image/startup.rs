@@ -4,7 +4,7 @@
 use jitscope_rpc_schema::{self as rpc, ExecutorAddr, Finalizer, Segments};
 
 use super::placed::Placed;
-use crate::input::{Class, Priority, Stage};
+use crate::input::{Priority, Stage};
 use crate::layout::Position;
 
 #[derive(Default)]
@@ -60,13 +60,10 @@ impl Startup {
             (stage, None, Finalizer { function, dso_handle })
         };
         let mut functions: Vec<_> = plan.layout.fragments.iter().map(fragment).collect();
-        for chunk in &plan.layout.chunks {
+        for &(stage, priority, chunk) in &plan.layout.arrays {
+            let chunk = &plan.layout.chunks[chunk];
             let section = plan.resolution[chunk.object].section(chunk.section);
-            let (Some(Class::Array(stage, priority)), Position::Memory(place)) =
-                (section.class(), chunk.to)
-            else {
-                continue;
-            };
+            let Position::Memory(place) = chunk.to else { continue };
             let bytes = &segments[place.segment][place.offset as usize..][..chunk.bytes.len()];
             let words = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
             // Old start-up files mark the ends of the list with these.

@@ -12,9 +12,9 @@ use super::islands::{self, Run};
 use super::position::{Area, Chunk, Position};
 use crate::arch::Cpu;
 use crate::error::{FileDefect, LinkError, Result};
-use crate::input::{Class, GlobalId, Role, Section, SectionId, Site, Stage};
+use crate::input::{Class, GlobalId, Priority, Role, Section, SectionId, Stage};
 use crate::names::printable;
-use crate::resolve::{ObjectId, Resolution};
+use crate::resolve::{Definition, ObjectId, Resolution, Strength};
 
 /// The most bytes that a link may have to fill in, which one message must carry.
 pub(crate) const CONTENTS_LIMIT: u64 = 1 << 29;
@@ -40,6 +40,8 @@ pub(crate) struct Layout<'a> {
     pub(crate) commons: HashMap<GlobalId, Position>,
     /// The function that was made of each `.init` and `.fini` section.
     pub(crate) fragments: Vec<(Stage, Place)>,
+    /// The arrays of constructors and destructors, each with its place among the chunks.
+    pub(crate) arrays: Vec<(Stage, Priority, usize)>,
     /// Empty unless the code is too long for its branches.
     pub(crate) runs: Vec<Run>,
     /// For each object's sections up to its last loaded one, all in a row; and where each object's
@@ -134,6 +136,9 @@ impl<'a> Layout<'a> {
                 }),
                 _ => self.allot(class, section.size(), section.align()),
             };
+            if let Class::Array(stage, priority) = class {
+                self.arrays.push((stage, priority, self.chunks.len()));
+            }
             self.chunks.push(chunk(0, section.bytes, to));
             if let Some(group) = group {
                 self.enumerable.entry(group).or_insert(to..to).end = to.offset(section.size());
@@ -166,9 +171,9 @@ impl<'a> Layout<'a> {
     /// Huge ones go last, like `.lbss`, or they would push the others out of reach.
     fn place_commons(&mut self, resolution: &Resolution<'a>, huge: bool) -> Result<()> {
         for (id, global) in resolution.globals() {
-            if let Some((object, symbol)) = resolution.definer(global)
-                && matches!(symbol.site, Site::Common { .. })
-                && huge == (symbol.size > 1 << 16)
+            if let Definition::Own { strength: Strength::Common { size }, .. } = global.definition
+                && huge == (size > 1 << 16)
+                && let Some((object, symbol)) = resolution.definer(global)
             {
                 let class = if symbol.kind == elf::STT_TLS { Class::TlsZero } else { Class::Zero };
                 let position = self.allot(class, symbol.size, global.common_align);

@@ -30,6 +30,8 @@ use crate::resolve::{ObjectId, Resolution};
 /// A link that lacks only addresses.
 pub struct Plan<'a> {
     pub resolution: Resolution<'a>,
+    /// What to tell the executor beside the [request](Self::request), if the link is the program's.
+    pub program: Option<Program>,
     pub(crate) layout: Layout<'a>,
     pub(crate) eh_frame: EhFrame,
     pub(crate) symbols: Symbols,
@@ -57,14 +59,16 @@ impl<'a> Plan<'a> {
             if !resolution.is_program {
                 allocator::check(&resolution, &tables)?;
             }
-            Ok((layout, eh_frame, symbols, tables))
+            let program =
+                resolution.is_program.then(|| program::describe(&resolution, &symbols, &tables));
+            Ok((layout, eh_frame, symbols, tables, program))
         };
         let is_large = parallel::is_large(resolution.objects.iter().map(|it| it.file.size()).sum());
         let has_dwarf = debug.info == DebugInfo::Full;
         let (laid_out, dwarf) = parallel::join(is_large && has_dwarf, lay_out, || {
             has_dwarf.then(|| Dwarf::new(&resolution)).transpose()
         });
-        let (layout, eh_frame, symbols, tables) = laid_out?;
+        let (layout, eh_frame, symbols, tables, program) = laid_out?;
         Ok(Self {
             dwarf: dwarf?.unwrap_or_default(),
             resolution,
@@ -72,6 +76,7 @@ impl<'a> Plan<'a> {
             eh_frame,
             symbols,
             tables,
+            program,
             debug,
             is_large,
             thread_pointer: None,
@@ -112,12 +117,6 @@ impl<'a> Plan<'a> {
             tls_image: self.tables.tls_image.clone(),
             tls_queries: tls_queries.collect(),
         }
-    }
-
-    /// What else to tell it of a link of the program.
-    pub fn program(&self) -> Program {
-        let program = program::describe(&self.resolution, &self.symbols);
-        Program { is_compact: self.tables.is_compact, ..program }
     }
 
     /// Whether the thread-local block can be set up before any library is loaded.

@@ -4,10 +4,11 @@ use jitscope_rpc_schema::{Export, Program, Segment, Site};
 use object::elf;
 
 use super::symbols::{Referent, Symbols};
+use super::tables::Tables;
 use crate::layout::Position;
 use crate::resolve::{Definition, Resolution};
 
-pub(super) fn describe(resolution: &Resolution<'_>, symbols: &Symbols) -> Program {
+pub(super) fn describe(resolution: &Resolution<'_>, symbols: &Symbols, tables: &Tables) -> Program {
     let mut exports = Vec::with_capacity(resolution.globals.len());
     for (id, global) in resolution.globals().filter(|(_, global)| !global.hidden) {
         let Some((_, symbol)) = resolution.definer(global) else { continue };
@@ -39,5 +40,5 @@ pub(super) fn describe(resolution: &Resolution<'_>, symbols: &Symbols) -> Progra
         exports.extend(defined.map(|site| export(site, size)));
     }
     let executable_stack = resolution.objects.iter().any(|object| object.asks_for_executable_stack);
-    Program { exports, executable_stack, ..Program::default() }
+    Program { exports, executable_stack, is_compact: tables.is_compact, ..Program::default() }
 }

@@ -22,6 +22,7 @@ fn field(reply: &str, name: &str) -> String {
 }
 
 /// It fetches the description all the same, and refuses more registers than it knows by heart.
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn a_gdb_built_without_xml_gets_the_registers_that_it_expects() {
     let scratch = Scratch::new();

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use jitscope_tests::{Run, Scratch, assert_in_order, jitscope_path, tool};
+use jitscope_tests::{Run, Scratch, assert_in_order, jitscope, jitscope_path, tool};
 
 /// Runs a shell line, in which `"$0"` is jitscope, with far less memory than its inputs would take.
 #[track_caller]
@@ -64,4 +64,18 @@ fn files_that_multiply() {
     scratch.write("d.so", "INPUT()");
     assert_refused(&scratch, r#""$0" run @a"#, "limit of 10000 response files");
     assert_refused(&scratch, r#""$0" run a.so"#, "limit of 100000 files");
+}
+
+/// Mapping it takes all the room near libc.
+#[test]
+fn a_huge_object_leaves_position_independent_code_within_reach_of_stdout() {
+    let scratch = Scratch::new();
+    let source = "#include <stdio.h>\nint main(void) { fputs(\"reached\", stdout); }";
+    let object = scratch.object("huge.c", source, &["-fPIE"]);
+    lengthen(&scratch, "huge.o", 3 << 30);
+    for executor in ["local", "spawn"] {
+        let mut run = jitscope();
+        run.args(["run", "--executor", executor]).arg(&object);
+        assert_eq!(run.run().success().stdout, "reached");
+    }
 }

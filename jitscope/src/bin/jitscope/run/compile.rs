@@ -11,7 +11,7 @@ use std::{env, fmt, io};
 use anyhow::{Context, ensure};
 use jitscope::{Input, Machine, Platform};
 
-use super::response;
+use super::words;
 
 /// Flags that leave files beside the object, or make the program do so.
 const SIDE_FILES: [&str; 9] = [
@@ -83,8 +83,7 @@ impl Compiler {
     ) -> anyhow::Result<Self> {
         let variable = language.variable();
         let text = env::var_os(variable).unwrap_or_default();
-        let mut words =
-            response::split(text.as_bytes()).context(format!("${variable}"))?.into_iter();
+        let mut words = words::split(text.as_bytes()).context(format!("${variable}"))?.into_iter();
         let (own, cross) = if language == Language::Cpp { ("c++", "g++") } else { ("cc", "gcc") };
         let default = match platform.machine() {
             Machine::HOST => own.into(),

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{iter, panic, thread};
 
 use jitscope::{Input, Platform};
 
@@ -71,7 +71,8 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, pace: Pace) -> anyhow
     let threads = if worthwhile > 1 { worthwhile.min(cores()) } else { 1 };
 
     let unrepeatable = Mutex::new(HashMap::new());
-    let share_size = recipe.items.len().div_ceil(threads);
+    // Threads differ in speed, so each takes several shares.
+    let share_size = recipe.items.len().div_ceil(threads).clamp(1, MANY / 2);
     let redirects = &recipe.settings.redirects;
     let redirects = (!redirects.is_empty()).then(|| Arc::new(redirects.clone()));
     let open_all = |(share, items): (usize, &[Item])| -> anyhow::Result<Vec<(Source, bool)>> {
@@ -101,22 +102,31 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, pace: Pace) -> anyhow
         }
         Ok(inputs)
     };
-    let help = |share| {
-        if share_size >= MANY && !matches!(pace, Pace::InBatches(_)) {
+    let shares = Mutex::new(recipe.items.chunks(share_size).enumerate());
+    let drain = || {
+        let shares = iter::from_fn(|| shares.lock().ok()?.next());
+        Vec::from_iter(shares.map(|share| (share.0, open_all(share))))
+    };
+    let help = || {
+        if recipe.items.len() > MANY && !matches!(pace, Pace::InBatches(_)) {
             heap::grow_for_helper();
         }
-        open_all(share)
+        drain()
     };
-    let mut shares = recipe.items.chunks(share_size).enumerate();
-    let inputs = thread::scope(|scope| {
-        let first = shares.next().unwrap_or_default();
-        let others: Vec<_> = shares.map(|share| scope.spawn(move || help(share))).collect();
-        let mut inputs = open_all(first)?;
-        for other in others {
-            inputs.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+    let mut opened = thread::scope(|scope| {
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, help).ok();
+        let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
+        let mut opened = drain();
+        for helper in helpers {
+            opened.extend(helper.join().unwrap_or_else(|it| panic::resume_unwind(it)));
         }
-        anyhow::Ok(inputs)
-    })?;
+        opened
+    });
+    opened.sort_by_key(|(share, _)| *share);
+    let mut inputs = Vec::with_capacity(recipe.items.len());
+    for (_, share) in opened {
+        inputs.extend(share?);
+    }
     let inputs = match inputs.iter().any(|(input, as_needed)| *as_needed && !input.is_object()) {
         true => {
             let read = |(source, as_needed): (Source, _)| source.read().map(|it| (it, as_needed));

@@ -16,6 +16,7 @@ mod recipe;
 mod response;
 mod runtimes;
 mod stats;
+mod words;
 
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;

@@ -12,7 +12,7 @@ use anyhow::{Context, ensure};
 use super::compile::{self, Compiler};
 use super::ld_flags::LdFlags;
 use super::recipe::{Item, Origin, Recipe};
-use super::response;
+use super::words;
 
 /// Stands for the program's own inputs.
 const PLACEHOLDER: &str = "/dev/null";
@@ -71,7 +71,7 @@ fn linker_words(compiler: &Compiler, extra: Option<&str>) -> anyhow::Result<Vec<
     ensure!(output.status.success(), "{compiler} failed:\n{}", errors.join("\n"));
     // Only commands are indented.
     let mut lines = output.stderr.split(|byte| *byte == b'\n');
-    response::split(lines.rfind(|line| line.starts_with(b" ")).unwrap_or_default())
+    words::split(lines.rfind(|line| line.starts_with(b" ")).unwrap_or_default())
 }
 
 /// The executor's process has these, or else every link of ours gets them.
