@@ -10,15 +10,22 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, kill_process_group, pidfd_open};
 
-/// How long a child may take. Generous: it is there to end a hang, not to measure speed.
-/// For an emulator, build with `JITSCOPE_TEST_PATIENCE` set to a number of times that.
-pub const TIME_LIMIT: Duration = match option_env!("JITSCOPE_TEST_PATIENCE") {
-    None => Duration::from_secs(180),
+/// How many times slower this machine is. For an emulator, build with `JITSCOPE_TEST_PATIENCE`.
+const PATIENCE: u64 = match option_env!("JITSCOPE_TEST_PATIENCE") {
+    None => 1,
     Some(times) => match u64::from_str_radix(times, 10) {
-        Ok(times) => Duration::from_secs(180 * times),
-        Err(_) => panic!("JITSCOPE_TEST_PATIENCE is not a number"),
+        Ok(times @ 1..) => times,
+        _ => panic!("JITSCOPE_TEST_PATIENCE is not a positive number"),
     },
 };
+
+/// How long a child may take. Generous: it is there to end a hang, not to measure speed.
+pub const TIME_LIMIT: Duration = Duration::from_secs(180 * PATIENCE);
+
+/// The rounds of a test that looks for a race: so many, or fewer under an emulator.
+pub fn rounds(usual: u64) -> std::ops::Range<u64> {
+    0..usual.div_ceil(PATIENCE)
+}
 
 /// What a finished child did.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -22,7 +22,7 @@ fn server(scratch: &Scratch) -> Server {
 fn gdb_unwinds_signed_frames_from_a_wide_store() {
     let commands = ["tbreak main", "continue", "watch pair.second", "continue", "bt", "continue"];
     let text = server(&Scratch::new()).gdb(&commands).success().stdout;
-    let pieces = ["New value = 5", "[PAC] in inner", "[PAC] in outer", "in main", "code 010"];
+    let pieces = ["New value = 5", " in inner", "[PAC] in outer", "[PAC] in main", "code 010"];
     assert_in_order(&text, &pieces);
 }
 

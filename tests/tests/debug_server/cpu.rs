@@ -9,6 +9,10 @@ pub struct Spellings {
     pub thread_local: [&'static str; 2],
     /// The first byte of an unoptimised leaf function.
     pub first_byte: &'static str,
+    /// The first byte of a breakpoint.
+    pub trap: &'static str,
+    /// The floating-point control register in gdb, and how its usual value ends.
+    pub float_control: [&'static str; 2],
     /// The register that `events vectors` loads with numbers that end in 8.
     pub vector: &'static str,
     /// Its lanes in gdb, what they are, and the last one.
@@ -23,6 +27,8 @@ pub const CPU: Spellings = Spellings {
     result: "eax",
     thread_local: ["expression own", "= 7"],
     first_byte: "0x55",
+    trap: "cc",
+    float_control: ["print $mxcsr", "PM ]"],
     vector: "ymm3",
     lanes: ["$ymm3.v8_int32", "{1, 2, 3, 4, 5, 6, 7, 8}", "[7]"],
     default_lanes: ["$xmm3.v4_int32", "{1, 2, 3, 4}"],
@@ -35,6 +41,8 @@ pub const CPU: Spellings = Spellings {
     // gcc gives no place for it, and it is the first behind the thread's two words.
     thread_local: ["expression *(int *)($tpidr + 16)", "= 7"],
     first_byte: "0xff",
+    trap: "00",
+    float_control: ["print/d $fpcr", "$2 = 0"],
     vector: "v3",
     lanes: ["$v3.s.s", "{5, 6, 7, 8}", "[3]"],
     default_lanes: ["$v3.s.s", "{5, 6, 7, 8}"],

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use jitscope_tests::{Run, Scratch, assert_in_order, gdb, jitscope, lldb, tool};
 
+use crate::cpu::CPU;
 use crate::support::{Client, Server, hex, program, text};
 
 #[test]
@@ -64,11 +65,12 @@ fn saves_a_core_that_both_debuggers_and_inspect_read() {
             Server::start(&["--once"], &[&corners, &"threads"]).lldb(&session).success();
             assert_eq!(fs::metadata(&core).unwrap().mode() & 0o777, 0o600);
         }
-        let commands = ["backtrace", "print *on_heap", "info threads", "x/i $pc", "print $mxcsr"];
+        let [control, usual] = CPU.float_control;
+        let commands = ["backtrace", "print *on_heap", "info threads", "x/i $pc", control];
         let shown = gdb(&commands).args([&corners, &core]).run().success().text();
         assert_in_order(
             &shown,
-            &["#0  marker ()", " in main (", "= 1234", "\n  4 ", "<marker", "PM ]"],
+            &["#0  marker ()", " in main (", "= 1234", "\n  4 ", "<marker", usual],
         );
         let open = format!("target create {} --core {}", text(&corners), text(&core));
         let shown = lldb(&[&open, "bt", "print *on_heap"]).run().success().stdout;

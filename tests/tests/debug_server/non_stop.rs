@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use jitscope_tests::{Background, Run, Scratch, jitscope_path, tool};
+use jitscope_tests::{Background, Run, Scratch, jitscope_path, rounds, tool};
 
 use crate::support::{jitted_object, program, text};
 
@@ -59,7 +59,7 @@ fn values<'a>(record: &'a str, name: &str) -> impl Iterator<Item = &'a str> + us
 fn four_children_stop_in_the_same_jitted_function_and_are_resumed_alone() {
     let scratch = Scratch::new();
     let (family, object) = (program(&scratch, "family"), jitted_object(&scratch));
-    for _ in 0..50 {
+    for _ in rounds(50) {
         let mut gdb = Gdb::start(&family);
         gdb.command("-break-insert -f jitted");
         gdb.command(&format!("-exec-arguments {} run {}", text(jitscope_path()), text(&object)));

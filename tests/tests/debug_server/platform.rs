@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::thread;
 
-use jitscope_tests::{Run, Scratch, assert_in_order, fixture, jitscope, lldb};
+use jitscope_tests::{Run, Scratch, TIME_LIMIT, assert_in_order, fixture, jitscope, lldb, rounds};
 
 use crate::support::{Client, Server, hex, program, text};
 
@@ -37,7 +37,9 @@ fn two_clients_upload_and_debug_at_once_through_one_port() {
         let (source, define) =
             ([fixture("debug_server/whereabouts.c")], format!("-DNAME=\"{name}\""));
         let local = scratch.build("gcc", &source, &["-g", &define], &format!("{name}/program"));
+        let patience = TIME_LIMIT.as_secs();
         let commands = [
+            &format!("settings set plugin.process.gdb-remote.packet-timeout {patience}"),
             "platform select remote-linux",
             &format!("platform connect connect://127.0.0.1:{}", server.port),
             &format!("platform settings --working-dir {}", text(&remote)),
@@ -45,7 +47,7 @@ fn two_clients_upload_and_debug_at_once_through_one_port() {
             "breakpoint set --name located",
             "run",
             "target variable directory",
-            &format!("platform shell --timeout 170 -- ls; cat {}", text(&gate)),
+            &format!("platform shell --timeout {patience} -- ls; cat {}", text(&gate)),
             "continue",
         ];
         (name, remote, gate, lldb(&commands).env("HOME", scratch.path(name)).background())
@@ -113,7 +115,7 @@ fn an_upload_starts_while_other_clients_fork() {
     let server = Server::start(&["--platform"], &[]);
     let upload = program(&scratch, "sum");
     let (mut uploader, mut other) = (Client::debugger(server.port), Client::debugger(server.port));
-    for _ in 0..20 {
+    for _ in rounds(20) {
         assert_eq!(uploader.ask(&format!("vFile:open:{},1,0", hex(text(&upload)))), "F3");
         other.send(&format!("vRun;{}", hex("/bin/true")));
         assert_eq!(uploader.ask("vFile:close:3"), "F0");

@@ -8,6 +8,7 @@ use jitscope_tests::{Background, Run, Scratch, TIME_LIMIT};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open};
 
+use crate::cpu::CPU;
 use crate::support::{Client, Server, hex, program};
 
 /// A program that calls `marker` for each line of input, and the address of that function.
@@ -116,7 +117,7 @@ fn breakpoints_go_with_their_client_though_the_server_stays() {
     assert_eq!(client.ask(&format!("Z0,{marker},1")), "OK");
     assert_eq!(
         (first_byte(), client.ask(&format!("m{marker},1"))),
-        ("cc".into(), original.clone())
+        (CPU.trap.into(), original.clone())
     );
     drop(client);
 
