@@ -1,6 +1,6 @@
 //! gdb in all-stop mode.
 
-use jitscope_tests::{Run, Scratch, assert_in_order, gdb, jitscope_path, rounds};
+use jitscope_tests::{Run, Scratch, assert_in_order, gdb, jitscope_path};
 
 use crate::cpu::CPU;
 use crate::support::{Server, in_gdb, jitted_object, program, text};
@@ -91,7 +91,7 @@ fn each_thread_has_its_own_variables_and_is_watched() {
 fn prints_in_the_server_once_for_each_call_under_a_rain_of_signals() {
     let commands = ["set dprintf-style agent", r#"dprintf visit,"round %03d\n",round"#, "continue"];
     let text = in_gdb("crowd", "timer", &commands);
-    for round in rounds(100) {
+    for round in 0..100 {
         assert_eq!(text.matches(&format!("round {round:03}\n")).count(), 4, "{text}");
     }
 }
