@@ -10,7 +10,7 @@ use super::search::Search;
 use crate::error::Result;
 
 /// Scripts may name scripts, even themselves.
-const DEPTH_LIMIT: usize = 4;
+const DEPTH_LIMIT: usize = 5;
 
 /// For a script and all that it names.
 const FILE_LIMIT: usize = 100_000;
@@ -25,8 +25,9 @@ pub(super) struct Trail {
 impl Trail {
     fn enter(&mut self, files: usize) -> Result<(), FileDefect> {
         self.files += files;
-        if self.depth > DEPTH_LIMIT {
-            return Err(FileDefect::Script("it includes itself".into()));
+        if self.depth >= DEPTH_LIMIT {
+            let why = format!("it includes itself, or is over the limit of {DEPTH_LIMIT} levels");
+            return Err(FileDefect::Script(why));
         }
         if self.files > FILE_LIMIT {
             return Err(FileDefect::Script(format!("over the limit of {FILE_LIMIT} files")));

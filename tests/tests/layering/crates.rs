@@ -20,12 +20,12 @@ const ARROWS: [(&str, &[&str]); 11] = [
     ("rpc-schema", &[]),
     ("transport", &["rpc-schema"]),
     ("linker", &["debug-object", "rpc-schema"]),
-    ("controller", &["linker", "transport"]),
+    ("controller", &["linker", "rpc-schema"]),
     ("jit-runtime", &["debug-object"]),
-    ("executor", &["jit-runtime", "transport"]),
+    ("executor", &["jit-runtime", "rpc-schema"]),
     ("inspect", &["debug-object"]),
     ("debug-server", &["inspect"]),
-    ("jitscope", &["controller", "executor", "debug-server"]),
+    ("jitscope", &["controller", "executor", "transport", "debug-server"]),
     ("capi", &["jitscope", "jit-runtime"]),
 ];
 

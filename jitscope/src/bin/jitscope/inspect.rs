@@ -33,7 +33,7 @@ pub(crate) struct Arguments {
     /// The core file of a process, or of a CUDA kernel
     #[arg(long, group = "subject", value_name = "FILE")]
     core: Option<PathBuf>,
-    /// A code object, cubin, offload bundle or fatbin, or a host file that holds some
+    /// A core file, a JIT entry, GPU code of any kind, or a host file that holds some
     #[arg(group = "subject", required_unless_present_any = ["pid", "core", "lookup"])]
     file: Option<PathBuf>,
     /// Give the function, file and line at these hexadecimal addresses, or with none or `-`, at

@@ -210,7 +210,7 @@ fn define(text: &str, redirects: &mut Redirects) -> anyhow::Result<()> {
         }
         _ => bail!(refusal()),
     };
-    redirects.place(name, number.with_context(refusal)?);
+    redirects.place(name, number.ok().with_context(refusal)?);
     Ok(())
 }
 

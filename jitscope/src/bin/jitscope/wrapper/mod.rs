@@ -45,6 +45,6 @@ pub(crate) fn become_debugger(words: &[OsString]) -> Option<anyhow::Error> {
 
 pub(crate) fn cannot_start(cause: std::io::Error, debugger: &Command) -> anyhow::Error {
     let name = debugger.get_program().display();
-    let advice = "install it, or name it in JITSCOPE_GDB or JITSCOPE_LLDB";
+    let advice = "install it, or name it in JITSCOPE_GDB, JITSCOPE_LLDB or JITSCOPE_LLDB_DAP";
     anyhow::anyhow!("cannot start {name}: {cause}; {advice}")
 }
