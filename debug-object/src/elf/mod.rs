@@ -1,5 +1,6 @@
 //! The ELF file that a debugger reads.
 
+mod header;
 mod read;
 mod stand_in;
 mod write;
@@ -7,6 +8,7 @@ mod write;
 use std::fmt;
 use std::sync::Arc;
 
+pub use self::header::elf_header;
 use crate::Region;
 
 /// An ELF file whose addresses are final. Cloning shares the bytes, which never move.

@@ -14,9 +14,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use object::elf::{self, SectionFlags, SectionType, SymbolSection};
-use object::{LittleEndian as LE, U16, U32, U64, pod};
+use object::{LittleEndian as LE, U16, U64, pod};
 
-use super::Elf;
+use super::{Elf, elf_header};
 use crate::debug_object::{MAX_REGIONS, all_regions, common_machine, total_sizes};
 use crate::region::find_region;
 use crate::section::{PerStream, Stream};
@@ -236,27 +236,10 @@ impl Headers {
 
 fn file_header(machine: Machine, sections: u16) -> FileHeader {
     FileHeader {
-        e_ident: elf::Ident {
-            magic: elf::ELFMAG,
-            class: elf::ELFCLASS64,
-            data: elf::ELFDATA2LSB,
-            version: elf::EV_CURRENT,
-            os_abi: elf::ELFOSABI_NONE,
-            abi_version: 0,
-            padding: [0; 7],
-        },
-        e_type: U16::new(LE, elf::ET_EXEC),
-        e_machine: U16::new(LE, machine.cpu().e_machine),
-        e_version: U32::new(LE, elf::EV_CURRENT.0.into()),
-        e_entry: U64::default(),
-        e_phoff: U64::default(),
         e_shoff: U64::new(LE, size_of::<FileHeader>() as u64),
-        e_flags: U32::default(),
-        e_ehsize: U16::new(LE, size_of::<FileHeader>() as u16),
-        e_phentsize: U16::default(),
-        e_phnum: U16::default(),
         e_shentsize: U16::new(LE, size_of::<SectionHeader>() as u16),
         e_shnum: U16::new(LE, sections),
         e_shstrndx: U16::new(LE, SymbolSection::new(STRTAB)),
+        ..elf_header(machine, elf::ET_EXEC, 0)
     }
 }

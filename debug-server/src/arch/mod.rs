@@ -6,6 +6,7 @@
 #[cfg(target_arch = "aarch64")]
 pub(crate) mod aarch64;
 mod cpu;
+mod register;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod x86_64;
 mod xml;

@@ -18,8 +18,6 @@ use rustix::thread::{MembarrierCommand, membarrier};
 use super::call::{CallFrame, personality};
 use super::first_block::first_tls_block;
 
-pub(crate) const MACHINE: elf::Machine = elf::EM_AARCH64;
-
 /// How far the 32-bit displacements of data reach, less a margin for addends. `adrp` goes further.
 pub(crate) const REACH: u64 = (1 << 31) - (1 << 24);
 

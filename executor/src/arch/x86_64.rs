@@ -12,8 +12,6 @@ use object::elf;
 use super::call::{CallFrame, personality};
 use super::first_block::first_tls_block;
 
-pub(crate) const MACHINE: elf::Machine = elf::EM_X86_64;
-
 /// How far a 32-bit displacement reaches, less a margin for addends.
 pub(crate) const REACH: u64 = (1 << 31) - (1 << 24);
 

@@ -2,40 +2,15 @@
 
 use std::ops::Range;
 
+use jitscope_debug_object::{Machine, elf_header};
 use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, Sym64};
 use object::{I64, LittleEndian as LE, U16, U32, U64};
-
-use crate::arch;
 
 pub(crate) const READ_WRITE: elf::ProgramFlags = elf::ProgramFlags(elf::PF_R.0 | elf::PF_W.0);
 
 /// The program headers follow it at once.
 pub(crate) fn header(kind: elf::FileType, segments: usize) -> FileHeader64<LE> {
-    let size = size_of::<FileHeader64<LE>>();
-    FileHeader64 {
-        e_ident: elf::Ident {
-            magic: elf::ELFMAG,
-            class: elf::ELFCLASS64,
-            data: elf::ELFDATA2LSB,
-            version: elf::EV_CURRENT,
-            os_abi: elf::ELFOSABI_NONE,
-            abi_version: 0,
-            padding: [0; 7],
-        },
-        e_type: U16::new(LE, kind),
-        e_machine: U16::new(LE, arch::MACHINE),
-        e_version: U32::new(LE, elf::EV_CURRENT.0.into()),
-        e_entry: U64::default(),
-        e_phoff: U64::new(LE, size as u64),
-        e_shoff: U64::default(),
-        e_flags: U32::default(),
-        e_ehsize: U16::new(LE, size as u16),
-        e_phentsize: U16::new(LE, size_of::<ProgramHeader64<LE>>() as u16),
-        e_phnum: U16::new(LE, segments as u16),
-        e_shentsize: U16::default(),
-        e_shnum: U16::default(),
-        e_shstrndx: U16::default(),
-    }
+    elf_header(Machine::HOST, kind, segments as u16)
 }
 
 /// A program header for `range`, all of it from a file that is mapped whole at `file_start`.

@@ -11,15 +11,7 @@ pub(super) const PSTATE: usize = 33;
 /// `tpidr`, which the server keeps behind those.
 pub(super) const THREAD_POINTER: usize = 34;
 
-pub(super) struct Register {
-    pub(super) name: String,
-    /// The group of the target description that it belongs to, after `org.gnu.gdb.aarch64.`.
-    pub(super) feature: &'static str,
-    pub(super) type_name: &'static str,
-    /// In bytes, as the client sees it.
-    pub(super) size: usize,
-    pub(super) place: Place,
-}
+pub(super) type Register = crate::arch::register::Register<Place>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Place {

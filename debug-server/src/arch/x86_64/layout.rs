@@ -10,15 +10,7 @@ use once_cell::sync::Lazy;
 /// The number of `rip`.
 pub(super) const PC: usize = 16;
 
-pub(super) struct Register {
-    pub(super) name: String,
-    /// The group of the target description that it belongs to, after `org.gnu.gdb.i386.`.
-    pub(super) feature: &'static str,
-    pub(super) type_name: &'static str,
-    /// In bytes, as the client sees it.
-    pub(super) size: usize,
-    pub(super) place: Place,
-}
+pub(super) type Register = crate::arch::register::Register<Place>;
 
 #[derive(Clone, Copy)]
 pub(super) enum Place {

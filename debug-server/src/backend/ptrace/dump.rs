@@ -5,9 +5,9 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 
-use jitscope_debug_object::Machine;
+use jitscope_debug_object::{Machine, elf_header};
 use jitscope_inspect::memory::PAGE_SIZE;
-use object::elf::{self, FileHeader64, ProgramHeader64};
+use object::elf::{self, ProgramHeader64};
 use object::{LittleEndian as LE, pod};
 
 use super::inferior::Inferior;
@@ -46,7 +46,7 @@ impl Inferior {
         let notes = self.notes(first, &mappings)?;
         let count = u16::try_from(1 + mappings.len()).ok().filter(|&count| count < u16::MAX);
         let count = count.ok_or(Error::Refused("a core cannot list so many mappings"))?;
-        let mut headers = pod::bytes_of(&file_header(count)).to_vec();
+        let mut headers = pod::bytes_of(&elf_header(Machine::HOST, elf::ET_CORE, count)).to_vec();
         let mut end =
             (headers.len() + usize::from(count) * size_of::<ProgramHeader64<LE>>()) as u64;
         headers.extend(pod::bytes_of(&segment(None, end, notes.0.len() as u64)));
@@ -192,34 +192,6 @@ impl Usage {
             // A file's first page has its build ID.
             if is_file && mapping.offset == 0 { PAGE_SIZE } else { 0 }
         }
-    }
-}
-
-fn file_header(segments: u16) -> FileHeader64<LE> {
-    let size = size_of::<FileHeader64<LE>>();
-    FileHeader64 {
-        e_ident: elf::Ident {
-            magic: elf::ELFMAG,
-            class: elf::ELFCLASS64,
-            data: elf::ELFDATA2LSB,
-            version: elf::EV_CURRENT,
-            os_abi: elf::ELFOSABI_NONE,
-            abi_version: 0,
-            padding: [0; 7],
-        },
-        e_type: object::U16::new(LE, elf::ET_CORE),
-        e_machine: object::U16::new(LE, elf::Machine(Machine::HOST.to_elf())),
-        e_version: object::U32::new(LE, 1),
-        e_entry: Default::default(),
-        e_phoff: object::U64::new(LE, size as u64),
-        e_shoff: Default::default(),
-        e_flags: Default::default(),
-        e_ehsize: object::U16::new(LE, size as u16),
-        e_phentsize: object::U16::new(LE, size_of::<ProgramHeader64<LE>>() as u16),
-        e_phnum: object::U16::new(LE, segments),
-        e_shentsize: Default::default(),
-        e_shnum: Default::default(),
-        e_shstrndx: Default::default(),
     }
 }
 
