@@ -5,14 +5,13 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
-use std::{iter, panic, thread};
 
 use jitscope::{Input, Platform};
 
 use super::compile::Language;
 use super::handover::Handover;
 use super::recipe::{Item, Mode, Origin, Recipe, Settings};
-use super::{heap, mapped, runtimes};
+use super::{heap, mapped, runtimes, shares};
 
 /// As many small files as are worth a thread.
 const MANY: usize = 256;
@@ -32,7 +31,7 @@ pub(super) struct Program {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pace {
     AtOnce,
-    /// Many small objects are read as their turn comes, so that they never all take memory.
+    /// Many small objects are let go of until their turn comes, so that they never all take memory.
     InBatches(NonZeroUsize),
     /// This goes on while the program runs, when the files may be rebuilt, so none is mapped.
     Lazily,
@@ -40,101 +39,72 @@ pub(super) enum Pace {
 
 #[derive(Clone)]
 pub(super) enum Source {
-    Read(Input),
-    Unread(Arc<Path>, Platform),
+    Held(Input),
+    /// An object that is read again when its turn comes.
+    Object(Arc<Path>),
 }
 
 impl Source {
     pub(super) fn is_object(&self) -> bool {
         match self {
-            Self::Read(input) => input.is_object(),
-            Self::Unread(..) => true,
+            Self::Held(input) => input.is_object(),
+            Self::Object(_) => true,
         }
     }
 
     pub(super) fn read(self) -> Result<Input, jitscope::Error> {
         match self {
-            Self::Read(input) => Ok(input),
-            Self::Unread(path, platform) => Input::open_for(platform, path),
+            Self::Held(input) => Ok(input),
+            Self::Object(path) => Input::open(path),
         }
     }
 }
 
 /// Compiles, finds and reads everything, for an executor on `platform`.
 pub(super) fn open(mut recipe: Recipe, platform: Platform, pace: Pace) -> anyhow::Result<Program> {
-    let (start, lazy) = (Instant::now(), pace == Pace::Lazily);
+    let start = Instant::now();
     recipe.platform = recipe.sysroot.iter().try_fold(platform, Platform::with_sysroot)?;
     add_implied(&mut recipe)?;
-    // A thread pays for itself on a second compiler, or on a few hundred small files.
-    let worthwhile = recipe.sources().count().max(recipe.items.len() / MANY);
-    let cores = || thread::available_parallelism().map_or(1, usize::from);
-    let threads = if worthwhile > 1 { worthwhile.min(cores()) } else { 1 };
 
     let unrepeatable = Mutex::new(HashMap::new());
-    // Threads differ in speed, so each takes several shares.
-    let share_size = recipe.items.len().div_ceil(threads).clamp(1, MANY / 2);
     let redirects = &recipe.settings.redirects;
     let redirects = (!redirects.is_empty()).then(|| Arc::new(redirects.clone()));
-    let open_all = |(share, items): (usize, &[Item])| -> anyhow::Result<Vec<(Source, bool)>> {
-        let mut inputs = Vec::with_capacity(items.len());
-        for (index, item) in (share * share_size..).zip(items) {
-            if let (Pace::InBatches(_), Origin::File(path), None) = (pace, &item.origin, &redirects)
-                && is_one_of_many(&recipe, path)
-                && !item.mode.whole_archive
-            {
-                inputs.push((Source::Unread(path.as_path().into(), recipe.platform), false));
-                continue;
-            }
-            let known = recipe.handover.inputs.get(&index).cloned();
-            let input = known.map_or_else(|| open_one(&recipe, item, lazy), Ok)?;
-            if !is_repeatable(&recipe, item) {
-                unrepeatable
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .insert(index, input.clone());
-            }
-            let input = redirects.as_ref().map(|it| input.redirected(it)).unwrap_or(input);
-            let marked = |input| (Source::Read(input), item.mode.as_needed);
-            match item.mode.whole_archive {
-                true => inputs.extend(input.members()?.into_iter().map(marked)),
-                false => inputs.push(marked(input)),
-            }
+    let is_batched = matches!(pace, Pace::InBatches(_));
+    let open_item = |index, item: &Item, sources: &mut Vec<_>| {
+        let known = recipe.handover.inputs.get(&index).cloned();
+        let input = known.map_or_else(|| open_one(&recipe, item, pace == Pace::Lazily), Ok)?;
+        if !is_repeatable(&recipe, item) {
+            let mut unrepeatable = unrepeatable.lock().unwrap_or_else(PoisonError::into_inner);
+            unrepeatable.insert(index, input.clone());
         }
-        Ok(inputs)
-    };
-    let shares = Mutex::new(recipe.items.chunks(share_size).enumerate());
-    let drain = || {
-        let shares = iter::from_fn(|| shares.lock().ok()?.next());
-        Vec::from_iter(shares.map(|share| (share.0, open_all(share))))
-    };
-    let help = || {
-        if recipe.items.len() > MANY && !matches!(pace, Pace::InBatches(_)) {
-            heap::grow_for_helper();
+        let input = redirects.as_ref().map(|it| input.redirected(it)).unwrap_or(input);
+        let can_wait = is_batched && redirects.is_none() && input.is_object();
+        let marked = |input| (Source::Held(input), item.mode.as_needed);
+        match &item.origin {
+            Origin::File(path) if can_wait && is_one_of_many(&recipe, path) && path.is_file() => {
+                sources.push((Source::Object(path.as_path().into()), false));
+            }
+            _ if item.mode.whole_archive => {
+                sources.extend(input.members()?.into_iter().map(marked))
+            }
+            _ => sources.push(marked(input)),
         }
-        drain()
+        Ok(())
     };
-    let mut opened = thread::scope(|scope| {
-        let spawn = |_| thread::Builder::new().spawn_scoped(scope, help).ok();
-        let helpers: Vec<_> = (1..threads).filter_map(spawn).collect();
-        let mut opened = drain();
-        for helper in helpers {
-            opened.extend(helper.join().unwrap_or_else(|it| panic::resume_unwind(it)));
-        }
-        opened
-    });
-    opened.sort_by_key(|(share, _)| *share);
-    let mut inputs = Vec::with_capacity(recipe.items.len());
-    for (_, share) in opened {
-        inputs.extend(share?);
-    }
-    let inputs = match inputs.iter().any(|(input, as_needed)| *as_needed && !input.is_object()) {
+    // A thread pays for itself on a second compiler, or on a few hundred small files.
+    let threads = recipe.sources().count().max(recipe.items.len() / MANY);
+    let holds_many = recipe.items.len() > MANY && !is_batched;
+    let prepare: fn() = if holds_many { heap::grow_for_helper } else { || () };
+    let sources = shares::collect(&recipe.items, threads, prepare, open_item)?;
+
+    let inputs = match sources.iter().any(|(it, as_needed)| *as_needed && !it.is_object()) {
         true => {
             let read = |(source, as_needed): (Source, _)| source.read().map(|it| (it, as_needed));
-            let inputs = inputs.into_iter().map(read).collect::<Result<_, _>>()?;
+            let inputs = sources.into_iter().map(read).collect::<Result<_, _>>()?;
             let needed = Input::as_needed(recipe.platform, inputs, &recipe.settings.required)?;
-            needed.into_iter().map(Source::Read).collect()
+            needed.into_iter().map(Source::Held).collect()
         }
-        false => inputs.into_iter().map(|(input, _)| input).collect(),
+        false => sources.into_iter().map(|(source, _)| source).collect(),
     };
     let Recipe { settings, platform, .. } = recipe;
     let unrepeatable = unrepeatable.into_inner().unwrap_or_else(PoisonError::into_inner);

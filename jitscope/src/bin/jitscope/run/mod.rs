@@ -15,6 +15,7 @@ mod placement;
 mod recipe;
 mod response;
 mod runtimes;
+mod shares;
 mod stats;
 mod words;
 
@@ -245,11 +246,9 @@ impl Options {
     ) -> anyhow::Result<()> {
         let (objects, libraries): (Vec<_>, Vec<_>) =
             inputs.into_iter().partition(Source::is_object);
-        let (mut objects, mut libraries) = (objects.into_iter(), read(libraries)?);
+        let (mut objects, libraries) = (objects.into_iter(), read(libraries)?);
         loop {
-            let mut inputs = read(objects.by_ref().take(batch.get()))?;
-            // A file's name may have misled.
-            libraries.extend(inputs.extract_if(.., |input| !input.is_object()));
+            let inputs = read(objects.by_ref().take(batch.get()))?;
             let link = self.request(session, settings).inputs(inputs);
             let mut link = link.inputs(libraries.iter().cloned());
             let is_last = objects.len() == 0;
