@@ -16,6 +16,8 @@ const NT_ARM_PAC_MASK: usize = 0x406;
 const NT_ARM_GCS: usize = 0x410;
 /// The bits of `pstate` that say what kind of branch led here, and so which `bti` must follow.
 const BRANCH_TYPE: u64 = 0b11 << 10;
+/// The bit of `pstate` that a step leaves set, even one of the server's own. The kernel owns it.
+const SOFTWARE_STEP: u64 = 1 << 21;
 
 /// `user_pt_regs` and the thread pointer, with the system call that the thread is in.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +36,7 @@ impl General {
         }
         ptrace::read_registers(tid, NT_ARM_TLS, thread_pointer)?;
         ptrace::read_registers(tid, NT_ARM_SYSTEM_CALL, &mut general.syscall)?;
+        general.set(PSTATE, general.get(PSTATE) & !SOFTWARE_STEP);
         debug_registers::learn_counts(tid);
         Ok(general)
     }
