@@ -3,8 +3,10 @@
 pub struct Spellings {
     /// An expression over two general registers.
     pub registers: &'static str,
-    /// The 32 bits that return an `int`.
-    pub result: &'static str,
+    /// The 32 bits from which unoptimised code stores a sum.
+    pub sum: &'static str,
+    /// What gdb asks for at each stop, beyond the general registers.
+    pub further_requests: &'static [&'static str],
     /// How lldb reaches the thread-local `own`, and what it shows.
     pub thread_local: [&'static str; 2],
     /// The first byte of an unoptimised leaf function.
@@ -24,7 +26,8 @@ pub struct Spellings {
 #[cfg(target_arch = "x86_64")]
 pub const CPU: Spellings = Spellings {
     registers: "$rdi + $r15",
-    result: "eax",
+    sum: "eax",
+    further_requests: &[],
     thread_local: ["expression own", "= 7"],
     first_byte: "0x55",
     trap: "cc",
@@ -37,7 +40,9 @@ pub const CPU: Spellings = Spellings {
 #[cfg(target_arch = "aarch64")]
 pub const CPU: Spellings = Spellings {
     registers: "$x0 + $x28",
-    result: "w0",
+    sum: "w1",
+    // The masks of pointer authentication.
+    further_requests: &["p45", "p46"],
     // gcc gives no place for it, and it is the first behind the thread's two words.
     thread_local: ["expression *(int *)($tpidr + 16)", "= 7"],
     first_byte: "0xff",

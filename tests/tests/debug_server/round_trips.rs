@@ -27,7 +27,8 @@ fn gdb_asks_for_no_registers() {
     assert_in_order(&server.gdb(&commands).success().stdout, &["#0  add", "#1 ", "main"]);
     let requests = requests(server);
     assert!(requests.iter().any(|request| request.starts_with("vCont")), "{requests:?}");
-    assert!(!requests.iter().any(|request| request.starts_with(['g', 'p'])), "{requests:?}");
+    let of_registers = requests.iter().filter(|request| request.starts_with(['g', 'p']));
+    assert_eq!(Vec::from_iter(of_registers), CPU.further_requests);
 }
 
 #[test]
