@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use jitscope_tests::{Run, assert_in_order, gdb, jitscope_path};
+use jitscope_tests::{Run, assert_in_order, gdb, jitscope_path, tool};
 
 use crate::support::{Lab, configured, source, wrap};
 
@@ -21,6 +21,9 @@ fn our_own_frames_are_left_out_unless_asked_for() {
 
 #[test]
 fn a_bad_store_is_traced_through_jit_and_host_frames() {
+    // Under qemu-system the command is a release build.
+    let sections = tool("readelf").arg("-SW").arg(jitscope_path()).run().success().stdout;
+    let has_lines = sections.contains(".debug_line ");
     let lab = Lab::tcp();
     for executor in lab.all_executors() {
         let mut command = lab.controller(&executor);
@@ -40,8 +43,8 @@ fn a_bad_store_is_traced_through_jit_and_host_frames() {
                 "crash.c:5\n  #2",
                 " in main at ",
                 "crash.c:6\n",
-                " in jitscope_executor::start::start at ",
-                "start.rs:",
+                " in jitscope_executor::start::start ",
+                if has_lines { "start.rs:" } else { "(jitscope+0x" },
                 " in _start (jitscope+0x",
             ],
         );
