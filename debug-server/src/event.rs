@@ -136,6 +136,8 @@ pub(crate) struct Policy {
     pub(crate) own_breakpoints: bool,
     /// Whether one all-stop report settles the events of all threads, as lldb expects.
     pub(crate) all_at_once: bool,
+    /// The client passes its breakpoints where they are, and never runs a copy of the instruction.
+    pub(crate) steps_in_place: bool,
 }
 
 impl Policy {
@@ -154,6 +156,7 @@ impl Policy {
             none_running: false,
             own_breakpoints: false,
             all_at_once: false,
+            steps_in_place: false,
         }
     }
 

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use crate::ids::Address;
-
 /// Registers go by the client's numbers, which are their places in `description`.
 #[derive(Clone)]
 pub(crate) struct Cpu {
@@ -45,12 +43,4 @@ impl Cpu {
         [self.pc, self.sp, self.frame_pointer].contains(&number)
             || self.link_register == Some(number)
     }
-}
-
-/// Code that a call of the server's making returns to, on its way to where the thread was.
-#[derive(Clone, Copy)]
-pub(crate) struct Springboard {
-    pub(crate) address: Address,
-    /// Whether the server must catch the thread there, since no instruction can send it on.
-    pub(crate) needs_probe: bool,
 }

@@ -13,7 +13,7 @@ mod xml;
 
 #[cfg(target_arch = "aarch64")]
 pub(crate) use aarch64 as native;
-pub(crate) use cpu::{Cpu, Springboard};
+pub(crate) use cpu::Cpu;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use x86_64 as native;
 

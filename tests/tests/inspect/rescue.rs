@@ -1,8 +1,10 @@
 //! The entries that debuggers lose by themselves, and get through the debug server.
 
 use std::collections::HashSet;
+use std::fs;
 
 use jitscope_tests::{Run, Scratch, assert_in_order, gdb, lldb};
+use object::Object;
 
 use crate::server::Client::{self, Gdb, Lldb};
 use crate::server::Server;
@@ -154,17 +156,32 @@ fn lldb_sees_llvmlite_and_wasmtime_in_one_process() {
 fn a_rescue_works_in_non_stop_mode_and_while_the_user_steps() {
     let scratch = Scratch::new();
     subjects::jit_host(&scratch);
+    step_through_a_rescue(&scratch, &[Gdb, Lldb]);
+}
+
+#[test]
+fn the_user_can_step_over_a_rendezvous_that_is_a_lone_return() {
+    let scratch = Scratch::new();
+    subjects::jit_host(&scratch);
+    let engine = scratch.build("gcc", &[source("engine.c")], &["-O2", "-c"], "engine.o");
+    scratch.build("gcc", &[source("jit_host.c"), engine], &["-g"], "jit_host");
+    // lldb runs on from such a step with no server too.
+    step_through_a_rescue(&scratch, &[Gdb]);
+}
+
+fn step_through_a_rescue(scratch: &Scratch, clients: &[Client]) {
     let program = "./jit_host append first append second append third register call";
     let program: Vec<_> = program.split(' ').collect();
     let gdb_start = ["tbreak announce", "continue", "next 4"];
     let lldb_start = ["br set -n announce", "continue", "next", "next", "next", "next"];
-    for (client, options, start) in [
+    let sessions = [
         (Gdb, &[][..], &gdb_start[..]),
         (Gdb, &["-iex", "set non-stop on"], &gdb_start),
         (Gdb, &[], &["tbreak announce", "continue", "stepi 100"]),
         (Lldb, &[], &lldb_start),
-    ] {
-        let server = Server::start(&scratch, &[], &program);
+    ];
+    for (client, options, start) in sessions.into_iter().filter(|it| clients.contains(&it.0)) {
+        let server = Server::start(scratch, &[], &program);
         let commands = [start, &commands(client, None)].concat();
         let transcript = server.client(client, &commands).args(options).run().text();
         assert_eq!(stops(&transcript), ALL, "{transcript}");
@@ -192,12 +209,14 @@ fn monitor_commands_list_look_up_and_extract() {
     let scratch = Scratch::new();
     subjects::jit_host(&scratch);
     let program = ["./jit_host", "append", "first", "append", "second", "checkpoint"];
+    let second = fs::read(scratch.path("second")).unwrap();
+    let inside = object::File::parse(&*second).unwrap().entry() + 8;
     let commands = [
         "break checkpoint",
         "continue",
         "monitor jit list",
-        "monitor jit lookup 0x21001007",
-        "monitor jit lookup 21001007 --json",
+        &format!("monitor jit lookup {inside:#x}"),
+        &format!("monitor jit lookup {inside:x} --json"),
         "monitor jit extract out",
         "monitor jit list --pid 1",
         "monitor jit events",
@@ -213,7 +232,7 @@ fn monitor_commands_list_look_up_and_extract() {
             "1: JIT entry",
             "first",
             "2: JIT entry",
-            "second+0x7 at",
+            "second+0x8 at",
             "\"line\":3",
             "out/2.elf",
             "no such inferior",

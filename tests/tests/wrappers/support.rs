@@ -125,7 +125,9 @@ fn without_numbers(line: &str) -> String {
 
 /// How many entries gdb's `maint info jit` has listed.
 pub fn entries_listed(transcript: &str) -> usize {
-    let is_entry =
-        |line: &&str| line.split_whitespace().filter(|it| it.starts_with("0x0")).count() == 2;
+    let is_entry = |line: &&str| {
+        let words: Vec<_> = line.split_whitespace().collect();
+        words.len() == 3 && words[..2].iter().all(|word| word.starts_with("0x"))
+    };
     transcript.lines().filter(is_entry).count()
 }

@@ -4,7 +4,6 @@ use jitscope_inspect::memory::Memory;
 
 use super::layout::LR;
 use super::registers::General;
-use crate::arch::cpu::Springboard;
 use crate::ids::Address;
 use crate::sys::ptrace::SignalInfo;
 
@@ -44,17 +43,17 @@ pub(crate) fn skip(
     let next = match instruction(memory, registers.pc())? {
         // `nop`, `bti c` and `bti jc`.
         0xd503_201f | 0xd503_245f | 0xd503_24df => registers.pc() + 4,
-        RET if !has_shadow_stack => Address(registers.get(LR)),
+        RET if !has_shadow_stack => return returned(memory, registers),
         _ => return None,
     };
     registers.set_pc(next);
     Some(registers)
 }
 
-/// No `ret` can lead to one address and leave another in `x30`, so the server has to step in. What
-/// precedes a function is padding or another's end, where nobody has a breakpoint for long.
-pub(crate) fn springboard(_: &dyn Memory, function: Address) -> Option<Springboard> {
-    Some(Springboard { address: function - 4, needs_probe: true })
+/// A thread that is at the start of a function, as it would be had that returned.
+pub(crate) fn returned(_: &dyn Memory, mut registers: General) -> Option<General> {
+    registers.set_pc(Address(registers.get(LR)));
+    Some(registers)
 }
 
 fn instruction(memory: &dyn Memory, address: Address) -> Option<u32> {

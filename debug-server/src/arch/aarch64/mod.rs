@@ -9,10 +9,10 @@ mod registers;
 mod tls;
 
 pub(crate) use code::{
-    BREAKPOINT, NOP, SYSCALL, is_breakpoint, is_other_trap, is_step, skip, springboard,
+    BREAKPOINT, NOP, SYSCALL, is_breakpoint, is_other_trap, is_step, returned, skip,
 };
 pub(crate) use debug_registers::Slots;
-pub(crate) use pretend_call::{PretendCall, call};
+pub(crate) use pretend_call::PretendCall;
 pub(crate) use registers::{General, RegisterFile, has_shadow_stack};
 pub(crate) use tls::{block_vector_pointer, static_block, thread_handle};
 

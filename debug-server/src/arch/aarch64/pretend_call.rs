@@ -35,12 +35,3 @@ impl PretendCall {
         (self.caller.sp() - 16, record.map(u64::to_le_bytes).concat())
     }
 }
-
-/// The registers for a real call of `function` that returns to `springboard`, and what must then be
-/// on top of the stack: a frame record for where the thread was.
-pub(crate) fn call(caller: General, function: Address, springboard: Address) -> (General, Vec<u8>) {
-    let call = PretendCall::new(caller);
-    let mut registers = call.inside(function);
-    registers.set(LR, springboard.0);
-    (registers, call.frame().1)
-}

@@ -1,9 +1,8 @@
 //! The few instructions that the server plants, recognises or carries out itself.
 
-use jitscope_inspect::memory::{Memory, PAGE_SIZE};
+use jitscope_inspect::memory::Memory;
 
 use super::registers::General;
-use crate::arch::cpu::Springboard;
 use crate::ids::Address;
 use crate::sys::ptrace::SignalInfo;
 
@@ -46,24 +45,17 @@ pub(crate) fn skip(
         // `endbr64`, and a `nop` with a 32-bit displacement.
         [0xf3, 0x0f, 0x1e, 0xfa] => 4,
         [0x0f, 0x1f, 0x80, _] => 7,
-        [RET, ..] if !has_shadow_stack => {
-            let [caller] = memory.words(registers.sp()).ok()?;
-            registers.set_pc(Address(caller));
-            registers.set_sp(registers.sp() + 8);
-            return Some(registers);
-        }
+        [RET, ..] if !has_shadow_stack => return returned(memory, registers),
         _ => return None,
     };
     registers.set_pc(registers.pc() + length);
     Some(registers)
 }
 
-/// Any byte that reads as `ret` will do. `memory` shows breakpoints, so it is none of those.
-pub(crate) fn springboard(memory: &dyn Memory, function: Address) -> Option<Springboard> {
-    let start = function - function.0 % PAGE_SIZE;
-    let mut page = [0; PAGE_SIZE as usize];
-    memory.read(start, &mut page).ok()?;
-    let mut addresses = (0..PAGE_SIZE).map(|offset| start + offset).zip(page);
-    let (address, _) = addresses.find(|&(address, byte)| byte == RET && address != function)?;
-    Some(Springboard { address, needs_probe: false })
+/// A thread that is at the start of a function, as it would be had that returned.
+pub(crate) fn returned(memory: &dyn Memory, mut registers: General) -> Option<General> {
+    let [caller] = memory.words(registers.sp()).ok()?;
+    registers.set_pc(Address(caller));
+    registers.set_sp(registers.sp() + 8);
+    Some(registers)
 }

@@ -34,12 +34,3 @@ impl PretendCall {
         (self.caller.sp() - 16, record.map(u64::to_le_bytes).concat())
     }
 }
-
-/// The registers for a real call of `function` that returns to `springboard`, and what must then be
-/// on top of the stack: that address, and where the thread was.
-pub(crate) fn call(caller: General, function: Address, springboard: Address) -> (General, Vec<u8>) {
-    let mut registers = caller;
-    registers.set_pc(function);
-    registers.set_sp(caller.sp() - 16);
-    (registers, [springboard.0, caller.pc().0].map(u64::to_le_bytes).concat())
-}

@@ -4,10 +4,10 @@
 //! of each call when that returns, with the arguments and the result. And it lists addresses, and
 //! hears when a thread reaches one.
 
-use jitscope_inspect::memory::{Memory, Program};
+use jitscope_inspect::memory::Program;
 
 use super::state::Accelerator;
-use crate::arch::native::General;
+use crate::arch::native::{General, returned};
 use crate::backend::loaded_files::LoadedFiles;
 use crate::ids::Address;
 
@@ -100,20 +100,20 @@ impl Slot {
         registers: &General,
     ) {
         let (pc, sp) = (registers.pc(), registers.sp());
-        let returned = |it: &mut Pending| (it.return_address, it.stack_pointer) == (pc, sp);
-        for Pending { call, .. } in self.pending.extract_if(.., returned) {
+        let is_over = |it: &mut Pending| (it.return_address, it.stack_pointer) == (pc, sp);
+        for Pending { call, .. } in self.pending.extract_if(.., is_over) {
             self.plugin.returned(native, accelerator, call, registers.result());
         }
         if self.plugin.addresses().contains(&pc) {
             self.plugin.reached(native, accelerator);
         }
         if let Some(&(_, function)) = self.entries.iter().find(|&&(address, _)| address == pc)
-            && let Ok([return_address]) = (native.program as &dyn Memory).words(sp)
+            && let Some(after) = returned(native.program, *registers)
         {
             self.pending.push(Pending {
                 call: Call { function, arguments: [0, 1].map(|it| registers.argument(it)) },
-                return_address: Address(return_address),
-                stack_pointer: sp + size_of::<u64>() as u64,
+                return_address: after.pc(),
+                stack_pointer: after.sp(),
             });
         }
     }

@@ -150,7 +150,7 @@ impl Observer for Follower {
 
     fn hit(&mut self, inferior: &mut Inferior, tid: Tid, probe: Address) {
         if let Some(followed) = self.inferiors.get_mut(&inferior.pid()) {
-            if !inferior.finish_detour(tid, probe) {
+            if !inferior.finish_detour(tid) {
                 followed.hit(self.policy, inferior, tid, probe);
             }
             followed.set_probes(inferior);
@@ -213,7 +213,7 @@ impl Followed {
     fn set_probes(&mut self, inferior: &mut Inferior) {
         let engines = self.engines.iter().map(|engine| engine.rendezvous);
         let parts = self.files.probes().chain(engines).chain(self.plugins.probes());
-        let wanted: BTreeSet<_> = parts.chain(inferior.springboards()).collect();
+        let wanted: BTreeSet<_> = parts.chain(inferior.detour_ends()).collect();
         self.probes.difference(&wanted).for_each(|&address| inferior.remove_probe(address));
         for &address in wanted.difference(&self.probes) {
             if let Err(error) = inferior.insert_probe(address) {

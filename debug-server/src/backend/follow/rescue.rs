@@ -5,7 +5,7 @@
 //! each entry that the client would miss: it calls a rendezvous that the client does watch, while
 //! the client's reads of that engine's descriptor are made to name the entry.
 //!
-//! The errand is a real call, which returns to where the thread was. It therefore works however the
+//! The errand is a real call, after which the thread is put back. It therefore works however the
 //! client steps past its breakpoint, and ends well if the client detaches halfway. The program's
 //! descriptors and lists are never written to.
 
@@ -16,11 +16,10 @@ use jitscope_inspect::list;
 use jitscope_inspect::memory::Memory;
 
 use super::tracker::{Change, Tracker};
-use crate::arch::Springboard;
 use crate::arch::native::{self, General};
 use crate::backend::error::Result;
 use crate::backend::overlay::overlay;
-use crate::backend::ptrace::Inferior;
+use crate::backend::ptrace::{Detour, Inferior};
 use crate::ids::{Address, Tid};
 
 /// What a descriptor says at a rendezvous.
@@ -28,13 +27,10 @@ type Notice = (Action, Address);
 
 /// The errands of one thread.
 struct Errands {
-    /// As it arrived at its own rendezvous.
-    registers: General,
+    /// From its own rendezvous.
+    detour: Detour,
     /// The rendezvous that the client watches.
     destination: Address,
-    /// A rendezvous can be a lone `ret`, and if that led straight to the rendezvous again,
-    /// lldb would think that its step had not moved the thread.
-    springboard: Springboard,
     notices: VecDeque<Notice>,
     /// Whether the client has had the entry of the thread's own rendezvous already.
     repeats: bool,
@@ -118,9 +114,9 @@ impl Rescue {
         let other = self.visitors.get(&here).filter(|&&other| other != tid);
         if (self.notices.contains_key(&descriptor) || self.errands.contains_key(&tid))
             && other.is_some_and(|&other| inferior.general(other).is_ok_and(|it| it.pc() == here))
-            && let Some(springboard) = native::springboard(memory, here)
+            && let Some(detour) = Detour::new(memory, registers)
         {
-            return inferior.start_detour(tid, registers, springboard.address, springboard);
+            return inferior.start_detour(tid, detour, None);
         }
         self.visitors.insert(here, tid);
         self.notices.retain(|&shown, &mut (thread, _)| shown != descriptor && thread != tid);
@@ -130,15 +126,15 @@ impl Rescue {
             None => self.plan(memory, engines, index, registers, tid),
         };
         let Some(mut errands) = errands else { return Ok(()) };
-        if registers.sp() == errands.registers.sp() {
+        let own = errands.detour.start;
+        if (here, registers.sp()) == (own.pc(), own.sp()) {
             if errands.notices.is_empty() {
                 if errands.repeats {
                     self.notices.insert(descriptor, (tid, (Action::None, Address::NULL)));
                 }
-                return inferior.set_general(tid, errands.registers);
+                return Ok(());
             }
-            let Errands { registers, destination, springboard, .. } = errands;
-            inferior.start_detour(tid, registers, destination, springboard)?;
+            inferior.start_detour(tid, errands.detour, Some(errands.destination))?;
         }
         if here == errands.destination {
             self.notices
@@ -180,7 +176,6 @@ impl Rescue {
         if notices.is_empty() && !repeats || native::has_shadow_stack(tid) {
             return None;
         }
-        let springboard = native::springboard(memory, here)?;
-        Some(Errands { registers, destination, springboard, notices, repeats })
+        Some(Errands { detour: Detour::new(memory, registers)?, destination, notices, repeats })
     }
 }

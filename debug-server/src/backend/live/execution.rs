@@ -26,6 +26,7 @@ impl Execution for Live {
         self.merger = (jit == JitHelp::Merge).then(|| Merger::new(audience));
         self.tracer.attend();
         self.tracer.policy.all_at_once = client == Client::Lldb;
+        self.tracer.policy.steps_in_place = client == Client::Lldb;
         self.tracer.policy.quiet_clones_are_threads = client == Client::Gdb;
     }
 

@@ -1,48 +1,75 @@
-//! Having a thread call a function, and come back to where it was by way of a springboard.
+//! Having a thread run another function first, when it has just called one.
+//!
+//! The other function takes over the call, return address and all, so debuggers unwind and step as
+//! they would have. The server catches the thread where it returns, and sends it back.
+
+use jitscope_inspect::memory::Memory;
 
 use super::inferior::Inferior;
-use crate::arch::Springboard;
+use super::thread::Thread;
 use crate::arch::native::{self, General};
 use crate::backend::error::Result;
 use crate::ids::{Address, Tid};
 
+#[derive(Clone, Copy)]
+pub(crate) struct Detour {
+    /// At the start of the function that the thread called.
+    pub(crate) start: General,
+    returned: General,
+}
+
+impl Detour {
+    pub(crate) fn new(memory: &dyn Memory, start: General) -> Option<Self> {
+        Some(Self { start, returned: native::returned(memory, start)? })
+    }
+
+    /// Where the thread has to be caught.
+    fn end(&self) -> Address {
+        self.returned.pc()
+    }
+}
+
+impl Thread {
+    /// The detour that it is at the end of.
+    pub(super) fn finished_detour(&mut self) -> Option<Detour> {
+        let (detour, now) = (*self.detours.last()?, self.general().ok()?);
+        ((detour.end(), detour.returned.sp()) == (now.pc(), now.sp())).then_some(detour)
+    }
+}
+
 impl Inferior {
-    /// With `registers` the thread is at the start of a function, where nothing below its stack
-    /// pointer is in use. The observer must keep a probe on each of [`Self::springboards`].
+    /// With no `function`, the thread only loses its turn. The observer must keep a probe on each
+    /// of [`Self::detour_ends`].
     pub(crate) fn start_detour(
         &mut self,
         tid: Tid,
-        registers: General,
-        function: Address,
-        springboard: Springboard,
+        detour: Detour,
+        function: Option<Address>,
     ) -> Result<()> {
-        let (at_entry, stack) = native::call(registers, function, springboard.address);
-        self.write(at_entry.sp(), &stack)?;
-        self.set_general(tid, at_entry)?;
-        if springboard.needs_probe {
-            self.thread(tid)?.detours.push((springboard.address, registers));
-        }
+        let mut registers = if function.is_some() { detour.start } else { detour.returned };
+        registers.set_pc(function.unwrap_or(detour.end()));
+        self.set_general(tid, registers)?;
+        self.thread(tid)?.detours.push(detour);
         Ok(())
     }
 
-    /// Where threads have to be caught.
-    pub(crate) fn springboards(&self) -> impl Iterator<Item = Address> {
-        self.threads.values().flat_map(|thread| &thread.detours).map(|&(address, _)| address)
+    pub(crate) fn detour_ends(&self) -> impl Iterator<Item = Address> {
+        self.threads.values().flat_map(|thread| &thread.detours).map(Detour::end)
     }
 
-    /// Sends a thread back to where it was, if `probe` is its springboard.
-    pub(crate) fn finish_detour(&mut self, tid: Tid, probe: Address) -> bool {
+    /// Sends a thread back to where it was, if it is at the end of a detour.
+    pub(crate) fn finish_detour(&mut self, tid: Tid) -> bool {
         let Ok(thread) = self.thread(tid) else { return false };
-        let detour = thread.detours.pop_if(|(address, _)| *address == probe);
-        detour.is_some_and(|(_, registers)| thread.set_general(registers).is_ok())
+        let detour = thread.finished_detour().and_then(|_| thread.detours.pop());
+        detour.is_some_and(|detour| thread.set_general(detour.start).is_ok())
     }
 
     /// Sends back each thread that nobody will be there to catch.
     pub(super) fn abandon_detours(&mut self) {
         for thread in self.threads.values_mut() {
-            if let Some(&(_, registers)) = std::mem::take(&mut thread.detours).first() {
+            if let Some(detour) = std::mem::take(&mut thread.detours).first() {
                 // This fails only if it has been killed.
-                let _ = thread.set_general(registers);
+                let _ = thread.set_general(detour.start);
             }
         }
     }

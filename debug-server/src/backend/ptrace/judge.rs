@@ -327,10 +327,17 @@ impl Inferior {
         if range.contains(&pc) && thread.requested_stop.is_none() {
             return None;
         }
-        // The client will take this for a hit of its breakpoint, and may then execute a copy of
+        // Where it has a breakpoint, the client takes this for a hit. It may then execute a copy of
         // the instruction elsewhere, so the probe would never trap.
-        if self.has_breakpoint(pc) {
-            self.observe(tid, pc, court);
+        match thread.finished_detour() {
+            None if self.has_breakpoint(pc) => self.observe(tid, pc, court),
+            // A detour through a lone `ret` leads to where the step began. gdb has only lifted its
+            // breakpoint there, but lldb would take that for no step at all.
+            Some(detour) if !court.policy.steps_in_place => {
+                self.observe(tid, pc, court);
+                self.observe(tid, detour.start.pc(), court);
+            }
+            _ => {}
         }
         Some(Reason::Step)
     }

@@ -33,6 +33,7 @@ mod waits;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
+pub(crate) use self::detour::Detour;
 pub(crate) use inferior::Inferior;
 pub(crate) use observer::{Observer, Unobserved};
 pub(crate) use waits::Waits;

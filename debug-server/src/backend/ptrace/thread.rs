@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::detour::Detour;
 use crate::arch::native::{General, Slots};
 use crate::backend::error::{Error, Result};
 use crate::event::{Motion, Reason, ThreadOptions};
@@ -57,9 +58,8 @@ pub(super) struct Thread {
     pub(super) handle: Option<Address>,
     /// Looked up when it first matters. A thread has one from the start of its program, or never.
     pub(super) has_shadow_stack: Option<bool>,
-    /// The springboards at which the server is to catch it, innermost last, and what registers it
-    /// is to get back there.
-    pub(super) detours: Vec<(Address, General)>,
+    /// Innermost last.
+    pub(super) detours: Vec<Detour>,
     general: Option<General>,
 }
 
