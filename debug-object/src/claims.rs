@@ -21,6 +21,11 @@ impl<T, A> Claims<T, A> {
         Self(BTreeMap::new())
     }
 
+    /// How many claims there are.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// Whether nothing is claimed.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

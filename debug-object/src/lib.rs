@@ -40,6 +40,7 @@ pub mod maps;
 #[doc(hidden)]
 pub mod packing;
 mod placed;
+mod prefetch;
 mod record;
 mod region;
 mod relative;
@@ -58,6 +59,8 @@ pub use elf::elf_header;
 pub use error::Error;
 #[doc(hidden)]
 pub use frame::index_eh_frame;
+#[doc(hidden)]
+pub use prefetch::prefetch;
 pub use region::{Region, RegionKind};
 pub use symbolize::{Frame, FunctionSymbol, LineRow, Symbolizer, demangle};
 #[doc(hidden)]

@@ -52,7 +52,7 @@ impl<'a> Dwarf<'a> {
         let mut dwarf = Self::with_room_for(&resolution.objects);
         let (mut parts, mut budget) = (Vec::new(), LIMIT);
         for (id, object) in resolution.objects() {
-            object.file.prefetch();
+            jitscope_debug_object::prefetch(object.file.bytes());
             let starts = RANGE_SECTIONS.map(|kind| dwarf.merger.bytes(kind).len());
             dwarf.copy(object, &mut parts, &mut budget)?;
             dwarf.relocate(id, object, &parts)?;

@@ -8,7 +8,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use jitscope_debug_object::{Region, packing, tiers};
+use jitscope_debug_object::{Region, packing, prefetch, tiers};
+use smallvec::SmallVec;
 
 use super::breakpoints::Memory;
 use super::entries::covers;
@@ -126,11 +127,12 @@ impl Registry {
         let had_breakpoint = memory.filter(|it| self.entries[entry].may_have_breakpoint(it));
         self.due.extend(self.postponed.remove(&entry).into_iter().flat_map(|it| it.releases));
         let (old, mut members) = self.entries.take(entry);
+        prefetch(old.file().bytes());
         let near = match intruder {
             Some(_) => members.partition_point(|member| member.object.start() < intruder),
             None => members.iter().position(|member| member.has_left).unwrap_or(0),
         };
-        let gone: Vec<_> = members.extract_if(.., |member| member.has_left).collect();
+        let gone: SmallVec<[_; 1]> = members.extract_if(.., |member| member.has_left).collect();
         self.entries.schedule.charge(member::weight(&members), self.homes.len() - gone.len());
 
         // What is being debugged gets an entry of its own, so that this cannot happen to it again.

@@ -1,4 +1,4 @@
-//! Compaction of the tables that are handed to the unwinder, as all are in a static program.
+//! Compaction of the tables that are handed to an old libgcc, as all are in a static program.
 //!
 //! libgcc 12 keeps its tables in a list sorted by address. To find a frame it walks to the nearest
 //! table that starts below, and looks only there. So merged tables must never interleave, with each
@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use jitscope_debug_object::tiers::{self, Budget, LIMITS};
 
-use super::unwinder::{self, EhFrame, Handed, Record};
+use super::unwinder::{EhFrame, Merged, Record};
 use crate::Address;
 use crate::arch::PAGE_SIZE;
 
@@ -30,7 +30,7 @@ struct Group {
     tables: Vec<Table>,
     end: Address,
     may_merge: bool,
-    handed: Handed,
+    handed: Merged,
 }
 
 /// The tables, by the start of its group.
@@ -71,7 +71,7 @@ impl Groups {
         let start = code.start;
         self.insert(vec![Table { code, section, retired: Vec::new() }]);
         self.budget.earn(1);
-        if may_merge && unwinder::wants_merging() {
+        if may_merge {
             self.compact(start);
         }
     }
@@ -167,7 +167,7 @@ impl Groups {
         let (Some(first), Some(last)) = (tables.first(), tables.last()) else { return };
         let (start, end) = (first.code.start, last.code.end);
         let may_merge = tables.iter().all(|table| table.retired.len() < MAX_RETIRED);
-        let handed = Handed::over(tables.iter().map(|table| &table.section));
+        let handed = Merged::hand_over(tables.iter().map(|table| &table.section));
         self.groups.insert(start, Group { tables, end, may_merge, handed });
     }
 }

@@ -6,14 +6,17 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
+use jitscope_debug_object::claims::Claims;
+
 use super::directory::{self, Directory};
 use super::groups::Groups;
 use super::probe::{UNWINDER, Unwinder, fde_at};
-use super::unwinder::EhFrame;
+use super::unwinder::{self, EhFrame, Single};
 use crate::lock::lock;
 use crate::{Address, Error, system};
 
 static TABLES: Mutex<Tables> = Mutex::new(Tables {
+    singles: Claims::new(),
     groups: Groups::new(),
     directory: Directory,
     interception: Interception::Untried,
@@ -23,6 +26,8 @@ static TABLES: Mutex<Tables> = Mutex::new(Tables {
 const FEW: usize = 8;
 
 struct Tables {
+    /// What has been handed over is in one of these two, as the unwinder likes it.
+    singles: Claims<Single>,
     groups: Groups,
     directory: Directory,
     interception: Interception,
@@ -41,16 +46,14 @@ enum Interception {
 
 pub(super) fn add(code: Range<Address>, section: EhFrame) -> Result<(), Error> {
     let mut tables = lock(&TABLES);
-    let overlap = tables.directory.overlap(&code).or_else(|| tables.groups.overlap(&code));
-    if let Some(registered) = overlap {
+    if let Some(registered) = tables.overlap(&code) {
         return Err(Error::Overlap { new: code, registered });
     }
     if tables.add_to_directory(&code, &section) {
         return Ok(());
     }
-    let compaction = tables.compaction;
-    tables.groups.add(code, section, compaction);
-    let is_slow = compaction && tables.groups.count() >= FEW && *UNWINDER != Unwinder::LibgccTree;
+    tables.hand_over(code, section);
+    let is_slow = tables.compaction && tables.handed() >= FEW && *UNWINDER != Unwinder::LibgccTree;
     if is_slow && tables.interception == Interception::Untried {
         tables.interception = Interception::Absent;
         drop(tables);
@@ -64,7 +67,7 @@ pub(super) fn add(code: Range<Address>, section: EhFrame) -> Result<(), Error> {
 /// Removes the table whose code begins at `start`.
 pub(super) fn remove(start: Address) {
     let mut tables = lock(&TABLES);
-    if !tables.directory.remove(start) {
+    if !tables.directory.remove(start) && tables.singles.release(start).is_none() {
         tables.groups.remove(start);
     }
 }
@@ -75,10 +78,27 @@ pub(crate) fn set_compaction(enabled: bool) {
 
 pub(crate) fn count() -> usize {
     let tables = lock(&TABLES);
-    tables.groups.count() + usize::from(!tables.directory.is_empty())
+    tables.handed() + usize::from(!tables.directory.is_empty())
 }
 
 impl Tables {
+    fn handed(&self) -> usize {
+        self.singles.len() + self.groups.count()
+    }
+
+    fn overlap(&self, code: &Range<Address>) -> Option<Range<Address>> {
+        let single = self.singles.overlapping(code).next().map(|(code, _)| code);
+        single.or_else(|| self.directory.overlap(code)).or_else(|| self.groups.overlap(code))
+    }
+
+    fn hand_over(&mut self, code: Range<Address>, section: EhFrame) {
+        if unwinder::wants_merging() {
+            self.groups.add(code, section, self.compaction);
+        } else {
+            self.singles.claim(code, Single::hand_over(&section));
+        }
+    }
+
     fn add_to_directory(&mut self, code: &Range<Address>, section: &EhFrame) -> bool {
         let is_open = matches!(self.interception, Interception::Installed | Interception::Proven);
         let functions = (is_open && self.compaction).then(|| section.functions());

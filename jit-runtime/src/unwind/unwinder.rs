@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::{iter, ptr, slice};
 
 use jitscope_debug_object::Error;
+use smallvec::SmallVec;
 
 use super::probe::{UNWINDER, Unwinder};
 use crate::Address;
@@ -18,7 +19,7 @@ pub(super) fn wants_merging() -> bool {
     *UNWINDER == Unwinder::LibgccList
 }
 
-/// An `.eh_frame` section that is valid for as long as this value or a [`Handed`] made of it lives.
+/// An `.eh_frame` section that is valid for as long as this value lives, or the unwinder has it.
 pub(super) struct EhFrame(*const [u8]);
 
 // SAFETY: the section is never written to.
@@ -66,34 +67,43 @@ pub(super) struct Record(UnsafeCell<[usize; 8]>);
 // SAFETY: libgcc writes to a record only under its own lock.
 unsafe impl Sync for Record {}
 
-/// Sections that the unwinder knows, until [`Handed::take_back`].
-pub(super) enum Handed {
-    /// What was given to `__register_frame`.
-    Frames(Vec<*const u8>),
-    /// An array of sections, ending in null.
-    Array(Vec<*const u8>, Arc<Record>),
-}
+/// One section that the unwinder knows until this is dropped: what `__register_frame` was given.
+pub(super) struct Single(SmallVec<[*const u8; 1]>);
 
 // SAFETY: the pointers are only passed to the unwinder, which is thread-safe.
-unsafe impl Send for Handed {}
+unsafe impl Send for Single {}
 
-impl Handed {
-    /// Registers `sections`. There may be several only if the unwinder [`wants_merging`].
-    pub(super) fn over<'a>(sections: impl ExactSizeIterator<Item = &'a EhFrame>) -> Self {
-        let frames: Vec<_> = match *UNWINDER {
-            Unwinder::LibgccList => return Self::array(sections),
-            Unwinder::LibgccTree => {
-                let has_rules = |section: &&EhFrame| section.fdes().next().is_some();
-                sections.filter(has_rules).map(|section| section.0.cast()).collect()
-            }
-            Unwinder::Llvm => sections.flat_map(EhFrame::fdes).collect(),
+impl Single {
+    pub(super) fn hand_over(section: &EhFrame) -> Self {
+        let frames: SmallVec<_> = match *UNWINDER {
+            Unwinder::Llvm => section.fdes().collect(),
+            _ => section.fdes().take(1).map(|_| section.0.cast()).collect(),
         };
         // SAFETY: each is what this unwinder takes, and is valid by the invariant of `EhFrame`.
         frames.iter().for_each(|&frame| unsafe { __register_frame(frame) });
-        Self::Frames(frames)
+        Self(frames)
     }
+}
 
-    fn array<'a>(sections: impl ExactSizeIterator<Item = &'a EhFrame>) -> Self {
+impl Drop for Single {
+    fn drop(&mut self) {
+        // SAFETY: `hand_over` registered each of them.
+        self.0.iter().for_each(|&frame| unsafe { __deregister_frame(frame) });
+    }
+}
+
+/// Sections that an unwinder which [`wants_merging`] knows as one, until [`Merged::take_back`].
+pub(super) struct Merged {
+    /// Ends in null.
+    array: Vec<*const u8>,
+    record: Arc<Record>,
+}
+
+// SAFETY: the pointers are only passed to the unwinder, which is thread-safe.
+unsafe impl Send for Merged {}
+
+impl Merged {
+    pub(super) fn hand_over<'a>(sections: impl ExactSizeIterator<Item = &'a EhFrame>) -> Self {
         // libgcc will not deregister an array whose first 32 bits are zero, taking it for an empty
         // section. So the first pointer is to an empty section at an address ending in 4.
         static EMPTY: u64 = 0;
@@ -104,7 +114,7 @@ impl Handed {
         let record = Arc::new(Record(UnsafeCell::new([0; 8])));
         // SAFETY: the sections are valid, and the array and the record live until `take_back`.
         unsafe { __register_frame_info_table(array.as_ptr(), record.0.get().cast()) };
-        Self::Array(array, record)
+        Self { array, record }
     }
 
     /// Deregisters the sections.
@@ -112,18 +122,11 @@ impl Handed {
     /// libgcc reads its record once more after releasing its lock, so if any lookup has used the
     /// record it is returned, and must live as long as any of the sections' code can be unwound.
     pub(super) fn take_back(self) -> Option<Arc<Record>> {
-        match self {
-            Self::Frames(frames) => {
-                // SAFETY: `over` registered each of them.
-                frames.iter().for_each(|&frame| unsafe { __deregister_frame(frame) });
-                None
-            }
-            // SAFETY: `array` registered it, and libgcc no longer writes to the record afterwards.
-            // Its first word is the lowest address covered, which is -1 until the first lookup.
-            Self::Array(array, record) => unsafe {
-                __deregister_frame_info(array.as_ptr().cast());
-                ((*record.0.get())[0] != usize::MAX).then_some(record)
-            },
+        // SAFETY: `hand_over` registered it, and libgcc no longer writes to the record afterwards.
+        // Its first word is the lowest address covered, which is -1 until the first lookup.
+        unsafe {
+            __deregister_frame_info(self.array.as_ptr().cast());
+            ((*self.record.0.get())[0] != usize::MAX).then_some(self.record)
         }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::hint::black_box;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -56,14 +55,6 @@ impl Blob {
 
     pub(crate) fn size(&self) -> usize {
         self.range.len()
-    }
-
-    /// Brings a small file into the cache in one go. Its tables would miss one after the other.
-    pub(crate) fn prefetch(&self) {
-        const CACHE_LINE: usize = 64;
-        if self.size() <= 8 << 10 {
-            black_box(self.bytes().iter().step_by(CACHE_LINE).fold(0, |sum, byte| sum ^ byte));
-        }
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -53,7 +53,7 @@ impl Renumbering {
 
 impl<'a> Object<'a> {
     pub fn parse(file: &'a Blob) -> Result<Self> {
-        file.prefetch();
+        jitscope_debug_object::prefetch(file.bytes());
         Self::parse_bytes(file, file.bytes()).map_err(|defect| defect.in_file(file))
     }
 
