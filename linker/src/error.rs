@@ -45,6 +45,8 @@ pub enum LinkError {
 pub enum FileDefect {
     #[error("{0}")]
     Unreadable(io::Error),
+    #[error("cannot keep so long a stream in a temporary file: {0}")]
+    Unspooled(io::Error),
     #[error("the file is empty")]
     Empty,
     #[error("the file is over the limit of {} for {what}", in_units(*.limit))]

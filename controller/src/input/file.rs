@@ -1,7 +1,7 @@
 //! Reading one file, up to a limit.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use jitscope_linker::error::{FileDefect, Result};
@@ -11,11 +11,11 @@ use jitscope_linker::names::printable;
 /// The most that one input may hold.
 const FILE_LIMIT: u64 = 4 << 30;
 
-/// The same for a pipe or a device, whose length is known only once the memory is spent.
-const STREAM_LIMIT: u64 = 1 << 30;
-
 /// The same for a linker script. No more than this is read of a file before it is recognised.
 const TEXT_LIMIT: u64 = 16 << 20;
+
+/// A pipe tells its length only at its end, so what follows this much waits in a temporary file.
+const TAKEN_ON_TRUST: u64 = 1 << 30;
 
 pub(super) fn read(path: &Path) -> Result<Blob> {
     let name = path.as_os_str().as_encoded_bytes();
@@ -35,7 +35,7 @@ fn contents(path: &Path) -> Result<Vec<u8>, FileDefect> {
         bytes.try_reserve_exact(expected).map_err(|error| FileDefect::Unreadable(error.into()))?;
         (&file).take(end - bytes.len() as u64).read_to_end(bytes).map_err(FileDefect::Unreadable)
     };
-    let length = if metadata.is_file() { metadata.len() } else { STREAM_LIMIT + 1 };
+    let length = if metadata.is_file() { metadata.len() } else { TAKEN_ON_TRUST };
     let mut bytes = Vec::new();
     read_until(&mut bytes, length.min(TEXT_LIMIT + 1))?;
     if bytes.len() as u64 > TEXT_LIMIT {
@@ -44,10 +44,20 @@ fn contents(path: &Path) -> Result<Vec<u8>, FileDefect> {
         }
         read_until(&mut bytes, length)?;
     }
-    if !metadata.is_file() && bytes.len() as u64 > STREAM_LIMIT {
-        return Err(too_large("a pipe or a device", STREAM_LIMIT));
+    if !metadata.is_file() && bytes.len() as u64 == TAKEN_ON_TRUST {
+        let (mut rest, size) =
+            spool(file.take(FILE_LIMIT - TAKEN_ON_TRUST + 1)).map_err(FileDefect::Unspooled)?;
+        check_size(TAKEN_ON_TRUST + size)?;
+        rest.read_to_end(&mut bytes).map_err(FileDefect::Unspooled)?;
     }
     Ok(bytes)
+}
+
+fn spool(mut stream: impl Read) -> io::Result<(File, u64)> {
+    let mut copy = tempfile::tempfile()?;
+    let size = io::copy(&mut stream, &mut copy)?;
+    copy.rewind()?;
+    Ok((copy, size))
 }
 
 fn too_large(what: &'static str, limit: u64) -> FileDefect {

@@ -47,6 +47,19 @@ fn huge_and_endless_files() {
 }
 
 #[test]
+fn a_pipe_may_hold_more_than_is_taken_on_trust() {
+    let scratch = Scratch::new();
+    scratch.object("main.c", "int main(void) { return 7; }", &[]);
+    scratch.archive("rcS", "member.a", &["main.o"]);
+    // The padding comes first, so that the object lies in the part that waits in a file.
+    let line = r#"printf '!<arch>\n%-48s%-10s`\n' padding/ $((1 << 30))
+        head -c 1G /dev/zero; tail -c +9 member.a"#;
+    let mut shell = tool("bash");
+    shell.current_dir(scratch.root()).args(["-c", &format!(r#""$0" run <({line})"#)]);
+    shell.arg(jitscope_path()).run().status(7);
+}
+
+#[test]
 fn files_that_multiply() {
     let scratch = Scratch::new();
     for level in 0..70 {
