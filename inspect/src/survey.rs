@@ -91,6 +91,9 @@ fn cuda_core(file: File, path: &Path, budget: &mut Budget) -> Result<Findings, R
     for span in cubins {
         findings.unpack_file(&store, Run::new(span, None), &origin, budget);
     }
+    for image in findings.images.iter_mut().filter_map(Arc::get_mut) {
+        image.contents.forget_unloaded();
+    }
     crash.partial |= !findings.problems.is_empty();
     Ok(Findings { crash: Some(crash.into()), ..findings })
 }

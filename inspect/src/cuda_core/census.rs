@@ -33,6 +33,8 @@ pub(super) struct Tally {
 #[derive(Default)]
 pub(super) struct Census {
     pub(super) faulting: Option<Thread>,
+    /// How many lanes of its warp have an exception. A real GPU gives it to all that are active.
+    pub(super) blamed_lanes: usize,
     pub(super) faulting_sm: Option<Sm>,
     /// The others by device, grid and address, with one of them that has an exception if any does.
     pub(super) groups: BTreeMap<(u32, u64, Address), (Thread, Tally)>,
@@ -45,7 +47,13 @@ impl Census {
         let (mut census, mut damage) = (Self::default(), Self::default());
         core.walk(&mut |error| damage.note(error), &mut |sm, threads| {
             census.faulting_sm = census.faulting_sm.or((sm.exception != 0).then_some(sm));
-            threads.into_iter().for_each(|thread| census.count(thread));
+            threads.iter().for_each(|&thread| census.count(thread));
+            let blamed = threads.iter().filter(|it| {
+                it.lane.exception != 0 && census.faulting.is_some_and(|first| first.shares_warp(it))
+            });
+            if let count @ 1.. = blamed.count() {
+                census.blamed_lanes = count;
+            }
             ControlFlow::Continue(())
         });
         Self { problems: damage.problems, ..census }
@@ -61,10 +69,12 @@ impl Census {
     }
 
     fn count(&mut self, thread: Thread) {
-        // A lane with an exception of its own, or else an active one of a warp that has one.
+        // A lane with an exception of its own, or else an active one of a warp that has one, or else
+        // of one that has trapped.
         let blame = |it: &Thread| {
             let (own, active) = (it.lane.exception != 0, it.warp.is_active(&it.lane));
-            (own || active && it.warp.error_pc.is_some()).then_some((own, active))
+            let raised = it.warp.error_pc.is_some();
+            (own || active && (raised || it.warp.trapped)).then_some((own, active, raised))
         };
         let is_likelier = blame(&thread) > self.faulting.as_ref().and_then(blame);
         let Some(other) = (if is_likelier { self.faulting.replace(thread) } else { Some(thread) })

@@ -14,9 +14,10 @@ use crate::container::Span;
 use crate::ids::Address;
 use crate::read_error::ReadError;
 
-/// `CUDBGException_t`, by the names that cuda-gdb gives.
+/// `CUDBGException_t`, by the names that cuda-gdb gives. Its header retires 2, but drivers raise it.
 #[rustfmt::skip]
 const EXCEPTIONS: &[(u32, &str)] = &[
+    (2, "Lane User Stack Overflow"),
     (4, "Warp Illegal Instruction"), (5, "Warp Out of range Address"), (6, "Warp Misaligned Address"),
     (7, "Warp Invalid Address Space"), (8, "Warp Invalid PC"), (9, "Warp Hardware Stack Overflow"),
     (10, "Device Illegal Address"), (12, "Warp Assert"), (14, "Warp Illegal Address"),
@@ -62,6 +63,8 @@ pub(super) struct Faulting {
     pub(super) index: ThreadIndex,
     pub(super) warp: u32,
     pub(super) lane: u32,
+    /// How many lanes of the warp have the exception, of which any may have caused it.
+    pub(super) blamed_lanes: usize,
     pub(super) frames: Vec<Frame>,
 }
 
@@ -109,6 +112,7 @@ impl Crash {
                 index: ThreadIndex::of(&thread),
                 warp: thread.warp.id,
                 lane: thread.lane.id,
+                blamed_lanes: census.blamed_lanes,
                 frames: backtrace(core, modules, &thread, &callers),
             }
         });
@@ -141,7 +145,9 @@ impl Exception {
             .unwrap_or(sm.exception);
         let pc = census.faulting.and_then(|thread| thread.warp.error_pc).or(sm.error_pc);
         let site = pc.map(|pc| modules.sites(sm.device, pc).swap_remove(0)).unwrap_or_default();
-        Some(Self { code, name: Self::name(code), device: sm.device, sm: sm.id, pc, site })
+        let is_trap = code == 0 && census.faulting.is_some_and(|thread| thread.warp.trapped);
+        let name = if is_trap { Some("Trap") } else { Self::name(code) };
+        Some(Self { code, name, device: sm.device, sm: sm.id, pc, site })
     }
 }
 

@@ -61,8 +61,14 @@ impl Crash {
         };
         let place = format!("on device {device}, SM {sm}");
         match &self.thread {
-            Some(Faulting { kernel, index, warp, lane, .. }) => {
-                format!("{exception}\nin {kernel}, {index}\n{place}, warp {warp}, lane {lane}")
+            Some(Faulting { kernel, index, warp, lane, blamed_lanes, .. }) => {
+                let doubt = match blamed_lanes {
+                    ..=1 => String::new(),
+                    count => format!(", the first of {count} lanes that the GPU blames alike"),
+                };
+                format!(
+                    "{exception}\nin {kernel}, {index}\n{place}, warp {warp}, lane {lane}{doubt}"
+                )
             }
             None => format!("{exception}\n{place}, in a thread that is not in the core"),
         }

@@ -33,7 +33,7 @@ pub struct Function {
     /// Demangled.
     pub name: String,
     pub symbol: String,
-    /// PTX has none.
+    /// PTX has none, nor has what a CUDA driver did not load.
     pub address: Option<Address>,
     pub size: u64,
     pub kernel: bool,
@@ -60,6 +60,15 @@ impl Contents {
             code,
             functions: functions(elf, bias, budget)?,
         })
+    }
+
+    /// For a cubin in a core. The driver loads a kernel at its first launch, and until then
+    /// leaves its section at address 0.
+    pub(crate) fn forget_unloaded(&mut self) {
+        let unloaded = self.code.extract_if(.., |range| range.start == Address::NULL);
+        let end = unloaded.map(|range| range.end).max();
+        let functions = self.functions.iter_mut().take_while(|function| function.address < end);
+        functions.for_each(|function| function.address = None);
     }
 
     pub(crate) fn function_at(&self, address: Address) -> Option<&Function> {

@@ -52,7 +52,7 @@ pub fn sections(core: &[u8], kind: u32) -> Vec<(usize, usize)> {
     wanted.map(|(at, section)| (at, section.sh_offset(LE) as usize)).collect()
 }
 
-fn report(core: &Path) -> String {
+pub fn report(core: &Path) -> String {
     let text = jitscope().arg("inspect").arg(core).run().success().text();
     text.replace(&format!("{}/", source("cuda_core").display()), "")
 }

@@ -13,7 +13,7 @@ fn shown(debugger: &mut Command) -> String {
     debugger.run().success().text().replace(&format!("{}/", source("cuda_core").display()), "")
 }
 
-fn in_gdb(core: &Path, commands: &[&str]) -> String {
+pub fn in_gdb(core: &Path, commands: &[&str]) -> String {
     let (server, core) = (jitscope_path().display(), core.display());
     let connect = format!("target remote | '{server}' debug-server --core '{core}' -");
     shown(&mut gdb(&[&[connect.as_str()], commands].concat()))
@@ -26,7 +26,7 @@ fn wrapped(name: &str, plain: &Command) -> Command {
     command
 }
 
-fn in_lldb(core: &Path, commands: &[&str]) -> String {
+pub fn in_lldb(core: &Path, commands: &[&str]) -> String {
     shown(wrapped("lldb", &lldb(commands)).arg("--core").arg(core))
 }
 

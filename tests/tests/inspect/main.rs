@@ -3,6 +3,7 @@
 mod accelerators;
 mod containers;
 mod cuda_core;
+mod cuda_core_recorded;
 mod cuda_core_served;
 mod files;
 mod machines;

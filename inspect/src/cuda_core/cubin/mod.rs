@@ -45,7 +45,8 @@ pub(super) struct Cubin {
 
 impl Cubin {
     pub(super) fn parse(bytes: Vec<u8>, budget: &mut Budget) -> Result<Self, ReadError> {
-        let contents = Contents::of_elf(&Elf::parse(&bytes)?, Address::NULL, budget)?;
+        let mut contents = Contents::of_elf(&Elf::parse(&bytes)?, Address::NULL, budget)?;
+        contents.forget_unloaded();
         let (symbolizer, line_info, register_map) = Default::default();
         Ok(Self { bytes, contents, symbolizer, line_info, register_map })
     }

@@ -42,15 +42,21 @@ fn record<'a>(section: &mut Slice<'a>) -> Option<Record<'a>> {
 impl Rules {
     pub(super) fn at(section: &[u8], address: u64) -> Option<Self> {
         let mut rest = EndianSlice::new(section, LittleEndian);
+        let mut cies = Vec::new();
         let (parent, offset, program) = loop {
-            let Record { parent: Some(parent), mut body } = record(&mut rest)? else { continue };
+            let position = (section.len() - rest.len()) as u64;
+            let Record { parent, mut body } = record(&mut rest)?;
+            let Some(parent) = parent else {
+                cies.push((position, body));
+                continue;
+            };
             let (start, size) = (body.read_u64().ok()?, body.read_u64().ok()?);
             if let Some(offset) = address.checked_sub(start).filter(|&offset| offset < size) {
                 break (parent, offset, body);
             }
         };
-        let mut cie =
-            record(&mut EndianSlice::new(section.get(parent as usize..)?, LittleEndian))?.body;
+        // With -rdc, nvlink's pointers fall a little way into their CIEs.
+        let (_, mut cie) = *cies.iter().rfind(|(position, _)| *position <= parent)?;
         let (_version, _augmentation) =
             (cie.read_u8().ok()?, cie.read_null_terminated_slice().ok()?);
         let factors = (cie.read_uleb128().ok()?, cie.read_sleb128().ok()?);

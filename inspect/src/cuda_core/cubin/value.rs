@@ -45,6 +45,9 @@ struct Writer {
 
 impl Writer {
     fn value(&mut self, of: &Die, bytes: &[Option<u8>], depth: usize) -> String {
+        if let Some(widen) = narrow_float(of) {
+            return self.scalar(|| Some(real(format!("{:?}", widen(field(bytes, 0, 16)? as u32)))));
+        }
         match of.tag() {
             _ if depth > MAX_DEPTH => self.scalar(|| None),
             dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type => {
@@ -175,6 +178,26 @@ fn scalar(of: &Die, value: u128, bits: u64) -> Option<String> {
         (dw::DW_ATE_unsigned_char, _) => format!("{value} '{character}'"),
         _ => value.to_string(),
     })
+}
+
+/// CUDA's 16-bit floats are structures around an integer. Returns what gives their values.
+fn narrow_float(of: &Die) -> Option<fn(u32) -> f32> {
+    match of.name()?.as_str() {
+        "__half" => Some(half),
+        "__nv_bfloat16" => Some(|bits| f32::from_bits(bits << 16)),
+        _ => None,
+    }
+}
+
+fn half(bits: u32) -> f32 {
+    let (exponent, fraction) = ((bits >> 10 & 0x1f) as i32, (bits & 0x3ff) as f32);
+    let magnitude = match exponent {
+        0 => fraction * 2_f32.powi(-24),
+        0x1f if fraction == 0.0 => f32::INFINITY,
+        0x1f => f32::NAN,
+        _ => (1024.0 + fraction) * 2_f32.powi(exponent - 25),
+    };
+    if bits >> 15 == 0 { magnitude } else { -magnitude }
 }
 
 fn real(text: String) -> String {

@@ -117,6 +117,8 @@ pub(crate) struct Warp {
     pub(crate) id: u32,
     /// The instruction that raised an exception. The lanes may have run on since.
     pub(crate) error_pc: Option<Address>,
+    /// Whether it stopped at `__trap()` or `__brkpt()`, which raise no exception.
+    pub(crate) trapped: bool,
     valid: u32,
     active: u32,
     pub(super) row: Row,
@@ -126,8 +128,8 @@ impl Warp {
     pub(super) fn read(row: Row, fields: &mut Fields) -> Result<Self, ReadError> {
         let (error_pc, id, valid, active) =
             (fields.u64()?, fields.u32()?, fields.u32()?, fields.u32()?);
-        let (_at_breakpoint, has_pc) = (fields.u32()?, fields.u32()? != 0);
-        Ok(Self { id, error_pc: has_pc.then_some(Address(error_pc)), valid, active, row })
+        let (trapped, has_pc) = (fields.u32()? != 0, fields.u32()? != 0);
+        Ok(Self { id, error_pc: has_pc.then_some(Address(error_pc)), trapped, valid, active, row })
     }
 
     pub(super) fn threads(&self) -> usize {

@@ -23,6 +23,10 @@ impl Thread {
         (self.sm.device, self.grid.id, self.block.index, self.lane.thread)
     }
 
+    pub(crate) fn shares_warp(&self, other: &Self) -> bool {
+        self.warp.row == other.warp.row
+    }
+
     /// What a generic address stands for.
     pub(crate) fn resolve(&self, address: u64) -> (Space, u64) {
         let Windows { shared, local } = self.grid.windows;

@@ -150,16 +150,19 @@ impl<'a> View<'a> {
 
     /// A thread's exception: the signal that is most like it, and its name.
     pub fn exception(&self, number: usize) -> Option<(i32, String)> {
-        let code = match (number, &self.crash.exception, &self.crash.thread) {
-            (0, Some(exception), Some(_)) => exception.code,
-            _ => Some(self.threads.get(number)?.lane.exception).filter(|&code| code != 0)?,
+        let (code, name) = match (number, &self.crash.exception, &self.crash.thread) {
+            (0, Some(exception), Some(_)) => (exception.code, exception.name),
+            _ => match self.threads.get(number)?.lane.exception {
+                0 => return None,
+                code => (code, Exception::name(code)),
+            },
         };
-        let name =
-            Exception::name(code).map_or_else(|| format!("unknown exception {code}"), Into::into);
+        let name = name.map_or_else(|| format!("unknown exception {code}"), Into::into);
         let likes = [
             ("Assert", libc::SIGABRT),
             ("Misaligned", libc::SIGBUS),
             ("Instruction", libc::SIGILL),
+            ("Trap", libc::SIGTRAP),
         ];
         let signal = likes.iter().find(|(word, _)| name.contains(word));
         Some((signal.map_or(libc::SIGSEGV, |&(_, signal)| signal), name))

@@ -21,9 +21,7 @@ pub(super) fn choose(core: &Core, census: &Census) -> Vec<Thread> {
         let is_enough = first.len() == LISTED_AT_FIRST && (wanted.is_none() || !block.is_empty());
         if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
-    let warp = block
-        .iter()
-        .filter(|it: &&Thread| census.faulting.is_some_and(|at| at.warp.id == it.warp.id));
+    let warp = block.iter().filter(|it| census.faulting.is_some_and(|at| at.shares_warp(it)));
     let (failed, sound): (Vec<_>, Vec<_>) =
         census.groups.values().map(|(sample, _)| sample).partition(|it| it.lane.exception != 0);
     let is_other = |it: &Thread| census.faulting.is_none_or(|faulting| faulting.key() != it.key());
