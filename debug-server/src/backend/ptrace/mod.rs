@@ -15,6 +15,7 @@ mod births;
 mod breakpoints;
 mod collect;
 mod detour;
+mod detouring;
 mod drive;
 mod dump;
 mod glibc;
