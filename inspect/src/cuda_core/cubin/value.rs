@@ -1,5 +1,7 @@
 //! Bytes as a value of a DWARF type, written as gdb would write it.
 
+use std::fmt::Debug;
+
 use gimli::{DwAte, Reader, constants as dw};
 
 use super::die::Die;
@@ -45,12 +47,12 @@ struct Writer {
 
 impl Writer {
     fn value(&mut self, of: &Die, bytes: &[Option<u8>], depth: usize) -> String {
-        if let Some(widen) = narrow_float(of) {
-            return self.scalar(|| Some(real(format!("{:?}", widen(field(bytes, 0, 16)? as u32)))));
-        }
         match of.tag() {
             _ if depth > MAX_DEPTH => self.scalar(|| None),
             dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type => {
+                if let Some(widen) = narrow_float(of) {
+                    return self.scalar(|| Some(real(widen(field(bytes, 0, 16)? as u32))));
+                }
                 let is_part = |it: &Die| {
                     [dw::DW_TAG_member, dw::DW_TAG_inheritance].contains(&it.tag())
                         && it.attribute(dw::DW_AT_declaration).is_none()
@@ -170,8 +172,8 @@ fn scalar(of: &Die, value: u128, bits: u64) -> Option<String> {
     let character = (value as u8).escape_ascii();
     Some(match (DwAte(of.number(dw::DW_AT_encoding)? as u8), bits) {
         (dw::DW_ATE_boolean, _) if value < 2 => (value == 1).to_string(),
-        (dw::DW_ATE_float, 32) => real(format!("{:?}", f32::from_bits(value as u32))),
-        (dw::DW_ATE_float, 64) => real(format!("{:?}", f64::from_bits(value as u64))),
+        (dw::DW_ATE_float, 32) => real(f32::from_bits(value as u32)),
+        (dw::DW_ATE_float, 64) => real(f64::from_bits(value as u64)),
         (dw::DW_ATE_float, _) => format!("{value:#x}"),
         (dw::DW_ATE_signed, _) => signed.to_string(),
         (dw::DW_ATE_signed_char, _) => format!("{signed} '{character}'"),
@@ -200,6 +202,7 @@ fn half(bits: u32) -> f32 {
     if bits >> 15 == 0 { magnitude } else { -magnitude }
 }
 
-fn real(text: String) -> String {
+fn real(number: impl Debug) -> String {
+    let text = format!("{number:?}");
     text.strip_suffix(".0").map_or_else(|| text.clone(), str::to_owned)
 }
