@@ -4,7 +4,8 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs, io};
 
-const EXPORTS: &str = "{ global: __jit_debug_descriptor; __jit_debug_register_code; };";
+/// They have a version of their own, so that the loader binds no other JIT's versioned uses to them.
+const EXPORTS: &str = "JITSCOPE { global: __jit_debug_descriptor; __jit_debug_register_code; };";
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");

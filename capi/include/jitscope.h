@@ -422,7 +422,7 @@ void jitscope_unwind_table_free(struct jitscope_unwind_table *table);
 //
 // `release`, unless NULL, is called once no debugger has a description of the code: the time to
 // free its memory. With JITSCOPE_AUTO_REGISTER_OFF that may be in the next jitscope_flush. While a
-// debugger has a breakpoint in code that was merged with this, it is in a later one of either call.
+// debugger may be using code that was merged with this, it is in a later one of either call.
 jitscope_status jitscope_unregister(struct jitscope_registration *registration,
                                     jitscope_auto_register when,
                                     jitscope_callback release,
@@ -457,8 +457,8 @@ bool jitscope_lookup(const void *address, jitscope_frame_callback visit, void *c
 // Reports all code, registered already or later, to Linux perf. Both formats can be on at once.
 jitscope_status jitscope_enable_perf(jitscope_perf_format format);
 
-// Checks that the build has kept the two symbols through which debuggers find the code. If not,
-// jitscope_last_error says how to keep them.
+// Checks that the build has kept the two symbols through which debuggers find the code, and that no
+// other JIT that is loaded now competes for them. If not, jitscope_last_error says what to do.
 jitscope_status jitscope_self_check(void);
 
 // Puts entries on another JIT's list. Call it before registering anything, with the addresses of

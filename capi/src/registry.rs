@@ -133,7 +133,7 @@ pub unsafe extern "C" fn jitscope_unwind_table_free(table: *mut jitscope_unwind_
 ///
 /// `release`, unless NULL, is called once no debugger has a description of the code: the time to
 /// free its memory. With JITSCOPE_AUTO_REGISTER_OFF that may be in the next jitscope_flush. While a
-/// debugger has a breakpoint in code that was merged with this, it is in a later one of either call.
+/// debugger may be using code that was merged with this, it is in a later one of either call.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_unregister(
     registration: *mut jitscope_registration,
@@ -141,14 +141,15 @@ pub unsafe extern "C" fn jitscope_unregister(
     release: jitscope_callback,
     context: *mut c_void,
 ) -> jitscope_status {
-    let context = Context(context);
+    let (context, waits) = (Context(context), release.is_some());
     // SAFETY: the header's contract.
     let release = move || unsafe { context.call(release) };
     guard(|| {
         let when = auto_register(when)?;
         // SAFETY: the header's contract.
         match unsafe { from_handle(registration) } {
-            Some(jitscope_registration(registration)) => registration.unregister(when, release),
+            Some(jitscope_registration(it)) if waits => it.unregister(when, release),
+            Some(jitscope_registration(it)) => it.unregister_without_waiting(when),
             None => release(),
         }
         Ok(())
@@ -252,8 +253,8 @@ pub extern "C" fn jitscope_enable_perf(format: jitscope_perf_format) -> jitscope
     })
 }
 
-/// Checks that the build has kept the two symbols through which debuggers find the code. If not,
-/// jitscope_last_error says how to keep them.
+/// Checks that the build has kept the two symbols through which debuggers find the code, and that no
+/// other JIT that is loaded now competes for them. If not, jitscope_last_error says what to do.
 #[unsafe(no_mangle)]
 pub extern "C" fn jitscope_self_check() -> jitscope_status {
     guard(|| Ok(runtime::self_check()?))

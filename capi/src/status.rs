@@ -85,7 +85,9 @@ impl From<runtime::Error> for Failure {
         let status = match error {
             runtime::Error::Overlap { .. } => JITSCOPE_ERROR_OVERLAP,
             runtime::Error::File { .. } => JITSCOPE_ERROR_FILE,
-            runtime::Error::HiddenSymbols { .. } => JITSCOPE_ERROR_HIDDEN_SYMBOLS,
+            runtime::Error::HiddenSymbols { .. }
+            | runtime::Error::OtherJit
+            | runtime::Error::HidesOtherJit { .. } => JITSCOPE_ERROR_HIDDEN_SYMBOLS,
             runtime::Error::DescriptorInUse => JITSCOPE_ERROR_IN_USE,
             _ => JITSCOPE_ERROR_INVALID,
         };

@@ -55,7 +55,7 @@ pub use arch::Machine;
 pub use debug_object::DebugObject;
 pub use elf::Elf;
 #[doc(hidden)]
-pub use elf::elf_header;
+pub use elf::{SharedLibrary, records};
 pub use error::Error;
 #[doc(hidden)]
 pub use frame::index_eh_frame;

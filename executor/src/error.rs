@@ -36,6 +36,11 @@ pub(crate) enum RequestError {
          the allocator out, and put it in the executor's LD_PRELOAD as a shared library"
     )]
     Allocator(&'static str),
+    #[error(
+        "the program or one of its libraries needs an executable stack, which glibc gives only to \
+         a process as it starts; start the executor with GLIBC_TUNABLES=glibc.rtld.execstack=2"
+    )]
+    ExecutableStack,
     #[error("cannot show the program to the dynamic loader: {0}")]
     Envelope(#[source] io::Error),
     #[error("cannot set up thread-local storage: {0}")]
@@ -77,6 +82,9 @@ impl RequestError {
                 Provisions { static_tls: size + align, tls_align: *align, ..none }
             }
             Self::Preload(name) => Provisions { preload: vec![ByteBuf::from(&name[..])], ..none },
+            Self::ExecutableStack => {
+                Provisions { preload: vec![ByteBuf::from(Provisions::EXECUTABLE_STACK)], ..none }
+            }
             Self::Allocator(_) => Provisions { own_allocator: true, ..none },
             _ => return None,
         })

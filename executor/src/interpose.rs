@@ -6,11 +6,11 @@
 use std::collections::HashMap;
 use std::io;
 
+use jitscope_jit_runtime::loaded_file::{LoadedFile, Reference};
 use jitscope_rpc_schema::{ByteBuf, ExecutorAddr};
 
 use crate::crash;
 use crate::error::RequestError;
-use crate::loaded::{Loaded, Reference};
 use crate::loader::Library;
 use crate::native::Trust;
 use crate::patches::Patches;
@@ -18,12 +18,13 @@ use crate::patches::Patches;
 /// Points each of `file`'s references where `target` says, given where it points now.
 pub(crate) fn rebind(
     patches: &mut Patches,
-    file: &Loaded,
+    file: &LoadedFile,
     mut target: impl FnMut(&[u8], u64) -> Option<u64>,
 ) -> Result<(), RequestError> {
-    let mut rebind_one = |Reference { word, name, addend }| {
+    let mut rebind_one = |reference: Reference| {
+        let Reference { word, addend, .. } = reference;
         let Some(old) = file.word(word).map(|it| it.wrapping_sub(addend)) else { return Ok(()) };
-        match target(name, old) {
+        match target(reference.name(), old) {
             Some(new) if new != old => patches.word(word, new.wrapping_add(addend)),
             _ => Ok(()),
         }
@@ -31,7 +32,7 @@ pub(crate) fn rebind(
     file.references().try_for_each(&mut rebind_one).map_err(|source| failure(file, source))
 }
 
-pub(crate) fn failure(file: &Loaded, source: io::Error) -> RequestError {
+pub(crate) fn failure(file: &LoadedFile, source: io::Error) -> RequestError {
     RequestError::Interpose { library: String::from_utf8_lossy(file.path).into_owned(), source }
 }
 

@@ -15,16 +15,14 @@ pub mod crash;
 mod error;
 #[allow(unsafe_code)]
 mod executor;
-mod generated;
 mod interpose;
 mod junction;
 mod lazy;
 mod link;
 #[allow(unsafe_code)]
-mod loaded;
-#[allow(unsafe_code)]
 mod loader;
 mod memory;
+mod memory_file;
 mod module;
 #[allow(unsafe_code)]
 mod native;

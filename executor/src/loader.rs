@@ -6,11 +6,11 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::ptr::{self, NonNull};
 
+use jitscope_jit_runtime::loaded_file::LoadedFile;
 use jitscope_rpc_schema::{ExecutorAddr, SharedLibrary};
 use object::elf;
 
 use crate::error::RequestError;
-use crate::loaded::Loaded;
 use crate::native::Trust;
 
 /// A `dlopen` handle, closed on drop.
@@ -89,11 +89,11 @@ impl Library {
         Some((start.addr().get() as u64, pairs.to_vec()))
     }
 
-    pub(crate) fn file(&self, trust: Trust) -> Option<Loaded> {
+    pub(crate) fn file(&self, trust: Trust) -> Option<LoadedFile> {
         // SAFETY: an open handle has a `link_map`, whose third word says where `PT_DYNAMIC` is.
         let [_, _, dynamic] = unsafe { *self.link_map().cast::<[u64; 3]>() };
-        let is_it = |file: &Loaded| file.ranges(elf::PT_DYNAMIC).any(|it| it.start == dynamic);
-        Loaded::all(trust).into_iter().find(is_it)
+        let is_it = |file: &LoadedFile| file.ranges(elf::PT_DYNAMIC).any(|it| it.start == dynamic);
+        trust.loaded_files().into_iter().find(is_it)
     }
 
     /// Empties the library's name, as the executable's is, so that no tool looks for its file.

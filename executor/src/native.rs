@@ -2,8 +2,9 @@
 
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::ops::Range;
-use std::ptr;
+use std::{io, ptr};
 
+use jitscope_jit_runtime::loaded_file::{self, LoadedFile};
 use jitscope_jit_runtime::{Address, UnwindTable};
 use jitscope_rpc_schema::{Argument, ByteBuf, ExecutorAddr, Finalizer, Returned};
 
@@ -38,6 +39,17 @@ impl Trust {
     /// Every address given to the methods must be good for what they do with it.
     pub(crate) unsafe fn new() -> Self {
         Self(())
+    }
+
+    pub(crate) fn loaded_files(self) -> Vec<LoadedFile> {
+        // SAFETY: whoever answers for the linked code answers for what it unloads.
+        unsafe { LoadedFile::all() }
+    }
+
+    /// Changes what the loader has set up in one of its files.
+    pub(crate) fn overwrite(self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        // SAFETY: the address is good for that, by the trust.
+        unsafe { loaded_file::overwrite(address, bytes) }
     }
 
     /// As [`Self::invoke`], for integers and pointers.

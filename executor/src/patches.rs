@@ -1,7 +1,7 @@
 //! Changes to what the dynamic loader has set up.
 //!
-//! Its words are mostly read-only by now, and `/proc` writes through that without making
-//! anything writable.
+//! Its words are mostly read-only by now. `/proc` writes through that without making anything
+//! writable, unless the kernel was booted to forbid it.
 
 use std::fs::File;
 use std::io;
@@ -14,13 +14,14 @@ use crate::native::Trust;
 
 /// What was overwritten and where, which dropping this restores.
 pub(crate) struct Patches {
+    trust: Trust,
     memory: Option<File>,
     old: Vec<(u64, Box<[u8]>)>,
 }
 
 impl Patches {
-    pub(crate) fn new(_: Trust) -> Self {
-        Self { memory: None, old: Vec::new() }
+    pub(crate) fn new(trust: Trust) -> Self {
+        Self { trust, memory: None, old: Vec::new() }
     }
 
     pub(crate) fn write(&mut self, address: u64, bytes: &[u8]) -> io::Result<()> {
@@ -31,7 +32,7 @@ impl Patches {
         let mut old = vec![0; bytes.len()];
         memory.read_exact_at(&mut old, address)?;
         self.old.push((address, old.into()));
-        memory.write_all_at(bytes, address)
+        write(self.trust, memory, address, bytes)
     }
 
     pub(crate) fn word(&mut self, address: u64, value: u64) -> io::Result<()> {
@@ -60,12 +61,17 @@ impl Drop for Patches {
             return;
         }
         let restored = own_memory().and_then(|memory| {
-            self.old.iter().rev().try_for_each(|(address, old)| memory.write_all_at(old, *address))
+            let mut latest_first = self.old.iter().rev();
+            latest_first.try_for_each(|(address, old)| write(self.trust, &memory, *address, old))
         });
         if let Err(error) = restored {
             tracing::error!(%error, "cannot give a library its own words back");
         }
     }
+}
+
+fn write(trust: Trust, memory: &File, address: u64, bytes: &[u8]) -> io::Result<()> {
+    memory.write_all_at(bytes, address).or_else(|_| trust.overwrite(address, bytes))
 }
 
 fn own_memory() -> io::Result<File> {

@@ -6,13 +6,15 @@
 //! and the controller copies the answers into the real GOT. All four TLS models and descriptors
 //! work this way, for the link's own variables, earlier links' and the host's.
 
+use jitscope_debug_object::SharedLibrary;
 use jitscope_rpc_schema::{AllocationId, ExecutorAddr, TlsAccess, TlsBlock, TlsImage, TlsQuery};
 use object::elf;
 
 use crate::arch;
 use crate::error::RequestError;
-use crate::generated::{Draft, MemoryFile};
 use crate::loader::Library;
+use crate::memory::page_size;
+use crate::memory_file::MemoryFile;
 use crate::native::Trust;
 
 /// The symbol for the array that gets two words for each [`Question`].
@@ -96,23 +98,28 @@ pub(crate) fn load(
 }
 
 fn library(own: AllocationId, block: Option<&Block<'_>>, questions: &[Question]) -> Vec<u8> {
-    let mut draft = Draft::new();
-    let answers = draft.append(8, &vec![[0u64; 2]; questions.len()]);
-    draft.symbol(ANSWERS, elf::STT_OBJECT, Some(answers));
+    let mut library = SharedLibrary::new(page_size());
+    let answers = library.append(8, &vec![[0u64; 2]; questions.len()]);
+    library.symbol(ANSWERS, elf::STT_OBJECT, Some(answers));
     if let Some(Block { image, exports, .. }) = block {
-        draft.thread_locals(image.extent, &image.bytes);
-        draft.symbol(&block_name(own), elf::STT_TLS, Some(0));
+        library.thread_locals(image.extent.size, image.extent.align, &image.bytes);
+        library.symbol(&block_name(own), elf::STT_TLS, Some(0));
         for &(name, offset) in exports {
-            draft.symbol(name, elf::STT_TLS, Some(offset));
+            library.symbol(name, elf::STT_TLS, Some(offset));
         }
     }
     for (index, question) in (0..).zip(questions) {
-        let symbol = draft.symbol(&question.name, elf::STT_TLS, None);
+        let symbol = library.symbol(&question.name, elf::STT_TLS, None);
         for (word, &kind) in (0..).zip(arch::tls_relocations(question.access)) {
-            draft.relocate(answers + index * ANSWER_SIZE + word * 8, kind, symbol, question.offset);
+            library.relocate(
+                answers + index * ANSWER_SIZE + word * 8,
+                kind,
+                symbol,
+                question.offset,
+            );
         }
     }
-    draft.finish()
+    library.finish()
 }
 
 /// The symbol at the start of a link's block, by which later links find it.

@@ -38,6 +38,26 @@ pub enum Error {
         /// Whether that is the program, and not a shared library.
         is_program: bool,
     },
+    /// Another JIT has the two symbols, so not every debugger finds this crate's list.
+    #[error(
+        "another JIT in this process has the symbols __jit_debug_descriptor and \
+         __jit_debug_register_code, so jitscope keeps a list of its own, which plain lldb, gdb 14 \
+         and 15, and core files may miss; debug with `jitscope gdb` or `jitscope lldb`, or give \
+         that JIT's descriptor and lock to use_descriptor"
+    )]
+    OtherJit,
+    /// gdb reads this crate's descriptor where another JIT uses its own, or the other way round.
+    #[error(
+        "plain gdb will not see the code of the JIT in {library}, because it reads another \
+         __jit_debug_descriptor than that JIT uses; {}",
+        how_to_agree(*is_program)
+    )]
+    HidesOtherJit {
+        /// The file that has the other JIT.
+        library: String,
+        /// Whether this crate is part of the program, and not of a shared library.
+        is_program: bool,
+    },
     /// The descriptor cannot change while there are entries on its list.
     #[error("code is registered already; choose the descriptor before registering any")]
     DescriptorInUse,
@@ -71,5 +91,13 @@ fn how_to_keep_symbols(is_program: bool) -> &'static str {
     } else {
         "make both global in the library's version script, or strip it with \
          `strip --keep-symbol=__jit_debug_descriptor --keep-symbol=__jit_debug_register_code`"
+    }
+}
+
+fn how_to_agree(is_program: bool) -> &'static str {
+    if is_program {
+        "link the program with -Wl,--export-dynamic-symbol=__jit_debug_descriptor"
+    } else {
+        "load that library when the program starts, or with RTLD_DEEPBIND"
     }
 }

@@ -22,9 +22,11 @@
 #[allow(unsafe_code)]
 mod arch;
 mod auto_register;
-#[allow(unsafe_code)]
-mod descriptor;
 mod error;
+#[allow(unsafe_code)]
+mod interface;
+#[allow(unsafe_code)]
+mod list;
 mod lock;
 mod lookup;
 mod objects;
@@ -58,4 +60,7 @@ pub use registration::{
 };
 pub use source::SourceText;
 pub use statistics::Statistics;
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+#[doc(hidden)]
+pub use system::loaded_file;
 pub use unwind::UnwindTable;

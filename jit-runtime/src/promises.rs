@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use crate::descriptor::OtherJit;
+use crate::interface::Interface;
 use crate::lock::lock;
 use crate::registration::REGISTRY;
 use crate::system::OwnMemory;
@@ -52,6 +52,6 @@ pub unsafe fn use_descriptor(
     with_lock: impl Fn(&mut dyn FnMut()) + Send + 'static,
 ) -> Result<(), Error> {
     // SAFETY: the caller's promise.
-    let other_jit = unsafe { OtherJit::new(descriptor, rendezvous, Box::new(with_lock)) }?;
-    lock(&REGISTRY).share_with(other_jit)
+    let interface = unsafe { Interface::of_other_jit(descriptor, rendezvous) }?;
+    lock(&REGISTRY).share(interface, Box::new(with_lock))
 }

@@ -6,13 +6,26 @@ use std::sync::Mutex;
 use jitscope_debug_object::Elf;
 use smallvec::SmallVec;
 
-use crate::lock::lock;
+use crate::interface::Interface;
+use crate::lock::{Locked, lock};
 use crate::registry::{Content, MemberId, Registry, Release};
 use crate::{
     Address, AutoRegister, DebugObject, Error, Frame, PerfFormat, Statistics, UnwindTable, unwind,
 };
 
 pub(crate) static REGISTRY: Mutex<Registry> = Mutex::new(Registry::new());
+
+/// The registry, for a request that may change the list.
+fn registry_with_own_list() -> Locked<'static, Registry> {
+    let mut registry = lock(&REGISTRY);
+    if registry.list().must_leave() {
+        drop(registry);
+        let private = Interface::private();
+        registry = lock(&REGISTRY);
+        registry.list().leave(private);
+    }
+    registry
+}
 
 type UnwindTables = SmallVec<[UnwindTable; 1]>;
 
@@ -26,9 +39,9 @@ pub struct Registration {
 
 impl Registration {
     fn new(content: Content, when: AutoRegister) -> Result<Self, Error> {
-        let (member, due) = lock(&REGISTRY).add(content, when)?;
+        let (member, due) = registry_with_own_list().add(content, when)?;
         let registration = Self { member: Some(member), unwind_tables: SmallVec::new() };
-        due.into_iter().for_each(|release| release());
+        due.into_iter().flatten().for_each(|release| release());
         Ok(registration)
     }
 
@@ -45,23 +58,29 @@ impl Registration {
     /// the time to free its memory.
     ///
     /// With [`AutoRegister::Off`], the thread that next calls [`flush`] calls `release`, unless the
-    /// code was itself still pending. While a debugger has a breakpoint in other code of the same
+    /// code was itself still pending. While a debugger may be using other code of the same
     /// entry, it is left to a later `unregister` or `flush`. No lock is held during the call.
     pub fn unregister(mut self, when: AutoRegister, release: impl FnOnce() + Send + 'static) {
-        self.end(when, Box::new(release));
+        self.end(when, Some(Box::new(release)));
+    }
+
+    /// Unregisters the code, whose memory may then be freed at once. Dropping does that with
+    /// [`AutoRegister::On`].
+    pub fn unregister_without_waiting(mut self, when: AutoRegister) {
+        self.end(when, None);
     }
 
     fn end(&mut self, when: AutoRegister, release: Release) {
-        let Some(member) = self.member.take() else { return release() };
+        let Some(member) = self.member.take() else { return release.map_or((), |it| it()) };
         self.unwind_tables.clear();
-        let due = lock(&REGISTRY).remove(member, when, release);
-        due.into_iter().for_each(|release| release());
+        let due = registry_with_own_list().remove(member, when, release);
+        due.into_iter().flatten().for_each(|release| release());
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.end(AutoRegister::On, Box::new(|| ()));
+        self.end(AutoRegister::On, None);
     }
 }
 
@@ -103,12 +122,13 @@ pub fn register_elf(image: impl Into<Vec<u8>>, when: AutoRegister) -> Result<Reg
 /// Tells the debugger of everything that was requested with [`AutoRegister::Off`]. All pending code
 /// becomes one entry, in one rendezvous.
 pub fn flush() {
-    let due = lock(&REGISTRY).flush();
-    due.into_iter().for_each(|release| release());
+    let due = registry_with_own_list().flush();
+    due.into_iter().flatten().for_each(|release| release());
 }
 
 /// Chooses whether small debug entries and unwind tables are merged as they pile up. It is on at
-/// first; without it, gdb's time grows with the square of their number.
+/// first; without it, the time that gdb takes to attach grows with the square of their number.
+/// Entries are not merged while a debugger is attached.
 pub fn set_compaction(enabled: bool) {
     lock(&REGISTRY).set_compaction(enabled);
     unwind::set_compaction(enabled);
@@ -146,12 +166,13 @@ pub fn enable_perf(format: PerfFormat) -> Result<(), Error> {
     lock(&REGISTRY).enable_perf(format)
 }
 
-/// Checks that the build has kept the two symbols through which debuggers find the code. It reads
-/// the program's symbol tables, so call it once, in a test or behind a debugging flag.
+/// Checks that the build has kept the two symbols through which debuggers find the code, and that no
+/// other JIT that is loaded now competes for them. It reads the program's symbol tables, so call it
+/// once, in a test or behind a debugging flag.
 ///
 /// # Errors
-/// If they are gone, with how to keep them; if the file cannot be read; or if this is not Linux.
+/// If a debugger would miss our code or the other JIT's, with what to do; if the file cannot be
+/// read; or if this is not Linux.
 pub fn self_check() -> Result<(), Error> {
-    let rendezvous = lock(&REGISTRY).rendezvous_address();
-    crate::system::check_symbols(rendezvous)
+    registry_with_own_list().list().check()
 }

@@ -21,7 +21,10 @@ pub(crate) struct Extended {
 }
 
 impl Extended {
-    #[allow(dead_code, reason = "most CPUs define theirs in assembly")]
+    /// A new one, for a little-endian file.
+    #[allow(dead_code, reason = "only Linux has a use for it")]
+    pub(crate) const WORDS: [u64; 8] = [1, 0, 0, MARK, 0, 0, 0, 0];
+
     pub(crate) const fn new() -> Self {
         Self { version: 1, rest: [0; 5], mark: MARK, is_locked: AtomicU32::new(0) }
     }
@@ -31,7 +34,17 @@ pub(crate) const MARK: u64 = u64::from_le_bytes(*b"jitscope");
 
 unsafe extern "C" {
     /// Another name for this crate's definition, which is there even where it was overridden.
-    static mut __jitscope_descriptor: Extended;
+    pub(crate) static mut __jitscope_descriptor: Extended;
+}
+
+/// Whether `descriptor` is that of some copy of this crate.
+///
+/// # Safety
+/// `descriptor` points to a descriptor.
+pub(crate) unsafe fn is_marked(descriptor: *mut c_void) -> bool {
+    let candidate = descriptor.cast::<Extended>();
+    // SAFETY: an aligned block lies in one page, which is readable.
+    candidate.is_aligned() && unsafe { (&raw const (*candidate).mark).read_volatile() } == MARK
 }
 
 /// Holds the lock until it is dropped.
@@ -43,12 +56,10 @@ pub(crate) struct Guard(&'static AtomicU32);
 /// # Safety
 /// `descriptor` points to a descriptor that stays loaded.
 pub(crate) unsafe fn acquire(descriptor: *mut c_void) -> Guard {
-    let candidate = descriptor.cast::<Extended>();
-    // SAFETY: an aligned block lies in one page, which is readable. With the mark, it is ours.
+    // SAFETY: the caller's promise. With the mark, the descriptor has a lock behind it.
     let is_locked = unsafe {
-        let is_ours =
-            candidate.is_aligned() && (&raw const (*candidate).mark).read_volatile() == MARK;
-        &(*if is_ours { candidate } else { &raw mut __jitscope_descriptor }).is_locked
+        let own = &raw mut __jitscope_descriptor;
+        &(*if is_marked(descriptor) { descriptor.cast() } else { own }).is_locked
     };
     // Only another copy can hold it, and for a few stores unless a debugger has stopped it.
     while is_locked.swap(1, Ordering::Acquire) != 0 {

@@ -2,7 +2,8 @@
 //!
 //! They are assembly for three reasons: no optimiser can drop the empty function or its calls; they
 //! can be weak, so a program that has its own still links; and they stay in one object file, so the
-//! linker takes both or neither.
+//! linker takes both or neither. Each has a second name that starts with `__jitscope_`, which leads
+//! to this crate's definition even where the first is bound to another JIT's.
 
 #![allow(unused_imports, unused_macros, reason = "a CPU with no file in arch/ has no assembly")]
 
@@ -26,8 +27,11 @@ macro_rules! assembly {
             .pushsection .text.__jit_debug_register_code, \"ax\", @progbits
             .weak __jit_debug_register_code
             .type __jit_debug_register_code, @function
+            .weak __jitscope_register_code
+            .hidden __jitscope_register_code
             .balign 4
             __jit_debug_register_code:
+            __jitscope_register_code:
             .cfi_startproc
             ",
             $code,
@@ -69,6 +73,12 @@ macro_rules! assembly {
             $code,
             "
             .cfi_endproc
+            .private_extern ___jitscope_register_code
+            .weak_definition ___jitscope_register_code
+            ___jitscope_register_code:
+            ",
+            $code,
+            "
             .popsection
             .pushsection __DATA, __data
             .globl ___jit_debug_descriptor
@@ -90,28 +100,32 @@ macro_rules! assembly {
     };
 }
 
-/// In COFF a weak symbol is an alias that falls back on the definition beside it.
+/// In COFF a weak symbol is an alias that falls back on the definition beside it. GNU ld takes no
+/// archive member for the sake of one, so the second names are strong, in a section that may repeat.
 #[cfg(windows)]
 macro_rules! assembly {
     ($code:literal, $data:literal) => {
         concat!(
             ".ifndef __jit_debug_register_code
-            .data
+            .section .data$jitscope, \"dw\", discard, __jitscope_descriptor
+            .globl __jitscope_descriptor
             .weak __jit_debug_descriptor
-            .weak __jitscope_descriptor
             .balign {size}
-            __jit_debug_descriptor:
             __jitscope_descriptor:
+            __jit_debug_descriptor:
             ",
             $data,
             "
-            .text
+            .section .text$jitscope, \"xr\", discard, __jitscope_register_code
+            .globl __jitscope_register_code
             .weak __jit_debug_register_code
             .balign 4
+            __jitscope_register_code:
             __jit_debug_register_code:
             ",
             $code,
             "
+            .text
             .endif"
         )
     };

@@ -58,6 +58,9 @@ pub struct Provisions {
 }
 
 impl Provisions {
+    /// Stands in `preload` for a library that asks for an executable stack, which the executor writes.
+    pub const EXECUTABLE_STACK: &str = "[executable stack]";
+
     /// These with what a process that had them still `lacks`, unless another try is pointless.
     #[doc(hidden)]
     pub fn with(&self, lacks: &Self) -> Option<Self> {

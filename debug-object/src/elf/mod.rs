@@ -1,14 +1,15 @@
-//! The ELF file that a debugger reads.
+//! ELF files: the one that a debugger reads, and the records that others are made of.
 
-mod header;
+mod library;
 mod read;
+pub mod records;
 mod stand_in;
 mod write;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub use self::header::elf_header;
+pub use self::library::SharedLibrary;
 use crate::Region;
 
 /// An ELF file whose addresses are final. Cloning shares the bytes, which never move.

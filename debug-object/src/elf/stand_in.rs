@@ -10,9 +10,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use object::elf::{self, ProgramHeader64};
-use object::{LittleEndian as LE, U32, U64, pod};
+use object::{LittleEndian as LE, pod};
 
 use super::Elf;
+use super::records::{READ_WRITE, Segment};
 use super::write::FileHeader;
 use crate::Address;
 
@@ -31,12 +32,15 @@ impl Elf {
             }
         }
 
-        let (table, entry_size) = (self.bytes.len().next_multiple_of(8), size_of::<Segment>());
+        let table = self.bytes.len().next_multiple_of(8);
+        let entry_size = size_of::<ProgramHeader64<LE>>();
         let mut bytes = Vec::with_capacity(table + segments.len() * entry_size);
         bytes.extend_from_slice(&self.bytes);
         bytes.resize(table, 0);
         for range in &segments {
-            bytes.extend_from_slice(pod::bytes_of(&segment(range)));
+            let (kind, flags) = (elf::PT_LOAD, READ_WRITE | elf::PF_X);
+            let segment = Segment { kind, flags, memory: range.clone(), file: 0..0, align: 1 };
+            bytes.extend_from_slice(pod::bytes_of(&segment.header()));
         }
         if let Ok((header, _)) = pod::from_bytes_mut::<FileHeader>(&mut bytes) {
             header.e_phoff.set(LE, table as u64);
@@ -44,20 +48,5 @@ impl Elf {
             header.e_phnum.set(LE, segments.len() as u16);
         }
         Self { bytes: Arc::new(bytes), regions: self.regions.clone() }
-    }
-}
-
-type Segment = ProgramHeader64<LE>;
-
-fn segment(range: &Range<u64>) -> Segment {
-    Segment {
-        p_type: U32::new(LE, elf::PT_LOAD),
-        p_flags: U32::new(LE, elf::PF_R | elf::PF_W | elf::PF_X),
-        p_offset: U64::default(),
-        p_vaddr: U64::new(LE, range.start),
-        p_paddr: U64::new(LE, range.start),
-        p_filesz: U64::default(),
-        p_memsz: U64::new(LE, range.end - range.start),
-        p_align: U64::new(LE, 1),
     }
 }

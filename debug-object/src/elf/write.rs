@@ -16,7 +16,7 @@ use std::sync::Arc;
 use object::elf::{self, SectionFlags, SectionType, SymbolSection};
 use object::{LittleEndian as LE, U16, U64, pod};
 
-use super::{Elf, elf_header};
+use super::{Elf, records};
 use crate::debug_object::{MAX_REGIONS, all_regions, common_machine, total_sizes};
 use crate::region::find_region;
 use crate::section::{PerStream, Stream};
@@ -43,6 +43,12 @@ impl DebugObject {
 }
 
 impl Elf {
+    /// A file that describes nothing.
+    pub fn empty() -> Self {
+        let (bytes, _) = Layout::write_headers(Machine::HOST, &[], &PerStream::default());
+        Self { bytes: Arc::new(bytes), regions: Vec::new() }
+    }
+
     /// Writes `objects` as one file, and has them keep their bytes in it from now on.
     ///
     /// `is_vacant` is asked about gaps of less than a page between regions, and says whether
@@ -240,6 +246,6 @@ fn file_header(machine: Machine, sections: u16) -> FileHeader {
         e_shentsize: U16::new(LE, size_of::<SectionHeader>() as u16),
         e_shnum: U16::new(LE, sections),
         e_shstrndx: U16::new(LE, SymbolSection::new(STRTAB)),
-        ..elf_header(machine, elf::ET_EXEC, 0)
+        ..records::file_header(machine, elf::ET_EXEC, 0)
     }
 }

@@ -30,11 +30,6 @@ pub(crate) fn tls_relocations(access: TlsAccess) -> &'static [elf::RelocationTyp
     }
 }
 
-/// Whether a dynamic relocation stores a symbol's address.
-pub(crate) fn holds_address(kind: elf::RelocationType) -> bool {
-    matches!(kind, elf::R_AARCH64_JUMP_SLOT | elf::R_AARCH64_GLOB_DAT | elf::R_AARCH64_ABS64)
-}
-
 /// How far a TLS descriptor's variable is from the process's first thread-local block, if glibc
 /// gave it a fixed place.
 pub(crate) fn fixed_tls_offset(descriptor: [u64; 2]) -> Option<i64> {

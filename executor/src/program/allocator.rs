@@ -13,7 +13,6 @@ use object::elf;
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 use crate::error::RequestError;
-use crate::loaded::Loaded;
 use crate::native::Trust;
 use crate::patches::Patches;
 use crate::{interpose, loader};
@@ -62,7 +61,7 @@ pub(super) fn make_ready(trust: Trust) -> io::Result<()> {
     let nursery = unsafe { mm::mmap_anonymous(ptr::null_mut(), NURSERY_SIZE, access, flags)? };
     NURSERY.store(nursery.expose_provenance(), Ordering::Relaxed);
 
-    let files = Loaded::all(trust);
+    let files = trust.loaded_files();
     let mut patches = Patches::new(trust);
     for file in &files {
         let target = |name: &[u8], _| match file.path.is_empty() {

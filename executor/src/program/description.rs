@@ -5,7 +5,7 @@
 
 use jitscope_debug_object::{Address, DebugObject, Elf};
 
-use crate::generated::MemoryFile;
+use crate::memory_file::MemoryFile;
 
 /// The functions by which code learns of the loader's files and symbols, or loads more code.
 const INQUIRIES: [&str; 12] = [

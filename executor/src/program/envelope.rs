@@ -14,19 +14,20 @@ use std::io;
 use std::mem::offset_of;
 use std::ops::Range;
 
+use jitscope_debug_object::Machine;
+use jitscope_debug_object::records::{self, READ_WRITE};
 use jitscope_rpc_schema::{ExecutorAddr, Extent, Segment, Segments};
 use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, Sym64};
-use object::{LittleEndian as LE, U64, bytes_of, bytes_of_slice};
+use object::{LittleEndian as LE, bytes_of, bytes_of_slice};
 
 use super::frame_index::FrameIndex;
 use super::room::{self, Room};
 use super::symbols::{Capacity, SymbolTable};
 use crate::arch::REACH;
 use crate::error::RequestError;
-use crate::generated::MemoryFile;
-use crate::generated::records::{self, READ_WRITE};
 use crate::loader::Library;
 use crate::memory::{self, Reservation, SlabId, Window, ZONE_SIZE, page_size};
+use crate::memory_file::MemoryFile;
 use crate::native::Trust;
 
 const SEGMENTS: usize = 7;
@@ -225,8 +226,9 @@ impl Map {
     /// All of a file that is written for `start`, or what takes its place in memory `at` an address.
     /// The file claims none of the zones, since lldb would prefer that to what debug objects say.
     fn headers(&self, start: u64, at: Option<u64>, demand: &Demand<'_>) -> Vec<u8> {
-        let segment = |kind, flags, range: Range<u64>| {
-            records::segment(kind, flags, start + range.start..start + range.end, start)
+        let segment = |kind, flags, offsets| {
+            let align = if kind == elf::PT_LOAD { page_size() } else { 8 };
+            records::Segment { align, ..records::Segment::mapped(kind, flags, offsets, start) }
         };
         let zone = |which, flags, extra| {
             let start = self.zones[which].start;
@@ -244,16 +246,15 @@ impl Map {
         } else {
             let last_page =
                 segment(elf::PT_LOAD, elf::PF_R, self.size() - page_size()..self.size());
-            let last_page =
-                ProgramHeader64 { p_offset: U64::default(), p_filesz: U64::default(), ..last_page };
+            let last_page = records::Segment { file: 0..0, ..last_page };
             let unused = segment(elf::PT_NULL, elf::PF_R, 0..0);
             let first = segment(elf::PT_LOAD, READ_WRITE, 0..HASH + 8);
-            ([first, last_page, unused, unused], NOTHING, NOTHING..HASH)
+            ([first, last_page, unused.clone(), unused], NOTHING, NOTHING..HASH)
         };
         let others: [_; SEGMENTS - 4] = [
             segment(elf::PT_DYNAMIC, READ_WRITE, DYNAMIC..NOTHING),
             segment(elf::PT_GNU_EH_FRAME, elf::PF_R, self.frames.clone()),
-            records::stack(false),
+            records::Segment::stack(false),
         ];
         // The loader has added the base to these by the time that they are replaced.
         let tables = at.unwrap_or(start);
@@ -269,10 +270,10 @@ impl Map {
         // Programs that read their own header take the addresses of an `ET_DYN` for offsets.
         let kind = if at == Some(start) { elf::ET_EXEC } else { elf::ET_DYN };
         [
-            bytes_of(&records::header(kind, SEGMENTS)),
-            bytes_of_slice(&loads),
-            bytes_of_slice(&others),
-            bytes_of_slice(&entries.map(records::entry)),
+            bytes_of(&records::file_header(Machine::HOST, kind, SEGMENTS as u16)),
+            bytes_of_slice(&loads.map(|it| it.header())),
+            bytes_of_slice(&others.map(|it| it.header())),
+            bytes_of_slice(&entries.map(records::dynamic_entry)),
             bytes_of(&Sym64::<LE>::default()),
             bytes_of_slice(&[self.capacity.buckets(), 1]),
         ]

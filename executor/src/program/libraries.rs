@@ -7,20 +7,22 @@
 use std::cell::RefCell;
 use std::io;
 
+use jitscope_debug_object::records;
+use jitscope_jit_runtime::loaded_file::{Definition, LoadedFile};
 use jitscope_rpc_schema::{ExecutorAddr, Export, Program, SharedLibrary, Site};
 use object::read::elf::Dyn;
 use object::{LittleEndian as LE, U64, elf};
 
 use crate::error::RequestError;
-use crate::generated::{Draft, MemoryFile, records};
-use crate::loaded::{Definition, Loaded};
 use crate::loader::{self, Library};
+use crate::memory::page_size;
+use crate::memory_file::MemoryFile;
 use crate::native::Trust;
 use crate::patches::Patches;
 
 /// A library that the loader believes it has initialised.
 pub(super) struct Held {
-    pub(super) file: Loaded,
+    pub(super) file: LoadedFile,
     initializers: Vec<ExecutorAddr>,
     hidden: Patches,
 }
@@ -28,7 +30,7 @@ pub(super) struct Held {
 /// What [`hold_newcomers`] works with, since the loader passes it nothing of ours.
 struct Arrival {
     trust: Trust,
-    known: Vec<Loaded>,
+    known: Vec<LoadedFile>,
     held: io::Result<Vec<Held>>,
 }
 
@@ -48,22 +50,25 @@ pub(super) fn load(
     if !program.executable_stack && names().all(|name| Library::if_loaded(trust, name).is_some()) {
         return Library::open_all(trust, libraries);
     }
-    let mut draft = Draft::new();
-    names().for_each(|name| draft.text_entry(elf::DT_NEEDED, name));
+    let mut root = jitscope_debug_object::SharedLibrary::new(page_size());
+    names().for_each(|name| root.text_entry(elf::DT_NEEDED, name));
     if !program.library_folders.is_empty() {
-        draft.text_entry(elf::DT_RPATH, &search_path(program));
+        root.text_entry(elf::DT_RPATH, &search_path(program));
     }
-    let constructor = draft.append(8, &[hold_newcomers as *const () as u64]);
-    draft.entry(elf::DT_INIT_ARRAY, constructor);
-    draft.entry(elf::DT_INIT_ARRAYSZ, 8);
-    draft.entry(elf::DT_FLAGS_1, elf::DF_1_INITFIRST.0);
-    draft.executable_stack = program.executable_stack;
-    let file = MemoryFile::new(trust, &draft.finish()).map_err(RequestError::Envelope)?;
+    let constructor = root.append(8, &[hold_newcomers as *const () as u64]);
+    root.entry(elf::DT_INIT_ARRAY, constructor);
+    root.entry(elf::DT_INIT_ARRAYSZ, 8);
+    root.entry(elf::DT_FLAGS_1, elf::DF_1_INITFIRST.0);
+    root.executable_stack = program.executable_stack;
+    let file = MemoryFile::new(trust, &root.finish()).map_err(RequestError::Envelope)?;
 
-    ARRIVAL.set(Some(Arrival { trust, known: Loaded::all(trust), held: Ok(Vec::new()) }));
+    ARRIVAL.set(Some(Arrival { trust, known: trust.loaded_files(), held: Ok(Vec::new()) }));
     let root = Library::open(trust, file.path.as_bytes());
     let arrival = ARRIVAL.take().map_or(Ok(Vec::new()), |arrival| arrival.held);
     let _root = root.map_err(|reason| {
+        if reason.contains("executable stack") {
+            return RequestError::ExecutableStack;
+        }
         RequestError::static_tls(&reason, None).unwrap_or_else(|| {
             let names: Vec<_> = names().map(String::from_utf8_lossy).collect();
             let named = names.iter().find(|name| reason.starts_with(&***name));
@@ -82,7 +87,7 @@ pub(super) fn search_path(program: &Program) -> Vec<u8> {
 extern "C" fn hold_newcomers() {
     ARRIVAL.with_borrow_mut(|arrival| {
         let Some(Arrival { trust, known, held }) = arrival else { return };
-        let new = Loaded::all(*trust).into_iter().filter(|it| !known.iter().any(|old| old.is(it)));
+        let new = trust.loaded_files().into_iter().filter(|it| !known.iter().any(|old| old.is(it)));
         // The first is the library that this is the constructor of.
         *held = new.skip(1).map(|file| Held::new(*trust, file)).collect();
     });
@@ -92,7 +97,7 @@ extern "C" fn do_nothing() {}
 
 impl Held {
     /// Its destructors are hidden too, in case the program never starts.
-    fn new(trust: Trust, file: Loaded) -> io::Result<Self> {
+    fn new(trust: Trust, file: LoadedFile) -> io::Result<Self> {
         let array = file.table::<U64<LE>>(elf::DT_INIT_ARRAY, file.value(elf::DT_INIT_ARRAYSZ));
         let first = file.value(elf::DT_INIT).map(|it| it.wrapping_add(file.base));
         let all = first.into_iter().chain(array.iter().map(|function| function.get(LE)));
@@ -105,7 +110,7 @@ impl Held {
             ([elf::DT_INIT_ARRAYSZ, elf::DT_FINI_ARRAYSZ], 0),
         ] {
             for entry in tags.into_iter().flat_map(|tag| file.entries(tag)) {
-                hidden.replace(entry, records::entry((entry.d_tag(LE), value)))?;
+                hidden.replace(entry, records::dynamic_entry((entry.d_tag(LE), value)))?;
             }
         }
         Ok(Self { file, initializers, hidden: hidden.done() })
@@ -133,7 +138,7 @@ pub(super) fn release(held: Vec<Held>) -> Vec<ExecutorAddr> {
 }
 
 /// The functions of the `system` that `library` replaces.
-pub(super) fn replacements(library: &Loaded, system: &[Loaded]) -> Vec<Export> {
+pub(super) fn replacements(library: &LoadedFile, system: &[LoadedFile]) -> Vec<Export> {
     let is_system = |address| system.iter().any(|file| file.holds(address));
     // What is bound to a version of the system's passes over another version.
     let replaces = |it: &Definition| {
@@ -155,7 +160,7 @@ pub(super) fn replacements(library: &Loaded, system: &[Loaded]) -> Vec<Export> {
 /// A sanitizer looks for the functions that it wraps when the process starts, and never again.
 pub(super) fn refuse_intercepted(new: &[Held]) -> Result<(), RequestError> {
     const INTERCEPTED: [&str; 7] = ["c++", "c++abi", "crypt", "m", "resolv", "stdc++", "tirpc"];
-    let is_intercepted = |file: &&Loaded| {
+    let is_intercepted = |file: &&LoadedFile| {
         let mut sonames = file.texts(elf::DT_SONAME);
         sonames.any(|name| {
             INTERCEPTED.iter().any(|it| name.starts_with(format!("lib{it}.so").as_bytes()))

@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, HashSet};
 use std::mem;
 
+use jitscope_jit_runtime::loaded_file::LoadedFile;
 use jitscope_rpc_schema::{Extent, Segment, Segments};
 use object::{LittleEndian as LE, U64, elf};
 
 use super::envelope::Envelope;
 use super::room::Room;
 use crate::error::RequestError;
-use crate::loaded::Loaded;
 use crate::native::Trust;
 use crate::patches::Patches;
 use crate::{arch, interpose, next};
@@ -29,7 +29,7 @@ pub(super) struct Proxies {
 }
 
 struct Move {
-    home: Loaded,
+    home: LoadedFile,
     from: u64,
     to: u64,
     /// A variable's new place.
@@ -69,7 +69,7 @@ impl Proxies {
         envelope: &mut Envelope,
         far: Vec<u64>,
     ) -> Result<(), RequestError> {
-        let files = Loaded::all(trust);
+        let files = trust.loaded_files();
         let homes =
             far.into_iter().filter_map(|it| Some((*files.iter().find(|file| file.holds(it))?, it)));
         let (functions, variables): (Vec<_>, Vec<_>) =
@@ -98,7 +98,7 @@ impl Proxies {
 
         // An executable reaches its own variables without any word that could be changed.
         let can_move =
-            |(home, from): &(Loaded, u64)| !home.path.is_empty() && !self.pinned.contains(from);
+            |(home, from): &(LoadedFile, u64)| !home.path.is_empty() && !self.pinned.contains(from);
         for (home, from) in variables.into_iter().filter(can_move) {
             let aliases = home.definitions().filter(|it| it.address == from);
             let size = aliases.map(|it| it.record.st_size.get(LE)).max().unwrap_or(0);
@@ -117,7 +117,7 @@ impl Proxies {
     pub(super) fn take_over(
         &mut self,
         patches: &mut Patches,
-        files: impl FnOnce() -> Vec<Loaded>,
+        files: impl FnOnce() -> Vec<LoadedFile>,
     ) -> Result<(), RequestError> {
         if self.pending.is_empty() {
             return Ok(());

@@ -12,20 +12,21 @@ use std::path::Path;
 use std::{env, io, process, ptr, thread};
 
 use indexmap::IndexMap;
-use jitscope_rpc_schema::{Extent, Provisions};
+use jitscope_debug_object::SharedLibrary;
+use jitscope_rpc_schema::Provisions;
 use once_cell::sync::OnceCell;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::allocator;
-use crate::generated::Draft;
+use crate::memory::page_size;
 use crate::native::Trust;
 
 /// Asks a new process to see to its provisions itself. Its value is from [`encode`].
 pub const WANTED: &str = "JITSCOPE_PROVISIONS";
 /// Says that the loader has had its orders.
 const PROVIDED: &str = "JITSCOPE_PROVIDED";
-/// The descriptor of the [`aligner`], which has done its work by then.
-const ALIGNER: &str = "JITSCOPE_ALIGNER";
+/// The descriptor of the [`generated_library`], which has done its work by then.
+const GENERATED: &str = "JITSCOPE_GENERATED";
 /// Starts the name under which a variable's own value waits.
 const SAVED: &str = "JITSCOPE_SAVED_";
 
@@ -100,9 +101,9 @@ pub unsafe fn settle() -> io::Result<()> {
             }
             env::remove_var(saved);
         }
-        let aligner = env::var(ALIGNER).ok().filter(|_| is_restarted);
-        aligner.and_then(|number| number.parse().ok()).map(|descriptor| libc::close(descriptor));
-        env::remove_var(ALIGNER);
+        let generated = env::var(GENERATED).ok().filter(|_| is_restarted);
+        generated.and_then(|number| number.parse().ok()).map(|descriptor| libc::close(descriptor));
+        env::remove_var(GENERATED);
         env::remove_var(WANTED);
         env::remove_var(PROVIDED);
     }
@@ -119,6 +120,8 @@ pub fn restart(
     let Provisions { preload, static_tls, tls_align, .. } = provisions;
     let mut preload: Vec<_> =
         preload.iter().map(|path| OsStr::from_bytes(path).to_owned()).collect();
+    let executable_stack =
+        preload.extract_if(.., |path| path == Provisions::EXECUTABLE_STACK).count() > 0;
     if let Some(path) =
         preload.iter().find(|it| it.as_bytes().iter().any(|byte| b" :".contains(byte)))
     {
@@ -126,9 +129,9 @@ pub fn restart(
         return Err(io::Error::other(format!("{PRELOAD} takes no space or colon, as in {path}")));
     }
     preload.extend(env::var_os(PRELOAD));
-    let aligner = (*tls_align > TLS_ALIGN).then(|| aligner(*tls_align)).transpose()?;
+    let generated = generated_library(*tls_align, executable_stack)?;
     let path = |file: &File| format!("/proc/{}/fd/{}", process::id(), file.as_raw_fd());
-    preload.extend(aligner.as_ref().map(|file| path(file).into()));
+    preload.extend(generated.as_ref().map(|file| path(file).into()));
     let mut orders = vec![(PRELOAD, preload)];
     if *static_tls > 0 {
         let size = static_tls.saturating_add(SPARE_TLS);
@@ -146,7 +149,7 @@ pub fn restart(
         .extend(orders.into_iter().map(|(name, parts)| (name.into(), parts.join(OsStr::new(":")))));
     environment.extend(variables.iter().map(|(name, value)| (name.into(), value.into())));
     environment
-        .extend(aligner.as_ref().map(|it| (ALIGNER.into(), it.as_raw_fd().to_string().into())));
+        .extend(generated.as_ref().map(|it| (GENERATED.into(), it.as_raw_fd().to_string().into())));
     environment.insert(PROVIDED.into(), encode(provisions));
     execute(
         arguments,
@@ -175,13 +178,18 @@ fn execute(
     Err(io::Error::last_os_error())
 }
 
-/// A library whose one thread-local byte has the loader align all static TLS.
-fn aligner(align: u64) -> io::Result<File> {
-    let mut draft = Draft::new();
-    draft.thread_locals(Extent { size: 1, align }, &[]);
+/// A library that has the loader align all static TLS and make stacks executable, if either is
+/// needed.
+fn generated_library(tls_align: u64, executable_stack: bool) -> io::Result<Option<File>> {
+    if tls_align <= TLS_ALIGN && !executable_stack {
+        return Ok(None);
+    }
+    let mut library = SharedLibrary::new(page_size());
+    library.thread_locals(1, tls_align.max(1), &[]);
+    library.executable_stack = executable_stack;
     let mut file = File::from(memfd_create("jitscope-library", MemfdFlags::empty())?);
-    io::Write::write_all(&mut file, &draft.finish())?;
-    Ok(file)
+    io::Write::write_all(&mut file, &library.finish())?;
+    Ok(Some(file))
 }
 
 /// The fields in their order, a line each.

@@ -4,6 +4,7 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Mutex;
 
+use jitscope_jit_runtime::loaded_file::LoadedFile;
 use jitscope_rpc_schema::{ExecutorAddr, Export, Segments, Site};
 use object::{LittleEndian as LE, U64, elf};
 use once_cell::sync::Lazy;
@@ -15,7 +16,6 @@ use super::libraries::{self, Held};
 use super::proxies::Proxies;
 use super::symbols::{Capacity, Found};
 use crate::error::RequestError;
-use crate::loaded::Loaded;
 use crate::memory::Reservation;
 use crate::native::Trust;
 use crate::patches::Patches;
@@ -79,15 +79,15 @@ impl State {
     pub(super) fn put_before_system(
         &mut self,
         trust: Trust,
-        library: &Loaded,
-        new: &[Loaded],
+        library: &LoadedFile,
+        new: &[LoadedFile],
     ) -> Result<(), RequestError> {
-        let system: Vec<_> = Loaded::all(trust).into_iter().filter(is_system).collect();
+        let system: Vec<_> = trust.loaded_files().into_iter().filter(is_system).collect();
         let exports = libraries::replacements(library, &system);
         if exports.is_empty() {
             return Ok(());
         }
-        let uses_program = |file: &Loaded| {
+        let uses_program = |file: &LoadedFile| {
             file.references().any(|it| file.word(it.word).is_some_and(next::is_in_program))
         };
         if !allocator::is_ready() && !new.iter().any(uses_program) {
@@ -107,10 +107,10 @@ impl State {
     }
 
     /// The loader's files but the program's.
-    fn others(&self, trust: Trust) -> Vec<Loaded> {
+    fn others(&self, trust: Trust) -> Vec<LoadedFile> {
         let is_envelope =
-            |file: &Loaded| self.envelopes.iter().any(|(it, _)| file.holds(it.range.start));
-        Loaded::all(trust).into_iter().filter(|file| !is_envelope(file)).collect()
+            |file: &LoadedFile| self.envelopes.iter().any(|(it, _)| file.holds(it.range.start));
+        trust.loaded_files().into_iter().filter(|file| !is_envelope(file)).collect()
     }
 
     /// Has the libraries use the program, and returns what is to run before its constructors.
@@ -119,7 +119,7 @@ impl State {
         let libraries = || files.iter().filter(|file| !file.path.is_empty());
         self.is_observed |= libraries()
             .filter(|file| !is_system(file))
-            .any(|file| file.references().any(|it| is_inquiry(it.name)));
+            .any(|file| file.references().any(|it| is_inquiry(it.name())));
         self.has_started = true;
         self.update(trust)?;
 
@@ -146,7 +146,7 @@ impl State {
     /// Does what must be done before a new link of a running program is called.
     pub(super) fn update(&mut self, trust: Trust) -> Result<(), RequestError> {
         let mut patches = Patches::new(trust);
-        self.proxies.take_over(&mut patches, || Loaded::all(trust))?;
+        self.proxies.take_over(&mut patches, || trust.loaded_files())?;
         patches.keep_for_good();
         for (envelope, description) in &mut self.envelopes {
             match &mut envelope.file {
@@ -165,8 +165,9 @@ impl State {
     /// their own symbols are made to say what the program's do.
     fn displace(&self, trust: Trust, patches: &mut Patches) -> Result<(), RequestError> {
         let is_envelope =
-            |file: &Loaded| file.ranges(elf::PT_LOAD).any(|it| next::is_in_program(it.start));
-        let earlier = Loaded::all(trust).into_iter().skip(1).take_while(|file| !is_envelope(file));
+            |file: &LoadedFile| file.ranges(elf::PT_LOAD).any(|it| next::is_in_program(it.start));
+        let earlier =
+            trust.loaded_files().into_iter().skip(1).take_while(|file| !is_envelope(file));
         // The vDSO's path is only a name, and no lookup goes there.
         for file in earlier.filter(|file| file.path.contains(&b'/')) {
             for definition in file.definitions() {
@@ -206,7 +207,7 @@ impl State {
 }
 
 /// Whether `file` is one that the executor itself runs on.
-pub(super) fn is_system(file: &Loaded) -> bool {
+pub(super) fn is_system(file: &LoadedFile) -> bool {
     file.texts(elf::DT_SONAME).any(|name| {
         matches!(name, b"libc.so.6" | b"libgcc_s.so.1")
             || name.starts_with(b"ld-linux")

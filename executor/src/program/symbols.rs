@@ -6,12 +6,12 @@
 use std::mem::offset_of;
 use std::ops::Range;
 
+use jitscope_debug_object::records;
 use jitscope_rpc_schema::Export;
 use object::LittleEndian as LE;
 use object::elf::{self, Sym64};
 
 use super::room::Room;
-use crate::generated::records;
 
 const SYMBOL_SIZE: u64 = size_of::<Sym64<LE>>() as u64;
 
@@ -100,8 +100,12 @@ impl SymbolTable {
             let kind = if export.is_function { elf::STT_FUNC } else { elf::STT_OBJECT };
             let (index, name) = (self.used.symbols as u32, self.add_text(&export.name));
             let info = elf::SymbolInfo::new(binding, kind);
-            let symbol =
-                records::symbol(name, info, Some(address.wrapping_sub(self.base)), export.size);
+            let symbol = records::dynamic_symbol(
+                name,
+                info,
+                Some(address.wrapping_sub(self.base)),
+                export.size,
+            );
             self.symbols.write(u64::from(index) * SYMBOL_SIZE, &[symbol]);
             // At the end of its chain, so that the first of a name stays the one that is found.
             let last = self.chain(&export.name).last().map(|(word, _)| word);

@@ -8,9 +8,10 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use jitscope_debug_object::Elf;
+use jitscope_debug_object::records::Segment;
 use object::elf::{self, FileHeader64, ProgramHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
-use object::{LittleEndian as LE, ReadCache, U32, U64, pod};
+use object::{LittleEndian as LE, ReadCache, pod};
 
 use super::copy;
 use crate::core_file::CoreFile;
@@ -58,7 +59,9 @@ pub(super) fn write_copy(core: &CoreFile, lists: &[List], copy: &File) -> Result
     let is_below =
         |it: &ProgramHeader64<LE>| it.p_type(LE) != elf::PT_LOAD || it.p_vaddr(LE) < address;
     let place = segments.iter().take_while(|segment| is_below(segment)).count();
-    segments.insert(place, load_segment(address, offset, size));
+    let (memory, file) = (address..address + size, offset..offset + size);
+    let added = Segment { kind: elf::PT_LOAD, flags: elf::PF_R, memory, file, align: PAGE_SIZE };
+    segments.insert(place, added.header());
     copy.write_all_at(pod::bytes_of_slice(&segments), offset + size)?;
     header.e_phoff.set(LE, offset + size);
     match u16::try_from(segments.len()).ok().filter(|&count| count < elf::PN_XNUM) {
@@ -118,17 +121,4 @@ fn append_list(segment: &mut Vec<u8>, base: Address, payloads: &[Payload]) -> Ad
     }
     segment.append(&mut images);
     entry(Some(0))
-}
-
-fn load_segment(address: u64, offset: u64, size: u64) -> ProgramHeader64<LE> {
-    ProgramHeader64 {
-        p_type: U32::new(LE, elf::PT_LOAD),
-        p_flags: U32::new(LE, elf::PF_R),
-        p_offset: U64::new(LE, offset),
-        p_vaddr: U64::new(LE, address),
-        p_paddr: U64::default(),
-        p_filesz: U64::new(LE, size),
-        p_memsz: U64::new(LE, size),
-        p_align: U64::new(LE, PAGE_SIZE),
-    }
 }

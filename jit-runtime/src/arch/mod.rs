@@ -8,11 +8,15 @@ mod other;
 mod x86_64;
 
 #[cfg(target_arch = "aarch64")]
-pub(crate) use aarch64::{Instruction, is_breakpoint};
+pub(crate) use aarch64::*;
 #[cfg(not(any(target_arch = "aarch64", target_arch = "x86_64")))]
-pub(crate) use other::{Instruction, is_breakpoint};
+pub(crate) use other::*;
 #[cfg(target_arch = "x86_64")]
-pub(crate) use x86_64::{Instruction, is_breakpoint};
+pub(crate) use x86_64::*;
 
 /// The smallest page. A gap shorter than this cannot hold a mapping of someone else's.
 pub(crate) const PAGE_SIZE: u64 = 4096;
+
+/// Whether [`is_breakpoint`] can tell. Where it cannot, a debugger may be attached at any time.
+pub(crate) const SEES_BREAKPOINTS: bool =
+    cfg!(any(target_arch = "aarch64", target_arch = "x86_64"));

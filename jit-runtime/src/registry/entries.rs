@@ -4,13 +4,13 @@ use std::ops::{Index, IndexMut};
 
 use jitscope_debug_object::{Elf, Region, packing};
 
-use super::breakpoints::Memory;
+use super::debugger::{Debugger, Waiting};
 use super::ids::EntryId;
 use super::member::{self, Member};
 use super::schedule::{Origin, Schedule};
 use super::slots::Slots;
 use crate::Address;
-use crate::descriptor::{List, Listing};
+use crate::list::{EMPTY_FILE, List, Listing};
 
 /// A file that is ready for the list. An image that is listed as it came has no members.
 pub(super) type Packed = packing::Packed<Member>;
@@ -29,13 +29,24 @@ impl Entry {
     /// The regions that are registered, without the gaps that the file's sections span.
     pub(super) fn claimed(&self) -> impl Iterator<Item = &Region> {
         let of_image = if self.members.is_empty() { self.file().regions() } else { &[] };
-        let members = self.members.iter().filter(|member| !member.has_left);
+        let members = self.members.iter().filter(|member| !member.has_left());
         members.flat_map(|member| member.object.regions()).chain(of_image)
     }
 
-    pub(super) fn may_have_breakpoint(&self, memory: &Memory) -> bool {
+    pub(super) fn may_have_breakpoint(&self, debugger: &Debugger) -> bool {
         let is_image = self.members.is_empty();
-        is_image || self.members.iter().any(|member| member.may_have_breakpoint(memory))
+        is_image || self.members.iter().any(|member| member.may_have_breakpoint(debugger))
+    }
+
+    /// Whether the debugger waits for a frame in a member that is still registered.
+    pub(super) fn is_awaited(&self, debugger: &Debugger) -> Waiting {
+        let staying = || self.members.iter().filter(|member| !member.has_left());
+        if staying().next().is_none() {
+            return Waiting::No;
+        }
+        debugger.waits_for_frame(|address| {
+            covers(self.file(), address) && staying().any(|member| member.can_return_to(address))
+        })
     }
 }
 
@@ -90,13 +101,11 @@ impl Entries {
         (Outgoing(entry.listing), entry.members)
     }
 
-    /// Makes gdb look again at where its breakpoints belong, which it does only when an entry
-    /// arrives. Otherwise it would miss new code at the address of old.
+    /// Makes gdb look again at its breakpoints and watchpoints, which it does only when an entry
+    /// arrives. Otherwise it would use freed symbols, and miss new code at the address of old.
     pub(super) fn refresh_breakpoints(&mut self) {
-        if let Ok(empty) = Elf::pack(&mut Vec::<Member>::new(), |_| false) {
-            let listing = self.list.add(empty);
-            self.list.remove(listing);
-        }
+        let listing = self.list.add(EMPTY_FILE.clone());
+        self.list.remove(listing);
     }
 
     /// Swaps `old` files for `new` ones, such that other threads' breakpoints and backtraces work

@@ -2,10 +2,11 @@
 //!
 //! A debugger pays for each entry on the list, and more for each as the list grows, so an entry
 //! holds many *members*: all of one flush, or all that compaction has merged. An entry never
-//! changes. To add to one or take from it, the registry writes new entries and swaps them in.
+//! changes. To add to one or take from it, the registry writes new entries and swaps them in. An
+//! attached [debugger] may point into the old one, so compaction waits until it has gone.
 
-mod breakpoints;
 mod content;
+mod debugger;
 mod entries;
 mod ids;
 mod member;
@@ -16,27 +17,33 @@ mod symbolizers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::ops::Range;
 
 use jitscope_debug_object::claims::Claims;
 use jitscope_debug_object::{Region, Symbolizer, packing};
 
-use self::breakpoints::Memory;
 pub(crate) use self::content::Content;
+use self::debugger::Debugger;
 use self::entries::{Entries, Outgoing, Packed};
 use self::ids::EntryId;
 pub(crate) use self::ids::MemberId;
-use self::member::Member;
+use self::member::{Member, Status};
 use self::rewriting::Postponed;
 use self::schedule::Origin;
 use self::slots::Slots;
 use self::symbolizers::Symbolizers;
-use crate::descriptor::OtherJit;
+use crate::interface::Interface;
+use crate::list::{List, WithLock};
 use crate::lookup::Index;
 use crate::perf::Perf;
 use crate::{Address, AutoRegister, Error, Frame, PerfFormat, Statistics};
 
-/// To be called, outside the lock, once no debugger knows a member.
-pub(crate) type Release = Box<dyn FnOnce() + Send>;
+/// To be called, outside the lock, once no debugger knows a member. `None` if the engine does not
+/// wait for that, and so may reuse the memory at once.
+pub(crate) type Release = Option<Box<dyn FnOnce() + Send>>;
+
+/// Nothing is put in a gap shorter than this, which is only there to align code.
+const PADDING: u64 = 16;
 
 /// The entry that holds a member, and its place among the members there.
 #[derive(Clone, Copy)]
@@ -167,17 +174,19 @@ impl Registry {
 
     /// Lists all objects as one entry, and each image as one.
     fn publish(&mut self, contents: impl IntoIterator<Item = (MemberId, Content)>) {
-        let memory = Memory::if_debugged(&self.entries.list);
-        let memory = memory.as_ref();
-        self.catch_up(memory);
+        let debugger = Debugger::attached(&self.entries.list);
+        let debugger = debugger.as_ref();
+        self.catch_up(debugger);
         // Merging comes first and so leaves the newest entry alone, which is the likeliest to go.
-        self.compact(memory);
+        if self.compaction && debugger.is_none() {
+            self.compact();
+        }
         let contents = contents.into_iter();
         let mut members = Vec::with_capacity(contents.size_hint().0);
         for (id, content) in contents {
-            content.regions().iter().for_each(|region| self.uncover(region.range.start, memory));
+            content.regions().iter().for_each(|region| self.uncover(region.range.start, debugger));
             match content {
-                Content::Object(object) => members.push(Member::new(id, object, memory)),
+                Content::Object(object) => members.push(Member::new(id, object, debugger)),
                 Content::Image(file) => {
                     let entry =
                         self.entries.add(Packed { file, members: Vec::new() }, Origin::Whole);
@@ -186,31 +195,39 @@ impl Registry {
             }
         }
         self.entries.schedule.earn(member::weight(&members));
-        for packed in self.pack(members) {
+        for packed in packing::pack(members, &|gap| self.may_span(&gap, debugger)) {
             let entry = self.entries.add(packed, Origin::Whole);
             self.move_in(entry);
         }
     }
 
-    /// Merges the entries of a full tier, apart from those that the user is debugging.
-    fn compact(&mut self, memory: Option<&Memory>) {
-        let due = self.compaction.then(|| self.entries.schedule.take_due(memory.is_some()));
-        let mut due = due.unwrap_or_default();
-        due.retain(|&id| memory.is_none_or(|memory| !self.entries[id].may_have_breakpoint(memory)));
-        if !due.is_empty() {
-            let _span = tracing::debug_span!("compact", entries = due.len()).entered();
-            let count = due.iter().map(|&id| self.entries[id].members.len()).sum();
-            let (mut old, mut members) = (Vec::new(), Vec::with_capacity(count));
-            for (outgoing, its_members) in due.into_iter().map(|id| self.entries.take(id)) {
-                old.push(outgoing);
-                members.extend(its_members);
+    /// Merges the entries of a full tier.
+    fn compact(&mut self) {
+        let due = self.entries.schedule.take_due();
+        if due.is_empty() {
+            return;
+        }
+        let _span = tracing::debug_span!("compact", entries = due.len()).entered();
+        let count = due.iter().map(|&id| self.entries[id].members.len()).sum();
+        let mut members = Vec::with_capacity(count);
+        due.iter().for_each(|&id| members.append(&mut self.entries[id].members));
+        let new = packing::pack(members, &|gap| self.may_span(&gap, None));
+        if !self.entries.list.is_watched() {
+            let old = due.into_iter().map(|id| self.entries.take(id).0).collect();
+            return self.replace(old, new, Origin::Whole);
+        }
+        // A debugger has attached meanwhile, and has read the old entries.
+        for member in new.into_iter().flat_map(|packed| packed.members) {
+            if let Some(Home { entry, .. }) = self.homes[member.id.0] {
+                self.entries[entry].members.push(member);
             }
-            self.replace(old, self.pack(members), Origin::Whole);
         }
     }
 
-    fn pack(&self, members: Vec<Member>) -> Vec<Packed> {
-        packing::pack(members, &|gap| self.claims.is_vacant(&gap))
+    /// Whether one section may cover both sides of `gap`. New code there has the entry rewritten,
+    /// which a debugger is spared.
+    fn may_span(&self, gap: &Range<Address>, debugger: Option<&Debugger>) -> bool {
+        (debugger.is_none() || gap.end.0 - gap.start.0 < PADDING) && self.claims.is_vacant(gap)
     }
 
     fn replace(&mut self, old: Vec<Outgoing>, new: Vec<Packed>, origin: Origin) {
@@ -230,20 +247,21 @@ impl Registry {
         self.compaction = enabled;
     }
 
-    pub(crate) fn share_with(&mut self, other_jit: OtherJit) -> Result<(), Error> {
+    pub(crate) fn share(&mut self, interface: Interface, with_lock: WithLock) -> Result<(), Error> {
         if self.entries.len() > 0 {
             return Err(Error::DescriptorInUse);
         }
-        self.entries.list.share_with(other_jit);
+        self.entries.list.share(interface, with_lock);
         Ok(())
     }
 
-    pub(crate) fn rendezvous_address(&self) -> Address {
-        self.entries.list.rendezvous_address()
+    pub(crate) fn list(&mut self) -> &mut List {
+        &mut self.entries.list
     }
 
     pub(crate) fn statistics(&self) -> Statistics {
-        let postponed: usize = self.postponed.values().map(|it| it.releases.len()).sum();
+        let members = self.postponed.keys().flat_map(|&entry| &self.entries[entry].members);
+        let postponed = members.filter(|member| member.status == Status::Unregistered).count();
         Statistics {
             rendezvous: self.entries.list.rendezvous_count(),
             registrations: self.homes.len() - self.leaving.len() - postponed,
@@ -269,7 +287,7 @@ impl Registry {
             [] | [_] => {
                 symbolizers.get(id, entry.file().bytes().len(), || Symbolizer::new(entry.file()))
             }
-            members if members[place].has_left => return Vec::new(),
+            members if members[place].has_left() => return Vec::new(),
             members => {
                 let object = &members[place].object;
                 symbolizers.get(id, object.size(), || Symbolizer::new(&object.to_elf()))

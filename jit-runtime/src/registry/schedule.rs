@@ -12,10 +12,8 @@ use jitscope_debug_object::tiers::LIMITS;
 
 use super::ids::EntryId;
 
-/// The most weight that is merged with no debugger attached. It takes well under a millisecond.
+/// The most weight that is merged. It takes well under a millisecond.
 pub(super) const QUICK: usize = LIMITS[1];
-/// The most with one, which costs far more than any merge.
-const LARGEST: usize = LIMITS[2];
 /// An entry of up to this many members is rewritten whole when one goes, and a larger one is split.
 pub(super) const LEAF: usize = 10;
 /// A heavier remnant stays out of the first tier, or every removal would set off a merge.
@@ -23,6 +21,8 @@ const SCRAP: usize = 3;
 
 /// Enough to take a unit of weight through every tier twice.
 const EARNINGS: isize = 2 * LIMITS.len() as isize;
+/// Enough for a few dozen of the largest merges.
+const MOST_CREDIT: isize = 32 * QUICK as isize;
 
 /// Where an entry's members come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +41,7 @@ struct Tier {
 }
 
 pub(super) struct Schedule {
-    tiers: [Tier; 3],
+    tiers: [Tier; 2],
     credit: isize,
 }
 
@@ -50,7 +50,7 @@ impl Schedule {
         const fn tier(full: usize) -> Tier {
             Tier { full, entries: BTreeMap::new(), weight: 0 }
         }
-        Self { tiers: [tier(LIMITS[0]), tier(QUICK), tier(LARGEST)], credit: 0 }
+        Self { tiers: [tier(LIMITS[0]), tier(QUICK)], credit: 0 }
     }
 
     /// Images weigh nothing and heavy entries too much, so neither is ever merged.
@@ -70,7 +70,7 @@ impl Schedule {
     }
 
     pub(super) fn earn(&mut self, weight: usize) {
-        self.credit = (self.credit + EARNINGS * weight as isize).min(2 * LARGEST as isize);
+        self.credit = (self.credit + EARNINGS * weight as isize).min(MOST_CREDIT);
     }
 
     /// The debt is limited by how many `members` are left, so that it does not outlive them.
@@ -79,17 +79,17 @@ impl Schedule {
     }
 
     /// Takes enough entries to fill the highest tier that can be filled and paid for, if any.
-    pub(super) fn take_due(&mut self, is_debugged: bool) -> Vec<EntryId> {
+    pub(super) fn take_due(&mut self) -> Vec<EntryId> {
         let is_due = |&top: &usize| {
             let full = self.tiers[top].full;
             let weight: usize = self.tiers[..=top].iter().map(|tier| tier.weight).sum();
             let is_paid = top == 0 || self.credit >= full as isize;
-            weight >= full && is_paid && (is_debugged || full <= QUICK)
+            weight >= full && is_paid
         };
         let Some(top) = (0..self.tiers.len()).rfind(is_due) else { return Vec::new() };
-        let (enough, mut taken, mut due) = (self.tiers[top].full.max(QUICK), 0, Vec::new());
+        let (mut taken, mut due) = (0, Vec::new());
         for tier in &mut self.tiers[..=top] {
-            while taken < enough
+            while taken < QUICK
                 && let Some((entry, weight)) = tier.entries.pop_first()
             {
                 tier.weight -= weight;

@@ -14,7 +14,7 @@ use std::ptr;
 use libc::{Elf64_Phdr, dl_phdr_info};
 use once_cell::sync::OnceCell;
 
-use super::loaded_file::{File, Iterate, Visit, each_file, with_file};
+use super::loaded_file::{Iterate, LoadedFile, Visit, find_map_by, overwrite, with_file};
 use super::unwinder::{_Unwind_Find_FDE, Answer, Oracle};
 use crate::Address;
 
@@ -63,27 +63,41 @@ pub(crate) fn intercept(oracle: Oracle) -> bool {
     };
     // The first question has the loader fill in the words, and the second shows what it looks like.
     ask();
-    let unwinder = _Unwind_Find_FDE as *const () as usize;
+    let unwinder = _Unwind_Find_FDE as *const () as u64;
     let hooks = [
-        (c"dl_iterate_phdr", iterate as Iterate as usize, &ITERATE),
-        (c"_dl_find_object", find_object as FindObject as usize, &FIND_OBJECT),
+        ("dl_iterate_phdr", iterate as Iterate as usize, &ITERATE),
+        ("_dl_find_object", find_object as FindObject as usize, &FIND_OBJECT),
     ];
-    let is_dynamic = |file: &File<'_>| hooks.iter().any(|hook| file.import(hook.0).is_some());
+    let is_dynamic = |file| hooks.iter().any(|hook| import(&file, hook.0).is_some());
     if with_file(unwinder, is_dynamic) != Some(true) || !stay_loaded() {
         return false;
     }
     ORACLE.get_or_init(|| oracle);
     with_file(unwinder, |file| {
         for (name, ours, hook) in hooks {
-            if let Some(word) = file.import(name) {
-                let (is_sealed, next) = (file.is_sealed(word), word.load(SeqCst));
-                hook.get_or_init(|| Hook { word, is_sealed, ours, next });
-                file.overwrite(word, ours);
+            let Some(address) = import(&file, name) else { continue };
+            let is_sealed = file.protection_at(address) & libc::PROT_WRITE == 0;
+            // SAFETY: the unwinder stays loaded, and `ours` does what the word's function does.
+            let written = unsafe {
+                let word = AtomicUsize::from_ptr(address as *mut usize);
+                hook.get_or_init(|| Hook { word, is_sealed, ours, next: word.load(SeqCst) });
+                overwrite(address, &ours.to_ne_bytes())
+            };
+            if let Err(error) = written {
+                tracing::debug!(%error, name, "the unwinder's import stays as it is");
             }
         }
     });
     ask();
     true
+}
+
+/// The word through which `file` has called `name` in another.
+fn import(file: &LoadedFile, name: &str) -> Option<u64> {
+    let words = file.references().filter(|it| it.addend == 0 && it.name() == name.as_bytes());
+    // Until the first call, a word leads back into its own file, or is null if weak.
+    let is_bound = |&word: &u64| file.word(word).is_some_and(|it| it != 0 && !file.holds(it));
+    words.map(|reference| reference.word).find(is_bound)
 }
 
 /// Mends a word that the loader has filled in again, for a thread that was in its first call.
@@ -98,9 +112,9 @@ pub(crate) fn keep_intercepting() {
 /// Keeps `dlclose` from unmapping this crate.
 fn stay_loaded() -> bool {
     let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-    // SAFETY: the name lives as long as this file, and nothing new is loaded.
+    // SAFETY: the name ends in a zero and lives as long as this file, and nothing new is loaded.
     let pin = |name| !unsafe { libc::dlopen(name, flags) }.is_null();
-    with_file(iterate as Iterate as usize, |file| file.0.dlpi_name).is_some_and(pin)
+    with_file(iterate as Iterate as usize as u64, |file| file.path.as_ptr().cast()).is_some_and(pin)
 }
 
 fn answer(address: usize) -> Option<Answer> {
@@ -135,7 +149,7 @@ unsafe extern "C" fn iterate(visit: Option<Visit>, data: *mut c_void) -> c_int {
             && search == visit as usize
             && let Some(answer) = answer(word(index))
             // SAFETY: the caller gave the two together.
-            && let Some(result @ 1..) = each_file(next, |_| Some(unsafe { show(&answer, visit, data) }))
+            && let Some(result @ 1..) = find_map_by(next, |_| Some(unsafe { show(&answer, visit, data) }))
         {
             return result;
         }

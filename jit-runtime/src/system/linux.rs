@@ -34,6 +34,11 @@ pub(crate) fn process_start() -> Option<SystemTime> {
     SystemTime::now().checked_sub(age + Duration::from_millis(20))
 }
 
+pub(crate) fn page_size() -> u64 {
+    // SAFETY: it only reads a number.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
+
 pub(crate) fn user() -> u32 {
     // SAFETY: it takes nothing and cannot fail.
     unsafe { libc::geteuid() }

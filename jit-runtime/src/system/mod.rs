@@ -9,21 +9,25 @@ pub(crate) mod linux;
 mod other;
 #[cfg(target_os = "linux")]
 mod self_check;
+#[cfg(target_os = "linux")]
+mod stacks;
+#[cfg(target_os = "linux")]
+mod symbol_table;
 pub(crate) mod unwinder;
 
 cfg_select! {
     all(target_os = "linux", target_pointer_width = "64") => {
         mod interception;
-        mod loaded_file;
+        pub mod loaded_file;
+        mod other_jits;
 
         pub(crate) use self::interception::{intercept, keep_intercepting};
+        pub(crate) use self::other_jits::*;
     }
     _ => {
-        pub(crate) fn intercept(_: unwinder::Oracle) -> bool {
-            false
-        }
+        mod no_loader;
 
-        pub(crate) fn keep_intercepting() {}
+        pub(crate) use self::no_loader::*;
     }
 }
 
@@ -31,9 +35,19 @@ use std::path::Path;
 use std::{fs, io};
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) use self::other::{OwnMemory, check_symbols};
+pub(crate) use self::other::{OwnMemory, check_symbols, stacks};
 #[cfg(target_os = "linux")]
-pub(crate) use self::{linux::OwnMemory, self_check::check_symbols};
+pub(crate) use self::{linux::OwnMemory, self_check::check_symbols, stacks::stacks};
+use crate::Address;
+
+/// Where the threads are, as far as scanning their stacks can tell.
+#[derive(Default)]
+pub(crate) struct Stacks {
+    /// For each thread, every address of code on its stack, innermost first.
+    pub(crate) code_addresses: Vec<Vec<Address>>,
+    /// Whether no thread is missing.
+    pub(crate) is_complete: bool,
+}
 
 type ForkHandler = Option<extern "C" fn()>;
 

@@ -1,10 +1,15 @@
 //! Systems other than Linux.
 
+use super::Stacks;
 use crate::arch::PAGE_SIZE;
 use crate::{Address, Error};
 
 pub(crate) fn check_symbols(_: Address) -> Result<(), Error> {
     Err(Error::Unsupported("checking the program's symbols"))
+}
+
+pub(crate) fn stacks(_: &OwnMemory, _: Address) -> Stacks {
+    Stacks::default()
 }
 
 /// This process's memory, read through the kernel, so that a wrong address cannot crash.

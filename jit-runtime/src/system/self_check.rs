@@ -5,28 +5,22 @@
 //! notices until a breakpoint silently fails to resolve.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use jitscope_debug_object::maps;
-use object::read::ReadCache;
-use object::read::elf::ElfFile64;
-use object::{NativeEndian, Object, ObjectSymbol};
 
 use super::linux;
+use super::symbol_table::{DESCRIPTOR, PROGRAM, RENDEZVOUS, binding};
 use crate::{Address, Error};
 
-const NAMES: [&str; 2] = ["__jit_debug_descriptor", "__jit_debug_register_code"];
 const MAPS: &str = "/proc/self/maps";
-const PROGRAM: &str = "/proc/self/exe";
 
 /// Checks the file that holds the `rendezvous` function.
 pub(crate) fn check_symbols(rendezvous: Address) -> Result<(), Error> {
     let (path, inode) = file_at(rendezvous).map_err(Error::file(MAPS))?;
-    // That link opens the program even after it has been deleted or replaced.
     let is_program = fs::read_link(PROGRAM).is_ok_and(|program| program == path);
     let to_open = if is_program { PROGRAM.into() } else { library(&path, inode, rendezvous)? };
     if defines_both(&to_open).map_err(Error::file(&path))? {
@@ -58,11 +52,5 @@ fn library(name: &Path, inode: u64, address: Address) -> Result<PathBuf, Error> 
 }
 
 fn defines_both(path: &Path) -> io::Result<bool> {
-    let contents = ReadCache::new(File::open(path)?);
-    let file = ElfFile64::<NativeEndian, _>::parse(&contents).map_err(io::Error::other)?;
-    let is_defined = |name| {
-        let mut symbols = file.dynamic_symbols().chain(file.symbols());
-        symbols.any(|symbol| symbol.is_definition() && symbol.name() == Ok(name))
-    };
-    Ok(NAMES.into_iter().all(is_defined))
+    Ok(binding(path, DESCRIPTOR)?.is_some() && binding(path, RENDEZVOUS)?.is_some())
 }

@@ -5,7 +5,8 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 
-use jitscope_debug_object::{Machine, elf_header};
+use jitscope_debug_object::Machine;
+use jitscope_debug_object::records::{Segment, file_header};
 use jitscope_inspect::memory::PAGE_SIZE;
 use object::elf::{self, ProgramHeader64};
 use object::{LittleEndian as LE, pod};
@@ -46,7 +47,7 @@ impl Inferior {
         let notes = self.notes(first, &mappings)?;
         let count = u16::try_from(1 + mappings.len()).ok().filter(|&count| count < u16::MAX);
         let count = count.ok_or(Error::Refused("a core cannot list so many mappings"))?;
-        let mut headers = pod::bytes_of(&elf_header(Machine::HOST, elf::ET_CORE, count)).to_vec();
+        let mut headers = pod::bytes_of(&file_header(Machine::HOST, elf::ET_CORE, count)).to_vec();
         let mut end =
             (headers.len() + usize::from(count) * size_of::<ProgramHeader64<LE>>()) as u64;
         headers.extend(pod::bytes_of(&segment(None, end, notes.0.len() as u64)));
@@ -200,16 +201,8 @@ fn segment(mapping: Option<&Mapping>, offset: u64, size: u64) -> ProgramHeader64
     let has = |letter| mapping.is_some_and(|it| it.permissions.contains(letter));
     let flags = [('r', elf::PF_R), ('w', elf::PF_W), ('x', elf::PF_X)].into_iter();
     let flags = flags.filter(|&(letter, _)| has(letter)).map(|(_, flag)| flag.0).sum();
-    let (kind, start, end, alignment) = mapping
-        .map_or((elf::PT_NOTE, 0, 0, 4), |it| (elf::PT_LOAD, it.start.0, it.end.0, PAGE_SIZE));
-    ProgramHeader64 {
-        p_type: object::U32::new(LE, kind),
-        p_flags: object::U32::new(LE, elf::ProgramFlags(flags)),
-        p_offset: object::U64::new(LE, offset),
-        p_vaddr: object::U64::new(LE, start),
-        p_paddr: Default::default(),
-        p_filesz: object::U64::new(LE, size),
-        p_memsz: object::U64::new(LE, end - start),
-        p_align: object::U64::new(LE, alignment),
-    }
+    let (kind, memory, align) = mapping
+        .map_or((elf::PT_NOTE, 0..0, 4), |it| (elf::PT_LOAD, it.start.0..it.end.0, PAGE_SIZE));
+    let (flags, file) = (elf::ProgramFlags(flags), offset..offset + size);
+    Segment { kind, flags, memory, file, align }.header()
 }
