@@ -72,6 +72,9 @@ impl From<Box<LinkError>> for Error {
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
+const INTERPOSABLE: &str =
+    "compile it with -g -fPIC -fsemantic-interposition and default visibility, or with -O0";
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SessionError {
     #[error(transparent)]
@@ -105,6 +108,27 @@ pub(crate) enum SessionError {
          declare it `extern` there"
     )]
     Reinitialized { symbol: String, file: String },
+    #[error(
+        "cannot replace `{symbol}`: objects of the class point at it, and {file} has other virtual \
+         functions or bases in it, or some that are local to that file; unload the old versions \
+         first, or rename the class"
+    )]
+    ChangedClass { symbol: String, file: String },
+    #[error(
+        "cannot replace `{symbol}`: it keeps its storage, and {file} would use a copy of its own; \
+         {INTERPOSABLE}"
+    )]
+    BoundVariable { symbol: String, file: String },
+    #[error(
+        "cannot replace `{symbol}` without `{caller}`, which may have the old one optimised into it \
+         in {file}; replace all the functions of that file, or {INTERPOSABLE}"
+    )]
+    BoundCaller { symbol: String, caller: String, file: String },
+    #[error(
+        "{0} needs an executable stack, which only a program can ask for; link it as one, or \
+         take the address of no nested function"
+    )]
+    ExecutableStack(String),
     #[error("{file} was the answer for `{symbol}`, but does not define it")]
     WrongAnswer { symbol: String, file: String },
     /// Never reaches a caller: the session puts the question, and tries again.
@@ -135,6 +159,8 @@ impl SessionError {
             Self::NoSymbol(_) | Self::WrongAnswer { .. } | Self::Unasked => ErrorKind::Undefined,
             Self::NotReplaceable { .. } => ErrorKind::Duplicate,
             Self::Mismatch { .. } | Self::Reinitialized { .. } => ErrorKind::Refused,
+            Self::ChangedClass { .. } | Self::BoundVariable { .. } => ErrorKind::Refused,
+            Self::BoundCaller { .. } | Self::ExecutableStack(_) => ErrorKind::Refused,
             Self::NoBlock(_) | Self::OldExecutor { .. } | Self::Unprovided { .. } => {
                 ErrorKind::Refused
             }

@@ -188,6 +188,7 @@ impl Executor {
             })
         };
         let junctions: Vec<_> = routes.iter().map(junction).collect::<Result<_, _>>()?;
+        crate::arch::publish_data();
         junctions.into_iter().zip(routes).for_each(|(it, route)| module.offer(it, route.function));
         Ok(Reply::Done)
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use jitscope_rpc_schema::{Callback, Error, ExecutorAddr, Fault, Reply};
 
 use crate::module::Module;
-use crate::native;
+use crate::{arch, native};
 
 /// Has the function behind `slot` linked, points the slot at it, and returns it.
 pub(crate) extern "C" fn resolve(slot: u64) -> u64 {
@@ -13,6 +13,7 @@ pub(crate) extern "C" fn resolve(slot: u64) -> u64 {
         // The caller expects a function to run and has no way to take an error. The controller has
         // told its user why by now.
         tracing::error!(%error, "a lazy function cannot be linked");
+        native::flush_streams();
         std::process::abort()
     })
 }
@@ -25,6 +26,7 @@ fn link(slot: ExecutorAddr) -> Result<u64, Error> {
     let request = Callback::LinkLazily { module: module.id, slot };
     match controller.ok_or(Error::Closed)?.request(request)? {
         Reply::Address(Some(function)) => {
+            arch::publish_data();
             word.store(function.0, Ordering::Release);
             Ok(function.0)
         }

@@ -164,6 +164,12 @@ pub(crate) fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Writes out what the program has buffered.
+pub(crate) fn flush_streams() {
+    // SAFETY: null means every stream.
+    unsafe { libc::fflush(ptr::null_mut()) };
+}
+
 pub(crate) fn replace_errno(value: c_int) -> c_int {
     // SAFETY: the pointer is to this thread's own `errno`.
     unsafe { libc::__errno_location().replace(value) }

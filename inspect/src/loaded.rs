@@ -4,6 +4,7 @@
 //! the dynamic linker's tables. The files come from the memory map, which needs no cooperation
 //! from the program and covers static programs and every `dlmopen` namespace.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use object::elf::{self, FileHeader64, ProgramHeader64, Sym64};
@@ -43,7 +44,7 @@ impl LoadedFile {
         let file = program.open_mapped(first)?;
         let data = &ReadCache::new(&file);
         let Ok(header) = FileHeader64::<LE>::parse(data) else { return Ok(None) };
-        let Some((bias, end)) = placement(header.program_headers(LE, data)?, &mappings[index..])
+        let Some((bias, last)) = placement(header.program_headers(LE, data)?, &mappings[index..])
         else {
             return Ok(None);
         };
@@ -66,6 +67,7 @@ impl LoadedFile {
                 }
             }
         }
+        let end = bias + last.p_vaddr(LE) + last.p_memsz(LE);
         Ok(Some(Self { path: first.path.clone(), end, symbols }))
     }
 
@@ -94,11 +96,26 @@ impl LoadedFile {
     }
 }
 
+/// Where each loaded file has its contents. The zeros after them may hold an engine's own code.
+///
+/// The headers are read from memory, since a library's file may have gone.
+pub(crate) fn contents(program: &dyn Program) -> Vec<Range<Address>> {
+    let mappings = program.mappings().unwrap_or_default();
+    let contents = |(index, first): (usize, &FileMapping)| {
+        let page = &mut [0; PAGE_SIZE as usize][..];
+        starts_an_elf_file(program, first).then(|| program.read(first.range.start, page))?.ok()?;
+        let segments = FileHeader64::<LE>::parse(&*page).ok()?.program_headers(LE, &*page).ok()?;
+        let (bias, last) = placement(segments, &mappings[index..])?;
+        Some(first.range.start..bias + last.p_vaddr(LE) + last.p_filesz(LE))
+    };
+    mappings.iter().enumerate().filter_map(contents).collect()
+}
+
 fn is_named(name: &[u8], wanted: &str) -> bool {
     name.get(wanted.len()) == Some(&0) && name.starts_with(wanted.as_bytes())
 }
 
-pub(crate) fn starts_an_elf_file(program: &dyn Program, mapping: &FileMapping) -> bool {
+fn starts_an_elf_file(program: &dyn Program, mapping: &FileMapping) -> bool {
     // Reading a device's memory can have effects.
     let device = mapping.path.starts_with("/dev") && !mapping.path.starts_with("/dev/shm");
     let mut magic = [0; 4];
@@ -108,14 +125,14 @@ pub(crate) fn starts_an_elf_file(program: &dyn Program, mapping: &FileMapping) -
         && magic == elf::ELFMAG
 }
 
-/// What was added to the file's addresses and where it ends, if it was loaded at `mappings[0]`.
+/// What was added to the file's addresses and its last segment, if it was loaded at `mappings[0]`.
 ///
 /// Programs also map ELF files just to read them. That is one mapping, while a loader makes one
 /// for each segment, so the last segment tells the two apart.
 fn placement(
     segments: &[ProgramHeader64<LE>],
     mappings: &[FileMapping],
-) -> Option<(Address, Address)> {
+) -> Option<(Address, ProgramHeader64<LE>)> {
     let (start, later) = mappings.split_first()?;
     let mut loads = segments
         .iter()
@@ -126,5 +143,5 @@ fn placement(
     let address = bias + last.p_vaddr(LE);
     let mapping = later.iter().find(|mapping| address < mapping.range.end)?;
     (mapping.path == start.path && mapping.offset_of(address) == Some(last.p_offset(LE)))
-        .then_some((bias, address + last.p_memsz(LE)))
+        .then_some((bias, *last))
 }

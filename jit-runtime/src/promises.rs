@@ -14,8 +14,9 @@ use crate::{AutoRegister, Error, Function, Registration, UnwindTable, register};
 /// `register(function.to_debug_object()?, when)` is safe, and does all but the last.
 ///
 /// # Errors
-/// If the description makes no sense, or overlaps something that is registered; or if it has
-/// unwind rules on a system where no [`UnwindTable`] can be made.
+/// If the description makes no sense, or overlaps something that is registered; if the code does
+/// not start as `Unwind::Leaf` or `Unwind::FramePointer` says; or if it has unwind rules on a
+/// system where no [`UnwindTable`] can be made.
 ///
 /// # Safety
 /// If the function has unwind rules, they are correct for the code in its range, and no thread is
@@ -25,7 +26,7 @@ pub unsafe fn register_function(
     when: AutoRegister,
 ) -> Result<Registration, Error> {
     let read = |address, code: &mut [u8]| OwnMemory::open().read(address, code) == code.len();
-    let exact = function.with_exits(read);
+    let exact = function.fitted_to_code(read)?;
     let function = exact.as_ref().unwrap_or(function);
     let object = function.to_debug_object()?;
     // SAFETY: `to_debug_object` has checked that the rules parse and lie in the range, and the

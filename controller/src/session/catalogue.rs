@@ -29,11 +29,19 @@ pub(super) struct Record {
     pub(super) lazy: Option<Box<Lazy>>,
     /// The modules that it has come to need since its last commit.
     pub(super) new_needs: Vec<ModuleId>,
+    /// In a replaceable module, each function that others may reach without its stub.
+    pub(super) bound: Option<Box<HashMap<Name, Arc<BoundFile>>>>,
     names: Vec<Name>,
     needs: Vec<ModuleId>,
     /// Each with one symbol that it uses.
     users: BTreeMap<ModuleId, Name>,
     borrowers: BTreeMap<ModuleId, BTreeSet<Name>>,
+}
+
+/// An object whose functions can be replaced only together.
+pub(super) struct BoundFile {
+    pub(super) name: String,
+    pub(super) functions: Vec<Name>,
 }
 
 /// What the executor must be told after a module's removal.
@@ -93,7 +101,7 @@ impl Catalogue {
     ) -> Result<ModuleId> {
         let id = new_module_id();
         self.spaces.get_mut(namespace)?.modules.insert(id);
-        let (committed, retired, lazy, new_needs, names, needs, users, borrowers) =
+        let (committed, retired, lazy, new_needs, bound, names, needs, users, borrowers) =
             Default::default();
         let record = Record {
             name,
@@ -102,6 +110,7 @@ impl Catalogue {
             retired,
             lazy,
             new_needs,
+            bound,
             names,
             needs,
             users,

@@ -40,6 +40,8 @@ pub(super) enum Lasting {
     Variable {
         owner: ModuleId,
         is_thread_local: bool,
+        /// For a vtable or type information, what all versions must have in it.
+        digest: Option<u64>,
     },
     /// Each version has its own.
     Constant,

@@ -33,6 +33,12 @@ impl State {
         let parts: Vec<_> =
             parts.iter().copied().chain(answers.iter().flat_map(|it| it.parts())).collect();
         let resolution = self.resolve(module, &parts, required, options, true)?;
+        if !options.is_program
+            && options.executable_stack.is_none()
+            && let Some(object) = resolution.objects.iter().find(|it| it.asks_for_executable_stack)
+        {
+            return Err(SessionError::ExecutableStack(object.file.to_string()).into());
+        }
         let later = self.sort_undefined(module, &resolution, required)?;
         let versions = self.versions(module, &resolution, options)?;
         let later = self.defer(module, &resolution, later, options)?;

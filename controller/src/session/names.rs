@@ -21,6 +21,11 @@ impl Names {
         self.replaced.contains_key(name)
     }
 
+    /// All that are loaded.
+    pub(super) fn versions(&self, name: &[u8]) -> impl Iterator<Item = &Entry> {
+        self.replaced.get(name).into_iter().flatten().chain(self.current.get(name))
+    }
+
     /// The version that `module` has, whether or not it has been replaced.
     pub(super) fn version(&self, module: ModuleId, name: &[u8]) -> Option<&Entry> {
         let current = self.current.get(name)?;

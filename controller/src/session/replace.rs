@@ -3,7 +3,9 @@
 //! A function's first version gets a stub, in a table that is a module of its own so that it can
 //! outlast that version. A variable's first version has the storage.
 
-use foldhash::HashMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 use jitscope_linker::input::{Class, GlobalId, Object, Site, Symbol};
 use jitscope_linker::names::demangled;
 use jitscope_linker::resolve::{Definition, Resolution, Value};
@@ -11,6 +13,7 @@ use jitscope_linker::stubs::Purpose;
 use jitscope_rpc_schema::ModuleId;
 use object::elf;
 
+use super::catalogue::BoundFile;
 use super::entry::{Entry, Lasting};
 use super::request::Options;
 use super::state::State;
@@ -36,8 +39,7 @@ impl Shape {
             (kind, Some(Class::Code)) if kind != elf::STT_OBJECT => Self::Function,
             (_, Some(Class::Data | Class::Zero | Class::LargeZero)) => variable(false),
             _ if matches!(symbol.site, Site::Common { .. }) => variable(false),
-            // C++ objects point at their vtables, and types are told apart by address.
-            _ if symbol.name.starts_with(b"_ZT") => variable(false),
+            _ if describes_class(symbol) => variable(false),
             _ => Self::Constant,
         }
     }
@@ -62,6 +64,29 @@ impl Shape {
             Self::Constant => "a constant".into(),
         }
     }
+}
+
+/// Whether it is a vtable or type information. These are kept like variables, because C++ objects
+/// point at their vtables, and types are told apart by address.
+fn describes_class(symbol: &Symbol<'_>) -> bool {
+    symbol.name.starts_with(b"_ZT")
+}
+
+/// Refuses a new version of a variable that would not work with the storage of the `old`.
+fn check_storage(old: &Entry, object: &Object<'_>, symbol: &Symbol<'_>) -> Result<()> {
+    let names = || (demangled(symbol.name), object.file.to_string());
+    if let Some(Lasting::Variable { digest, .. }) = old.lasting
+        && describes_class(symbol)
+    {
+        if digest.is_none() || digest != object.digest(symbol) {
+            let (symbol, file) = names();
+            return Err(SessionError::ChangedClass { symbol, file }.into());
+        }
+    } else if object.binds_variable(symbol) {
+        let (symbol, file) = names();
+        return Err(SessionError::BoundVariable { symbol, file }.into());
+    }
+    Ok(())
 }
 
 impl State {
@@ -97,18 +122,22 @@ impl State {
                     .into());
                 }
                 (Some((old, true)), Shape::Variable { .. }) => {
+                    check_storage(&old, &resolution[object], symbol)?;
                     (entry.lasting, entry.value) = (old.lasting, old.value)
                 }
                 (Some((old, true)), _) => entry.lasting = old.lasting,
                 (_, Shape::Function) => new_functions.push(id),
                 (_, Shape::Variable { is_thread_local, .. }) => {
-                    entry.lasting = Some(Lasting::Variable { owner: module, is_thread_local });
+                    let digest = describes_class(symbol).then(|| resolution[object].digest(symbol));
+                    let (owner, digest) = (module, digest.flatten());
+                    entry.lasting = Some(Lasting::Variable { owner, is_thread_local, digest });
                 }
                 (_, Shape::Constant) => entry.lasting = Some(Lasting::Constant),
             }
             versions.insert(id, entry);
         }
         if options.replaces {
+            self.check_bound_callers(module, resolution, &versions)?;
             self.attempt.launch(module).calls_itself |= check_mentions(resolution, &versions)?;
         }
         if !new_functions.is_empty() {
@@ -128,7 +157,56 @@ impl State {
         for (id, entry) in &versions {
             self.catalogue.add_need(module, resolution[*id].name, entry);
         }
+        self.note_bound_functions(module, resolution, &versions)?;
         Ok(versions)
+    }
+
+    fn note_bound_functions(
+        &mut self,
+        module: ModuleId,
+        resolution: &Resolution<'_>,
+        versions: &Versions,
+    ) -> Result<()> {
+        let record = self.catalogue.record_mut(module)?;
+        let is_new = |it: &&Symbol<'_>| it.global.is_some_and(|id| versions.contains_key(&id));
+        for object in &resolution.objects {
+            if object.own_functions().filter(is_new).nth(1).is_none() {
+                continue;
+            }
+            let functions = object.own_functions().map(|it| it.name.into()).collect();
+            let file = Arc::new(BoundFile { name: object.file.to_string(), functions });
+            for function in object.bound_functions() {
+                let bound = record.bound.get_or_insert_default();
+                bound.insert(function.name.into(), Arc::clone(&file));
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses to replace a function while another stays that may reach it without its stub.
+    fn check_bound_callers(
+        &self,
+        module: ModuleId,
+        resolution: &Resolution<'_>,
+        versions: &Versions,
+    ) -> Result<()> {
+        let names = &self.catalogue.space(self.catalogue.record(module)?.namespace).names;
+        let defined: HashSet<_> = versions.keys().map(|id| resolution[*id].name).collect();
+        let mut checked = HashSet::default();
+        for name in resolution.globals.iter().map(|it| it.name).filter(|it| defined.contains(it)) {
+            for old in names.versions(name) {
+                let bound = self.catalogue.record(old.module)?.bound.as_ref();
+                if let Some(file) = bound.and_then(|bound| bound.get(name))
+                    && checked.insert(Arc::as_ptr(file))
+                    && let Some(caller) = file.functions.iter().find(|it| !defined.contains(&***it))
+                {
+                    let (symbol, caller, file) =
+                        (demangled(name), demangled(caller), file.name.clone());
+                    return Err(SessionError::BoundCaller { symbol, caller, file }.into());
+                }
+            }
+        }
+        Ok(())
     }
 }
 
@@ -169,10 +247,7 @@ fn check_mentions(resolution: &Resolution<'_>, versions: &Versions) -> Result<bo
             // An inline variable has a guard, which is kept too.
             let is_unguarded =
                 matches!(global.definition, Definition::Own { is_inline: false, .. });
-            let is_inside = |function: &&Symbol<'_>| {
-                matches!(function.site, Site::Section { section, offset }
-                    if section == mention.section && mention.offset.wrapping_sub(offset) < function.size)
-            };
+            let is_inside = |it: &&Symbol<'_>| it.covers(mention.section, mention.offset);
             if entry.value != Value::Unlinked && is_unguarded && initializers.iter().any(is_inside)
             {
                 let (symbol, file) = (demangled(global.name), object.file.to_string());

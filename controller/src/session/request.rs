@@ -147,8 +147,10 @@ impl Link {
     ///
     /// Every later call of such a function gets the new code, from any thread and through any
     /// pointer. Threads inside the old code finish there. A variable keeps its storage and its
-    /// value; if its size would change, the link is refused. Unloading this module gives each name
-    /// back to the latest version that is still loaded.
+    /// value. Unloading this module gives each name back to the latest version that is still loaded.
+    ///
+    /// The link is refused if a variable's size or a class's vtable would change, or if it leaves
+    /// out a function that an optimiser may have bound to one that it replaces.
     pub fn replace(mut self) -> Self {
         self.options.replaces = true;
         self.replaceable()

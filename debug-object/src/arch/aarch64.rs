@@ -29,6 +29,14 @@ pub(super) const CPU: Cpu = Cpu {
     page_size: 4096,
     entry_rules: ENTRY_RULES,
     frame_pointer_rules: FRAME_POINTER_RULES,
+    frame_pointer_prologues: &[&[0xfd, 0x7b, 0xbf, 0xa9, 0xfd, 0x03, 0x00, 0x91]],
+    // `bti c` and `bti jc`.
+    landing_pads: &[&[0x5f, 0x24, 0x03, 0xd5], &[0xdf, 0x24, 0x03, 0xd5]],
+    // `sub sp, sp, #N`, or a store of a pair to `[sp, #-N]!`.
+    starts_frame: |code| {
+        let first = code.first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes));
+        first & 0xff80_03ff == 0xd100_03ff || first & 0xffc0_03e0 == 0xa980_03e0
+    },
     frame_pointer_exits: Some(frame_pointer_exits),
     dialect: gimli::Vendor::AArch64,
     signing: Some(dw::DW_CFA_AARCH64_negate_ra_state),

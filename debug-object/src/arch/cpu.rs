@@ -15,6 +15,11 @@ pub(crate) struct Cpu {
     pub(crate) entry_rules: Cie<'static>,
     /// What follows those for a function with the usual frame pointer prologue.
     pub(crate) frame_pointer_rules: Steps,
+    /// The ways in which such a function can start, and what may come before them.
+    pub(crate) frame_pointer_prologues: &'static [&'static [u8]],
+    pub(crate) landing_pads: &'static [&'static [u8]],
+    /// Whether code starts by moving the stack pointer, as a leaf does not.
+    pub(crate) starts_frame: fn(code: &[u8]) -> bool,
     /// What follows those in turn for such code, where a rule cannot tell that it is leaving.
     pub(crate) frame_pointer_exits: Option<FindSteps>,
     /// How to read call frame instructions, and the one which says that signing has changed.

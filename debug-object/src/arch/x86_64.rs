@@ -28,6 +28,12 @@ pub(super) const CPU: Cpu = Cpu {
     page_size: 4096,
     entry_rules: ENTRY_RULES,
     frame_pointer_rules: FRAME_POINTER_RULES,
+    frame_pointer_prologues: &[&[0x55, 0x48, 0x89, 0xe5], &[0x55, 0x48, 0x8b, 0xec]],
+    landing_pads: &[&[0xf3, 0x0f, 0x1e, 0xfa]],
+    // A push, or `sub rsp, N`.
+    starts_frame: |code| {
+        matches!(code, [0x50..=0x57, ..] | [0x41, 0x50..=0x57, ..] | [0x48, 0x81 | 0x83, 0xec, ..])
+    },
     frame_pointer_exits: None,
     dialect: gimli::Vendor::Default,
     signing: None,

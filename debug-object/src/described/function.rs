@@ -6,10 +6,10 @@ use std::path::Path;
 use object::pod;
 
 use super::body::{self, Item};
-use super::code::{Code, Part};
+use super::code::Code;
 use super::info::Unit;
 use super::lines::{self, Row};
-use super::rules::UnwindRules;
+use super::prologue;
 use super::types::{TypeId, Types};
 use super::unwind::Unwind;
 use super::write;
@@ -160,25 +160,20 @@ impl Function {
         })
     }
 
-    /// A copy with exact rules, where [`Unwind::FramePointer`] needs to know the code's exits.
-    /// `read` fills a buffer from an address, and says whether it could.
+    /// Holds [`Unwind::Leaf`] or [`Unwind::FramePointer`] against the code, and gives a copy with
+    /// exact rules where the code tells more. `read` fills a buffer from an address, and says
+    /// whether it could.
+    ///
+    /// # Errors
+    /// If the code has been written, and does not start as its rules say.
     #[doc(hidden)]
-    pub fn with_exits(&self, read: impl Fn(Address, &mut [u8]) -> bool) -> Option<Self> {
-        /// More than this is a mistake, which is reported elsewhere.
-        const LONGEST: u64 = 1 << 28;
-        let (cpu, size) = (self.machine.cpu(), self.code.size());
-        let find_exits = cpu.frame_pointer_exits?;
-        if self.unwind != Some(Unwind::FramePointer) || size > LONGEST {
-            return None;
-        }
-        let mut code = vec![0; size as usize];
-        for Part { offsets, addresses } in self.code.parts() {
-            read(addresses.start, &mut code[offsets.start as usize..offsets.end as usize])
-                .then_some(())?;
-        }
-        let steps = cpu.frame_pointer_rules.iter().copied().chain(find_exits(&code));
-        let rules = UnwindRules::encoded(steps.take_while(|&(offset, _)| offset < size));
-        Some(Self { unwind: Some(Unwind::Rules(rules)), ..self.clone() })
+    pub fn fitted_to_code(
+        &self,
+        read: impl Fn(Address, &mut [u8]) -> bool,
+    ) -> Result<Option<Self>, Error> {
+        let Some(unwind) = &self.unwind else { return Ok(None) };
+        let rules = prologue::fit(unwind, self.machine.cpu(), &self.code, read)?;
+        Ok(rules.map(|rules| Self { unwind: Some(Unwind::Rules(rules)), ..self.clone() }))
     }
 
     /// Runs `step`, and keeps its error for [`to_debug_object`](Self::to_debug_object).

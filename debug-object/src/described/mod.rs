@@ -14,6 +14,7 @@ mod info;
 mod lines;
 mod lists;
 mod location;
+mod prologue;
 mod rules;
 mod types;
 mod unwind;

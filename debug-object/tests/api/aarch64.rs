@@ -53,7 +53,7 @@ fn frame_pointer_rules_hold_at_every_instruction_of_every_exit() {
         (0x1400_0100, ENTRY), // b
     ];
     let code = program.map(|(word, _)| u32::to_le_bytes(word));
-    let exact = function(program.len(), Unwind::FramePointer).with_exits(|address, into| {
+    let exact = function(program.len(), Unwind::FramePointer).fitted_to_code(|address, into| {
         into.copy_from_slice(code.as_flattened());
         address.0 == START
     });

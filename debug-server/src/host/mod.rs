@@ -25,7 +25,7 @@ pub(crate) use keyboard::Keyboard;
 pub(crate) use launch::{Launch, Launcher};
 pub(crate) use osdata::osdata;
 use processes::Process;
-pub(crate) use processes::{Lookout, describe_inferior, find_by_name};
+pub(crate) use processes::{Lookout, describe_inferior, find_by_name, user_id};
 pub(crate) use terminal::{Console, Terminal};
 
 use crate::arch;

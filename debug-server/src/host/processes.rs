@@ -6,6 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use regex_lite::Regex;
+
 use super::bytes;
 use crate::arch;
 use crate::ids::Pid;
@@ -72,7 +74,8 @@ impl Process {
         let name_matches = filter("name").is_none_or(|wanted| match filter("name_match") {
             Some("starts_with") => name.starts_with(wanted),
             Some("ends_with") => name.ends_with(wanted),
-            Some("contains" | "regex") => name.contains(wanted),
+            Some("contains") => name.contains(wanted),
+            Some("regex") => Regex::new(wanted).is_ok_and(|pattern| pattern.is_match(&name)),
             _ => name == wanted || self.executable.as_os_str() == wanted,
         });
         let is_visible = user == 0
@@ -134,11 +137,19 @@ pub(super) fn group_name(id: u32) -> Option<String> {
     name_in("/etc/group", id)
 }
 
-/// Reads the file itself, because a name service may take seconds to answer.
+pub(crate) fn user_id(name: &str) -> Option<u32> {
+    accounts("/etc/passwd").into_iter().find(|(found, _)| found == name).map(|(_, id)| id)
+}
+
 fn name_in(file: &str, id: u32) -> Option<String> {
-    fs::read_to_string(file).ok()?.lines().find_map(|line| {
+    accounts(file).into_iter().find(|(_, found)| *found == id).map(|(name, _)| name)
+}
+
+/// Reads the file itself, because a name service may take seconds to answer.
+fn accounts(file: &str) -> Vec<(String, u32)> {
+    let account = |line: &str| {
         let mut fields = line.split(':');
-        let name = fields.next()?;
-        (fields.nth(1)?.parse() == Ok(id)).then(|| name.to_owned())
-    })
+        Some((fields.next()?.to_owned(), fields.nth(1)?.parse().ok()?))
+    };
+    fs::read_to_string(file).unwrap_or_default().lines().filter_map(account).collect()
 }

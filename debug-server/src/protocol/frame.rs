@@ -14,8 +14,28 @@ pub(crate) enum Frame {
     /// The peer asks for the last packet again.
     Resend,
     BadChecksum,
-    /// A packet over the limit. Nothing that follows can be trusted.
-    Oversized,
+    /// A packet over the limit, or the start of another protocol. Nothing that follows can be trusted.
+    Unusable,
+}
+
+/// What a byte before a connection's first packet says of it. A web page can have a browser send
+/// HTTP to a loopback port, with packets in the body.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Opening {
+    /// Or an interrupt, which gdb can be set to send first.
+    Acknowledgement,
+    Packet,
+    Foreign,
+}
+
+impl Opening {
+    pub(crate) fn of(byte: u8) -> Self {
+        match byte {
+            b'+' | b'-' | 0x03 => Self::Acknowledgement,
+            b'$' => Self::Packet,
+            _ => Self::Foreign,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -25,6 +45,7 @@ pub(crate) struct Decoder {
     start: usize,
     /// How far the packet at `start` is known to have no `#`.
     searched: usize,
+    has_had_packet: bool,
 }
 
 impl Decoder {
@@ -42,6 +63,10 @@ impl Decoder {
         loop {
             let frame = match *self.bytes.get(self.start)? {
                 b'$' => return self.packet(),
+                byte if !self.has_had_packet && Opening::of(byte) == Opening::Foreign => {
+                    Some(Frame::Unusable)
+                }
+                _ if !self.has_had_packet => None,
                 0x03 => Some(Frame::Interrupt),
                 b'-' => Some(Frame::Resend),
                 _ => None,
@@ -59,11 +84,12 @@ impl Decoder {
         self.searched = end.map_or(rest.len(), |end| self.searched + end);
         if self.searched > LONGEST_PACKET {
             *self = Self::default();
-            return Some(Frame::Oversized);
+            return Some(Frame::Unusable);
         }
         let (payload, sum) = (&rest[..self.searched], rest.get(self.searched + 1..)?.get(..2)?);
         self.start += std::mem::take(&mut self.searched) + 4;
         let intact = sum.eq_ignore_ascii_case(&hex_digits(checksum(payload)));
+        self.has_had_packet |= intact;
         Some(if intact { Frame::Packet(payload.to_vec()) } else { Frame::BadChecksum })
     }
 }

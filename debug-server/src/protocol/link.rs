@@ -98,7 +98,7 @@ impl Link {
                 Frame::Resend => self.write(&self.resendable.clone().unwrap_or_default()),
                 Frame::BadChecksum if self.resendable.is_some() => self.write(b"-"),
                 Frame::BadChecksum => self.send(&Reply::error()),
-                Frame::Oversized => self.broken = true,
+                Frame::Unusable => self.broken = true,
             }
         }
         self.unread.take()

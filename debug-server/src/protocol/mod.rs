@@ -16,9 +16,9 @@ mod signals;
 mod tests;
 
 pub(crate) use client::Client;
-pub(crate) use frame::PACKET_SIZE;
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) use frame::{Decoder, Frame};
+pub(crate) use frame::{Opening, PACKET_SIZE};
 pub(crate) use link::Link;
 pub(crate) use reply::Reply;
 pub(crate) use request::*;

@@ -203,7 +203,7 @@ fn malformed_arguments_are_refused() {
 fn an_endless_packet_is_cut_off() {
     let block = vec![b'a'; PACKET_SIZE];
     assert_eq!(frames(&[b"$", &block, &block]), []);
-    assert_eq!(frames(&[b"$", &block, &block, &block]), [Frame::Oversized]);
+    assert_eq!(frames(&[b"$", &block, &block, &block]), [Frame::Unusable]);
 }
 
 #[test]

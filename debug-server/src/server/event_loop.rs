@@ -9,6 +9,7 @@ use rustix::io::retry_on_intr;
 
 use super::children::Children;
 use super::connection::{Connection, Kind, Role};
+use super::listener::{MOST_CONNECTIONS, is_out_of_descriptors};
 use super::{ListenAddress, Listener, Options};
 use crate::backend::{Backend, JitHelp, Live, Visit};
 use crate::host::{Launcher, bytes};
@@ -17,9 +18,6 @@ use crate::platform::{Invitation, Platform};
 use crate::protocol::{Client, Link, Reply};
 use crate::script::Script;
 use crate::session::{Debuggee, Session};
-
-/// Beyond this many, the oldest connection that has said nothing makes room for a new one.
-const MOST_CONNECTIONS: usize = 256;
 
 pub(super) struct EventLoop {
     options: Options,
@@ -130,11 +128,10 @@ impl EventLoop {
     fn accept(&mut self) {
         let stream = match self.listener.as_ref().map(Listener::accept) {
             Some(Ok(stream)) => stream,
-            Some(Err(error)) => {
-                self.is_refusing =
-                    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE));
-                return;
+            Some(Err(error)) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return self.log.notice(error);
             }
+            Some(Err(error)) => return self.is_refusing = is_out_of_descriptors(&error),
             None => return,
         };
         let is_idle = |it: &Connection| matches!(it.role, Role::Undecided { .. });

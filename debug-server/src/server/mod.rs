@@ -5,6 +5,7 @@ mod children;
 mod connection;
 mod event_loop;
 mod listener;
+mod peer;
 mod unattended;
 
 use std::ffi::OsString;
@@ -41,6 +42,12 @@ pub enum ServerError {
     // Scripts that look for a free port for gdbserver match this line to its end.
     #[error("{0}: Can't bind address: {1}.")]
     Bind(ListenAddress, String),
+    /// Only a loopback port can be opened to chosen users.
+    #[error("{0} is not a loopback port, so it cannot tell users apart")]
+    NoUsers(ListenAddress),
+    /// The name is not in `/etc/passwd`.
+    #[error("/etc/passwd has no user {0:?}; give the number that `id -u` prints for it")]
+    UnknownUser(String),
     /// The program could not be launched or attached to, or the core could not be read.
     #[error("{0}")]
     Program(String),

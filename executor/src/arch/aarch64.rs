@@ -93,6 +93,14 @@ pub(crate) fn publish_code(code: Range<u64>) {
     }
 }
 
+/// Has every thread see what has been written so far, before it can see a slot that is stored next.
+///
+/// A stub's load of its slot orders nothing, and a jump to the result orders no later read.
+pub(crate) fn publish_data() {
+    // An empty range of code still interrupts every core, which is a full barrier there.
+    publish_code(0..0);
+}
+
 /// How many integer arguments go in registers.
 pub(crate) const ARGUMENT_REGISTERS: usize = 8;
 

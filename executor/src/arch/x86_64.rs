@@ -50,6 +50,9 @@ pub(crate) fn returning(value: u8) -> [u8; 3] {
 /// Nothing to do: instruction fetch sees every store, and no thread has the address yet.
 pub(crate) fn publish_code(_: Range<u64>) {}
 
+/// Nothing to do: a thread that sees one store sees all that came before it.
+pub(crate) fn publish_data() {}
+
 /// How many integer arguments go in registers.
 pub(crate) const ARGUMENT_REGISTERS: usize = 6;
 

@@ -10,6 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::record::{Line, Record};
+use super::v8;
 use crate::fields::Fields;
 use crate::ids::Address;
 use crate::read_error::ReadError;
@@ -43,8 +44,10 @@ pub(super) enum Event {
 pub(super) struct Reader {
     /// `None` until the header has been read.
     is_v8: Option<bool>,
-    /// They come before the code that they are for.
-    lines: Option<(u64, Vec<Line>)>,
+    /// A record of lines, which comes before the code that it is for, with that code's address.
+    lines: Option<(u64, Vec<u8>)>,
+    /// Whether this V8 has shown that it writes paths properly.
+    has_sound_paths: bool,
 }
 
 impl Reader {
@@ -107,32 +110,50 @@ impl Reader {
                 let (_thread, _vma) = (body.u64()?, body.u64()?);
                 let (start, size, _index) = (body.u64()?, body.u64()?, body.u64()?);
                 let record = Record::new(body.c_string()?, start, size);
-                let lines = self.lines.take_if(|(code, _)| *code == start).unwrap_or_default().1;
-                let mut record = record.map(|record| Record { lines, ..record });
-                record.iter_mut().filter(|_| self.is_v8 == Some(true)).for_each(mend_v8_paths);
-                Ok(record.map(Event::Loaded))
+                let lines = self.lines.take_if(|(code, _)| *code == start);
+                let Some(mut record) = record else { return Ok(None) };
+                if let Some((_, lines)) = lines {
+                    // Damaged lines do not cost the function its name.
+                    record.lines = self.read_lines(&record, &lines).unwrap_or_default();
+                }
+                Ok(Some(Event::Loaded(record)))
             }
             CODE_MOVE => {
                 let (_thread, _vma) = (body.u64()?, body.u64()?);
                 Ok(Some(Event::Moved { from: Address(body.u64()?), to: Address(body.u64()?) }))
             }
             CODE_DEBUG_INFO => {
-                let start = body.u64()?;
-                self.lines = Some((start, self.read_lines(start, body)?));
+                self.lines = Some((body.u64()?, body.rest().to_vec()));
                 Ok(None)
             }
             _ => Ok(None),
         }
     }
 
-    fn read_lines(&self, start: u64, body: &mut Fields) -> Result<Vec<Line>, ReadError> {
-        let (mut lines, mut file): (_, Arc<Path>) = (Vec::new(), Arc::from(Path::new("")));
-        for _ in 0..body.u64()?.min(MAX_LINES) {
+    fn read_lines(&mut self, record: &Record, body: &[u8]) -> Result<Vec<Line>, ReadError> {
+        let (start, mut body) = (record.code.start.0, Fields::new("a record", body));
+        let count = body.u64()?;
+        let mut script = None;
+        if self.is_v8 == Some(true) {
+            if !v8::is_optimised(&record.name) {
+                script = v8::script(&record.name, count, body.rest().len() as u64);
+            } else if !self.has_sound_paths {
+                return Ok(Vec::new());
+            }
+        }
+        let mut file: Arc<Path> = Path::new(script.unwrap_or_default()).into();
+        let mut lines = Vec::new();
+        for _ in 0..count.min(MAX_LINES) {
             let (address, number, _discriminator) = (body.u64()?, body.u32()?, body.u32()?);
-            match body.c_string()? {
-                // The same file as before.
-                b"\xff" => {}
-                name => file = Path::new(OsStr::from_bytes(name)).into(),
+            if let Some(script) = script {
+                self.has_sound_paths =
+                    body.bytes(script.len() as u64 + 1)?.starts_with(script.as_bytes());
+            } else {
+                match body.c_string()? {
+                    // The same file as before.
+                    b"\xff" => {}
+                    name => file = Path::new(OsStr::from_bytes(name)).into(),
+                }
             }
             if number > 0 && !file.as_os_str().is_empty() {
                 lines.push(Line {
@@ -152,15 +173,4 @@ impl Reader {
         }
         Ok(lines)
     }
-}
-
-/// node 20 writes a few stray bytes in place of each path. The name has the function's own script,
-/// as in `JS:*add /src/a.js:4:16`.
-fn mend_v8_paths(record: &mut Record) {
-    let is_path = |path: &str| path.contains(['/', '.', ':']) && !path.contains(char::is_control);
-    let script = record.name.rsplitn(3, ':').nth(2).and_then(|it| it.split_once(' '));
-    let script: Option<Arc<Path>> = script.map(|(_, path)| Path::new(path).into());
-    record.lines.retain_mut(|line| {
-        line.file.to_str().is_some_and(is_path) || script.clone().map(|it| line.file = it).is_some()
-    });
 }

@@ -3,6 +3,9 @@
 //! node, the JVM, CPython and .NET tell debuggers nothing, but will list their functions in
 //! `/tmp/perf-PID.map` or in a jitdump file. Each record becomes a [`DebugObject`] with a name,
 //! lines if there are any, and unwind rules that follow the frame pointer.
+//!
+//! No record says that its code has gone. One that lies where a loaded file is has been outlived,
+//! unless it is one of V8's builtins, which are part of V8's own file.
 
 mod files;
 mod jitdump;
@@ -10,10 +13,10 @@ mod map;
 mod record;
 mod table;
 mod tail;
+mod v8;
 
-use std::collections::HashSet;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fs, io};
 
 use jitscope_debug_object::DebugObject;
@@ -21,9 +24,10 @@ use jitscope_debug_object::DebugObject;
 use self::files::Files;
 use self::record::Record;
 pub use self::table::RecordId;
+use self::table::Table;
 use crate::ids::{Address, Pid};
 use crate::loaded;
-use crate::memory::{FileMapping, Program};
+use crate::memory::Program;
 use crate::process::Process;
 use crate::procfs;
 
@@ -57,15 +61,17 @@ impl PerfFiles {
         // Of these numbers, the whole size and that of the data change only with the mappings.
         let now = fs::read(procfs::path(process.live_thread(), "statm")).unwrap_or_default();
         let now: Vec<_> = now.split(|&byte| byte == b' ').step_by(5).map(Vec::from).collect();
-        if now != *sizes {
+        let has_new_mappings = now != *sizes;
+        if has_new_mappings {
             *sizes = now;
             files.find_dumps(process, &process.mappings().unwrap_or_default());
         }
         files.catch_up(process);
-        let mut loaded = None;
-        let (added, removed) = files.table.report(|record| {
-            for_debugger(record, process, loaded.get_or_insert_with(|| loaded_files(process)))
-        });
+        let loaded = match has_new_mappings || files.table.has_news() {
+            true => drop_outlived(&mut files.table, process),
+            false => Vec::new(),
+        };
+        let (added, removed) = files.table.report(|record| for_debugger(record, process, &loaded));
         Changes { added, removed, warnings: std::mem::take(&mut files.warnings) }
     }
 }
@@ -80,7 +86,7 @@ pub(crate) struct Reading {
 
 /// Reads the records whose code is `wanted`, each with its name.
 pub(crate) fn read(program: &dyn Program, wanted: impl Fn(&Range<Address>) -> bool) -> Reading {
-    read_with(program, |record| wanted(&record.code).then(|| record.describe(program))?)
+    read_with(program, |record, _| wanted(&record.code).then(|| record.describe(program))?)
 }
 
 /// The same, in the form that [`Changes::added`] has.
@@ -88,43 +94,46 @@ pub(crate) fn read_for_debugger(
     program: &dyn Program,
     wanted: impl Fn(&Range<Address>) -> bool,
 ) -> Reading {
-    let loaded = loaded_files(program);
-    read_with(program, |record| {
-        wanted(&record.code).then(|| for_debugger(record, program, &loaded))?
+    read_with(program, |record, loaded| {
+        wanted(&record.code).then(|| for_debugger(record, program, loaded))?
     })
 }
 
-fn read_with(program: &dyn Program, describe: impl Fn(&Record) -> Option<DebugObject>) -> Reading {
+fn read_with(
+    program: &dyn Program,
+    describe: impl Fn(&Record, &[Range<Address>]) -> Option<DebugObject>,
+) -> Reading {
     let Ok(identity) = program.identity() else { return Reading::default() };
     let mut files = Files::new(identity.pid);
     files.find_dumps(program, &program.mappings().unwrap_or_default());
     files.catch_up(program);
-    let objects = files.table.report(describe).0.into_iter().map(|(_, object)| object).collect();
+    let loaded = drop_outlived(&mut files.table, program);
+    let (added, _) = files.table.report(|record| describe(record, &loaded));
+    let objects = added.into_iter().map(|(_, object)| object).collect();
     Reading { objects, paths: files.paths.into_iter().collect(), warnings: files.warnings }
 }
 
 fn for_debugger(
     record: &Record,
     program: &dyn Program,
-    loaded: &[FileMapping],
+    loaded: &[Range<Address>],
 ) -> Option<DebugObject> {
     let object = record.describe(program)?;
-    let is_in_file = FileMapping::at(loaded, record.code.start).is_some();
+    let is_in_file = loaded.iter().any(|file| file.contains(&record.code.start));
     Some(if is_in_file { object.only_unwind_rules() } else { object })
 }
 
-/// The mappings of the files that debuggers take symbols from.
-fn loaded_files(program: &dyn Program) -> Vec<FileMapping> {
-    let all = program.mappings().unwrap_or_default();
-    let starts = all.iter().filter(|mapping| loaded::starts_an_elf_file(program, mapping));
-    let paths: HashSet<&Path> = starts.map(|mapping| &*mapping.path).collect();
-    all.iter().filter(|mapping| paths.contains(&*mapping.path)).cloned().collect()
+/// Returns where the loaded files are, unless there is no record to care.
+fn drop_outlived(table: &mut Table, program: &dyn Program) -> Vec<Range<Address>> {
+    let loaded = if table.is_empty() { Vec::new() } else { loaded::contents(program) };
+    loaded.iter().for_each(|file| table.retain_in(file, Record::is_builtin));
+    loaded
 }
 
 /// Reads `bytes` in both formats, for a program whose memory they also are.
 #[cfg(feature = "fuzzing")]
 pub(crate) fn fuzz(bytes: &[u8]) {
-    use self::table::{Format, Table};
+    use self::table::Format;
 
     let (mut table, length) = (Table::default(), bytes.len() as u64);
     let consumed = map::read(&mut &*bytes, &mut |record| {

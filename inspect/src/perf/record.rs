@@ -42,6 +42,11 @@ impl Record {
         self.code.end.0 - self.code.start.0
     }
 
+    /// Whether it is code that V8 was built with, and that has no unwind rules in V8's file.
+    pub(super) fn is_builtin(&self) -> bool {
+        ["Builtin:", "BytecodeHandler:"].iter().any(|kind| self.name.starts_with(kind))
+    }
+
     /// `None` if the program has no memory there, as when an earlier program wrote the record.
     pub(super) fn describe(&self, program: &dyn Program) -> Option<DebugObject> {
         let first_bytes = &mut [0; 16][..self.size().min(16) as usize];

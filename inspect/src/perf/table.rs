@@ -80,6 +80,21 @@ impl Table {
         stale.into_iter().for_each(|start| _ = self.remove(start));
     }
 
+    /// Drops the records that overlap `range`, but for those to `keep`.
+    pub(super) fn retain_in(&mut self, range: &Range<Address>, keep: impl Fn(&Record) -> bool) {
+        let stale = self.overlapping(range).filter(|start| !keep(&self.live[start].record));
+        Vec::from_iter(stale).into_iter().for_each(|start| _ = self.remove(start));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.live.is_empty()
+    }
+
+    /// Whether any record has come since the last report.
+    pub(super) fn has_news(&self) -> bool {
+        !self.fresh.is_empty()
+    }
+
     fn overlapping(&self, code: &Range<Address>) -> impl Iterator<Item = Address> {
         let below_end = self.live.range(..code.end).rev();
         below_end.take_while(|(_, live)| live.record.code.end > code.start).map(|(&start, _)| start)

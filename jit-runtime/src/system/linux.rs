@@ -1,5 +1,6 @@
 //! The calls into Linux that the standard library lacks.
 
+use std::cell::OnceCell;
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
 use std::mem::MaybeUninit;
@@ -74,24 +75,27 @@ pub(crate) fn loaded_path(address: Address) -> Option<PathBuf> {
 
 /// This process's memory, read through the kernel, so that a wrong address cannot crash.
 ///
-/// The file reads even pages that are only executable. It belongs to root once the process has
-/// changed its user or is otherwise not dumpable, and then a system call reads what is readable.
-pub(crate) struct OwnMemory(Option<File>);
+/// A system call reads what is readable. The file reads even pages that are only executable, but
+/// belongs to root once the process has changed its user or is otherwise not dumpable.
+pub(crate) struct OwnMemory(OnceCell<Option<File>>);
 
 impl OwnMemory {
     /// Do not keep it between calls into this crate: the host may close any descriptor.
     pub(crate) fn open() -> Self {
-        Self(File::open("/proc/self/mem").ok())
+        Self(OnceCell::new())
     }
 
     /// Returns how much of `buffer` could be filled.
     pub(crate) fn read(&self, address: Address, buffer: &mut [u8]) -> usize {
-        if let Some(file) = &self.0 {
-            return file.read_at(buffer, address.0).unwrap_or(0);
-        }
         let to = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
         let from = libc::iovec { iov_base: address.0 as *mut _, iov_len: buffer.len() };
         // SAFETY: `to` is writable, and the kernel checks `from`.
-        unsafe { libc::process_vm_readv(libc::gettid(), &to, 1, &from, 1, 0) }.max(0) as usize
+        let length =
+            unsafe { libc::process_vm_readv(libc::gettid(), &to, 1, &from, 1, 0) }.max(0) as usize;
+        if length == buffer.len() {
+            return length;
+        }
+        let file = self.0.get_or_init(|| File::open("/proc/self/mem").ok());
+        file.as_ref().and_then(|file| file.read_at(buffer, address.0).ok()).unwrap_or(length)
     }
 }

@@ -40,6 +40,14 @@ pub trait Cpu: Sync {
         false
     }
 
+    /// Whether `code` starts with the prologue that compilers give every function at `-O0`.
+    fn looks_unoptimised(&self, code: &[u8]) -> bool;
+
+    /// Whether optimised code takes one address for a section's variables, and adds offsets to it.
+    fn has_section_anchors(&self) -> bool {
+        false
+    }
+
     /// Whether `section` is where the CPU's ABI keeps common symbols of its own kind.
     fn is_common(&self, _section: elf::SymbolSection) -> bool {
         false

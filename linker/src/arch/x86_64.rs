@@ -100,6 +100,12 @@ impl Cpu for X86_64 {
         matches!(code[..at], [.., 0xff, 0x15 | 0x25])
     }
 
+    /// `push rbp; mov rbp, rsp`, after any `endbr64`.
+    fn looks_unoptimised(&self, code: &[u8]) -> bool {
+        let code = code.strip_prefix(&[0xf3, 0x0f, 0x1e, 0xfa]).unwrap_or(code);
+        code.starts_with(&[0x55, 0x48, 0x89, 0xe5])
+    }
+
     fn is_common(&self, section: elf::SymbolSection) -> bool {
         section == SHN_X86_64_LCOMMON
     }

@@ -4,6 +4,7 @@ use object::LittleEndian as LE;
 
 use super::fixup::Fixup;
 use super::object::Object;
+use super::section::Section;
 use super::symbol::{GlobalId, SectionId};
 use crate::relocation::Operand;
 
@@ -16,7 +17,7 @@ pub struct Mention {
     pub offset: u64,
 }
 
-impl Object<'_> {
+impl<'a> Object<'a> {
     /// Whether it has to lie in the lowest part of the address space.
     pub fn has_low_addresses(&self) -> bool {
         let loaded = self.sections.iter().filter(|section| section.class().is_some());
@@ -24,26 +25,31 @@ impl Object<'_> {
         kinds.filter_map(|kind| self.cpu.howto(kind)).any(|howto| howto.holds_low_address())
     }
 
-    /// Those in loaded sections, once the object has been resolved. Damaged ones are left for the
-    /// link to report.
+    /// Those in loaded sections, once the object has been resolved.
     pub fn mentions(&self) -> impl Iterator<Item = Mention> {
-        let loaded = self.sections().filter(|(_, section)| section.class().is_some());
-        loaded.flat_map(move |(id, section)| {
-            section.relocations.iter().filter_map(move |relocation| {
-                let fixup = Fixup::decode(self, relocation, 0, section.bytes.len()).ok()?;
-                let is_call = match fixup.howto.formula.0 {
-                    Operand::GotEntry { .. } => {
-                        self.cpu.calls_through_got(section.bytes, fixup.offset)
-                    }
-                    operand => operand == Operand::Callee,
-                };
-                Some(Mention {
-                    global: fixup.symbol.global?,
-                    is_call,
-                    section: id,
-                    offset: fixup.offset as u64,
-                })
-            })
+        self.fixups().filter_map(|(section, fixup)| {
+            let (global, is_call) = (fixup.symbol.global?, self.is_call(section, &fixup));
+            Some(Mention { global, is_call, section, offset: fixup.offset as u64 })
         })
+    }
+
+    /// The relocations of loaded sections. Damaged ones are left for the link to report.
+    pub(super) fn fixups(&self) -> impl Iterator<Item = (SectionId, Fixup<'_, 'a>)> {
+        let loaded = self.sections().filter(|(_, section)| section.class().is_some());
+        loaded.flat_map(|(id, _)| self.fixups_in(id).map(move |fixup| (id, fixup)))
+    }
+
+    pub(super) fn fixups_in(&self, section: SectionId) -> impl Iterator<Item = Fixup<'_, 'a>> {
+        let Section { relocations, bytes, .. } = self.section(section);
+        relocations.iter().filter_map(|it| Fixup::decode(self, it, 0, bytes.len()).ok())
+    }
+
+    pub(super) fn is_call(&self, section: SectionId, fixup: &Fixup<'_, '_>) -> bool {
+        match fixup.howto.formula.0 {
+            Operand::GotEntry { .. } => {
+                self.cpu.calls_through_got(self.section(section).bytes, fixup.offset)
+            }
+            operand => operand == Operand::Callee,
+        }
     }
 }

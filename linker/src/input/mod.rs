@@ -1,6 +1,7 @@
 //! The files of a link, parsed from bytes and checked once.
 
 mod archive;
+mod binding;
 mod blob;
 mod derive;
 mod fixup;

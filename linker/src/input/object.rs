@@ -26,7 +26,7 @@ pub struct Object<'a> {
     pub(crate) companions: Vec<(SectionId, SectionId)>,
     /// These two are noted while the object is in the cache, to spare a pass over all of a link's.
     pub(crate) ifuncs: u32,
-    pub(crate) asks_for_executable_stack: bool,
+    pub asks_for_executable_stack: bool,
 }
 
 /// A COMDAT group: sections of which a link keeps one copy, known by a signature.

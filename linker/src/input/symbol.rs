@@ -23,6 +23,14 @@ pub struct Symbol<'a> {
     pub global: Option<GlobalId>,
 }
 
+impl Symbol<'_> {
+    /// Whether its bytes include that place of its object.
+    pub fn covers(&self, section: SectionId, offset: u64) -> bool {
+        matches!(self.site, Site::Section { section: home, offset: start }
+            if home == section && offset.wrapping_sub(start) < self.size)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Binding {
     Local,

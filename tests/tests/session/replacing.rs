@@ -4,7 +4,7 @@ use std::process::Command;
 use std::thread;
 
 use jitscope::{AutoRegister, ErrorKind, Input, Link, Module, Session};
-use jitscope_tests::{Run, Scratch, fixture, jitscope_path};
+use jitscope_tests::{Run, Scratch, assert_in_order, fixture, jitscope_path};
 
 use crate::{c, call, cpp, in_each_executor, notebook, object};
 
@@ -233,5 +233,90 @@ fn four_threads_call_through_a_thousand_versions_in_flat_memory() {
         let [torn, lost, pages] = figures[..] else { panic!("{output}") };
         // A version that stayed would take three pages.
         assert!(torn == 0 && lost == 0 && pages < 300, "{output}");
+    }
+}
+
+#[test]
+fn a_class_whose_vtable_or_bases_change_is_refused() {
+    let door = |name: &str, class: &str| {
+        let text = format!(
+            "struct Base {{ virtual int open() {{ return 1; }} virtual int close() {{ return 2; }} }};
+             struct Other {{ virtual int open() {{ return 1; }} virtual int close() {{ return 2; }} }};
+             {class}; extern \"C\" int tick() {{ Door door, *volatile it = &door; return it->open(); }}"
+        );
+        Link::from(cpp(name, &text)).input(Input::library("stdc++", &[]).unwrap())
+    };
+    let own = |a, b| format!("struct Door {{ virtual int {a} virtual int {b} }}");
+    let (open, close) = ("open() { return 3; }", "close() { return 4; }");
+    let both = "{ int open() override { return 5; } int close() override { return 6; } }";
+    let local =
+        "namespace { struct Own { virtual int open() { return 7; } }; } struct Door : Own {}";
+    for (old, new, changed) in [
+        (own(open, close), own(close, open), "vtable for Door"),
+        (
+            "struct Door : Base {}".into(),
+            "struct Door : Base { int open() override { return 5; } }".into(),
+            "vtable for Door",
+        ),
+        (
+            format!("struct Door : Base {both}"),
+            format!("struct Door : Other {both}"),
+            "typeinfo for Door",
+        ),
+        (local.into(), local.replace('7', "8"), "Door"),
+    ] {
+        let session = crate::spawned();
+        session.link(door("old", &old).replaceable()).unwrap();
+        let before = call(&session, "tick");
+        let error = session.link(door("new", &new).replace()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Refused);
+        assert_in_order(
+            &error.to_string(),
+            &["cannot replace", changed, "new.o has other virtual"],
+        );
+        assert_eq!(call(&session, "tick"), before);
+    }
+}
+
+fn compiled(compiler: &str, flags: &str, text: &str) -> Input {
+    let scratch = Scratch::new();
+    let flags: Vec<_> = ["-c"].into_iter().chain(flags.split_whitespace()).collect();
+    let path = scratch.build(compiler, &[scratch.write("both.c", text)], &flags, "both.o");
+    Input::from_bytes("both.o", std::fs::read(path).unwrap()).unwrap()
+}
+
+#[test]
+fn part_of_an_optimised_file_is_replaced_only_where_its_callers_follow() {
+    let both =
+        |n| format!("int inner(void) {{ return {n}; }} int outer(void) {{ return 10 * inner(); }}");
+    let inner = c("inner", "int inner(void) { return 2; }");
+    for (compiler, flags, is_replaceable) in [
+        ("gcc", "", true),
+        ("clang", "", true),
+        ("gcc", "-O2 -fPIC", true),
+        ("gcc", "-O2 -fPIC -g", true),
+        ("clang", "-O2 -fPIC -fsemantic-interposition", true),
+        ("gcc", "-O2", false),
+        ("gcc", "-O1 -g", false),
+        ("gcc", "-O2 -g -fno-inline", false),
+        ("gcc", "-O2 -g -fPIC -fvisibility=hidden", false),
+        ("gcc", "-O2 -fPIC -fno-semantic-interposition", false),
+        ("clang", "-O2 -g -fPIC", false),
+    ] {
+        let session = crate::spawned();
+        first(&session, compiled(compiler, flags, &both(1)));
+        match session.link(Link::from(inner.clone()).replace()) {
+            Ok(_) => assert!(is_replaceable && call(&session, "outer") == 20, "{compiler} {flags}"),
+            Err(error) => {
+                assert!(!is_replaceable, "{compiler} {flags}: {error}");
+                assert_in_order(
+                    &error.to_string(),
+                    &["`inner` without `outer`", "both.o", "-fPIC"],
+                );
+                assert_eq!((call(&session, "inner"), call(&session, "outer")), (1, 10));
+            }
+        }
+        replace(&session, compiled(compiler, flags, &both(3)));
+        assert_eq!(call(&session, "outer"), 30);
     }
 }

@@ -33,6 +33,12 @@ pub(crate) fn is_other_trap(memory: &dyn Memory, address: Address) -> bool {
     instruction(memory, address).is_some_and(|code| code & !IMMEDIATE == BRK && code != BRK)
 }
 
+/// Whether the instruction at `address` is an exclusive load. A step before its store makes that
+/// fail, so only the client, which knows to run the two together, can get a thread past them.
+pub(crate) fn starts_atomic_sequence(memory: &dyn Memory, address: Address) -> bool {
+    instruction(memory, address).is_some_and(|code| code & 0x3fc0_0000 == 0x0840_0000)
+}
+
 /// The registers after the instruction at the program counter, if that is one of the few that an
 /// empty function starts with. A return is left to the thread if it has a shadow stack to pop.
 pub(crate) fn skip(
@@ -59,4 +65,18 @@ pub(crate) fn returned(_: &dyn Memory, mut registers: General) -> Option<General
 fn instruction(memory: &dyn Memory, address: Address) -> Option<u32> {
     let mut code = [0; 4];
     memory.read(address, &mut code).ok().map(|()| u32::from_le_bytes(code))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_exclusive_loads_start_an_atomic_sequence() {
+        let starts = |code: u32| starts_atomic_sequence(&&code.to_le_bytes()[..], Address(0));
+        // `ldxr w1, [x0]`, `ldaxrb w1, [x0]` and `ldaxp x1, x2, [x0]`.
+        assert!([0x885f_7c01, 0x085f_fc01, 0xc87f_8801].into_iter().all(starts));
+        // `stxr w2, w1, [x0]`, `ldar w1, [x0]` and `ldr w1, [x0]`.
+        assert!(![0x8802_7c01, 0x88df_fc01, 0xb940_0001].into_iter().any(starts));
+    }
 }

@@ -99,8 +99,10 @@ impl Slots {
         (trap.code() == libc::TRAP_HWBKPT).then(|| self.nearest(trap.address()))?
     }
 
-    /// The CPU may name any byte of a wide access, and not one that is watched.
-    fn nearest(&self, address: u64) -> Option<Watch> {
+    /// The CPU may name any byte of a wide access, and not one that is watched. It keeps the tag
+    /// that the program's pointer had in its top byte.
+    fn nearest(&self, tagged: u64) -> Option<Watch> {
+        let address = tagged & (u64::MAX >> 8);
         let distance = |piece: &&Watch| {
             address.abs_diff(address.clamp(piece.address.0, piece.address.0 + piece.length - 1))
         };
@@ -155,5 +157,6 @@ mod tests {
         let watches = [write(0x1008, 4), write(0x1040, 8), execute(0x1004)];
         let slots = Slots::covering_with([2, 2], &watches).unwrap();
         assert_eq!([0x1000, 0x1038, 0x1004].map(|at| slots.nearest(at).unwrap()), watches);
+        assert_eq!(slots.nearest(0x2a << 56 | 0x1008), Some(watches[0]));
     }
 }

@@ -10,6 +10,7 @@ mod tls;
 
 pub(crate) use code::{
     BREAKPOINT, NOP, SYSCALL, is_breakpoint, is_other_trap, is_step, returned, skip,
+    starts_atomic_sequence,
 };
 pub(crate) use debug_registers::Slots;
 pub(crate) use pretend_call::PretendCall;

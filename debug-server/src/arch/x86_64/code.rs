@@ -31,6 +31,11 @@ pub(crate) fn is_other_trap(memory: &dyn Memory, address: Address) -> bool {
     memory.read(address - 1, &mut code).is_ok() && code == [0xcd, 0x03]
 }
 
+/// An atomic operation is one instruction here.
+pub(crate) fn starts_atomic_sequence(_: &dyn Memory, _: Address) -> bool {
+    false
+}
+
 /// The registers after the instruction at the program counter, if that is one of the few that an
 /// empty function starts with. A return is left to the thread if it has a shadow stack to pop.
 pub(crate) fn skip(

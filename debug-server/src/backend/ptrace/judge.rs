@@ -324,9 +324,11 @@ impl Inferior {
         let thread = self.threads.get_mut(&tid)?;
         let Some(Motion::Step(range)) = thread.wish.clone() else { return None };
         let Some(pc) = thread.pc() else { return Some(Reason::Step) };
-        if range.contains(&pc) && thread.requested_stop.is_none() {
+        let goes_on = range.contains(&pc) && thread.requested_stop.is_none();
+        if goes_on && !arch::native::starts_atomic_sequence(self, pc) {
             return None;
         }
+        let thread = self.threads.get_mut(&tid)?;
         // Where it has a breakpoint, the client takes this for a hit. It may then execute a copy of
         // the instruction elsewhere, so the probe would never trap.
         match thread.finished_detour() {

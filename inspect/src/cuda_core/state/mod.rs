@@ -206,11 +206,4 @@ impl<'a> Core<'a> {
         }
         done
     }
-
-    /// How far it is from `address` to the start of the next memory that was dumped.
-    pub(crate) fn gap(&self, thread: &Thread, space: Space, address: u64) -> Option<u64> {
-        let (parent, kinds, at) = thread.home(space, address);
-        let sections = kinds.iter().flat_map(|&kind| self.sections.children(parent, kind));
-        sections.flatten().map(|section| section.address.wrapping_sub(at)).min()
-    }
 }

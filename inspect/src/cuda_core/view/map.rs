@@ -20,8 +20,7 @@ pub(super) const MOST_THREADS: usize = 1 << (AREA_SHIFT - THREAD_SHIFT);
 
 pub(super) const RETURN_ADDRESS_SIZE: u64 = 8;
 /// lldb reads this much at once, at an address that is a multiple of it.
-pub(super) const LINE_SIZE: u64 = 512;
-pub(super) const CELL_SIZE: u64 = LINE_SIZE;
+pub(super) const CELL_SIZE: u64 = 512;
 pub(super) const CELLS_OF_A_FRAME: u64 = 1 << 18;
 pub(super) const FRAME_SIZE: u64 = CELLS_OF_A_FRAME * CELL_SIZE;
 pub(super) const STACK_SIZE: u64 = (1 << THREAD_SHIFT) / FRAME_SIZE * RETURN_ADDRESS_SIZE;

@@ -1,14 +1,13 @@
 //! Reading at the addresses of the [map](super::map).
 
 use super::View;
-use super::map::{Area, CELL_SIZE, FRAME_SIZE, LINE_SIZE, RETURN_ADDRESS_SIZE, STACK_SIZE};
+use super::map::{Area, CELL_SIZE, FRAME_SIZE, RETURN_ADDRESS_SIZE, STACK_SIZE};
 use crate::cuda_core::cubin::Base;
 use crate::cuda_core::location::Activation;
 use crate::cuda_core::state::{Space, Thread};
 use crate::ids::Address;
 
 const POINTER_SIZE: usize = size_of::<u64>();
-const CODE_ALIGNMENT: u64 = 128;
 
 /// A pointer to shared or local memory means another byte in each block or thread.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,41 +22,6 @@ pub enum Pointers {
 impl View<'_> {
     /// Reads up to the first byte that the core lacks, and returns how many that was.
     pub fn read(&self, address: Address, into: &mut [u8], pointers: Pointers) -> usize {
-        let is_line = address.0.is_multiple_of(LINE_SIZE) && into.len() as u64 == LINE_SIZE;
-        let is_cell = matches!(Area::at(address), Some((Area::Cells, ..)));
-        if is_line && !is_cell && pointers == Pointers::Mapped {
-            self.read_line(address, into)
-        } else {
-            self.read_dumped(address, into, pointers)
-        }
-    }
-
-    /// lldb can use a line only whole, so one of which the core has a part is filled up with zeros.
-    fn read_line(&self, start: Address, into: &mut [u8]) -> usize {
-        let (mut done, mut is_dumped) = (0, false);
-        into.fill(0);
-        while done < LINE_SIZE {
-            let length =
-                self.read_dumped(start + done, &mut into[done as usize..], Pointers::Mapped);
-            is_dumped |= length > 0;
-            done += length as u64;
-            if length == 0 {
-                let to_code = CODE_ALIGNMENT - done % CODE_ALIGNMENT;
-                done += self.gap(start + done).unwrap_or(to_code).clamp(1, to_code);
-            }
-        }
-        if is_dumped { into.len() } else { 0 }
-    }
-
-    fn gap(&self, address: Address) -> Option<u64> {
-        let (space, number, offset) = match Area::at(address) {
-            Some((area, number, offset)) => (area.space()?, number, offset),
-            None => (Space::Generic, 0, address.0),
-        };
-        self.modules.core.gap(self.threads.get(number)?, space, offset)
-    }
-
-    fn read_dumped(&self, address: Address, into: &mut [u8], pointers: Pointers) -> usize {
         let Some((area, number, offset)) = Area::at(address) else {
             return self.read_generic(address, into, pointers).unwrap_or(0);
         };

@@ -196,7 +196,7 @@ impl<'a> View<'a> {
         for address in
             places.chain([Area::Stack.start(0), Area::Shared.start(0) + 1, self.threads[0].lane.pc])
         {
-            self.read(address, &mut [0; map::LINE_SIZE as usize], Pointers::Mapped);
+            self.read(address, &mut [0; map::CELL_SIZE as usize], Pointers::Mapped);
         }
     }
 }

@@ -27,7 +27,7 @@ jitscope debug-server [OPTIONS] ADDRESS PROGRAM [ARGUMENT]...
 )]
 #[command(after_help = "\
 ADDRESS is PORT or :PORT (on loopback), HOST:PORT, unix://PATH, or - for standard input and output.
-Whoever can connect to it can run any code as you.")]
+A loopback port serves only you and root. Whoever reaches any other port can run any code as you.")]
 pub(crate) struct Arguments {
     /// Attach to the running process PID
     #[arg(long, conflicts_with = "platform")]
@@ -44,6 +44,9 @@ pub(crate) struct Arguments {
     /// Exit when the first client leaves
     #[arg(long)]
     once: bool,
+    /// Let this user, by name or number, connect to a loopback port too
+    #[arg(long, value_name = "USER")]
+    allow_user: Vec<String>,
     /// Launch programs through this command, which ends at `--`
     #[arg(long, value_name = "COMMAND", num_args = 1.., allow_hyphen_values = true, value_terminator = "--")]
     wrapper: Vec<OsString>,
@@ -109,8 +112,9 @@ impl Packet {
 
 pub(crate) fn perform(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
     let address: ListenAddress = arguments.words.remove(0).to_string_lossy().parse()?;
+    let users = std::mem::take(&mut arguments.allow_user);
     let server = configure(arguments)?.reserve_stdio(address == ListenAddress::Stdio);
-    match serve(server, &address) {
+    match serve(server, &address, &users) {
         Ok(()) => Ok(ExitCode::SUCCESS),
         Err(error @ ServerError::Program(_)) => {
             notice(&format!("{error}\nExiting"));
@@ -166,12 +170,33 @@ fn remove_first(words: &mut Vec<OsString>, word: &str) -> bool {
     words.first().is_some_and(|first| first == word) && !words.remove(0).is_empty()
 }
 
-fn serve(server: ServerBuilder, address: &ListenAddress) -> Result<(), ServerError> {
+/// Binds `address` for a debugger of this user's, or of one of `users`. Standard input needs none.
+pub(crate) fn listen(
+    address: &ListenAddress,
+    users: &[String],
+) -> Result<Option<Listener>, ServerError> {
     if *address == ListenAddress::Stdio {
+        return if users.is_empty() {
+            Ok(None)
+        } else {
+            Err(ServerError::NoUsers(address.clone()))
+        };
+    }
+    let mut listener = Listener::bind(address)?;
+    users.iter().try_for_each(|user| listener.allow(user))?;
+    listener.warning().iter().for_each(|warning| notice(warning));
+    Ok(Some(listener))
+}
+
+fn serve(
+    server: ServerBuilder,
+    address: &ListenAddress,
+    users: &[String],
+) -> Result<(), ServerError> {
+    let Some(listener) = listen(address, users)? else {
         notice("stdin/stdout redirected");
         return server.start()?.serve_stdio();
-    }
-    let listener = Listener::bind(address)?;
+    };
     let server = server.start()?;
     notice(&match listener.address() {
         ListenAddress::Tcp { port, .. } => format!("Listening on port {port}"),
@@ -181,6 +206,6 @@ fn serve(server: ServerBuilder, address: &ListenAddress) -> Result<(), ServerErr
 }
 
 /// Writes the line in one piece, since the program shares the stream. It may also have been closed.
-fn notice(line: &str) {
+pub(crate) fn notice(line: &str) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }

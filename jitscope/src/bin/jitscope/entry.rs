@@ -44,6 +44,7 @@ fn prepare() -> anyhow::Result<Handover> {
         env::remove_var(HANDOVER);
         (WholeProcess::claim(), handover)
     };
+    crate::service::heed_sigchld();
     // A standard stream that is closed must not come to mean the next file that is opened.
     while let Ok(null) = File::options().read(true).write(true).open("/dev/null")
         && null.as_raw_fd() <= libc::STDERR_FILENO

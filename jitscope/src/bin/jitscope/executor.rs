@@ -66,6 +66,10 @@ pub(crate) fn perform(arguments: Arguments) -> anyhow::Result<ExitCode> {
     // SAFETY: the command has started no thread, and its user has asked for controllers' code to run.
     #[allow(unsafe_code)]
     let process = unsafe { WholeProcess::claim() };
+    anyhow::ensure!(
+        arguments.key_file.is_none() || matches!(arguments.listen, Some(Endpoint::Tcp(_))),
+        "--key-file is only for --listen tcp://HOST:PORT; nothing else asks for a key"
+    );
     if let Some(endpoint) = &arguments.listen {
         let limits = Limits {
             sessions: arguments.max_sessions.get(),

@@ -47,6 +47,18 @@ impl Cpu for Aarch64 {
         relocations::howto(kind)
     }
 
+    /// `sub sp, sp, #N` or `stp x29, x30, [sp, #-N]!`, after any hints such as `bti`.
+    fn looks_unoptimised(&self, code: &[u8]) -> bool {
+        let mut instructions = code.as_chunks().0.iter().map(|it| u32::from_le_bytes(*it));
+        instructions.find(|it| it & 0xffff_f01f != 0xd503_201f).is_some_and(|first| {
+            first & 0xff80_03ff == 0xd100_03ff || first & 0xffc0_7fff == 0xa980_7bfd
+        })
+    }
+
+    fn has_section_anchors(&self) -> bool {
+        true
+    }
+
     /// `$x` and `$d` say where instructions and data begin.
     fn is_marker(&self, name: &[u8]) -> bool {
         matches!(name, [b'$', b'x' | b'd'] | [b'$', b'x' | b'd', b'.', ..])

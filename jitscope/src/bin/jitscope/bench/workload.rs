@@ -24,6 +24,9 @@ pub(super) const PREFIX: &str = "bench_jit_";
 /// The function that `main` calls last, in the last object.
 const BREAKPOINT: &str = "bench_jit_done";
 
+/// What binutils call this machine's objects.
+const BFD_TARGET: &str =
+    if cfg!(target_arch = "aarch64") { "elf64-littleaarch64" } else { "elf64-x86-64" };
 /// The name of the file that lists a generated program's inputs, one on each line.
 pub(super) const LIST: &str = "inputs";
 
@@ -124,7 +127,7 @@ fn generate(folder: &Path, shape: Shape, each: u32) -> anyhow::Result<()> {
         Packaging::Archive => {
             fs::write(folder.join("members"), list)?;
             // Left to guess the format, GNU ar offers each member to its plug-ins, which is slow.
-            let arguments = ["qcs", "--target=elf64-x86-64", "modules.a", "@members"];
+            let arguments = ["qcs", "--target", BFD_TARGET, "modules.a", "@members"];
             run(Command::new("ar").args(arguments), folder)?;
             "main.o\nmodules.a\n".into()
         }

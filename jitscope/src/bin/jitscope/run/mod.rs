@@ -6,11 +6,10 @@ mod handover;
 #[allow(unsafe_code)]
 mod heap;
 mod inputs;
+mod lazy_failure;
 mod ld_flags;
 #[allow(unsafe_code)]
 mod mapped;
-#[allow(unsafe_code)]
-mod native;
 mod placement;
 mod recipe;
 mod response;
@@ -106,6 +105,8 @@ struct Options {
     #[arg(skip)]
     is_for_lldb: bool,
     #[arg(skip)]
+    is_local: bool,
+    #[arg(skip)]
     has_proc: bool,
 }
 
@@ -155,6 +156,7 @@ pub(crate) fn take_recipe(
 pub(crate) fn perform(arguments: Arguments, mut recipe: Recipe) -> anyhow::Result<ExitCode> {
     let Arguments { placement, mut options, mut arguments, .. } = arguments;
     options.has_proc = Path::new("/proc/self").exists();
+    options.is_local = placement.is_local();
     options.is_for_lldb = placement.is_under_lldb();
     let name =
         recipe.program_name().context("an <INPUT> is required; try 'jitscope run --help'")?;
@@ -296,10 +298,8 @@ impl Options {
         if !self.lazy {
             return link;
         }
-        link.lazy(|error| {
-            crate::tell(format_args!("error: {error}"));
-            native::end_now(crate::FAILURE)
-        })
+        let is_local = self.is_local;
+        link.lazy(move |error| lazy_failure::report(error, is_local))
     }
 }
 

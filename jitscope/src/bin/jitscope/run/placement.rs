@@ -21,7 +21,7 @@ use jitscope_rpc_schema::Provisions;
 use self::debug::{Attached, Debugging};
 use super::inputs::Program;
 use crate::forward;
-use crate::service::{report_crashes, restore_sigpipe};
+use crate::service::{report_crashes, restore_sigchld, restore_sigpipe};
 
 #[derive(clap::Args)]
 pub(super) struct Placement {
@@ -48,6 +48,19 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Placement {
+    /// Whether the code runs in this process.
+    pub(super) fn is_local(&self) -> bool {
+        self.place() == "local"
+    }
+
+    fn needs_process(&self) -> bool {
+        self.debugging.is_wanted() || self.cwd.is_some() || !self.env.is_empty()
+    }
+
+    fn place(&self) -> &str {
+        self.executor.as_deref().unwrap_or(if self.needs_process() { "spawn" } else { "local" })
+    }
+
     /// Whether lldb is to be started on the executor, or is tracing this process through a server.
     pub(super) fn is_under_lldb(&self) -> bool {
         let status = |id: u32| Status::read(Tid(id as i32)).ok();
@@ -65,12 +78,12 @@ impl Placement {
         mut link: impl FnMut(&Session, Program) -> anyhow::Result<T>,
         start: impl Fn(&Session, T) -> anyhow::Result<ExitCode>,
     ) -> anyhow::Result<ExitCode> {
-        let needs_process =
-            self.debugging.is_wanted() || self.cwd.is_some() || !self.env.is_empty();
-        let place =
-            self.executor.as_deref().unwrap_or(if needs_process { "spawn" } else { "local" });
-        if place == "local" {
-            if needs_process {
+        let place = self.place();
+        if self.key_file.is_some() && !place.starts_with("tcp://") {
+            bail!("--key-file is only for --executor tcp://HOST:PORT, and the executor is {place}");
+        }
+        if self.is_local() {
+            if self.needs_process() {
                 bail!("--debug, --debug-listen, --cwd and --env do not work with --executor local");
             }
             let mut program = read(Platform::host())?;
@@ -186,6 +199,7 @@ fn more_than(provisions: &Provisions, refusal: &anyhow::Error) -> Option<Provisi
 /// The session is never dropped: the program's threads and exit handlers need its code.
 fn local_session() -> anyhow::Result<mem::ManuallyDrop<Session>> {
     restore_sigpipe();
+    restore_sigchld();
     report_crashes()?;
     // SAFETY: running the user's code in this process is what the user asked for.
     #[allow(unsafe_code)]
@@ -204,6 +218,9 @@ fn conclude(outcome: anyhow::Result<ExitCode>, process: &Process) -> anyhow::Res
         return Ok(Termination::Signalled(signal as u8).status().into());
     }
     process.check_output()?;
+    if super::lazy_failure::has_happened() {
+        return Ok(crate::FAILURE.into());
+    }
     let Some(end @ Termination::Signalled(signal)) = process.termination() else {
         return outcome;
     };

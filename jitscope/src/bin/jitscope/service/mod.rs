@@ -22,6 +22,8 @@ mod streams;
 mod supervisor;
 
 pub(crate) use listener::{Limits, Listener};
-pub(crate) use process::{WholeProcess, report_crashes, restore_sigpipe};
+pub(crate) use process::{
+    WholeProcess, heed_sigchld, report_crashes, restore_sigchld, restore_sigpipe,
+};
 pub(crate) use serve::{serve_inherited, serve_parent};
 pub(crate) use supervisor::supervise_stdio;

@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::path::Path;
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jitscope_executor::{Executor, crash};
 use rustix::process::{Pid, Signal, getpid, getppid, set_parent_process_death_signal};
@@ -77,6 +78,22 @@ pub(crate) fn restore_sigpipe() {
     restore(libc::SIGPIPE);
 }
 
+static INHERITED_NO_SIGCHLD: AtomicBool = AtomicBool::new(false);
+
+/// Lets this process learn how its children end, even if its parent had it ignore them.
+pub(crate) fn heed_sigchld() {
+    INHERITED_NO_SIGCHLD.store(is_ignored(libc::SIGCHLD), Ordering::Relaxed);
+    restore(libc::SIGCHLD);
+}
+
+/// Undoes [`heed_sigchld`], for a program that runs in this process.
+pub(crate) fn restore_sigchld() {
+    if INHERITED_NO_SIGCHLD.load(Ordering::Relaxed) {
+        // SAFETY: ignoring a signal runs no code here.
+        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
+    }
+}
+
 /// Forgets how the listener happened to be started, such as under `nohup` or in the background.
 pub(super) fn restore_all_signals() {
     (1..=libc::SIGRTMAX()).for_each(restore);
@@ -112,8 +129,6 @@ pub(super) enum Signalled {
 impl Signals {
     /// Takes the signals over, for this thread and those that it starts.
     pub(super) fn take() -> io::Result<Self> {
-        // If this is ignored, children vanish without a status.
-        restore(libc::SIGCHLD);
         let from_terminal = [libc::SIGINT, libc::SIGHUP].into_iter().filter(|&s| !is_ignored(s));
         let set = set_of(from_terminal.chain([libc::SIGTERM, libc::SIGCHLD]));
         mask(libc::SIG_BLOCK, &set);

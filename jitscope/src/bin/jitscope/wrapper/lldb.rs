@@ -59,7 +59,9 @@ pub(super) fn command(mut lldb: Lldb, words: &[OsString]) -> anyhow::Result<Comm
     if let Some(core) = cores::take_cuda_core(&mut own) {
         let socket = server::spawn_for_core(&core)?;
         // It would take the GPU's instructions for the CPU's.
-        lldb.command.args(["-O", "settings set stop-disassembly-display never", "-o"]);
+        lldb.command.args(["-O", "settings set stop-disassembly-display never"]);
+        // Its cache reads 512 bytes at a time, of which the core may have only a part.
+        lldb.command.args(["-O", "settings set target.process.disable-memory-cache true", "-o"]);
         lldb.command.arg(format!("process connect --plugin gdb-remote unix-connect://{socket}"));
         lldb.command.args(own);
         return Ok(lldb.command);

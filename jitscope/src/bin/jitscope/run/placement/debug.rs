@@ -8,10 +8,11 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::Context;
 use jitscope::{Process, Remote};
-use jitscope_debug_server::{ListenAddress, Listener};
+use jitscope_debug_server::ListenAddress;
 
 use super::companion::{Companion, Debugger};
 use super::door::{admit, join};
+use crate::debug_server::listen;
 use crate::executor::announce;
 
 #[derive(clap::Args)]
@@ -27,6 +28,10 @@ pub(super) struct Debugging {
     /// Wait for a debugger of your own at [HOST]:PORT or unix://PATH, or on standard input and output (-).
     #[arg(long, value_name = "ADDR", conflicts_with = "debug")]
     debug_listen: Option<ListenAddress>,
+
+    /// Let this user, by name or number, connect to the loopback port of --debug-listen too.
+    #[arg(long, value_name = "USER", requires = "debug_listen")]
+    allow_user: Vec<String>,
 }
 
 impl Debugging {
@@ -66,14 +71,14 @@ impl Debugging {
         const MISSED: &str = "the debugger or the executor ended before they met";
         match (self.debug, &self.debug_listen) {
             (None, None) => {}
-            (None, Some(ListenAddress::Stdio)) => {
-                let (input, output) =
-                    (File::from(own(io::stdin())?), File::from(own(io::stdout())?));
-                let [server, _] = process.debug()?;
-                attached.threads.push(join(server, input, output, || ())?);
-            }
             (None, Some(address)) => {
-                let door = Listener::bind(address)?;
+                let Some(door) = listen(address, &self.allow_user)? else {
+                    let (input, output) =
+                        (File::from(own(io::stdin())?), File::from(own(io::stdout())?));
+                    let [server, _] = process.debug()?;
+                    attached.threads.push(join(server, input, output, || ())?);
+                    return Ok(());
+                };
                 let [first, second] = process.debug()?;
                 announce(door.address())?;
                 attached.threads.push(admit(&door, first, None)?.context(MISSED)?);

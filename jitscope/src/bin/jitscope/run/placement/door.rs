@@ -18,16 +18,17 @@ pub(super) fn await_caller(door: &Listener, ends: &[BorrowedFd<'_>]) -> io::Resu
     Ok(!watched[0].revents().is_empty())
 }
 
-/// Joins the next connection to `server`, unless that or the `debugger` ends first.
+/// Joins the next debugger that connects to `server`, unless that or the `debugger` ends first.
 pub(super) fn admit(
     door: &Listener,
     server: UnixStream,
     debugger: Option<BorrowedFd<'_>>,
 ) -> io::Result<Option<JoinHandle<()>>> {
-    if !await_caller(door, &Vec::from_iter(debugger.into_iter().chain([server.as_fd()])))? {
+    let ends = Vec::from_iter(debugger.into_iter().chain([server.as_fd()]));
+    let Some(client) = door.accept_debugger(&ends, crate::debug_server::notice)? else {
         return Ok(None);
-    }
-    let client = Socket::new(door.accept()?);
+    };
+    let client = Socket::new(client);
     join(server, client.clone(), client.clone(), move || client.finish_writing()).map(Some)
 }
 
