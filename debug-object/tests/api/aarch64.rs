@@ -54,10 +54,10 @@ fn frame_pointer_rules_hold_at_every_instruction_of_every_exit() {
     ];
     let code = program.map(|(word, _)| u32::to_le_bytes(word));
     let exact = function(program.len(), Unwind::FramePointer).fitted_to_code(|address, into| {
-        into.copy_from_slice(code.as_flattened());
+        into.copy_from_slice(&code.as_flattened()[..into.len()]);
         address.0 == START
     });
-    assert_eq!(states(&exact.unwrap()), program.map(|(_, state)| state));
+    assert_eq!(states(&exact.unwrap().unwrap()), program.map(|(_, state)| state));
 }
 
 #[test]

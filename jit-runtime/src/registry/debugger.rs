@@ -53,9 +53,17 @@ impl Debugger {
         list.is_watched().then(attached)
     }
 
+    fn stacks(&self) -> &Stacks {
+        self.stacks.get_or_init(|| system::stacks(&self.memory, self.stack_pointer))
+    }
+
+    pub(super) fn has_one_thread(&self) -> bool {
+        self.stacks().is_complete && self.stacks().code_addresses.len() == 1
+    }
+
     /// Looks for a frame that `is_inside`, and a breakpoint where it or a caller goes on.
     pub(super) fn waits_for_frame(&self, is_inside: impl Fn(Address) -> bool) -> Waiting {
-        let stacks = self.stacks.get_or_init(|| system::stacks(&self.memory, self.stack_pointer));
+        let stacks = self.stacks();
         let is_awaited = |stack: &Vec<Address>| {
             let mut outwards = stack.iter().copied().skip_while(|&address| !is_inside(address));
             outwards.any(|address| self.has_breakpoint_at(address))

@@ -35,7 +35,9 @@ pub(super) struct Postponed {
 #[derive(Default)]
 struct Departures {
     releases: Vec<Release>,
-    /// Whether memory that has a breakpoint may be reused at once, where it would do harm.
+    /// Whether one has a breakpoint, which should come out before its memory is reused.
+    has_breakpoint: bool,
+    /// Whether the engine will reuse that memory without waiting.
     is_urgent: bool,
 }
 
@@ -53,8 +55,9 @@ impl Registry {
             self.symbolizers.take(id);
             if let Some(member) = self.entries[entry].members.get_mut(place) {
                 member.status = Status::Unregistered;
-                departures.is_urgent |=
-                    !is_waited_for && debugger.is_some_and(|it| member.may_have_breakpoint(it));
+                let has_breakpoint = debugger.is_some_and(|it| member.may_have_breakpoint(it));
+                departures.has_breakpoint |= has_breakpoint;
+                departures.is_urgent |= has_breakpoint && !is_waited_for;
                 self.index.iter_mut().for_each(|index| index.remove(member.object.regions()));
             } else {
                 let of_image = self.entries[entry].file().regions().to_vec();
@@ -62,8 +65,13 @@ impl Registry {
                 self.forget(id, &of_image);
             }
         }
-        for (entry, Departures { releases, is_urgent }) in by_entry {
-            if is_urgent || !self.postpone(entry, debugger) {
+        for (entry, Departures { releases, has_breakpoint, is_urgent }) in by_entry {
+            // With no other thread, none can meet a neighbour's breakpoint in the middle of the swap.
+            let is_harmless = |it: &Debugger| {
+                it.has_one_thread() && self.entries[entry].is_awaited(it) == Waiting::No
+            };
+            let goes_now = is_urgent || has_breakpoint && debugger.is_some_and(is_harmless);
+            if goes_now || !self.postpone(entry, debugger) {
                 self.rewrite(entry, None, debugger);
             }
             let postponed = self.postponed.get_mut(&entry);

@@ -71,3 +71,33 @@ fn a_section_needs_its_terminator_and_a_range_of_its_own() {
     let _table = register(section.len(), code.clone()).unwrap();
     assert!(matches!(register(section.len(), code), Err(Error::Overlap { .. })));
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn ready_made_rules_are_refused_for_code_that_starts_otherwise() {
+    use jitscope_jit_runtime::Unwind::{FramePointer, Leaf};
+    use jitscope_jit_runtime::{Function, register_function};
+
+    let _turn = debugger::attach();
+    let register = |code: &[u8], unwind| {
+        let mut function = Function::new("f", code.as_ptr(), code.len());
+        function.unwind(unwind);
+        // SAFETY: nothing runs the code.
+        unsafe { register_function(&function, Off) }.map(drop).map_err(|error| error.to_string())
+    };
+    let (framed, frameless) =
+        ([0x55, 0x48, 0x89, 0xe5, 0x5d, 0xc3], [0x48, 0x83, 0xec, 0x08, 0xff, 0xd7]);
+    let after_endbr64 = [&[0xf3, 0x0f, 0x1e, 0xfa], &framed[..]].concat();
+    for code in [&framed[..], &[0x55, 0x48, 0x8b, 0xec], &after_endbr64, &[0; 8], &[0xcc; 8]] {
+        assert_eq!(register(code, FramePointer), Ok(()), "{code:x?}");
+    }
+    let refusal = register(&frameless, FramePointer).unwrap_err();
+    assert!(
+        refusal.contains("[48, 83, ec, 08, ff, d7], which is not the frame pointer's"),
+        "{refusal}"
+    );
+    for code in [&framed[..], &frameless, &after_endbr64] {
+        assert!(register(code, Leaf).unwrap_err().contains("no leaf"), "{code:x?}");
+    }
+    assert_eq!(register(&[0x48, 0x8d, 0x04, 0x37, 0xc3], Leaf), Ok(()));
+}

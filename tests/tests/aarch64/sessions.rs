@@ -73,3 +73,22 @@ fn a_replaced_function_gets_its_arguments_and_the_place_for_its_result() {
     session.unload(second, AutoRegister::On).unwrap();
     assert_eq!(session.call("use", &[]).unwrap(), 13);
 }
+
+#[test]
+fn a_replacement_that_reaches_a_variable_from_an_anchor_is_refused() {
+    let text = "int count; long next(void) { return ++count; }";
+    let version = |flags| {
+        let bytes = fs::read(object(&Scratch::new(), "module.c", text, flags)).unwrap();
+        Link::from(Input::from_bytes("module.o", bytes).unwrap()).replace()
+    };
+    let session = connect();
+    session.link(version(&["-O2", "-fPIC"])).unwrap();
+    assert_eq!(session.call("next", &[]).unwrap(), 1);
+    let error = session.link(version(&["-O2"])).unwrap_err().to_string();
+    assert!(
+        error.contains("`count`: it keeps its storage, and module.o would use a copy"),
+        "{error}"
+    );
+    session.link(version(&["-O0"])).unwrap();
+    assert_eq!(session.call("next", &[]).unwrap(), 2);
+}

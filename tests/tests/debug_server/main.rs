@@ -2,6 +2,7 @@
 
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
+mod access;
 mod command_line;
 mod cpu;
 mod like_gdbserver;

@@ -140,3 +140,22 @@ fn clients_have_files_and_directories_of_their_own() {
     assert_eq!(first.ask(&shell("pwd; exit 3", 100)), "F,00000003,00000000,/dev\n");
     assert_eq!(first.ask(&shell("sleep 1000", 1)), "F,00000089,00000009,");
 }
+
+#[test]
+fn a_process_filter_is_a_regular_expression() {
+    let scratch = Scratch::new();
+    let name = format!("cat-{}", std::process::id());
+    // Copied by a child, since one that another test forks meanwhile would keep the file busy.
+    jitscope_tests::tool("cp").arg("/bin/cat").arg(scratch.path(&name)).run().success();
+    let mut cat = std::process::Command::new(scratch.path(&name)).background();
+    cat.send("started\n");
+    cat.await_stdout("started");
+    let server = Server::start(&["--platform"], &[]);
+    let mut client = Client::connect(server.port);
+    let mut finds = |pattern: &str| {
+        let reply = client.ask(&format!("qfProcessInfo:name_match:regex;name:{};", hex(pattern)));
+        reply.starts_with(&format!("pid:{};", cat.id()))
+    };
+    assert!(finds(&format!("^(dog|c[[:alpha:]]t)-{}$", std::process::id())));
+    assert!(!finds(&format!("^{}", &name[1..])));
+}

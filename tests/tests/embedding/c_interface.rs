@@ -1,4 +1,4 @@
-//! The C library: its calls, its errors, exceptions, and a host that has a JIT of its own.
+//! The C library: its calls, its errors, and exceptions.
 
 use std::process::Command;
 
@@ -54,19 +54,6 @@ fn exceptions_pass_through_with_llvms_libunwind() {
 }
 
 #[test]
-fn a_host_that_defines_the_two_symbols_links_and_shares_its_list() {
-    for linkage in [Linkage::Static, Linkage::Shared] {
-        let scratch = Scratch::new();
-        let host = c_host(&scratch, &input("other_jit.c"), linkage, &[]);
-        for arguments in [&[][..], &["with its lock"]] {
-            let outcome = Command::new(&host).args(arguments).run().success();
-            assert_eq!(outcome.text(), "the list is intact\n");
-        }
-        assert_debuggable(&[&host, &"with its lock"], "toy_3", "toy_3.toy", "main");
-    }
-}
-
-#[test]
 fn the_shared_library_exports_its_header_and_the_two_symbols() {
     let mut nm = tool("nm");
     nm.args(["--dynamic", "--defined-only", "--just-symbols"])
@@ -75,5 +62,5 @@ fn the_shared_library_exports_its_header_and_the_two_symbols() {
     let header = std::fs::read_to_string(libraries().join("../include/jitscope.h")).unwrap();
     let others: Vec<_> =
         exported.lines().filter(|name| !header.contains(&format!("{name}("))).collect();
-    assert_eq!(others, ["__jit_debug_descriptor", "__jit_debug_register_code"]);
+    assert_eq!(others, ["__jit_debug_descriptor@@JITSCOPE", "__jit_debug_register_code@@JITSCOPE"]);
 }

@@ -7,7 +7,7 @@ use jitscope_tests::{Run, Scratch, assert_in_order, tool};
 use crate::support::{Linkage, c_host, in_gdb, in_lldb, input, libraries};
 
 #[test]
-fn merged_and_compacted_images_keep_their_lines_and_variables_beside_one_that_stays_alone() {
+fn merged_and_single_images_keep_their_lines_and_variables_beside_one_that_stays_alone() {
     let scratch = Scratch::new();
     let unit = scratch.build("clang-22", &[input("unit_image.c")], &["-c", "-g"], "unit.o");
     let alone = scratch.path("alone.o");

@@ -15,6 +15,7 @@ mod neighbours;
 mod object_files;
 mod optimised;
 mod options;
+mod other_jits;
 mod perf;
 mod released;
 mod sessions;

@@ -50,3 +50,38 @@ fn code_that_takes_the_place_at_once_is_hit_and_so_is_its_neighbour() {
     let text = in_lldb(&commands, &[&host, &"reuses"]);
     assert_in_order(&text, &["toy_0(n=20)", "successor(n=30)", "toy_0(n=40)"]);
 }
+
+const CHANGES: [&str; 4] = ["unloads", "replaces", "fills", "replaces on another thread"];
+
+#[test]
+fn finish_and_watch_in_gdb_outlast_a_change_to_their_entry() {
+    let scratch = Scratch::new();
+    let host = host(&scratch);
+    for change in CHANGES {
+        for (command, outcome) in
+            [("finish", "Value returned is $1 = 42"), ("watch next", "deleted because")]
+        {
+            let enter =
+                ["tbreak checkpoint", "run", "up", "tbreak *first", "continue", "next", "next"];
+            let then = ["continue"].repeat(usize::from(command != "finish"));
+            let commands =
+                [&enter[..], &[command], &then, &["break successor", "continue"]].concat();
+            let text = in_gdb(&commands, &[&host, &"steps", &change]);
+            let end = if change == "unloads" { "exited normally" } else { "successor (n=30)" };
+            assert_in_order(&text, &["toy_0.toy", outcome, end]);
+        }
+    }
+}
+
+#[test]
+fn next_in_lldb_outlasts_a_change_to_its_entry() {
+    let scratch = Scratch::new();
+    let host = host(&scratch);
+    for change in CHANGES {
+        let commands =
+            ["breakpoint set -o true -f toy_0.toy -l 3", "run", "next", "b successor", "c"];
+        let text = in_lldb(&commands, &[&host, &"steps", &change]);
+        let end = if change == "unloads" { "status = 0" } else { "successor(n=30)" };
+        assert_in_order(&text, &["stop reason = step over", "toy_0(n=20) at toy_0.toy:4", end]);
+    }
+}

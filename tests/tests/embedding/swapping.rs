@@ -1,4 +1,4 @@
-//! Breakpoints and stepping while compaction and unloading replace entries.
+//! Breakpoints and stepping while code comes and goes.
 
 use jitscope_tests::{Scratch, assert_in_order};
 
@@ -20,7 +20,7 @@ fn a_busy_thread_misses_no_breakpoint_in_gdb() {
     let script = "break toy_0\nbreak toy_5\ncommands 1 2\ninfo symbol $pc\ncontinue\nend\nrun\n";
     let source = format!("source {}", scratch.write("script", script).display());
     let host = scenarios();
-    for scenario in ["hot_compaction", "hot_replacing"] {
+    for scenario in ["hot_adding", "hot_replacing"] {
         let text = in_gdb(&[&source], &[&host, &scenario]);
         assert_every_hit(&text, |slot, n| format!("toy_{slot} (n={n}) at toy_{slot}.toy:2"));
         assert!(!text.contains("No symbol matches"), "{text}");
@@ -31,34 +31,34 @@ fn a_busy_thread_misses_no_breakpoint_in_gdb() {
 fn a_busy_thread_misses_no_breakpoint_in_lldb() {
     let host = scenarios();
     let stop = "breakpoint set -n toy_0 -n toy_5 --auto-continue true -C 'frame info'";
-    for scenario in ["hot_compaction", "hot_replacing"] {
+    for scenario in ["hot_adding", "hot_replacing"] {
         let text = in_lldb(&[stop, "run"], &[&host, &scenario]);
         assert_every_hit(&text, |slot, n| format!("`toy_{slot}(n={n}) at toy_{slot}.toy:2"));
     }
 }
 
 #[test]
-fn a_busy_threads_backtrace_keeps_its_names_while_its_entry_is_merged() {
+fn a_busy_threads_backtrace_keeps_its_names_while_code_is_added() {
     let scratch = Scratch::new();
     let script = "break identity\ncommands\nframe 1\ncontinue\nend\nrun\n";
     let source = format!("source {}", scratch.write("script", script).display());
-    let text = in_gdb(&[&source], &[&scenarios(), &"hot_compaction"]);
+    let text = in_gdb(&[&source], &[&scenarios(), &"hot_adding"]);
     assert_every_hit(&text, |slot, n| format!("toy_{slot} (n={n}) at toy_{slot}.toy:3"));
 
     let stop = "breakpoint set -n identity --auto-continue true -C 'thread backtrace -c 2'";
-    let text = in_lldb(&[stop, "run"], &[&scenarios(), &"hot_compaction"]);
+    let text = in_lldb(&[stop, "run"], &[&scenarios(), &"hot_adding"]);
     assert_every_hit(&text, |slot, n| format!("`toy_{slot}(n={n}) at toy_{slot}.toy:3"));
 }
 
 #[test]
-fn a_condition_in_gdb_survives_compaction() {
+fn a_condition_in_gdb_survives_new_code() {
     let commands = ["break toy_5 if n < 0", "run", "info breakpoints"];
-    let text = in_gdb(&commands, &[&scenarios(), &"hot_compaction"]);
+    let text = in_gdb(&commands, &[&scenarios(), &"hot_adding"]);
     assert_in_order(&text, &["exited normally", "stop only if n < 0"]);
 }
 
 #[test]
-fn next_over_a_call_that_compacts_lands_on_the_next_line() {
+fn next_over_a_call_that_adds_code_lands_on_the_next_line() {
     let host = scenarios();
     let commands = ["b toy_0.toy:3", "run", "next", "frame"];
     let text = in_gdb(&commands, &[&host, &"step_over"]);

@@ -182,3 +182,17 @@ fn what_is_damaged_or_no_cuda_core_gets_a_clear_answer() {
     let text = in_gdb(&scratch.write("no-code", bytes), &["print $R0"]);
     assert_in_order(&text, &["in ?? ()", "= 402", "warning: only a part of the core can be read"]);
 }
+
+#[test]
+fn bytes_that_the_core_lacks_are_unreadable_and_never_zeros() {
+    let scratch = Scratch::new();
+    let core = sample(&scratch);
+    let below_stack = "$local + $R1 - 4";
+    let (server, path) = (jitscope_path().display(), core.display());
+    let connect = format!("target remote | '{server}' debug-server --core '{path}' -");
+    let text = gdb(&[&connect, &format!("x/dw {below_stack}")]).run().text();
+    assert_in_order(&text, &["Cannot access memory"]);
+    let read = format!("memory read -fd -c1 `{below_stack}`");
+    let text = wrapped("lldb", &lldb(&[&read])).arg("--core").arg(core).run().text();
+    assert_in_order(&text, &["error: memory read failed"]);
+}

@@ -251,3 +251,58 @@ fn nodes_frames_are_named_in_both_debuggers_and_its_jitdump_has_lines() {
     let mut lldb = lldb(&[&add, "target modules load --file perf.elf --slide 0", "bt"]);
     assert_in_order(&lldb.arg(node.get_program()).arg("-c").arg(&core).run().text(), &frames);
 }
+
+#[test]
+fn a_record_neither_names_nor_unwinds_a_library_that_has_taken_its_place() {
+    let scratch = Scratch::new();
+    let text =
+        "int native(void (*back)(void)) { volatile char pad[200] = {1}; back(); return pad[0]; }";
+    scratch.build("gcc", &[scratch.write("late.c", text)], &["-O1", "-shared", "-fPIC"], "late.so");
+    let program = scratch.build("gcc", &[source("outlived_record.c")], &["-g"], "host");
+
+    let mut host = Command::new(&program).current_dir(scratch.root()).background();
+    let _map = Map::of(host.id());
+    host.await_stdout("reused at");
+    assert_eq!(names(&listing(&host)), [""; 0]);
+    assert_eq!(names(&inspect(&[&dump_core(&scratch, host.id())])), [""; 0]);
+
+    let commands = ["b recorded", "b waiting", "run", "info address freed_code", "c", "bt", "c"];
+    let mut wrapped = jitscope();
+    wrapped.arg("gdb").args(gdb(&commands).get_args()).arg(program).current_dir(scratch.root());
+    let text = wrapped.run().text();
+    assert_in_order(
+        &text,
+        &["\"freed_code\" is", "#1 ", "in native ()", "#2 ", "in main ()", "reused at"],
+    );
+}
+
+#[test]
+fn nodes_lines_are_given_only_in_the_script_that_has_them() {
+    let scratch = Scratch::new();
+    let helper = format!("{}exports.helper = (i) => Math.sqrt(i) % 7;", "\n".repeat(40));
+    scratch.write("helper.js", helper);
+    let main = "const { helper } = require('./helper.js');
+                function hot(i) { return helper(i) + 1; }
+                let sum = 0; for (let i = 0; i < 5e6; i++) sum += hot(i);
+                for (let i = 0; i < 20000; i++) new Function(`return ${i}`)();
+                console.log('ready'); require('fs').readSync(0, Buffer.alloc(1));";
+    let mut node = tool("node");
+    node.args(["--perf-prof", "--always-sparkplug"]).arg(scratch.write("main.js", main));
+    let mut running = node.current_dir(scratch.root()).background();
+    running.await_stdout("ready");
+
+    let changes = PerfFiles::of(Pid(running.id() as i32)).unwrap().changes();
+    let mut lines = std::collections::BTreeSet::new();
+    for (_, object) in changes.added {
+        let symbolizer = Symbolizer::new(&object.to_elf());
+        let is_ours = |it: &jitscope_debug_object::FunctionSymbol| it.name.contains("main.js");
+        let code = object.regions().iter().filter(|_| symbolizer.functions().iter().any(is_ours));
+        for address in code.flat_map(|region| region.range.start.0..region.range.end.0) {
+            let frames = symbolizer.frames(address.into());
+            lines.extend(frames.iter().filter_map(|frame| {
+                frame.to_string().rsplit_once("/main.js:")?.1.parse::<u32>().ok()
+            }));
+        }
+    }
+    assert!(lines.contains(&3) && lines.last() <= Some(&5), "{lines:?}");
+}

@@ -45,8 +45,8 @@ fn a_link_fails_only_when_it_is_needed_and_says_why() {
         run(&scratch, &format!("{OBJECTS} {executor}")).status(9);
         let failed = run(&scratch, &format!("{OBJECTS} {executor} -- go")).status(125);
         assert_in_order(&failed.stderr, &["cannot link `broken`", "`nowhere`, wanted by broken.o"]);
+        assert_eq!(failed.stdout, "started\n", "{executor}");
     }
-    assert_eq!(run(&scratch, &format!("{OBJECTS} -- go")).stdout, "started\n");
 }
 
 #[test]
@@ -71,5 +71,25 @@ fn racing_threads_link_an_object_once() {
             command(&scratch, &["--lazy", "main.o", "counter.o", "--executor", executor]);
         let log = program.env("RUST_LOG", "jitscope_controller=info").run().status(17).stderr;
         assert_eq!(log.matches("linked").count(), 2, "{log}");
+    }
+}
+
+#[test]
+fn finish_and_watch_in_gdb_outlast_many_links() {
+    let scratch = Scratch::new();
+    let objects = scratch.numbered_objects(40);
+    let calls: String = (0..40).map(|n| format!("int f{n:05}(int); f{n:05}(0);")).collect();
+    let outer = format!("int outer(int x) {{\nint y = x;\n{calls}\ny += 3;\nreturn y; }}");
+    scratch.object("outer.c", &outer, &[]);
+    scratch.object("main.c", "int outer(int); int main(void) { return outer(5) != 8; }", &[]);
+    let objects: Vec<_> = objects.iter().map(|it| it.to_str().unwrap()).collect();
+    let arguments = format!("--lazy main.o outer.o {}", objects.join(" "));
+    for (commands, outcome) in [
+        (&["finish"][..], "Value returned is $1 = 8"),
+        (&["next", "watch y", "continue"], "New value = 8"),
+    ] {
+        let text =
+            in_gdb(&scratch, &[&["break main", "run", "step"], commands].concat(), &arguments);
+        assert_in_order(&text, &[outcome]);
     }
 }

@@ -15,6 +15,7 @@ mod native_tools;
 mod program;
 mod rust;
 mod shared_pages;
+mod systems;
 mod versions;
 
 use std::ffi::OsStr;

@@ -52,3 +52,19 @@ fn a_copied_key_works_and_a_bad_one_is_named() {
     assert!(with("none").status(125).stderr.contains("cannot read the key file none"));
     assert!(!lab.scratch.path("none").exists());
 }
+
+#[test]
+fn a_key_that_would_protect_nothing_is_refused() {
+    let scratch = Scratch::new();
+    for arguments in [
+        "run main.o",
+        "run --executor spawn main.o",
+        "run --executor unix://socket main.o",
+        "executor --stdio",
+        "executor --listen unix://socket",
+    ] {
+        let refused =
+            configured(&scratch).args(arguments.split(' ')).args(["--key-file", "key"]).run();
+        assert!(refused.status(125).stderr.contains("--key-file is only for"), "{arguments}");
+    }
+}

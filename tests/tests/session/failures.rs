@@ -106,3 +106,11 @@ fn only_the_sessions_own_variables_can_be_written() {
         assert_eq!(refused.unwrap_err().kind(), ErrorKind::Refused);
     }
 }
+
+#[test]
+fn a_plain_module_that_would_run_its_stack_is_refused() {
+    let text = "int apply(int (*f)(int)) { return f(2); }
+                int nested(int n) { int add(int x) { return x + n; } return apply(add); }";
+    let error = crate::spawned().link(c("nested", text)).unwrap_err();
+    assert!(error.to_string().contains("nested.o needs an executable stack"), "{error}");
+}
