@@ -112,7 +112,7 @@ impl DebugObject {
         let machine = common_machine(objects)?;
         let regions = all_regions(objects)?;
         let sizes = total_sizes(objects)?;
-        let mut merged = Draft::default();
+        let mut merged = ObjectWriter::default();
         for stream in Stream::all().filter(|&stream| sizes[stream] > 0) {
             let mut bases = PerStream::default();
             for object in objects.iter().map(Borrow::borrow) {
@@ -269,13 +269,13 @@ pub(crate) fn total_sizes(objects: &[impl Borrow<DebugObject>]) -> Result<PerStr
 
 /// An object being written, one stream after the other in the streams' order.
 #[derive(Default)]
-pub(crate) struct Draft {
+pub(crate) struct ObjectWriter {
     pub(crate) buffer: Vec<u8>,
     pub(crate) fields: Vec<Field>,
     extents: Vec<Extent>,
 }
 
-impl Draft {
+impl ObjectWriter {
     pub(crate) fn with_capacity(bytes: usize) -> Self {
         Self {
             buffer: Vec::with_capacity(bytes),

@@ -10,6 +10,9 @@
 //! Numbers are little-endian. Streams appear verbatim, so the decoded object uses them in place.
 //! The machine is ELF's number for it, and is left out for the first that there was.
 
+use std::fmt::Display;
+
+use crate::cursor::{Cursor, Source};
 use crate::debug_object::{Extent, Field, MAX_SIZE};
 use crate::section::{DwarfSection, PerStream, Stream};
 use crate::{Address, DebugObject, Error, Machine, Region, RegionKind};
@@ -62,8 +65,8 @@ impl DebugObject {
         if buffer.len() > MAX_SIZE {
             return Err(Error::TooLarge);
         }
-        let mut input = Input { whole: &buffer, position: 0 };
-        if input.bytes(MAGIC.len())? != MAGIC {
+        let mut input = Cursor::new(Encoding, &buffer);
+        if input.take(MAGIC.len() as u64)? != MAGIC {
             return Err(Error::InvalidEncoding("it does not start with JSDO"));
         }
         match input.byte()? {
@@ -87,41 +90,22 @@ impl DebugObject {
     }
 }
 
-struct Input<'a> {
-    whole: &'a [u8],
-    position: usize,
+#[derive(Clone, Copy)]
+struct Encoding;
+
+impl Source for Encoding {
+    type Error = Error;
+
+    fn error(self, _: usize, _: &dyn Display) -> Error {
+        Error::InvalidEncoding("it is cut short")
+    }
 }
 
-impl<'a> Input<'a> {
-    fn bytes(&mut self, count: usize) -> Result<&'a [u8], Error> {
-        let bytes = self.whole[self.position..].get(..count);
-        let bytes = bytes.ok_or(Error::InvalidEncoding("it is cut short"))?;
-        self.position += count;
-        Ok(bytes)
-    }
-
-    fn array<const N: usize>(&mut self) -> Result<[u8; N], Error> {
-        let mut array = [0; N];
-        array.copy_from_slice(self.bytes(N)?);
-        Ok(array)
-    }
-
-    fn byte(&mut self) -> Result<u8, Error> {
-        self.array().map(u8::from_le_bytes)
-    }
-
-    fn u32(&mut self) -> Result<u32, Error> {
-        self.array().map(u32::from_le_bytes)
-    }
-
-    fn address(&mut self) -> Result<Address, Error> {
-        self.array().map(u64::from_le_bytes).map(Address)
-    }
-
+impl Cursor<'_, Encoding> {
     fn region(&mut self) -> Result<Region, Error> {
         let kind = RegionKind::ALL.get(usize::from(self.byte()?));
         let kind = *kind.ok_or(Error::InvalidEncoding("a region is of an unknown kind"))?;
-        Ok(Region { kind, range: self.address()?..self.address()? })
+        Ok(Region { kind, range: Address(self.u64()?)..Address(self.u64()?) })
     }
 
     fn stream(&mut self, fields: &mut Vec<Field>) -> Result<Extent, Error> {
@@ -129,14 +113,15 @@ impl<'a> Input<'a> {
         let stream = stream.ok_or(Error::InvalidEncoding("a stream is of an unknown kind"))?;
         let size = self.u32()?;
         let start = self.position as u32;
-        self.bytes(size as usize)?;
+        self.skip(size.into())?;
 
         let count = self.u32()?;
         if count > 0 && !matches!(stream, Stream::Dwarf(_)) {
             return Err(Error::InvalidEncoding("a reference lies outside DWARF"));
         }
         let first = fields.len() as u32;
-        let (records, _) = self.bytes(count as usize * FIELD_SIZE)?.as_chunks::<FIELD_SIZE>();
+        let (records, _) =
+            self.take(u64::from(count) * FIELD_SIZE as u64)?.as_chunks::<FIELD_SIZE>();
         fields.reserve_exact(records.len());
         for &[offset @ .., tag] in records {
             let target = DwarfSection::ALL.get(usize::from(tag & !IS_64_BIT));

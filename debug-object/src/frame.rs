@@ -11,7 +11,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, EndianSlice, LittleEndian, Reader, UnwindSection};
 
-use crate::debug_object::Draft;
+use crate::debug_object::ObjectWriter;
 use crate::record::{Cie, begin_record, end_record};
 use crate::region::find_region;
 use crate::section::DwarfSection;
@@ -23,25 +23,30 @@ const NO_AUGMENTATION_DATA: &[u8] = &[0];
 
 impl Cie<'_> {
     /// Appends the record and returns its offset.
-    pub(crate) fn append_to(&self, draft: &mut Draft) -> u32 {
-        let offset = draft.position();
-        let start = begin_record(&mut draft.buffer);
-        draft.buffer.extend_from_slice(&u32::MAX.to_le_bytes());
-        draft.buffer.push(self.version);
+    pub(crate) fn append_to(&self, out: &mut ObjectWriter) -> u32 {
+        let offset = out.position();
+        let start = begin_record(&mut out.buffer);
+        out.buffer.extend_from_slice(&u32::MAX.to_le_bytes());
+        out.buffer.push(self.version);
         // lldb expects augmentation data after any augmentation, so "S" comes with "z" and none.
-        draft.buffer.extend_from_slice(if self.is_signal_frame { b"zS\0" } else { b"\0" });
-        draft.buffer.extend_from_slice(self.factors);
-        draft.buffer.extend(self.is_signal_frame.then_some(0));
-        draft.buffer.extend_from_slice(self.instructions);
-        end_record(&mut draft.buffer, start);
+        out.buffer.extend_from_slice(if self.is_signal_frame { b"zS\0" } else { b"\0" });
+        out.buffer.extend_from_slice(self.factors);
+        out.buffer.extend(self.is_signal_frame.then_some(0));
+        out.buffer.extend_from_slice(self.instructions);
+        end_record(&mut out.buffer, start);
         offset
     }
 }
 
-pub(crate) fn append_fde(draft: &mut Draft, cie: u32, code: &Range<Address>, instructions: &[u8]) {
-    let start = begin_record(&mut draft.buffer);
-    draft.refer(DwarfSection::Frame, cie);
-    end_fde(&mut draft.buffer, start, code, instructions);
+pub(crate) fn append_fde(
+    out: &mut ObjectWriter,
+    cie: u32,
+    code: &Range<Address>,
+    instructions: &[u8],
+) {
+    let start = begin_record(&mut out.buffer);
+    out.refer(DwarfSection::Frame, cie);
+    end_fde(&mut out.buffer, start, code, instructions);
 }
 
 /// Appends what follows the CIE pointer in the FDE at `start`, with absolute addresses.
@@ -59,7 +64,7 @@ pub(crate) fn end_fde(
 
 /// Appends the rules that the `.eh_frame` section at `address` has for code in `regions`.
 pub(crate) fn append_eh_frame(
-    draft: &mut Draft,
+    out: &mut ObjectWriter,
     address: Address,
     bytes: &[u8],
     regions: &[Region],
@@ -67,7 +72,7 @@ pub(crate) fn append_eh_frame(
     let is_code = |region: &Region| region.kind.is_code();
     let text = regions.iter().find(|region| is_code(region)).map_or(0, |it| it.range.start.0);
     let bases = BaseAddresses::default().set_eh_frame(address.0).set_text(text);
-    append_placed(draft, &bases, bytes, |code| {
+    append_placed(out, &bases, bytes, |code| {
         let code = Address(code.start)..Address(code.end);
         let region = &regions[find_region(regions, code.start)?];
         (!code.is_empty() && is_code(region)).then_some(code)
@@ -76,7 +81,7 @@ pub(crate) fn append_eh_frame(
 
 /// Appends the rules of an `.eh_frame` section. `place` says where the code of each FDE now lies.
 pub(crate) fn append_placed(
-    draft: &mut Draft,
+    out: &mut ObjectWriter,
     bases: &BaseAddresses,
     bytes: &[u8],
     mut place: impl FnMut(Range<u64>) -> Option<Range<Address>>,
@@ -92,11 +97,11 @@ pub(crate) fn append_placed(
         let fde = parse_fde(&fde, &mut last_cie)?;
         let Some(code) = place(fde.initial_address()..fde.end_address()) else { continue };
         let (cie, instructions) = split_fde(bytes, &fde)?;
-        let offset = *written.entry(cie).or_insert_with(|| cie.append_to(draft));
+        let offset = *written.entry(cie).or_insert_with(|| cie.append_to(out));
         if cie.is_signal_frame {
-            append_fde(draft, offset, &code, &[NO_AUGMENTATION_DATA, instructions].concat());
+            append_fde(out, offset, &code, &[NO_AUGMENTATION_DATA, instructions].concat());
         } else {
-            append_fde(draft, offset, &code, instructions);
+            append_fde(out, offset, &code, instructions);
         }
     }
     Ok(())

@@ -1,5 +1,8 @@
 //! Mergeable descriptions of JIT-compiled code, written as ELF for debuggers.
 //!
+//! This crate is internal to jitscope and changes freely. Programs should use what
+//! `jitscope-jit-runtime` re-exports of it.
+//!
 //! A [`DebugObject`] says where some code lies and carries its symbols, DWARF and unwind rules, all
 //! at final addresses. A linker makes one with [`linked::Builder`], an engine that emits its own
 //! machine code with [`described::Function`], and [`DebugObject::adopt`] makes one of an ELF image.
@@ -24,44 +27,36 @@
 mod address;
 mod adopt;
 mod arch;
-#[doc(hidden)]
-pub mod claims;
+pub mod cursor;
 mod debug_object;
 pub mod described;
 mod elf;
 mod encoding;
 mod error;
 mod frame;
-#[doc(hidden)]
 pub mod image;
 pub mod linked;
-#[doc(hidden)]
 pub mod maps;
-#[doc(hidden)]
 pub mod packing;
 mod placed;
 mod prefetch;
+pub mod ranges;
 mod record;
 mod region;
 mod relative;
 mod section;
 mod symbolize;
 mod symbols;
-#[doc(hidden)]
 pub mod tiers;
 
 pub use address::Address;
-pub use arch::Machine;
+pub use arch::{FrameRegisters, Machine};
 pub use debug_object::DebugObject;
-pub use elf::Elf;
-#[doc(hidden)]
-pub use elf::{SharedLibrary, records};
+pub use elf::{Elf, SharedLibrary, records};
 pub use error::Error;
-#[doc(hidden)]
 pub use frame::index_eh_frame;
-#[doc(hidden)]
 pub use prefetch::prefetch;
 pub use region::{Region, RegionKind};
-pub use symbolize::{Frame, FunctionSymbol, LineRow, Symbolizer, demangle};
-#[doc(hidden)]
-pub use symbolize::{FrameRules, eh_frame_and_header};
+pub use symbolize::{
+    Frame, FrameRules, FunctionSymbol, LineRow, Symbolizer, demangle, eh_frame_and_header,
+};

@@ -1,6 +1,7 @@
 //! The text of Linux's `/proc/PID/maps`, which says where a process has each file.
 
 use std::ops::Range;
+use std::path::PathBuf;
 
 use crate::Address;
 
@@ -17,6 +18,20 @@ pub struct Line<'a> {
     pub inode: u64,
     /// A path, which need not be UTF-8; a word such as `[stack]`; or nothing.
     pub name: &'a [u8],
+}
+
+/// A [`Line`] that owns its text.
+pub struct Mapping {
+    /// Its first byte.
+    pub start: Address,
+    /// Just past its last.
+    pub end: Address,
+    /// Those of `rwx` that apply.
+    pub permissions: String,
+    /// Where in its file it starts.
+    pub offset: u64,
+    /// As in [`Line::name`].
+    pub name: PathBuf,
 }
 
 /// The lines of `maps`, lowest address first.

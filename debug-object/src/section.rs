@@ -52,12 +52,7 @@ dwarf_sections! {
 
 impl DwarfSection {
     /// The section with this ELF name, or `None` for one that is not worth keeping.
-    pub fn from_name(name: &[u8]) -> Option<Self> {
-        Self::ALL.iter().copied().find(|section| section.name().as_bytes() == name)
-    }
-
-    /// The same for a name in an input file, where `.zdebug_info` is a compressed `.debug_info`.
-    #[doc(hidden)]
+    /// `.zdebug_info` is a compressed `.debug_info`.
     pub fn from_stored_name(name: &[u8]) -> Option<Self> {
         let stem = name.strip_prefix(b".z").or_else(|| name.strip_prefix(b"."))?;
         let stem = stem.starts_with(b"debug_").then_some(stem)?;

@@ -1,6 +1,7 @@
 //! The numbers that name things in a traced program, each with a type of its own.
 
-pub(crate) use jitscope_inspect::ids::{Address, Pid, ThreadId, Tid};
+pub(crate) use jitscope_debug_object::Address;
+pub(crate) use jitscope_inspect::process::{Pid, ThreadId, Tid};
 
 /// For what is no process, and beyond Linux's range: lldb would load the program of one that it can
 /// find on its machine.

@@ -33,6 +33,6 @@ mod session;
 #[allow(unsafe_code)]
 mod sys;
 
-use jitscope_inspect::procfs;
+use jitscope_inspect::process::procfs;
 pub use server::{ListenAddress, Listener, Server, ServerBuilder, ServerError};
 pub use session::DisabledPacket;

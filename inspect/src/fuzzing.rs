@@ -1,23 +1,19 @@
-//! Entry points for the fuzz targets. Not a stable interface.
+//! CodeEntry points for the fuzz targets. Not a stable interface.
 
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use jitscope_debug_object::Machine;
+use jitscope_debug_object::{Address, Machine};
+use jitscope_gpu::code_object::to_host_library;
+use jitscope_gpu::container;
+use jitscope_gpu::cuda_core::{Core, Crash, View};
+use jitscope_gpu::input::{Budget, ReadError};
 
-use crate::budget::Budget;
-use crate::cuda_core::{Core, Crash, View};
-use crate::findings::Findings;
-use crate::ids::Address;
-use crate::image::{Image, disguise};
-use crate::jit::Engine;
-use crate::lookup::Lookups;
-use crate::memory::{FileMapping, Identity, Program};
-use crate::origin::{Origin, Source};
-use crate::read_error::ReadError;
-use crate::report::{self, Format};
-use crate::{container, rocm};
+use crate::process::{FileMapping, Identity, Program};
+use crate::report::{Format, Lookups, listing};
+use crate::sources::jit::Engine;
+use crate::sources::{Findings, Image, Origin, Source, rocm};
 
 const SIZE_LIMIT: u64 = 4 << 20;
 
@@ -45,7 +41,7 @@ pub fn lists(bytes: &[u8]) {
 
 /// Reads `bytes` as a perf map and as a jitdump file.
 pub fn perf_files(bytes: &[u8]) {
-    crate::perf::fuzz(bytes);
+    crate::sources::perf::fuzz(bytes);
 }
 
 /// Reads `bytes` as a CUDA core, for a report and for a debugger.
@@ -65,10 +61,10 @@ pub fn cuda_core(bytes: &[u8]) {
 fn exercise(findings: &Findings, given: usize) {
     let held: usize = findings.images.iter().map(|image| image.size).sum();
     assert!(held <= SIZE_LIMIT as usize + given, "{held} bytes are over the limit");
-    let text = report::listing(findings, Format::Text) + &report::warnings(findings);
+    let text = listing::write(findings, Format::Text) + &listing::warnings(findings);
     assert!(!text.contains(|it: char| it.is_control() && it != '\n'), "{text:?}");
     for image in findings.images.iter().take(3) {
-        let _ = disguise(&image.bytes().unwrap_or_default(), &mut Budget::new(SIZE_LIMIT));
+        let _ = to_host_library(&image.bytes().unwrap_or_default(), &mut Budget::new(SIZE_LIMIT));
     }
     let functions = findings.images.iter().flat_map(|image| &image.contents.functions);
     for address in functions.filter_map(|function| function.address).take(3) {

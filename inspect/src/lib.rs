@@ -1,81 +1,33 @@
-//! Reads JIT entries and GPU code objects from a process, a core file or a file on disk.
+//! Reads JIT entries and GPU code objects from a process, a core file or a file on disk. This crate
+//! is internal to jitscope and changes freely.
 //!
 //! It reads and never controls. Everything read here is untrusted: damage costs the one entry or
 //! list that has it, and is reported beside whatever was readable.
-
-// The modules form layers, each of which knows only those below it:
-//
-//   snapshot, crash, repack               what the command and the debug server ask for
-//   survey, lookup, report, merge         finding all the code, and putting it to use
-//   jit, perf, rocm, on_disk              the places where code is listed
-//   findings, cuda_core                   what has been found
-//   image, container                      one unit of code, and what GPU code is wrapped in
-//   process, core_file, loaded, r_debug   a program and its files
-//   memory, list, procfs, arch            untrusted bytes, the kernel, the CPU
+//!
+//! Each layer knows only those below it:
+//!
+//! ```text
+//! report, stacks, repack   listings and lookups; backtraces; a core that debuggers open quickly
+//! sources                  where code is listed: JIT lists, perf files, ROCm's list, GPU files
+//! process                  a program, alive or dumped: its memory and its files
+//! ```
 
 #![forbid(unsafe_code)]
+#![allow(missing_docs, reason = "an internal crate documents only what a name cannot say")]
 
 mod arch;
-#[doc(hidden)]
-pub mod budget;
-#[doc(hidden)]
-pub mod container;
-mod core_file;
-#[doc(hidden)]
-pub mod crash;
-#[doc(hidden)]
-pub mod cuda_core;
-mod decompress;
 mod error;
-mod fields;
-#[doc(hidden)]
-pub mod findings;
 #[cfg(feature = "fuzzing")]
-#[doc(hidden)]
 pub mod fuzzing;
-#[doc(hidden)]
-pub mod ids;
-#[doc(hidden)]
-pub mod image;
-#[doc(hidden)]
-pub mod jit;
-#[doc(hidden)]
-pub mod list;
-#[doc(hidden)]
-pub mod loaded;
-#[doc(hidden)]
-pub mod lookup;
-#[doc(hidden)]
-pub mod memory;
-mod merge;
-mod on_disk;
-#[doc(hidden)]
-pub mod origin;
-#[doc(hidden)]
-pub mod perf;
-mod plain;
-#[doc(hidden)]
 pub mod process;
-#[doc(hidden)]
-pub mod procfs;
-#[doc(hidden)]
-pub mod r_debug;
-mod ranges;
-#[doc(hidden)]
-pub mod read_error;
-#[doc(hidden)]
 pub mod repack;
-#[doc(hidden)]
 pub mod report;
-#[doc(hidden)]
-pub mod rocm;
-#[doc(hidden)]
-pub mod snapshot;
-#[doc(hidden)]
-pub mod survey;
+pub mod sources;
+pub mod stacks;
 
-pub use budget::DEFAULT_SIZE_LIMIT;
-pub use error::Error;
-pub use lookup::Lookup;
-pub use report::Format;
-pub use snapshot::{Snapshot, Subject};
+pub use jitscope_gpu::input::{
+    Budget, DEFAULT_SIZE_LIMIT, Escaped, Memory, PAGE_SIZE, ReadError, read_whole,
+};
+
+pub use self::error::Error;
+pub use self::report::{Format, Lookup, Snapshot, Subject};

@@ -3,7 +3,7 @@
 use gimli::constants as dw;
 use object::{elf, macho};
 
-use super::cpu::{BodyRules, Cpu, Formula, Register, Step, Steps, registers};
+use super::cpu::{BodyRules, Cpu, Formula, FrameRegisters, Register, Step, Steps, registers};
 use crate::record::Cie;
 
 registers! { "AArch64":
@@ -27,6 +27,11 @@ pub(super) const CPU: Cpu = Cpu {
     e_machine: elf::EM_AARCH64,
     macho_cpu: macho::CPU_TYPE_ARM64,
     page_size: 4096,
+    frame_registers: Some(FrameRegisters {
+        stack_pointer: 31,
+        program_counter: 32,
+        return_address: 30,
+    }),
     entry_rules: ENTRY_RULES,
     frame_pointer_rules: FRAME_POINTER_RULES,
     frame_pointer_prologues: &[&[0xfd, 0x7b, 0xbf, 0xa9, 0xfd, 0x03, 0x00, 0x91]],

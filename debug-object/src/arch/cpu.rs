@@ -11,6 +11,7 @@ pub(crate) struct Cpu {
     pub(crate) macho_cpu: macho::CpuType,
     /// The smallest page. A gap shorter than this cannot hold a mapping of someone else's.
     pub(crate) page_size: u64,
+    pub(crate) frame_registers: Option<FrameRegisters>,
     /// The state on entry to any function, as compilers write it. No instructions: it is not known.
     pub(crate) entry_rules: Cie<'static>,
     /// What follows those for a function with the usual frame pointer prologue.
@@ -28,6 +29,17 @@ pub(crate) struct Cpu {
     pub(crate) relocations: Relocations,
     /// Decodes an encoding from Mach-O's `__compact_unwind`, unless it refers to something else.
     pub(crate) compact_unwind: fn(u32) -> Option<BodyRules>,
+}
+
+/// The DWARF numbers by which a debugger finds a frame.
+#[derive(Clone, Copy, Debug)]
+pub struct FrameRegisters {
+    /// Where the stack ends.
+    pub stack_pointer: usize,
+    /// Where the code is.
+    pub program_counter: usize,
+    /// The column of the unwind rules that holds the return address.
+    pub return_address: usize,
 }
 
 /// How to unwind from the body of a function.

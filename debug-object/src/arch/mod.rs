@@ -8,8 +8,8 @@ mod x86_64;
 
 use std::fmt;
 
-pub use self::cpu::Register;
 pub(crate) use self::cpu::{Cpu, Formula};
+pub use self::cpu::{FrameRegisters, Register};
 
 macro_rules! machines {
     ($($(#[$doc:meta])* $variant:ident => $cpu:path,)*) => {
@@ -70,6 +70,13 @@ impl Machine {
 
     pub(crate) fn can_be_described(self) -> bool {
         self.cpu().e_machine != object::elf::EM_NONE
+    }
+}
+
+impl FrameRegisters {
+    /// `None` for [`Machine::Other`].
+    pub const fn of(machine: Machine) -> Option<Self> {
+        machine.cpu().frame_registers
     }
 }
 

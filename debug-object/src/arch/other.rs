@@ -17,6 +17,7 @@ pub(super) const CPU: Cpu = Cpu {
     },
     macho_cpu: macho::CPU_TYPE_ANY,
     page_size: 4096,
+    frame_registers: None,
     entry_rules: Cie {
         version: 1,
         is_signal_frame: false,

@@ -3,7 +3,7 @@
 use gimli::constants as dw;
 use object::{elf, macho};
 
-use super::cpu::{BodyRules, Cpu, Formula, Register, Steps, registers};
+use super::cpu::{BodyRules, Cpu, Formula, FrameRegisters, Register, Steps, registers};
 use crate::record::Cie;
 
 registers! { "x86-64":
@@ -26,6 +26,11 @@ pub(super) const CPU: Cpu = Cpu {
     e_machine: elf::EM_X86_64,
     macho_cpu: macho::CPU_TYPE_X86_64,
     page_size: 4096,
+    frame_registers: Some(FrameRegisters {
+        stack_pointer: 7,
+        program_counter: 16,
+        return_address: 16,
+    }),
     entry_rules: ENTRY_RULES,
     frame_pointer_rules: FRAME_POINTER_RULES,
     frame_pointer_prologues: &[&[0x55, 0x48, 0x89, 0xe5], &[0x55, 0x48, 0x8b, 0xec]],

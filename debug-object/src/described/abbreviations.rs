@@ -35,7 +35,7 @@ const UNSIGNED: Attributes = &[(DW_AT_const_value, DW_FORM_udata)];
 macro_rules! abbreviations {
     ($($name:ident: $tag:ident $children:ident $attributes:tt;)*) => {
         #[derive(Clone, Copy)]
-        pub(super) enum Entry { $($name,)* }
+        pub(super) enum DieKind { $($name,)* }
 
         const TABLE: &[(DwTag, DwChildren, &[Attributes])] = &[$(($tag, $children, &$attributes),)*];
     };
@@ -79,7 +79,7 @@ const _: () = assert!(TABLE.len() <= u32::BITS as usize);
 
 impl Used {
     /// The number that starts an entry of this kind.
-    pub(super) fn number(&mut self, entry: Entry) -> u8 {
+    pub(super) fn number(&mut self, entry: DieKind) -> u8 {
         self.0 |= 1 << entry as u8;
         entry as u8 + 1
     }

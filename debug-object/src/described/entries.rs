@@ -5,25 +5,25 @@
 
 use foldhash::HashMap;
 
-use super::abbreviations::{Entry, Used};
+use super::abbreviations::{DieKind, Used};
 use super::types::{Definition, POINTER_SIZE, Shape, Type, TypeId, Types};
 use super::write;
-use crate::debug_object::Draft;
+use crate::debug_object::ObjectWriter;
 
 pub(super) struct Writer<'a> {
-    pub(super) draft: &'a mut Draft,
+    pub(super) object: &'a mut ObjectWriter,
     pub(super) used: Used,
     /// The place in the buffer of each blank, and the type that it is for.
     blanks: Vec<(usize, TypeId)>,
 }
 
 impl<'a> Writer<'a> {
-    /// `draft` is at the start of `.debug_info`, so its positions are offsets in the unit.
-    pub(super) fn new(draft: &'a mut Draft) -> Self {
-        Self { draft, used: Used::default(), blanks: Vec::new() }
+    /// `object` is at the start of `.debug_info`, so its positions are offsets in the unit.
+    pub(super) fn new(object: &'a mut ObjectWriter) -> Self {
+        Self { object, used: Used::default(), blanks: Vec::new() }
     }
 
-    pub(super) fn begin(&mut self, entry: Entry) -> &mut Self {
+    pub(super) fn begin(&mut self, entry: DieKind) -> &mut Self {
         let number = self.used.number(entry);
         self.bytes(&[number])
     }
@@ -34,22 +34,22 @@ impl<'a> Writer<'a> {
     }
 
     pub(super) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
-        self.draft.buffer.extend_from_slice(bytes);
+        self.object.buffer.extend_from_slice(bytes);
         self
     }
 
     pub(super) fn text(&mut self, text: impl AsRef<[u8]>) -> &mut Self {
-        write::text(&mut self.draft.buffer, text.as_ref());
+        write::text(&mut self.object.buffer, text.as_ref());
         self
     }
 
     pub(super) fn number(&mut self, number: impl Into<u64>) -> &mut Self {
-        write::unsigned(&mut self.draft.buffer, number.into());
+        write::unsigned(&mut self.object.buffer, number.into());
         self
     }
 
     pub(super) fn type_of(&mut self, of: impl Into<TypeId>) -> &mut Self {
-        self.blanks.push((self.draft.buffer.len(), of.into()));
+        self.blanks.push((self.object.buffer.len(), of.into()));
         self.bytes(&[0; 4])
     }
 
@@ -57,7 +57,7 @@ impl<'a> Writer<'a> {
     pub(super) fn types(&mut self, types: &Types) {
         let (mut defined, mut built_in) = (Vec::new(), HashMap::default());
         for definition in &types.0 {
-            defined.push(self.draft.position());
+            defined.push(self.object.position());
             self.defined(definition);
         }
         while let Some((blank, of)) = self.blanks.pop() {
@@ -65,36 +65,39 @@ impl<'a> Writer<'a> {
                 TypeId::Defined(index) => defined[index as usize],
                 TypeId::BuiltIn(of) => *built_in.entry(of).or_insert_with(|| self.built_in(of)),
             };
-            self.draft.buffer[blank..][..4].copy_from_slice(&offset.to_le_bytes());
+            self.object.buffer[blank..][..4].copy_from_slice(&offset.to_le_bytes());
         }
     }
 
     fn built_in(&mut self, of: Type) -> u32 {
-        let offset = self.draft.position();
+        let offset = self.object.position();
         match of.base() {
             Some((name, encoding, size)) => {
-                self.begin(Entry::BaseType).text(name).bytes(&[encoding.0]).number(size)
+                self.begin(DieKind::BaseType).text(name).bytes(&[encoding.0]).number(size)
             }
             None if of == Type::String => {
-                self.begin(Entry::Pointer).number(POINTER_SIZE).type_of(Type::Char)
+                self.begin(DieKind::Pointer).number(POINTER_SIZE).type_of(Type::Char)
             }
-            None => self.begin(Entry::VoidPointer).number(POINTER_SIZE),
+            None => self.begin(DieKind::VoidPointer).number(POINTER_SIZE),
         };
         offset
     }
 
     fn defined(&mut self, Definition { shape, size }: &Definition) -> &mut Self {
         match shape {
-            Shape::Pointer(target) => self.begin(Entry::Pointer).number(*size).type_of(*target),
-            Shape::Alias(name, of) => self.begin(Entry::Alias).text(name).type_of(*of),
-            Shape::Array { of, count } => {
-                self.begin(Entry::Array).type_of(*of).begin(Entry::Dimension).number(*count).end()
-            }
+            Shape::Pointer(target) => self.begin(DieKind::Pointer).number(*size).type_of(*target),
+            Shape::Alias(name, of) => self.begin(DieKind::Alias).text(name).type_of(*of),
+            Shape::Array { of, count } => self
+                .begin(DieKind::Array)
+                .type_of(*of)
+                .begin(DieKind::Dimension)
+                .number(*count)
+                .end(),
             Shape::Record { name, is_union, fields } => {
-                let entry = if *is_union { Entry::Union } else { Entry::Struct };
+                let entry = if *is_union { DieKind::Union } else { DieKind::Struct };
                 self.begin(entry).text(name).number(*size);
                 for field in fields {
-                    self.begin(Entry::Field)
+                    self.begin(DieKind::Field)
                         .text(&field.name)
                         .type_of(field.of)
                         .number(field.offset);
@@ -102,13 +105,13 @@ impl<'a> Writer<'a> {
                 self.end()
             }
             Shape::Enum { name, base, values } => {
-                self.begin(Entry::Enum).text(name).number(*size).type_of(*base);
+                self.begin(DieKind::Enum).text(name).number(*size).type_of(*base);
                 for (name, value) in values {
                     if base.integer().is_some_and(|(_, is_signed)| is_signed) {
-                        self.begin(Entry::SignedValue).text(name);
-                        write::signed(&mut self.draft.buffer, *value);
+                        self.begin(DieKind::SignedValue).text(name);
+                        write::signed(&mut self.object.buffer, *value);
                     } else {
-                        self.begin(Entry::UnsignedValue).text(name).number(value.cast_unsigned());
+                        self.begin(DieKind::UnsignedValue).text(name).number(value.cast_unsigned());
                     }
                 }
                 self.end()

@@ -13,7 +13,7 @@ use super::prologue;
 use super::types::{TypeId, Types};
 use super::unwind::Unwind;
 use super::write;
-use crate::debug_object::Draft;
+use crate::debug_object::ObjectWriter;
 use crate::section::{DwarfSection, Stream};
 use crate::symbols::{self, Binding, SymbolKind};
 use crate::{Address, DebugObject, Error, Machine, Region, RegionKind};
@@ -117,8 +117,8 @@ impl Function {
     /// cannot be parsed, or another part broke the rule that its method states.
     pub fn to_debug_object(&self) -> Result<DebugObject, Error> {
         self.check()?;
-        let mut draft = Draft::with_capacity(384);
-        self.write_symbols(&mut draft);
+        let mut out = ObjectWriter::with_capacity(384);
+        self.write_symbols(&mut out);
         let unit = Unit {
             name: &self.name,
             file: self.files.first().map_or(self.name.as_bytes(), Vec::as_slice),
@@ -128,21 +128,21 @@ impl Function {
             body: &self.body,
         };
         if !self.rows.is_empty() || unit.has_types() || self.code.is_split() {
-            let (used, lists) = unit.write(&mut draft);
-            draft.end_stream(Stream::Dwarf(DwarfSection::Info));
-            used.write(&mut draft.buffer);
-            draft.end_stream(Stream::Dwarf(DwarfSection::Abbrev));
-            lines::write(&mut draft.buffer, &self.files, &self.rows, &self.code);
-            draft.end_stream(Stream::Dwarf(DwarfSection::Line));
-            lists.add_to(&mut draft);
+            let (used, lists) = unit.write(&mut out);
+            out.end_stream(Stream::Dwarf(DwarfSection::Info));
+            used.write(&mut out.buffer);
+            out.end_stream(Stream::Dwarf(DwarfSection::Abbrev));
+            lines::write(&mut out.buffer, &self.files, &self.rows, &self.code);
+            out.end_stream(Stream::Dwarf(DwarfSection::Line));
+            lists.add_to(&mut out);
         }
         if let Some(unwind) = &self.unwind {
-            unwind.write_debug_frame(self.machine.cpu(), &mut draft, &self.code)?;
-            draft.end_stream(Stream::Dwarf(DwarfSection::Frame));
+            unwind.write_debug_frame(self.machine.cpu(), &mut out, &self.code)?;
+            out.end_stream(Stream::Dwarf(DwarfSection::Frame));
         }
         let regions =
             self.code.parts().map(|it| Region { kind: RegionKind::Code, range: it.addresses });
-        draft.finish(self.machine, regions.collect())
+        out.finish(self.machine, regions.collect())
     }
 
     /// Writes the unwind rules, if there are any, as an `.eh_frame` section that works wherever it
@@ -151,7 +151,7 @@ impl Function {
         Some(self.unwind.as_ref()?.to_eh_frame(self.machine.cpu(), self.code.parts()))
     }
 
-    /// The same, as a section for each part, since an unwinder's tables must not interleave.
+    /// An `.eh_frame` section for each part, since an unwinder's tables must not interleave.
     #[doc(hidden)]
     pub fn eh_frames(&self) -> impl Iterator<Item = (Range<Address>, Vec<u8>)> {
         self.code.parts().filter_map(|part| {
@@ -185,27 +185,23 @@ impl Function {
     }
 
     /// Further parts are named as compilers name them: `f.cold`, `f.cold.2` and so on.
-    fn write_symbols(&self, draft: &mut Draft) {
+    fn write_symbols(&self, out: &mut ObjectWriter) {
         let symbol = |name: u32, code: &Range<Address>, binding| {
             let size = code.end.0 - code.start.0;
             symbols::record(name, code.start, size, SymbolKind::Function, binding)
         };
-        write::text(&mut draft.buffer, self.name.as_bytes());
+        write::text(&mut out.buffer, self.name.as_bytes());
         let mut locals = Vec::new();
         for (number, part) in (1..).zip(&self.code.others) {
-            locals.push(symbol(draft.position(), part, Binding::Local));
+            locals.push(symbol(out.position(), part, Binding::Local));
             let suffix = if number == 1 { String::new() } else { format!(".{number}") };
-            write::text(&mut draft.buffer, format!("{}.cold{suffix}", self.name).as_bytes());
+            write::text(&mut out.buffer, format!("{}.cold{suffix}", self.name).as_bytes());
         }
-        draft.end_stream(Stream::Names);
-        draft.buffer.extend_from_slice(pod::bytes_of_slice(&locals));
-        draft.end_stream(Stream::LocalSymbols);
-        draft.buffer.extend_from_slice(pod::bytes_of(&symbol(
-            0,
-            &self.code.first,
-            Binding::Global,
-        )));
-        draft.end_stream(Stream::GlobalSymbols);
+        out.end_stream(Stream::Names);
+        out.buffer.extend_from_slice(pod::bytes_of_slice(&locals));
+        out.end_stream(Stream::LocalSymbols);
+        out.buffer.extend_from_slice(pod::bytes_of(&symbol(0, &self.code.first, Binding::Global)));
+        out.end_stream(Stream::GlobalSymbols);
     }
 
     fn check(&self) -> Result<(), Error> {

@@ -12,13 +12,13 @@
 use foldhash::HashMap;
 use gimli::constants::{DW_INL_inlined, DW_LANG_C99};
 
-use super::abbreviations::{Entry, Used};
+use super::abbreviations::{DieKind, Used};
 use super::body::{Item, Variable};
 use super::code::{Code, Offsets};
 use super::entries::Writer;
 use super::lists::Lists;
 use super::types::{POINTER_SIZE, TypeId, Types};
-use crate::debug_object::Draft;
+use crate::debug_object::ObjectWriter;
 use crate::record::{begin_record, set_length};
 use crate::section::DwarfSection;
 
@@ -38,25 +38,25 @@ impl<'a> Unit<'a> {
     }
 
     /// Writes `.debug_info`, and returns what it needs in other sections.
-    pub(super) fn write(&self, draft: &mut Draft) -> (Used, Lists<'a>) {
-        let start = begin_record(&mut draft.buffer);
-        let (mut out, mut lists) = (Writer::new(draft), Lists::new(self.code));
-        out.bytes(&4_u16.to_le_bytes()).draft.refer(DwarfSection::Abbrev, 0);
+    pub(super) fn write(&self, object: &mut ObjectWriter) -> (Used, Lists<'a>) {
+        let start = begin_record(&mut object.buffer);
+        let (mut out, mut lists) = (Writer::new(object), Lists::new(self.code));
+        out.bytes(&4_u16.to_le_bytes()).object.refer(DwarfSection::Abbrev, 0);
         out.bytes(&[POINTER_SIZE]);
 
-        self.begin_code(&mut out, &mut lists, [Entry::Unit, Entry::SplitUnit], self.file);
+        self.begin_code(&mut out, &mut lists, [DieKind::Unit, DieKind::SplitUnit], self.file);
         if self.code.is_split() {
             out.bytes(&lists.base().0.to_le_bytes());
         }
         // As C, a debugger lets the user write expressions over the variables.
-        out.bytes(&[DW_LANG_C99.0 as u8]).draft.refer(DwarfSection::Line, 0);
+        out.bytes(&[DW_LANG_C99.0 as u8]).object.refer(DwarfSection::Line, 0);
 
         let name = self.name.as_bytes();
         if self.has_types() {
             let callees = self.write_callees(&mut out);
             let entries = match self.result {
-                Some(_) => [Entry::Function, Entry::SplitFunction],
-                None => [Entry::VoidFunction, Entry::SplitVoidFunction],
+                Some(_) => [DieKind::Function, DieKind::SplitFunction],
+                None => [DieKind::VoidFunction, DieKind::SplitVoidFunction],
             };
             self.begin_code(&mut out, &mut lists, entries, name);
             if let Some(result) = self.result {
@@ -65,10 +65,10 @@ impl<'a> Unit<'a> {
             self.write_body(&mut out, &mut lists, &callees);
             out.end().types(self.types);
         } else {
-            let entries = [Entry::UntypedFunction, Entry::SplitUntypedFunction];
+            let entries = [DieKind::UntypedFunction, DieKind::SplitUntypedFunction];
             self.begin_code(&mut out, &mut lists, entries, name);
         }
-        set_length(&mut out.end().draft.buffer, start);
+        set_length(&mut out.end().object.buffer, start);
         (out.used, lists)
     }
 
@@ -77,12 +77,12 @@ impl<'a> Unit<'a> {
         &self,
         out: &mut Writer<'_>,
         lists: &mut Lists<'_>,
-        [whole, split]: [Entry; 2],
+        [whole, split]: [DieKind; 2],
         name: &[u8],
     ) {
         if self.code.is_split() {
             let ranges = lists.ranges(&[Offsets { start: 0, end: self.code.size() }]);
-            out.begin(split).text(name).draft.refer(DwarfSection::Ranges, ranges);
+            out.begin(split).text(name).object.refer(DwarfSection::Ranges, ranges);
         } else {
             let start = self.code.first.start.0.to_le_bytes();
             out.begin(whole).text(name).bytes(&start).number(self.code.size());
@@ -97,8 +97,8 @@ impl<'a> Unit<'a> {
                 && let Some(call) = &scope.call
             {
                 callees.entry(call.callee.as_str()).or_insert_with(|| {
-                    let offset = out.draft.position();
-                    out.begin(Entry::Callee).text(&call.callee).bytes(&[DW_INL_inlined.0]);
+                    let offset = out.object.position();
+                    out.begin(DieKind::Callee).text(&call.callee).bytes(&[DW_INL_inlined.0]);
                     offset
                 });
             }
@@ -123,12 +123,13 @@ impl<'a> Unit<'a> {
                 Item::End => _ = out.end(),
                 Item::Begin(scope) => {
                     if let Some(call) = &scope.call {
-                        out.begin(Entry::InlinedCall).bytes(&callees[&*call.callee].to_le_bytes());
+                        out.begin(DieKind::InlinedCall)
+                            .bytes(&callees[&*call.callee].to_le_bytes());
                         out.number(call.file).number(call.line).number(call.column);
                     } else {
-                        out.begin(Entry::Block);
+                        out.begin(DieKind::Block);
                     }
-                    out.draft.refer(DwarfSection::Ranges, lists.ranges(&scope.ranges));
+                    out.object.refer(DwarfSection::Ranges, lists.ranges(&scope.ranges));
                 }
             }
         }
@@ -137,16 +138,16 @@ impl<'a> Unit<'a> {
     fn write_variable(&self, out: &mut Writer<'_>, lists: &mut Lists<'_>, variable: &Variable) {
         let moves = !variable.moves.is_empty();
         let entry = match (variable.is_parameter, moves) {
-            (true, false) => Entry::Parameter,
-            (true, true) => Entry::MovingParameter,
-            (false, false) => Entry::Local,
-            (false, true) => Entry::MovingLocal,
+            (true, false) => DieKind::Parameter,
+            (true, true) => DieKind::MovingParameter,
+            (false, false) => DieKind::Local,
+            (false, true) => DieKind::MovingLocal,
         };
         out.begin(entry).text(&variable.name).type_of(variable.of);
         if moves {
-            out.draft.refer(DwarfSection::Loc, lists.locations(variable.stays(self.code.size())));
+            out.object.refer(DwarfSection::Loc, lists.locations(variable.stays(self.code.size())));
         } else {
-            variable.at.write_counted(&mut out.draft.buffer, 1);
+            variable.at.write_counted(&mut out.object.buffer, 1);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::code::{Code, Offsets};
 use super::location::Location;
 use crate::Address;
-use crate::debug_object::Draft;
+use crate::debug_object::ObjectWriter;
 use crate::section::{DwarfSection, Stream};
 
 const END_OF_LIST: [u8; 16] = [0; 16];
@@ -50,12 +50,12 @@ impl<'a> Lists<'a> {
         start as u32
     }
 
-    pub(super) fn add_to(self, draft: &mut Draft) {
+    pub(super) fn add_to(self, out: &mut ObjectWriter) {
         for (section, bytes) in
             [(DwarfSection::Ranges, self.ranges), (DwarfSection::Loc, self.locations)]
         {
-            draft.buffer.extend_from_slice(&bytes);
-            draft.end_stream(Stream::Dwarf(section));
+            out.buffer.extend_from_slice(&bytes);
+            out.end_stream(Stream::Dwarf(section));
         }
     }
 }

@@ -8,7 +8,7 @@ use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 use super::code::{Code, Offsets, Part};
 use super::rules::{self, UnwindRules};
 use crate::arch::Cpu;
-use crate::debug_object::Draft;
+use crate::debug_object::ObjectWriter;
 use crate::frame;
 use crate::record::{begin_record, end_record};
 use crate::{Address, Error, Region, RegionKind};
@@ -52,7 +52,7 @@ impl Unwind {
     pub(super) fn write_debug_frame(
         &self,
         cpu: &Cpu,
-        draft: &mut Draft,
+        out: &mut ObjectWriter,
         code: &Code,
     ) -> Result<(), Error> {
         match self {
@@ -72,12 +72,12 @@ impl Unwind {
         }
         if let Self::EhFrame(section) = self {
             let regions = [Region { kind: RegionKind::Code, range: code.first.clone() }];
-            return frame::append_eh_frame(draft, Address(0), section, &regions)
+            return frame::append_eh_frame(out, Address(0), section, &regions)
                 .map_err(Error::eh_frame);
         }
-        let cie = cpu.entry_rules.append_to(draft);
+        let cie = cpu.entry_rules.append_to(out);
         for part in code.parts() {
-            frame::append_fde(draft, cie, &part.addresses, &self.instructions(cpu, &part.offsets));
+            frame::append_fde(out, cie, &part.addresses, &self.instructions(cpu, &part.offsets));
         }
         Ok(())
     }

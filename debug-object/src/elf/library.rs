@@ -106,7 +106,7 @@ impl SharedLibrary {
         self.dynamic.push((tag, value));
     }
 
-    /// The same, for a tag such as `DT_NEEDED`.
+    /// Adds a dynamic entry whose value is a string, such as `DT_NEEDED`.
     pub fn text_entry(&mut self, tag: elf::DynamicTag, text: &[u8]) {
         let offset = self.string(text);
         self.entry(tag, offset);

@@ -20,7 +20,6 @@ use crate::Address;
 impl Elf {
     /// Copies a [packed](Self::pack) file so that lldb files none of it under an address for which
     /// `is_taken` holds, nor under the start of one of this file's sections.
-    #[doc(hidden)]
     pub fn stand_in(&self, mut is_taken: impl FnMut(Address) -> bool) -> Self {
         let mut segments: Vec<Range<u64>> = Vec::with_capacity(self.regions.len());
         for region in &self.regions {

@@ -56,7 +56,6 @@ impl Elf {
     ///
     /// # Errors
     /// If the objects cannot be [merged](DebugObject::merge). They are then unchanged.
-    #[doc(hidden)]
     pub fn pack(
         objects: &mut [impl BorrowMut<DebugObject>],
         is_vacant: impl FnMut(Range<Address>) -> bool,

@@ -53,7 +53,7 @@ impl<'data> Image<'data> {
     }
 
     /// Where a section lies; zero if it is not loaded.
-    pub fn section_address(&self, section: &SectionHeader64<LE>) -> u64 {
+    pub(crate) fn section_address(&self, section: &SectionHeader64<LE>) -> u64 {
         if !section.sh_flags(LE).contains(elf::SHF_ALLOC) {
             0
         } else if self.is_spread {

@@ -9,11 +9,11 @@
 
 mod error;
 mod file;
+mod link;
 mod relocate;
-mod settle;
 mod stored;
 
 pub use self::error::ImageError;
 pub use self::file::Image;
-pub use self::settle::overwrite;
+pub use self::link::overwrite;
 pub use self::stored::Stored;

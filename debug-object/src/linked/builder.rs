@@ -6,7 +6,7 @@ use std::ops::Range;
 use object::read::elf::Sym;
 use object::{LittleEndian as LE, pod};
 
-use crate::debug_object::{Draft, Field};
+use crate::debug_object::{Field, ObjectWriter};
 use crate::section::{DwarfSection, Stream};
 use crate::symbols::{self, Binding, Symbol, SymbolKind};
 use crate::{Address, DebugObject, Error, Machine, Region, RegionKind, frame};
@@ -114,29 +114,29 @@ impl Builder {
         let sizes = (symbols.iter().map(|(_, bytes)| bytes.len()))
             .chain(self.dwarf.values().map(|(bytes, _)| bytes.len()))
             .chain(self.eh_frames.iter().map(|(_, bytes)| bytes.len() * 3 / 2));
-        let mut draft = Draft::with_capacity(sizes.sum());
-        draft.fields.reserve(self.dwarf.values().map(|(_, references)| references.len()).sum());
+        let mut out = ObjectWriter::with_capacity(sizes.sum());
+        out.fields.reserve(self.dwarf.values().map(|(_, references)| references.len()).sum());
 
         for (stream, bytes) in symbols {
-            draft.buffer.extend_from_slice(bytes);
-            draft.end_stream(stream);
+            out.buffer.extend_from_slice(bytes);
+            out.end_stream(stream);
         }
         for &section in DwarfSection::ALL {
             if let Some((bytes, references)) = self.dwarf.remove(&section) {
-                draft.buffer.extend_from_slice(&bytes);
+                out.buffer.extend_from_slice(&bytes);
                 for reference in references {
-                    draft.fields.push(field(section, reference)?);
+                    out.fields.push(field(section, reference)?);
                 }
             }
             if section == DwarfSection::Frame {
                 for (address, bytes) in &self.eh_frames {
-                    frame::append_eh_frame(&mut draft, *address, bytes, &self.regions)
+                    frame::append_eh_frame(&mut out, *address, bytes, &self.regions)
                         .map_err(Error::eh_frame)?;
                 }
             }
-            draft.end_stream(Stream::Dwarf(section));
+            out.end_stream(Stream::Dwarf(section));
         }
-        draft.finish(self.machine, self.regions)
+        out.finish(self.machine, self.regions)
     }
 }
 

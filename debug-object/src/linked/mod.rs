@@ -8,7 +8,6 @@ mod builder;
 mod merger;
 
 pub use self::builder::{Builder, Reference};
-#[doc(hidden)]
 pub use self::merger::{Merger, Part};
 pub use crate::section::DwarfSection;
 pub use crate::symbols::{Binding, SymbolKind};

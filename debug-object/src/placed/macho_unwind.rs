@@ -8,7 +8,7 @@ use gimli::BaseAddresses;
 use object::ObjectSection;
 
 use super::macho_file::{File, Space};
-use crate::debug_object::Draft;
+use crate::debug_object::ObjectWriter;
 use crate::described::UnwindRules;
 use crate::linked::{DwarfSection, Merger};
 use crate::{Error, frame};
@@ -17,9 +17,9 @@ use crate::{Error, frame};
 const RECORD_SIZE: usize = 8 + 4 + 4 + 8 + 8;
 
 pub(super) fn add_rules(file: &File<'_>, dwarf: &mut Merger) -> Result<(), Error> {
-    let mut draft = Draft::default();
-    draft.buffer.extend_from_slice(dwarf.bytes(DwarfSection::Frame));
-    let (own_rules, mut has_fde) = (draft.buffer.len(), HashSet::default());
+    let mut out = ObjectWriter::default();
+    out.buffer.extend_from_slice(dwarf.bytes(DwarfSection::Frame));
+    let (own_rules, mut has_fde) = (out.buffer.len(), HashSet::default());
 
     if let Some(section) = file.section("__eh_frame") {
         let bytes = file.relocated(&section, Space::Own)?;
@@ -28,7 +28,7 @@ pub(super) fn add_rules(file: &File<'_>, dwarf: &mut Merger) -> Result<(), Error
             has_fde.insert(code.start);
             file.loaded(code)
         };
-        frame::append_placed(&mut draft, &bases, &bytes, place).map_err(Error::eh_frame)?;
+        frame::append_placed(&mut out, &bases, &bytes, place).map_err(Error::eh_frame)?;
     }
 
     // A compiler that writes `__debug_frame` writes it for every function.
@@ -47,11 +47,11 @@ pub(super) fn add_rules(file: &File<'_>, dwarf: &mut Merger) -> Result<(), Error
                 for (register, place) in body.saved {
                     rules.saved(body.from, register, place);
                 }
-                let cie = *cie.get_or_insert_with(|| cpu.entry_rules.append_to(&mut draft));
-                frame::append_fde(&mut draft, cie, &code, &rules.instructions(cpu, &(0..size)));
+                let cie = *cie.get_or_insert_with(|| cpu.entry_rules.append_to(&mut out));
+                frame::append_fde(&mut out, cie, &code, &rules.instructions(cpu, &(0..size)));
             }
         }
     }
-    dwarf.append(DwarfSection::Frame, &draft.buffer[own_rules..]);
+    dwarf.append(DwarfSection::Frame, &out.buffer[own_rules..]);
     Ok(())
 }

@@ -68,7 +68,7 @@ pub struct LineRow {
 }
 
 /// The most that is decompressed and relocated for a relocatable file.
-const SETTLING_BUDGET: u64 = 1 << 29;
+const LINKING_BUDGET: u64 = 1 << 29;
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 type Dwarf<'a> = addr2line::Context<Slice<'a>>;
@@ -105,8 +105,8 @@ impl Symbolizer {
 
     fn index(bytes: Arc<Vec<u8>>) -> Self {
         let unlinked = Image::parse_as_given(&bytes).ok().filter(Image::is_unlinked);
-        let settled = unlinked.and_then(|image| image.settled(&mut { SETTLING_BUDGET }).ok());
-        let bytes = settled.map_or(bytes, Arc::new);
+        let linked = unlinked.and_then(|image| image.to_linked(&mut { LINKING_BUDGET }).ok());
+        let bytes = linked.map_or(bytes, Arc::new);
         Self(IndexedFile::new(bytes, |bytes| match Image::parse_as_given(bytes) {
             Ok(image) => Index {
                 functions: functions(&image),
@@ -155,7 +155,6 @@ impl Symbolizer {
     }
 
     /// The addresses, in order, between which the answer of [`frames`](Self::frames) stays the same.
-    #[doc(hidden)]
     pub fn boundaries(&self) -> Vec<Address> {
         let mut found: Vec<_> = self.0.with_dependent(|_, index| {
             index.functions.iter().flat_map(|(range, _)| [range.start, range.end]).collect()
@@ -169,7 +168,6 @@ impl Symbolizer {
     }
 
     /// The file's unwind rules, in order of address.
-    #[doc(hidden)]
     pub fn frame_rules(&self) -> Vec<FrameRules<'_>> {
         self.image().as_ref().map_or_else(Vec::new, frame_rules::read)
     }

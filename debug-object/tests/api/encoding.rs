@@ -44,8 +44,8 @@ fn sections_keep_their_numbers() {
         "info types abbrev str line line_str str_offsets addr ranges rnglists loc loclists \
          aranges frame macro macinfo gnu_pubnames gnu_pubtypes"
     );
-    assert_eq!(DwarfSection::from_name(b".debug_loclists"), Some(DwarfSection::LocLists));
-    assert_eq!(DwarfSection::from_name(b".debug_names"), None);
+    assert_eq!(DwarfSection::from_stored_name(b".debug_loclists"), Some(DwarfSection::LocLists));
+    assert_eq!(DwarfSection::from_stored_name(b".debug_names"), None);
 }
 
 #[test]

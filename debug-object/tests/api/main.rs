@@ -9,7 +9,6 @@ mod encoding;
 mod linked;
 mod machine;
 mod optimised;
-mod released;
 
 use jitscope_debug_object::described::{Function, Unwind};
 use jitscope_debug_object::{DebugObject, Elf};

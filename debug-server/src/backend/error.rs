@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use jitscope_inspect::read_error::ReadError;
+use jitscope_inspect::ReadError;
 
 use crate::ids::{Address, Pid, Tid};
 use crate::sys::signals::Exit;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-pub(crate) use jitscope_inspect::r_debug::Library;
+pub(crate) use jitscope_inspect::process::r_debug::Library;
 
 use super::error::{Error, Result};
 use crate::arch::Cpu;

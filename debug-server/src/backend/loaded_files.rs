@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use jitscope_inspect::jit;
-use jitscope_inspect::loaded::LoadedFile;
-use jitscope_inspect::memory::{Memory, Program};
-use jitscope_inspect::r_debug::RDebug;
+use jitscope_inspect::Memory;
+use jitscope_inspect::process::r_debug::RDebug;
+use jitscope_inspect::process::{LoadedFile, Program};
+use jitscope_inspect::sources::jit;
 
 use crate::ids::Address;
 

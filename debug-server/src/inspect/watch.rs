@@ -4,11 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use jitscope_inspect::budget::Budget;
-use jitscope_inspect::findings::Findings;
-use jitscope_inspect::origin::Origin;
-use jitscope_inspect::report::{JSON_VERSION, Numbered, Plain};
-use jitscope_inspect::{Error, Format, snapshot};
+use jitscope_inspect::report::{JSON_VERSION, Numbered, extract};
+use jitscope_inspect::sources::{Findings, Origin};
+use jitscope_inspect::{Budget, Error, Escaped, Format};
 use serde_json::{Value, json};
 
 use crate::backend::{
@@ -125,13 +123,13 @@ impl Output<'_> {
 
     fn load(&mut self, key: Key, findings: &Findings) {
         for problem in &findings.problems {
-            let text = format!("warning: {}\n", Plain(problem));
+            let text = format!("warning: {}\n", Escaped(problem));
             self.emit("problem", json!({"message": problem}), &text);
         }
         for image in &findings.images {
             self.last_id += 1;
             let id = self.last_id;
-            if let Some(Err(error)) = self.extract.map(|to| snapshot::extract(to, id, image)) {
+            if let Some(Err(error)) = self.extract.map(|to| extract(to, id, image)) {
                 self.outcome.get_or_insert(Err(error));
             }
             self.images.entry(key).or_default().insert(id, image.origin.clone());
@@ -147,7 +145,7 @@ impl Output<'_> {
 
     fn unloaded(&mut self, images: BTreeMap<usize, Origin>) {
         for (id, origin) in images {
-            let text = format!("unloaded {id}: {}\n", Plain(&origin));
+            let text = format!("unloaded {id}: {}\n", Escaped(&origin));
             self.emit("unload", json!({"id": id, "origin": origin}), &text);
         }
     }

@@ -2,6 +2,7 @@
 
 use gimli::constants as dw;
 use jitscope_debug_object::described::Unwind;
+use jitscope_debug_object::{FrameRegisters, Machine};
 
 use super::cpu::Cpu;
 
@@ -9,10 +10,8 @@ const FP: u8 = 29;
 const LR: u8 = 30;
 
 pub(super) const CPU: Cpu = Cpu {
-    stack_pointer: 31,
+    registers: FrameRegisters::of(Machine::Aarch64).expect("debug-object knows this CPU"),
     frame_pointer: FP as usize,
-    program_counter: 32,
-    return_address: LR as usize,
     call_pushes: 0,
     // Linux maps nothing higher unless it is asked to.
     address_bits: (1 << 48) - 1,

@@ -1,5 +1,6 @@
 //! What this crate must know of a CPU.
 
+use jitscope_debug_object::FrameRegisters;
 use jitscope_debug_object::described::Unwind;
 
 /// Enough for the general registers and the program counter of every CPU.
@@ -7,12 +8,9 @@ pub(crate) const REGISTERS: usize = 33;
 
 /// Registers go by their DWARF numbers.
 pub(crate) struct Cpu {
-    pub(crate) stack_pointer: usize,
+    pub(crate) registers: FrameRegisters,
     /// It points at the caller's frame pointer, which the return address follows.
     pub(crate) frame_pointer: usize,
-    pub(crate) program_counter: usize,
-    /// The column of the unwind rules that holds the return address.
-    pub(crate) return_address: usize,
     /// How many bytes a call pushes.
     pub(crate) call_pushes: i64,
     /// The bits of a return address that are no signature.

@@ -5,9 +5,9 @@ mod cpu;
 mod x86_64;
 
 use jitscope_debug_object::Machine;
+use jitscope_gpu::input::ReadError;
 
 pub(crate) use self::cpu::{Cpu, REGISTERS};
-use crate::read_error::ReadError;
 
 pub(crate) fn cpu(machine: Machine) -> Result<&'static Cpu, ReadError> {
     match machine {

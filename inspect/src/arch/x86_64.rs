@@ -2,16 +2,15 @@
 
 use gimli::constants as dw;
 use jitscope_debug_object::described::Unwind;
+use jitscope_debug_object::{FrameRegisters, Machine};
 
 use super::cpu::Cpu;
 
 const RBP: u8 = 6;
 
 pub(super) const CPU: Cpu = Cpu {
-    stack_pointer: 7,
+    registers: FrameRegisters::of(Machine::X86_64).expect("debug-object knows this CPU"),
     frame_pointer: RBP as usize,
-    program_counter: 16,
-    return_address: 16,
     call_pushes: 8,
     address_bits: u64::MAX,
     dialect: gimli::Vendor::Default,

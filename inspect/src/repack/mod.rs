@@ -10,21 +10,16 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use jitscope_debug_object::{DebugObject, Elf, packing};
+use jitscope_debug_object::ranges::IntervalIndex;
+use jitscope_debug_object::{Address, DebugObject, Elf, packing};
+use jitscope_gpu::input::{Budget, Memory, ReadError, open_regular};
 
 use self::segment::{List, Payload};
-use crate::budget::Budget;
-use crate::core_file::CoreFile;
 use crate::error::Error;
-use crate::findings::Findings;
-use crate::ids::Address;
-use crate::jit::{self, Descriptor, Entry};
-use crate::loaded::LoadedFile;
-use crate::memory::{Memory, open_regular};
-use crate::merge::{self, Adoption};
-use crate::perf;
-use crate::ranges::Ranges;
-use crate::read_error::ReadError;
+use crate::process::{CoreFile, LoadedFile};
+use crate::sources::jit::{CodeEntry, Descriptor};
+use crate::sources::merge::Adoption;
+use crate::sources::{Findings, jit, merge, perf};
 
 /// Debuggers read fewer entries than this in a fraction of a second.
 const FEW_ENTRIES: usize = 32;
@@ -59,9 +54,9 @@ fn repack_core(core: &CoreFile, copy: &File) -> Result<Repacked, ReadError> {
     let descriptors = files.iter().flat_map(|(file, _)| file.symbols(jit::DESCRIPTOR));
     let mut adoption = Adoption::default();
     let engines: Vec<_> =
-        descriptors.filter_map(|at| Sorted::read(core, at, &mut adoption)).collect();
+        descriptors.filter_map(|at| EngineEntries::read(core, at, &mut adoption)).collect();
 
-    let described: Ranges<()> = adoption.occupied().map(|range| (range, ())).collect();
+    let described: IntervalIndex<()> = adoption.occupied().map(|range| (range, ())).collect();
     let mut records = perf::read_for_debugger(core, |code| described.is_vacant(code.clone()));
     notes.problems.append(&mut records.warnings);
     let regions = records.objects.iter().flat_map(DebugObject::regions);
@@ -81,14 +76,14 @@ fn repack_core(core: &CoreFile, copy: &File) -> Result<Repacked, ReadError> {
 }
 
 /// One engine's entries, by whether they can be merged.
-struct Sorted {
+struct EngineEntries {
     /// Of its descriptor, in the core file.
     offset: u64,
     mergeable: Vec<DebugObject>,
-    kept: Vec<Entry>,
+    kept: Vec<CodeEntry>,
 }
 
-impl Sorted {
+impl EngineEntries {
     /// `None` if the descriptor makes no sense or was never written to. It is then left as it is.
     fn read(core: &CoreFile, descriptor: Address, adoption: &mut Adoption) -> Option<Self> {
         let offset = core.offset_of(descriptor, Descriptor::SIZE)?;
@@ -106,7 +101,7 @@ impl Sorted {
         Some(sorted)
     }
 
-    fn merged(self, occupied: &Ranges<()>) -> List {
+    fn merged(self, occupied: &IntervalIndex<()>) -> List {
         let files = packing::pack(self.mergeable, &|gap| occupied.is_vacant(gap));
         let merged = files.into_iter().map(|packed| Payload::Merged(packed.file));
         let payloads = merged.chain(self.kept.into_iter().map(Payload::Kept)).collect();

@@ -7,18 +7,16 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use jitscope_debug_object::Elf;
 use jitscope_debug_object::records::Segment;
+use jitscope_debug_object::{Address, Elf};
+use jitscope_gpu::input::{PAGE_SIZE, ReadError};
 use object::elf::{self, FileHeader64, ProgramHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, ReadCache, pod};
 
 use super::copy;
-use crate::core_file::CoreFile;
-use crate::ids::Address;
-use crate::jit::{Descriptor, Entry};
-use crate::memory::{PAGE_SIZE, Program};
-use crate::read_error::ReadError;
+use crate::process::{CoreFile, Program};
+use crate::sources::jit::{CodeEntry, Descriptor};
 
 /// The addresses that every machine allows a process, less those that a null pointer reaches.
 const USABLE: std::ops::Range<u64> = 1 << 32..1 << 47;
@@ -32,7 +30,7 @@ pub(super) struct List {
 pub(super) enum Payload {
     Merged(Elf),
     /// Its image stays where it is in the process's memory.
-    Kept(Entry),
+    Kept(CodeEntry),
 }
 
 pub(super) fn write_copy(core: &CoreFile, lists: &[List], copy: &File) -> Result<(), ReadError> {
@@ -102,10 +100,10 @@ fn append_list(segment: &mut Vec<u8>, base: Address, payloads: &[Payload]) -> Ad
     let entry = |index: Option<usize>| {
         index
             .filter(|&it| it < payloads.len())
-            .map_or(Address::NULL, |it| base + start + it as u64 * Entry::SIZE)
+            .map_or(Address::NULL, |it| base + start + it as u64 * CodeEntry::SIZE)
     };
     let (mut images, first_image) =
-        (Vec::new(), base + start + payloads.len() as u64 * Entry::SIZE);
+        (Vec::new(), base + start + payloads.len() as u64 * CodeEntry::SIZE);
     for (index, payload) in payloads.iter().enumerate() {
         let (image, size) = match payload {
             Payload::Kept(entry) => (entry.image, entry.size),
@@ -117,7 +115,7 @@ fn append_list(segment: &mut Vec<u8>, base: Address, payloads: &[Payload]) -> Ad
             }
         };
         let (next, previous) = (entry(Some(index + 1)), entry(index.checked_sub(1)));
-        segment.extend(Entry { next, previous, image, size }.encode());
+        segment.extend(CodeEntry { next, previous, image, size }.encode());
     }
     segment.append(&mut images);
     entry(Some(0))

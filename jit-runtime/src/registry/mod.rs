@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::ops::Range;
 
-use jitscope_debug_object::claims::Claims;
+use jitscope_debug_object::ranges::RangeMap;
 use jitscope_debug_object::{Region, Symbolizer, packing};
 
 pub(crate) use self::content::Content;
@@ -56,7 +56,7 @@ pub(crate) struct Registry {
     /// For each member, or `None` while it is pending.
     homes: Slots<Option<Home>>,
     /// Who describes each address. Debuggers go wrong where two descriptions overlap.
-    claims: Claims<MemberId>,
+    claims: RangeMap<MemberId>,
     /// The claims of a single byte: the only ones that can start right before another.
     single_bytes: BTreeSet<Address>,
     entries: Entries,
@@ -76,7 +76,7 @@ impl Registry {
     pub(crate) const fn new() -> Self {
         Self {
             homes: Slots::new(),
-            claims: Claims::new(),
+            claims: RangeMap::new(),
             single_bytes: BTreeSet::new(),
             entries: Entries::new(),
             arriving: BTreeMap::new(),
@@ -157,7 +157,7 @@ impl Registry {
         }
         let id = MemberId(self.homes.insert(None));
         for Region { range, .. } in regions {
-            self.claims.claim(range.clone(), id);
+            self.claims.insert(range.clone(), id);
             self.single_bytes.extend((range.end.0 - range.start.0 == 1).then_some(range.start));
         }
         Ok(id)
@@ -167,7 +167,7 @@ impl Registry {
     fn forget(&mut self, id: MemberId, regions: &[Region]) {
         self.homes.remove(id.0);
         for Region { range, .. } in regions {
-            self.claims.release(range.start);
+            self.claims.remove(range.start);
             self.single_bytes.remove(&range.start);
         }
     }
@@ -274,7 +274,7 @@ impl Registry {
 
     /// Only the member at `address` is parsed, however many share its entry.
     pub(crate) fn symbolize(&mut self, address: Address) -> Vec<Frame> {
-        let Some(&id) = self.claims.owner(address) else { return Vec::new() };
+        let Some(&id) = self.claims.get(address) else { return Vec::new() };
         let Some(Home { entry, place }) = self.homes[id.0] else {
             let content = &self.arriving[&id];
             return self

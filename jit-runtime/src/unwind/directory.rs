@@ -10,13 +10,13 @@
 use std::ops::Range;
 use std::sync::{Arc, PoisonError, RwLock, TryLockError};
 
-use jitscope_debug_object::claims::Claims;
+use jitscope_debug_object::ranges::RangeMap;
 
 use crate::Address;
 use crate::system::unwinder::Answer;
 
 /// For each table, its functions in order of address.
-type Map = Claims<Arc<[Function]>>;
+type Map = RangeMap<Arc<[Function]>>;
 
 static COPIES: [RwLock<Map>; 2] = [const { RwLock::new(Map::new()) }; 2];
 
@@ -43,7 +43,7 @@ impl Function {
 
 pub(super) fn answer(address: Address) -> Option<Answer> {
     read(|map| {
-        let functions = map.owner(address)?;
+        let functions = map.get(address)?;
         let after = functions.partition_point(|function| function.code.start <= address);
         let Function { code, header } = functions[..after].last()?;
         code.contains(&address).then(|| Answer { code: code.clone(), header: header.as_ptr() })
@@ -80,11 +80,11 @@ impl Directory {
     /// Adds the table for `code`, given the code and the address of each FDE in order.
     pub(super) fn add(&mut self, code: &Range<Address>, functions: Vec<(Range<Address>, Address)>) {
         let functions: Arc<[_]> = functions.into_iter().map(Function::new).collect();
-        self.write(|map| map.claim(code.clone(), Arc::clone(&functions)));
+        self.write(|map| map.insert(code.clone(), Arc::clone(&functions)));
     }
 
     /// Says whether there was a table whose code begins at `start`.
     pub(super) fn remove(&mut self, start: Address) -> bool {
-        self.write(|map| map.release(start))[0].is_some()
+        self.write(|map| map.remove(start))[0].is_some()
     }
 }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use jitscope_debug_object::claims::Claims;
+use jitscope_debug_object::ranges::RangeMap;
 
 use super::directory::{self, Directory};
 use super::groups::Groups;
@@ -16,7 +16,7 @@ use crate::lock::lock;
 use crate::{Address, Error, system};
 
 static TABLES: Mutex<Tables> = Mutex::new(Tables {
-    singles: Claims::new(),
+    singles: RangeMap::new(),
     groups: Groups::new(),
     directory: Directory,
     interception: Interception::Untried,
@@ -27,7 +27,7 @@ const FEW: usize = 8;
 
 struct Tables {
     /// What has been handed over is in one of these two, as the unwinder likes it.
-    singles: Claims<Single>,
+    singles: RangeMap<Single>,
     groups: Groups,
     directory: Directory,
     interception: Interception,
@@ -67,7 +67,7 @@ pub(super) fn add(code: Range<Address>, section: EhFrame) -> Result<(), Error> {
 /// Removes the table whose code begins at `start`.
 pub(super) fn remove(start: Address) {
     let mut tables = lock(&TABLES);
-    if !tables.directory.remove(start) && tables.singles.release(start).is_none() {
+    if !tables.directory.remove(start) && tables.singles.remove(start).is_none() {
         tables.groups.remove(start);
     }
 }
@@ -95,7 +95,7 @@ impl Tables {
         if unwinder::wants_merging() {
             self.groups.add(code, section, self.compaction);
         } else {
-            self.singles.claim(code, Single::hand_over(&section));
+            self.singles.insert(code, Single::hand_over(&section));
         }
     }
 

@@ -4,6 +4,9 @@
 //! LLVM's verifier all take for "not there"; but gdb adds a length to it, finds a range that ends
 //! before it starts, and gives up on the unit. So range lists get their dead entries emptied too.
 
+use std::ops::Range;
+
+use jitscope_debug_object::cursor::Cursor;
 use jitscope_debug_object::linked::DwarfSection;
 
 const DEAD: u64 = u64::MAX;
@@ -33,39 +36,45 @@ fn single_table(section: &[u8]) -> Option<&[[u8; 8]]> {
 
 /// Empties each dead range in one object's relocated `.debug_rnglists`, given its `.debug_addr`.
 /// It stops at anything that it does not understand.
-pub(super) fn empty_dead_ranges(mut lists: &mut [u8], addresses: &[u8]) -> Option<()> {
+pub(super) fn empty_dead_ranges(lists: &mut [u8], addresses: &[u8]) -> Option<()> {
+    let mut dead = Vec::new();
+    let outcome = find_dead_numbers(lists, addresses, &mut dead);
+    // Each ULEB128 becomes a zero of the same length.
+    dead.into_iter().flatten().for_each(|offset| lists[offset] &= 0x80);
+    outcome
+}
+
+fn find_dead_numbers(lists: &[u8], addresses: &[u8], dead: &mut Vec<Range<usize>>) -> Option<()> {
     let addresses = single_table(addresses).unwrap_or_default();
     let dead_index = |index: u64| addresses.get(index as usize) == Some(&DEAD.to_le_bytes());
+    let mut number = |table: &mut Cursor, is_dead: bool| {
+        let start = table.position;
+        table.leb().ok().map(|_| dead.extend(is_dead.then_some(start..table.position)))
+    };
+    let mut lists = Cursor::new(".debug_rnglists", lists);
     while !lists.is_empty() {
-        let mut cursor = Cursor(lists);
-        let (length, offset_size) = match cursor.fixed(4)? {
-            0xffff_ffff => (cursor.fixed(8)?, 8),
-            length => (length, 4),
-        };
-        let mut table = Cursor(cursor.take(length as usize)?);
-        lists = cursor.0;
-        table.take(4)?;
-        let offsets = table.fixed(4)?;
-        table.take(offsets as usize * offset_size)?;
+        let (mut table, offset_size) = lists.record().ok()?;
+        let (_version_and_sizes, offsets) = (table.u32().ok()?, table.fixed(4).ok()?);
+        table.skip(offsets * u64::from(offset_size)).ok()?;
 
         let mut dead_base = false;
-        while let Some(kind) = table.fixed(1) {
+        while let Ok(kind) = table.fixed(1) {
             match kind {
                 END_OF_LIST => dead_base = false,
-                BASE_ADDRESSX => dead_base = dead_index(table.number(false)?),
-                BASE_ADDRESS => dead_base = table.fixed(8)? == DEAD,
+                BASE_ADDRESSX => dead_base = dead_index(table.leb().ok()?),
+                BASE_ADDRESS => dead_base = table.u64().ok()? == DEAD,
                 STARTX_ENDX | OFFSET_PAIR => {
-                    table.number(dead_base && kind == OFFSET_PAIR)?;
-                    table.number(dead_base && kind == OFFSET_PAIR)?;
+                    number(&mut table, dead_base && kind == OFFSET_PAIR)?;
+                    number(&mut table, dead_base && kind == OFFSET_PAIR)?;
                 }
-                START_END => _ = table.take(16)?,
+                START_END => table.skip(16).ok()?,
                 STARTX_LENGTH => {
-                    let dead = dead_index(table.number(false)?);
-                    table.number(dead)?;
+                    let is_dead = dead_index(table.leb().ok()?);
+                    number(&mut table, is_dead)?;
                 }
                 START_LENGTH => {
-                    let dead = table.fixed(8)? == DEAD;
-                    table.number(dead)?;
+                    let is_dead = table.u64().ok()? == DEAD;
+                    number(&mut table, is_dead)?;
                 }
                 _ => return None,
             }
@@ -82,23 +91,3 @@ const OFFSET_PAIR: u64 = 4;
 const BASE_ADDRESS: u64 = 5;
 const START_END: u64 = 6;
 const START_LENGTH: u64 = 7;
-
-struct Cursor<'b>(&'b mut [u8]);
-
-impl<'b> Cursor<'b> {
-    fn take(&mut self, count: usize) -> Option<&'b mut [u8]> {
-        self.0.split_off_mut(..count)
-    }
-
-    fn fixed(&mut self, size: usize) -> Option<u64> {
-        Some(self.take(size)?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
-    }
-
-    /// Reads a ULEB128, and if `erase` leaves a zero of the same length in its place.
-    fn number(&mut self, erase: bool) -> Option<u64> {
-        let bytes = self.take(self.0.iter().position(|byte| byte & 0x80 == 0)? + 1)?;
-        let value = bytes.iter().rev().fold(0, |value, &byte| value << 7 | u64::from(byte & 0x7f));
-        bytes.iter_mut().filter(|_| erase).for_each(|byte| *byte &= 0x80);
-        Some(value)
-    }
-}

@@ -8,9 +8,9 @@ use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use jitscope_debug_object::Symbolizer;
-use jitscope_inspect::ids::Pid;
-use jitscope_inspect::perf::PerfFiles;
+use jitscope_inspect::process::Pid;
 use jitscope_inspect::repack::repack;
+use jitscope_inspect::sources::perf::PerfFiles;
 use jitscope_tests::{Background, Run, Scratch, assert_in_order, gdb, jitscope, lldb, tool};
 use serde_json::{Value, json};
 

@@ -15,7 +15,7 @@ fn dependencies(package: &str) -> BTreeSet<String> {
 }
 
 /// What each crate may use, along with whatever those may.
-const ARROWS: [(&str, &[&str]); 11] = [
+const ARROWS: [(&str, &[&str]); 12] = [
     ("debug-object", &[]),
     ("rpc-schema", &[]),
     ("transport", &["rpc-schema"]),
@@ -23,7 +23,8 @@ const ARROWS: [(&str, &[&str]); 11] = [
     ("controller", &["linker", "rpc-schema"]),
     ("jit-runtime", &["debug-object"]),
     ("executor", &["jit-runtime", "rpc-schema"]),
-    ("inspect", &["debug-object"]),
+    ("gpu", &["debug-object"]),
+    ("inspect", &["gpu"]),
     ("debug-server", &["inspect"]),
     ("jitscope", &["controller", "executor", "transport", "debug-server"]),
     ("capi", &["jitscope", "jit-runtime"]),

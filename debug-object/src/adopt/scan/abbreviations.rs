@@ -5,7 +5,7 @@ use std::ops::Range;
 use gimli::constants::*;
 
 use super::cursor::Result;
-use super::findings::Findings;
+use super::state::ScanState;
 use crate::linked::DwarfSection;
 
 pub(super) struct Abbreviation {
@@ -25,8 +25,8 @@ pub(super) struct Abbreviations {
 }
 
 impl Abbreviations {
-    pub(super) fn read(findings: &mut Findings<'_>) -> Result<Self> {
-        let mut input = findings.cursor(DwarfSection::Abbrev, 0);
+    pub(super) fn read(state: &mut ScanState<'_>) -> Result<Self> {
+        let mut input = state.cursor(DwarfSection::Abbrev, 0);
         let size = input.end();
         let (mut tables, mut all) = (Vec::new(), Vec::with_capacity(size / 12));
         let mut attributes = Vec::with_capacity(size / 2);
@@ -35,7 +35,7 @@ impl Abbreviations {
             loop {
                 if input.is_empty() {
                     // Debuggers let the end of the section stand for the end of the table.
-                    findings.set_length(DwarfSection::Abbrev, size + 1);
+                    state.set_length(DwarfSection::Abbrev, size + 1);
                     break;
                 }
                 let code @ 1.. = input.leb()? else { break };

@@ -5,7 +5,7 @@ use gimli::constants::*;
 use super::abbreviations::narrow;
 use super::cursor::{Cursor, Result};
 use super::expression;
-use super::findings::Findings;
+use super::state::ScanState;
 use super::unit::Unit;
 use crate::linked::DwarfSection;
 
@@ -17,7 +17,7 @@ pub(super) fn scan<'a>(
     name: DwAt,
     mut form: DwForm,
     unit: &mut Unit<'a>,
-    findings: &mut Findings<'a>,
+    state: &mut ScanState<'a>,
 ) -> Result {
     while form == DW_FORM_indirect {
         form = DwForm(narrow(input.leb()?));
@@ -36,17 +36,17 @@ pub(super) fn scan<'a>(
         DW_FORM_loclistx => unit.locations.indexes.push(input.leb()?),
         DW_FORM_rnglistx => unit.ranges.indexes.push(input.leb()?),
 
-        DW_FORM_strp => _ = findings.offset(input, unit.width, DwarfSection::Str)?,
-        DW_FORM_line_strp => _ = findings.offset(input, unit.width, DwarfSection::LineStr)?,
-        DW_FORM_ref_addr => findings.link(input, unit.reference_width(), DwarfSection::Info)?,
+        DW_FORM_strp => _ = state.offset(input, unit.width, DwarfSection::Str)?,
+        DW_FORM_line_strp => _ = state.offset(input, unit.width, DwarfSection::LineStr)?,
+        DW_FORM_ref_addr => state.link(input, unit.reference_width(), DwarfSection::Info)?,
         DW_FORM_ref1 | DW_FORM_ref2 | DW_FORM_ref4 | DW_FORM_ref8 => {
-            within_unit(field, input.fixed(1 << (form.0 - DW_FORM_ref1.0))?, unit, findings)?;
+            within_unit(field, input.fixed(1 << (form.0 - DW_FORM_ref1.0))?, unit, state)?;
         }
-        DW_FORM_ref_udata => within_unit(field, input.leb()?, unit, findings)?,
-        DW_FORM_sec_offset => section_offset(input, name, unit.width, unit, findings)?,
+        DW_FORM_ref_udata => within_unit(field, input.leb()?, unit, state)?,
+        DW_FORM_sec_offset => section_offset(input, name, unit.width, unit, state)?,
         // Before DWARF 4 these two served as offsets, and debuggers still take them so.
-        DW_FORM_data4 if is_always_offset(name) => section_offset(input, name, 4, unit, findings)?,
-        DW_FORM_data8 if is_always_offset(name) => section_offset(input, name, 8, unit, findings)?,
+        DW_FORM_data4 if is_always_offset(name) => section_offset(input, name, 4, unit, state)?,
+        DW_FORM_data8 if is_always_offset(name) => section_offset(input, name, 8, unit, state)?,
 
         DW_FORM_exprloc | DW_FORM_block | DW_FORM_block1 | DW_FORM_block2 | DW_FORM_block4 => {
             let length = match form {
@@ -58,7 +58,7 @@ pub(super) fn scan<'a>(
             let block = input.split(length)?;
             let is_data = [DW_AT_const_value, DW_AT_discr_list, DW_AT_discr_value].contains(&name);
             if form == DW_FORM_exprloc || !is_data {
-                expression::scan(block, unit, findings)?;
+                expression::scan(block, unit, state)?;
             }
         }
 
@@ -72,7 +72,7 @@ pub(super) fn scan<'a>(
         DW_FORM_data8 | DW_FORM_addr | DW_FORM_ref_sig8 => input.skip(8)?,
         DW_FORM_data16 => input.skip(16)?,
         DW_FORM_sdata | DW_FORM_udata => _ = input.leb()?,
-        DW_FORM_string => input.skip_string()?,
+        DW_FORM_string => _ = input.c_string()?,
         _ => return Err(field.error(format_args!("the form {:#x} is not supported", form.0))),
     }
     Ok(())
@@ -83,12 +83,12 @@ pub(super) fn within_unit<'a>(
     field: Cursor<'a>,
     offset: u64,
     unit: &Unit<'a>,
-    findings: &mut Findings<'a>,
+    state: &mut ScanState<'a>,
 ) -> Result {
     if offset >= unit.whole.rest().len() as u64 {
         return Err(field.error(format_args!("{offset:#x} is outside the unit")));
     }
-    findings.expect(field, field.section, unit.whole.position as u64 + offset);
+    state.expect(field, field.source, unit.whole.position as u64 + offset);
     Ok(())
 }
 
@@ -129,31 +129,29 @@ fn section_offset<'a>(
     name: DwAt,
     width: u8,
     unit: &mut Unit<'a>,
-    findings: &mut Findings<'a>,
+    state: &mut ScanState<'a>,
 ) -> Result {
     use DwarfSection::*;
     let (locations, ranges) = (unit.location_section(), unit.range_section());
     match name {
-        DW_AT_stmt_list => findings.link(input, width, Line)?,
-        DW_AT_macros | DW_AT_GNU_macros => findings.link(input, width, Macro)?,
-        DW_AT_macro_info => _ = findings.offset(input, width, MacInfo)?,
-        DW_AT_GNU_locviews => _ = findings.offset(input, width, locations)?,
-        LLVM_STMT_SEQUENCE => _ = findings.offset(input, width, Line)?,
+        DW_AT_stmt_list => state.link(input, width, Line)?,
+        DW_AT_macros | DW_AT_GNU_macros => state.link(input, width, Macro)?,
+        DW_AT_macro_info => _ = state.offset(input, width, MacInfo)?,
+        DW_AT_GNU_locviews => _ = state.offset(input, width, locations)?,
+        LLVM_STMT_SEQUENCE => _ = state.offset(input, width, Line)?,
         DW_AT_ranges | DW_AT_start_scope => {
-            unit.ranges.offsets.push(findings.offset(input, width, ranges)?);
+            unit.ranges.offsets.push(state.offset(input, width, ranges)?);
         }
         _ if is_location(name) || name == DW_AT_data_member_location => {
-            unit.locations.offsets.push(findings.offset(input, width, locations)?);
+            unit.locations.offsets.push(state.offset(input, width, locations)?);
         }
-        DW_AT_str_offsets_base => {
-            unit.strings.base = Some(findings.base(input, width, StrOffsets)?)
-        }
+        DW_AT_str_offsets_base => unit.strings.base = Some(state.base(input, width, StrOffsets)?),
         DW_AT_addr_base | DW_AT_GNU_addr_base => {
-            unit.addresses.base = Some(findings.base(input, width, Addr)?);
+            unit.addresses.base = Some(state.base(input, width, Addr)?);
         }
-        DW_AT_loclists_base => unit.locations.base = Some(findings.base(input, width, LocLists)?),
-        DW_AT_rnglists_base => unit.ranges.base = Some(findings.base(input, width, RngLists)?),
-        DW_AT_GNU_ranges_base => _ = findings.base(input, width, Ranges)?,
+        DW_AT_loclists_base => unit.locations.base = Some(state.base(input, width, LocLists)?),
+        DW_AT_rnglists_base => unit.ranges.base = Some(state.base(input, width, RngLists)?),
+        DW_AT_GNU_ranges_base => _ = state.base(input, width, Ranges)?,
         _ => {
             let cause = format_args!("the attribute {:#x} points into an unknown section", name.0);
             return Err(input.error(cause));

@@ -3,24 +3,24 @@
 use gimli::constants::*;
 
 use super::cursor::{Cursor, Result};
-use super::findings::Findings;
+use super::state::ScanState;
 use super::unit::Unit;
 use crate::linked::DwarfSection;
 
 pub(super) fn scan<'a>(
     mut input: Cursor<'a>,
     unit: &mut Unit<'a>,
-    findings: &mut Findings<'a>,
+    state: &mut ScanState<'a>,
 ) -> Result {
     while !input.is_empty() {
         let (start, operation) = (input, DwOp(input.byte()?));
         let is_among = |first: DwOp, last: DwOp| (first..=last).contains(&operation);
         match operation {
             DW_OP_call_ref | DW_OP_GNU_variable_value => {
-                findings.link(&mut input, unit.reference_width(), DwarfSection::Info)?;
+                state.link(&mut input, unit.reference_width(), DwarfSection::Info)?;
             }
             DW_OP_implicit_pointer | DW_OP_GNU_implicit_pointer => {
-                findings.link(&mut input, unit.reference_width(), DwarfSection::Info)?;
+                state.link(&mut input, unit.reference_width(), DwarfSection::Info)?;
                 input.leb()?;
             }
             DW_OP_addrx | DW_OP_constx | DW_OP_GNU_addr_index | DW_OP_GNU_const_index => {

@@ -7,34 +7,34 @@ use gimli::constants::*;
 
 use super::cursor::{Cursor, Result};
 use super::expression;
-use super::findings::Findings;
+use super::state::ScanState;
 use super::unit::Unit;
 use crate::linked::DwarfSection;
 
 /// Reads the lists that the unit's entries named, each to its end.
-pub(super) fn scan<'a>(unit: &mut Unit<'a>, findings: &mut Findings<'a>) -> Result {
+pub(super) fn scan<'a>(unit: &mut Unit<'a>, state: &mut ScanState<'a>) -> Result {
     let locations = (unit.location_section(), mem::take(&mut unit.locations));
     let ranges = (unit.range_section(), mem::take(&mut unit.ranges));
     for (section, mut lists) in [locations, ranges] {
         for index in lists.indexes {
-            let mut entry = unit.entry(findings, section, lists.base, index, unit.width)?;
+            let mut entry = unit.entry(state, section, lists.base, index, unit.width)?;
             lists.offsets.push(entry.fixed(unit.width)?.saturating_add(lists.base.unwrap_or(0)));
         }
         for offset in lists.offsets {
-            if findings.is_marked(section, offset) {
+            if state.is_marked(section, offset) {
                 continue;
             }
-            let start = findings.cursor(section, offset);
+            let start = state.cursor(section, offset);
             let mut input = start;
             while let Some(has_location) = entry(&mut input, unit)? {
                 if has_location {
                     let length = if unit.version < 5 { input.fixed(2)? } else { input.leb()? };
-                    expression::scan(input.split(length)?, unit, findings)?;
+                    expression::scan(input.split(length)?, unit, state)?;
                 }
             }
-            findings.mark(section, start.position);
-            let left = findings.list_budget.checked_sub(input.position - start.position);
-            findings.list_budget = left.ok_or_else(|| start.error("too many lists overlap"))?;
+            state.mark(section, start.position);
+            let left = state.list_budget.checked_sub(input.position - start.position);
+            state.list_budget = left.ok_or_else(|| start.error("too many lists overlap"))?;
         }
     }
     Ok(())
@@ -42,7 +42,7 @@ pub(super) fn scan<'a>(unit: &mut Unit<'a>, findings: &mut Findings<'a>) -> Resu
 
 /// Reads an entry's addresses, and says whether an expression follows. `None` ends the list.
 fn entry(input: &mut Cursor<'_>, unit: &mut Unit<'_>) -> Result<Option<bool>> {
-    let is_location = matches!(input.section, DwarfSection::Loc | DwarfSection::LocLists);
+    let is_location = matches!(input.source, DwarfSection::Loc | DwarfSection::LocLists);
     if unit.version < 5 {
         return Ok(match (input.fixed(8)?, input.fixed(8)?) {
             (0, 0) => None,

@@ -13,27 +13,27 @@ mod abbreviations;
 mod attribute;
 mod cursor;
 mod expression;
-mod findings;
 mod lists;
+mod state;
 mod tables;
 mod unit;
 mod units;
 
 use self::abbreviations::Abbreviations;
-use self::findings::Findings;
+use self::state::ScanState;
 use crate::Error;
 use crate::linked::{DwarfSection, Merger};
 
 /// Records the references in `dwarf`, and trims its sections so that others can follow them.
 pub(crate) fn find_references(dwarf: &mut Merger) -> Result<(), Error> {
-    let mut findings = Findings::new(dwarf);
-    findings.check_strings()?;
-    let abbreviations = Abbreviations::read(&mut findings)?;
-    tables::scan(&mut findings)?;
+    let mut state = ScanState::new(dwarf);
+    state.check_strings()?;
+    let abbreviations = Abbreviations::read(&mut state)?;
+    tables::scan(&mut state)?;
     for section in [DwarfSection::Info, DwarfSection::Types] {
-        units::scan(section, &abbreviations, &mut findings)?;
+        units::scan(section, &abbreviations, &mut state)?;
     }
-    let (references, lengths) = findings.finish()?;
+    let (references, lengths) = state.finish()?;
     references.into_iter().for_each(|(section, reference)| dwarf.refer(section, reference));
     lengths.into_iter().for_each(|(section, length)| dwarf.resize(section, length));
     Ok(())

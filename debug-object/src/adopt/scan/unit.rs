@@ -5,7 +5,7 @@
 //! section, which will be someone else's.
 
 use super::cursor::{Cursor, Result};
-use super::findings::Findings;
+use super::state::ScanState;
 use crate::linked::DwarfSection;
 
 /// A unit's use of one table.
@@ -63,7 +63,7 @@ impl<'a> Unit<'a> {
     /// A cursor at entry `index` of the table at `base`, whose entries have `size` bytes.
     pub(super) fn entry(
         &self,
-        findings: &Findings<'a>,
+        state: &ScanState<'a>,
         section: DwarfSection,
         base: Option<u64>,
         index: u64,
@@ -72,7 +72,7 @@ impl<'a> Unit<'a> {
         let fail = |what| self.whole.error(format_args!("the unit has {what} {section}"));
         let base = base.ok_or_else(|| fail("no base for its indexes into"))?;
         let offset = base.saturating_add(index.saturating_mul(size.into()));
-        let entry = findings.cursor(section, offset);
+        let entry = state.cursor(section, offset);
         if entry.rest().len() < size.into() {
             Err(fail("an index past the end of"))
         } else {
@@ -80,14 +80,14 @@ impl<'a> Unit<'a> {
         }
     }
 
-    pub(super) fn check_indexes(&self, findings: &Findings<'a>) -> Result {
+    pub(super) fn check_indexes(&self, state: &ScanState<'a>) -> Result {
         let tables = [
             (DwarfSection::StrOffsets, &self.strings, self.width),
             (DwarfSection::Addr, &self.addresses, 8),
         ];
         for (section, table, size) in tables {
             if let Some(highest) = table.highest {
-                self.entry(findings, section, table.base, highest, size)?;
+                self.entry(state, section, table.base, highest, size)?;
             }
         }
         Ok(())

@@ -4,7 +4,7 @@ use gimli::constants::*;
 
 use super::abbreviations::{Abbreviations, Table};
 use super::cursor::{Cursor, Result};
-use super::findings::Findings;
+use super::state::ScanState;
 use super::unit::Unit;
 use super::{attribute, lists};
 use crate::linked::DwarfSection;
@@ -12,30 +12,30 @@ use crate::linked::DwarfSection;
 pub(super) fn scan(
     section: DwarfSection,
     abbreviations: &Abbreviations,
-    findings: &mut Findings<'_>,
+    state: &mut ScanState<'_>,
 ) -> Result {
-    findings.records(section, |findings, start, mut input, width| {
+    state.records(section, |state, start, mut input, width| {
         let mut whole = input;
         whole.position = start;
         let mut unit = Unit::new(whole, input.version(2, &[2, 3, 4, 5])?, width);
-        let table = abbreviations.table(header(&mut input, &unit, findings)?);
+        let table = abbreviations.table(header(&mut input, &unit, state)?);
         let table = table.ok_or_else(|| whole.error("the unit has no abbreviations"))?;
-        entries(input, table, &mut unit, findings)?;
-        lists::scan(&mut unit, findings)?;
-        unit.check_indexes(findings)
+        entries(input, table, &mut unit, state)?;
+        lists::scan(&mut unit, state)?;
+        unit.check_indexes(state)
     })
 }
 
 /// Reads what follows the version, and returns the offset of the abbreviations.
-fn header<'a>(input: &mut Cursor<'a>, unit: &Unit<'a>, findings: &mut Findings<'a>) -> Result<u64> {
+fn header<'a>(input: &mut Cursor<'a>, unit: &Unit<'a>, state: &mut ScanState<'a>) -> Result<u64> {
     let (kind, table);
     if unit.version == 5 {
         kind = DwUt(input.byte()?);
         input.address_size()?;
-        table = findings.offset(input, unit.width, DwarfSection::Abbrev)?;
+        table = state.offset(input, unit.width, DwarfSection::Abbrev)?;
     } else {
-        kind = if input.section == DwarfSection::Types { DW_UT_type } else { DW_UT_compile };
-        table = findings.offset(input, unit.width, DwarfSection::Abbrev)?;
+        kind = if input.source == DwarfSection::Types { DW_UT_type } else { DW_UT_compile };
+        table = state.offset(input, unit.width, DwarfSection::Abbrev)?;
         input.address_size()?;
     }
     match kind {
@@ -44,7 +44,7 @@ fn header<'a>(input: &mut Cursor<'a>, unit: &Unit<'a>, findings: &mut Findings<'
         DW_UT_type => {
             input.skip(8)?;
             let (field, entry) = (*input, input.fixed(unit.width)?);
-            attribute::within_unit(field, entry, unit, findings)?;
+            attribute::within_unit(field, entry, unit, state)?;
         }
         _ => return Err(unit.whole.error(format_args!("the unit is of the kind {kind}"))),
     }
@@ -55,7 +55,7 @@ fn entries<'a>(
     mut input: Cursor<'a>,
     table: Table<'_>,
     unit: &mut Unit<'a>,
-    findings: &mut Findings<'a>,
+    state: &mut ScanState<'a>,
 ) -> Result {
     const ROOTS: [DwTag; 4] =
         [DW_TAG_compile_unit, DW_TAG_partial_unit, DW_TAG_type_unit, DW_TAG_skeleton_unit];
@@ -63,7 +63,7 @@ fn entries<'a>(
     loop {
         let entry = input;
         // A sibling attribute may point at the zero that ends a list of children.
-        findings.mark(input.section, input.position);
+        state.mark(input.source, input.position);
         match input.leb()? {
             0 if depth > 0 => depth -= 1,
             code => {
@@ -73,7 +73,7 @@ fn entries<'a>(
                     return Err(entry.error(format_args!("{} is out of place", abbreviation.tag)));
                 }
                 for &(name, form) in attributes {
-                    attribute::scan(&mut input, name, form, unit, findings)?;
+                    attribute::scan(&mut input, name, form, unit, state)?;
                 }
                 depth += usize::from(abbreviation.has_children);
             }

@@ -1,6 +1,6 @@
 //! The few instructions that the server plants, recognises or carries out itself.
 
-use jitscope_inspect::memory::Memory;
+use jitscope_inspect::Memory;
 
 use super::layout::LR;
 use super::registers::General;

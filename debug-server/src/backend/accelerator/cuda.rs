@@ -7,11 +7,10 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use jitscope_inspect::budget::Budget;
-use jitscope_inspect::container;
-use jitscope_inspect::memory::{Memory, Program, read_whole};
-use jitscope_inspect::origin::{Origin, Source};
-use jitscope_inspect::read_error::ReadError;
+use jitscope_gpu::container;
+use jitscope_inspect::process::Program;
+use jitscope_inspect::sources::{Origin, Source};
+use jitscope_inspect::{Budget, Memory, ReadError, read_whole};
 
 use super::plugin::{Call, NativeProgram, Plugin};
 use super::state::{Accelerator, LoadId};

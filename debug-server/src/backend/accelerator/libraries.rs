@@ -1,16 +1,16 @@
 //! Code objects as a debugger's shared libraries.
 //!
 //! A debugger wants a file for each library, and one that it can make sense of. So each image is
-//! [disguised](disguise) and written to a private folder, which goes when the connection ends.
+//! [rewritten for the host](to_host_library) into a private folder, which goes with the connection.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fs, io};
 
-use jitscope_inspect::budget::Budget;
-use jitscope_inspect::image::{Image, Kind, disguise};
-use jitscope_inspect::read_error::ReadError;
+use jitscope_gpu::code_object::to_host_library;
+use jitscope_inspect::sources::{Image, Kind};
+use jitscope_inspect::{Budget, ReadError};
 use tempfile::TempDir;
 
 use super::state::{CodeObject, LoadId};
@@ -74,13 +74,13 @@ impl Libraries {
     }
 
     fn write(&mut self, image: &Image) -> Result<Library, ReadError> {
-        let disguised = disguise(&image.bytes()?, &mut Budget::default())?;
+        let library = to_host_library(&image.bytes()?, &mut Budget::default())?;
         self.last_number += 1;
         let number = self.last_number;
         let gpu = image.contents.gpu.as_deref().unwrap_or("gpu");
         let path = self.folder.path().join(format!("{number}-{gpu}.{}", image.extension()));
-        fs::write(&path, disguised.bytes)?;
+        fs::write(&path, library.bytes)?;
         let bias = image.bias.unwrap_or(Address(number * NOMINAL_SPACING));
-        Ok(Library { number, path, bias, dynamic: bias + disguised.dynamic })
+        Ok(Library { number, path, bias, dynamic: bias + library.dynamic })
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use jitscope_inspect::origin::Origin;
-use jitscope_inspect::rocm::Uri;
+use jitscope_inspect::sources::Origin;
+use jitscope_inspect::sources::rocm::Uri;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

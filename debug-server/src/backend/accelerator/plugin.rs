@@ -4,7 +4,7 @@
 //! of each call when that returns, with the arguments and the result. And it lists addresses, and
 //! hears when a thread reaches one.
 
-use jitscope_inspect::memory::Program;
+use jitscope_inspect::process::Program;
 
 use super::state::Accelerator;
 use crate::arch::native::{General, returned};

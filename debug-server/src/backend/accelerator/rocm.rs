@@ -6,10 +6,10 @@
 
 use std::collections::BTreeMap;
 
-use jitscope_inspect::budget::Budget;
-use jitscope_inspect::list;
-use jitscope_inspect::r_debug::RDebug;
-use jitscope_inspect::rocm::{LinkMap, R_DEBUG};
+use jitscope_inspect::Budget;
+use jitscope_inspect::process::list;
+use jitscope_inspect::process::r_debug::RDebug;
+use jitscope_inspect::sources::rocm::{LinkMap, R_DEBUG};
 
 use super::plugin::{Call, NativeProgram, Plugin};
 use super::state::{Accelerator, LoadId};

@@ -7,9 +7,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::{fmt, io};
 
-use jitscope_inspect::budget::Budget;
-use jitscope_inspect::findings::Findings;
-use jitscope_inspect::origin::{Origin, Source};
+use jitscope_inspect::Budget;
+use jitscope_inspect::sources::{Findings, Origin, Source};
 
 use super::bell::Bell;
 use crate::ids::{Address, Pid};

@@ -1,6 +1,6 @@
 //! The GPU's registers, on a CPU that the client knows.
 
-use jitscope_inspect::cuda_core::{Register, View};
+use jitscope_gpu::cuda_core::{Register, View};
 
 use crate::arch::{self, Cpu};
 use crate::protocol::Client;

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use jitscope_inspect::cuda_core::View;
+use jitscope_gpu::cuda_core::View;
 use tempfile::TempDir;
 
 use self::cpu::Disguise;

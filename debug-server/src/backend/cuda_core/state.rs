@@ -4,7 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use jitscope_inspect::cuda_core::Pointers;
+use jitscope_gpu::cuda_core::Pointers;
 
 use super::{CudaCore, READ_ONLY, place_of};
 use crate::arch::Cpu;

@@ -10,8 +10,8 @@ mod tracker;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jitscope_inspect::jit::Engine;
 use jitscope_inspect::process::Process;
+use jitscope_inspect::sources::jit::Engine;
 
 pub(super) use self::monitor::HELP as MONITOR_HELP;
 use self::rescue::Rescue;

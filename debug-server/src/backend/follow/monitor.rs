@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use jitscope_inspect::budget::Budget;
-use jitscope_inspect::findings::Findings;
-use jitscope_inspect::report::Plain;
-use jitscope_inspect::{DEFAULT_SIZE_LIMIT, Format, Snapshot, survey};
+use jitscope_inspect::sources::{Findings, scan};
+use jitscope_inspect::{Budget, DEFAULT_SIZE_LIMIT, Escaped, Format, Snapshot};
 
 use super::{Followed, Follower};
 use crate::backend::accelerator::Targets;
@@ -92,7 +90,7 @@ impl Followed {
         let mut findings = Findings::default();
         match topic {
             Topic::Jit => {
-                survey::jit(&self.process, self.files.all(), &mut Budget::default(), &mut findings);
+                scan::jit(&self.process, self.files.all(), &mut Budget::default(), &mut findings);
             }
             Topic::Gpu => {
                 let loaded = self.plugins.accelerator.loaded();
@@ -129,7 +127,9 @@ impl Followed {
             Command::Events => {
                 let (lost, events) = accelerator.take_events();
                 let lost = (lost > 0).then(|| format!("{lost} earlier events were not kept\n"));
-                lost.into_iter().chain(events.iter().map(|it| format!("{}\n", Plain(it)))).collect()
+                lost.into_iter()
+                    .chain(events.iter().map(|it| format!("{}\n", Escaped(it))))
+                    .collect()
             }
             Command::Target => targets.instructions(accelerator),
         }

@@ -11,9 +11,9 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
-use jitscope_inspect::jit::{Action, Descriptor, Entry};
-use jitscope_inspect::list;
-use jitscope_inspect::memory::Memory;
+use jitscope_inspect::Memory;
+use jitscope_inspect::process::list;
+use jitscope_inspect::sources::jit::{Action, CodeEntry, Descriptor};
 
 use super::tracker::{Change, Tracker};
 use crate::arch::native::{self, General};
@@ -77,9 +77,11 @@ impl Rescue {
             let Ok(descriptor) = Descriptor::read(memory, tracker.engine.descriptor) else {
                 continue;
             };
-            if let Some(&(last, _)) = list::walk::<Entry>(memory, descriptor.first).entries.last() {
+            if let Some(&(last, _)) =
+                list::walk::<CodeEntry>(memory, descriptor.first).entries.last()
+            {
                 self.splices.insert(end, descriptor.first);
-                end = last + Entry::NEXT;
+                end = last + CodeEntry::NEXT;
             }
         }
         self.splices.insert(end, Address::NULL);

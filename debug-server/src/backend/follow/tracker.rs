@@ -6,10 +6,11 @@
 
 use std::collections::HashMap;
 
-use jitscope_inspect::jit::{self, Action, Descriptor, Engine, Entry};
-use jitscope_inspect::list::{self, Node};
-use jitscope_inspect::loaded::LoadedFile;
-use jitscope_inspect::memory::Memory;
+use jitscope_inspect::Memory;
+use jitscope_inspect::process::list::Node;
+use jitscope_inspect::process::{LoadedFile, list};
+use jitscope_inspect::sources::jit;
+use jitscope_inspect::sources::jit::{Action, CodeEntry, Descriptor, Engine};
 
 use crate::ids::Address;
 
@@ -20,7 +21,7 @@ const SHORT_LIST: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Change {
-    Added(Address, Entry),
+    Added(Address, CodeEntry),
     Removed(Address),
 }
 
@@ -28,7 +29,7 @@ pub(crate) enum Change {
 pub(crate) struct Tracker {
     pub(crate) engine: Engine,
     pub(super) rendezvous: Address,
-    known: HashMap<Address, Entry>,
+    known: HashMap<Address, CodeEntry>,
     /// What has built up towards the next walk.
     allowance: usize,
 }
@@ -48,7 +49,7 @@ impl Tracker {
     }
 
     /// By address.
-    pub(super) fn entries(&self) -> impl Iterator<Item = (Address, Entry)> + use<> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = (Address, CodeEntry)> + use<> {
         let mut entries: Vec<_> = self.known.iter().map(|(&at, &entry)| (at, entry)).collect();
         entries.sort_by_key(|&(address, _)| address);
         entries.into_iter()
@@ -67,7 +68,7 @@ impl Tracker {
         self.allowance += WALK_ALLOWANCE;
         if action == Action::None || self.allowance.max(SHORT_LIST) >= self.known.len() {
             self.allowance = 0;
-            let walk = list::walk::<Entry>(memory, first);
+            let walk = list::walk::<CodeEntry>(memory, first);
             if walk.faults.is_empty() {
                 let listed: HashMap<_, _> = walk.entries.iter().copied().collect();
                 let gone = self.known.extract_if(|address, _| !listed.contains_key(address));
@@ -77,17 +78,17 @@ impl Tracker {
                 self.note(address, entry, &mut changes);
             }
         } else {
-            self.note_run(memory, first, Entry::next, leaving, &mut changes);
+            self.note_run(memory, first, CodeEntry::next, leaving, &mut changes);
         }
 
         if let Some(address) = leaving {
             changes.extend(self.known.remove(&address).map(|_| Change::Removed(address)));
         } else if action == Action::Register
-            && let Ok(entry) = list::read_aligned::<Entry>(memory, relevant)
+            && let Ok(entry) = list::read_aligned::<CodeEntry>(memory, relevant)
         {
             self.note(relevant, entry, &mut changes);
-            self.note_run(memory, entry.previous(), Entry::previous, None, &mut changes);
-            self.note_run(memory, entry.next(), Entry::next, None, &mut changes);
+            self.note_run(memory, entry.previous(), CodeEntry::previous, None, &mut changes);
+            self.note_run(memory, entry.next(), CodeEntry::next, None, &mut changes);
         }
         changes
     }
@@ -97,7 +98,7 @@ impl Tracker {
         &mut self,
         memory: &dyn Memory,
         mut address: Address,
-        onward: fn(&Entry) -> Address,
+        onward: fn(&CodeEntry) -> Address,
         leaving: Option<Address>,
         changes: &mut Vec<Change>,
     ) {
@@ -111,7 +112,7 @@ impl Tracker {
     }
 
     /// Says whether the entry is new. A known address with another image has been reused.
-    fn note(&mut self, address: Address, entry: Entry, changes: &mut Vec<Change>) -> bool {
+    fn note(&mut self, address: Address, entry: CodeEntry, changes: &mut Vec<Change>) -> bool {
         match self.known.insert(address, entry) {
             Some(old) if (old.image, old.size) == (entry.image, entry.size) => return false,
             Some(_) => changes.push(Change::Removed(address)),
@@ -127,8 +128,9 @@ mod tests {
     use std::cell::Cell;
     use std::collections::BTreeSet;
 
+    use jitscope_inspect::ReadError;
+
     use super::*;
-    use jitscope_inspect::read_error::ReadError;
 
     /// A descriptor at zero, and entry `n` at `32 * n`.
     #[derive(Default)]

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use jitscope_inspect::r_debug;
+use jitscope_inspect::process::r_debug;
 
 use super::Live;
 use crate::arch::{self, Cpu};

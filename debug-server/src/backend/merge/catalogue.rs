@@ -10,8 +10,8 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use jitscope_debug_object::DebugObject;
-use jitscope_debug_object::claims::Claims;
 use jitscope_debug_object::packing::{Packed, pack};
+use jitscope_debug_object::ranges::RangeMap;
 use jitscope_debug_object::tiers::{Budget, LIMITS, split};
 
 use super::entry::{Code, Entry, File, Key, Member, ranges};
@@ -56,9 +56,9 @@ pub(super) struct Catalogue {
     /// Each key's entry, and its place among the members there.
     homes: HashMap<Key, (Address, usize)>,
     /// The memory of the members that are still registered.
-    live: Claims<()>,
+    live: RangeMap<()>,
     /// The memory that each entry's sections cover, with gaps and departed members.
-    covered: Claims<Address>,
+    covered: RangeMap<Address>,
     /// The entries that have a departed member.
     stale: BTreeSet<Address>,
     has_departures: bool,
@@ -75,8 +75,8 @@ impl Catalogue {
             entries: BTreeMap::new(),
             next_address: phantom::ENTRIES,
             homes: HashMap::new(),
-            live: Claims::default(),
-            covered: Claims::default(),
+            live: RangeMap::default(),
+            covered: RangeMap::default(),
             stale: BTreeSet::new(),
             has_departures: false,
             budget: Budget::new(),
@@ -99,7 +99,7 @@ impl Catalogue {
         // Where an image that could not be adopted lies is not known.
         let Some(member) = entry.members.get(index) else { return true };
         entry.departed.push(index);
-        ranges(member.object.regions()).for_each(|range| _ = self.live.release(range.start));
+        ranges(member.object.regions()).for_each(|range| _ = self.live.remove(range.start));
         ranges(member.object.regions()).any(has_breakpoint)
     }
 
@@ -146,12 +146,12 @@ impl Catalogue {
     }
 
     pub(super) fn is_live(&self, address: Address) -> bool {
-        self.live.owner(address).is_some()
+        self.live.get(address).is_some()
     }
 
     /// Whether the debugger still takes `address` for part of something that has gone.
     pub(super) fn is_haunted(&self, address: Address) -> bool {
-        let stale = self.covered.owner(address).filter(|entry| self.stale.contains(entry));
+        let stale = self.covered.get(address).filter(|entry| self.stale.contains(entry));
         stale.is_some_and(|it| {
             self.entries[it].departed_ranges().any(|range| range.contains(&address))
         })
@@ -166,7 +166,7 @@ impl Catalogue {
                     > 0;
             self.has_departures |= was_left && self.stale.contains(address);
         }
-        if let Some(entry) = self.covered.owner(pc).and_then(|at| self.entries.get_mut(at)) {
+        if let Some(entry) = self.covered.get(pc).and_then(|at| self.entries.get_mut(at)) {
             entry.visits.entry(tid).or_insert(sp);
         }
     }
@@ -220,7 +220,7 @@ impl Catalogue {
         if ranges(object.regions()).any(|range| !self.live.is_vacant(&range)) {
             return Err(original);
         }
-        ranges(object.regions()).for_each(|range| self.live.claim(range, ()));
+        ranges(object.regions()).for_each(|range| self.live.insert(range, ()));
         Ok(Member { key, object, original })
     }
 
@@ -288,7 +288,7 @@ impl Catalogue {
     fn withdraw(&mut self, address: Address) -> Vec<Member> {
         let Some(mut entry) = self.entries.remove(&address) else { return Vec::new() };
         self.stale.remove(&address);
-        entry.ranges().for_each(|range| _ = self.covered.release(range.start));
+        entry.ranges().for_each(|range| _ = self.covered.remove(range.start));
         let members = entry.take_remaining();
         match self.notices.iter().position(|&notice| notice == Notice::Register(address)) {
             Some(untold) => drop(self.notices.remove(untold)),
@@ -316,7 +316,7 @@ impl Catalogue {
     fn insert(&mut self, entry: Entry) -> Address {
         let address = self.next_address;
         self.next_address = address + entry.extent();
-        entry.ranges().for_each(|range| self.covered.claim(range, address));
+        entry.ranges().for_each(|range| self.covered.insert(range, address));
         self.homes.extend(entry.members.iter().zip(0..).map(|(it, at)| (it.key, (address, at))));
         self.entries.insert(address, entry);
         self.notices.push_back(Notice::Register(address));

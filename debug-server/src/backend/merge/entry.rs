@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use jitscope_debug_object::{DebugObject, Elf, Region, tiers};
-use jitscope_inspect::perf::RecordId;
+use jitscope_inspect::sources::perf::RecordId;
 
 use crate::ids::{Address, Tid};
 

@@ -2,9 +2,8 @@
 
 use std::rc::Rc;
 
-use jitscope_inspect::budget::Budget;
-use jitscope_inspect::jit;
-use jitscope_inspect::memory::Memory;
+use jitscope_inspect::sources::jit;
+use jitscope_inspect::{Budget, Memory};
 
 use super::Merger;
 use super::catalogue::Scope;

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 
 use jitscope_debug_object::RegionKind;
 use jitscope_debug_object::linked::{Binding, Builder, SymbolKind};
-use jitscope_inspect::jit;
+use jitscope_inspect::sources::jit;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::arch::native::UNMAPPABLE;

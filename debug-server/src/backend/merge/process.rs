@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use jitscope_inspect::perf::PerfFiles;
+use jitscope_inspect::sources::perf::PerfFiles;
 
 use super::audience::Audience;
 use super::catalogue::{Catalogue, Notice, Scope};

@@ -7,7 +7,8 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use jitscope_inspect::jit::{self, Action, Descriptor};
+use jitscope_inspect::sources::jit;
+use jitscope_inspect::sources::jit::{Action, Descriptor};
 
 use super::catalogue::{Catalogue, Notice};
 use super::entry::Entry;
@@ -147,7 +148,12 @@ pub(super) fn read_phantom(catalogue: &Catalogue, address: Address, into: &mut [
         let links = [next, entries.range(..start).next_back()];
         let [next, previous] = links.map(|link| link.map_or(Address::NULL, |(&at, _)| at));
         let (file, size) = (start + Entry::FILE_OFFSET, entry.bytes().len() as u64);
-        overlay(bytes, address, start, &jit::Entry { next, previous, image: file, size }.encode());
+        overlay(
+            bytes,
+            address,
+            start,
+            &jit::CodeEntry { next, previous, image: file, size }.encode(),
+        );
         overlay(bytes, address, file, entry.bytes());
     } else {
         overlay(bytes, address, phantom::DESCRIPTOR, &Descriptor::at_rest(Address::NULL).encode());

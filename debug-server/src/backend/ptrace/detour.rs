@@ -3,7 +3,7 @@
 //! The other function takes over the call, return address and all, so debuggers unwind and step as
 //! they would have. The server catches the thread where it returns, and sends it back.
 
-use jitscope_inspect::memory::Memory;
+use jitscope_inspect::Memory;
 
 use crate::arch::native::{self, General};
 use crate::ids::Address;

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 
 use jitscope_debug_object::Machine;
 use jitscope_debug_object::records::{Segment, file_header};
-use jitscope_inspect::memory::PAGE_SIZE;
+use jitscope_inspect::PAGE_SIZE;
 use object::elf::{self, ProgramHeader64};
 use object::{LittleEndian as LE, pod};
 

@@ -1,8 +1,8 @@
 //! The dynamic loader's list of loaded files, which the auxiliary vector leads to.
 
-use jitscope_inspect::memory::Memory;
-use jitscope_inspect::r_debug::{self, Library};
-use jitscope_inspect::read_error::ReadError;
+use jitscope_inspect::process::r_debug;
+use jitscope_inspect::process::r_debug::Library;
+use jitscope_inspect::{Memory, ReadError};
 
 use super::inferior::Inferior;
 use crate::backend::error::{Error, Result};

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use clap::ArgGroup;
 use jitscope_debug_server::Server;
-use jitscope_inspect::crash::Scene;
+use jitscope_inspect::stacks::CrashContext;
 use jitscope_transport::{Endpoint, Socket};
 
 use crate::service::{self, Limits, Listener, WholeProcess};
@@ -55,7 +55,7 @@ pub(crate) struct Arguments {
 
     /// Report the crash of the parent process.
     #[arg(long, hide = true, group = "mode")]
-    report_crash: Option<Scene>,
+    report_crash: Option<CrashContext>,
 
     /// Serve a debugger for this process, on the sockets that are standard input and output.
     #[arg(long, hide = true, group = "mode")]
@@ -79,8 +79,8 @@ pub(crate) fn perform(arguments: Arguments) -> anyhow::Result<ExitCode> {
         let listener = Listener::open(process, endpoint, arguments.key_file.as_deref(), limits)?;
         announce(&listener.endpoint()?)?;
         listener.run()?;
-    } else if let Some(scene) = arguments.report_crash {
-        io::stderr().write_all(scene.report()?.as_bytes())?;
+    } else if let Some(context) = arguments.report_crash {
+        io::stderr().write_all(context.report()?.as_bytes())?;
     } else if let Some(pid) = arguments.debug_attach {
         debug(pid)?;
     } else if let Some(socket) = arguments.inherited {

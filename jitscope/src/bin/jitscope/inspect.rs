@@ -11,8 +11,8 @@ use std::process::{self, Command, ExitCode};
 
 use anyhow::{Context, ensure};
 use jitscope_debug_server::inspect::watch;
-use jitscope_inspect::process::Process;
-use jitscope_inspect::{DEFAULT_SIZE_LIMIT, Error, Format, Snapshot, Subject, ids};
+use jitscope_inspect::process::{Pid as ProcessId, Process};
+use jitscope_inspect::{DEFAULT_SIZE_LIMIT, Error, Format, Snapshot, Subject};
 use rustix::process::{
     Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal, set_parent_process_death_signal,
 };
@@ -181,7 +181,7 @@ fn trace(
 ) -> anyhow::Result<ExitCode> {
     set_parent_process_death_signal(Some(Signal::TERM))?;
     // ptrace would say only that it is not permitted.
-    if let Err(error @ Error::NotDumpable(_)) = Process::open_or_explain(ids::Pid(pid)) {
+    if let Err(error @ Error::NotDumpable(_)) = Process::open_or_explain(ProcessId(pid)) {
         return Err(error.into());
     }
     if parent_id() == parent {

@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use anyhow::Context;
-use jitscope_inspect::ids::Pid as Process;
-use jitscope_inspect::procfs;
+use jitscope_inspect::process::{Pid as Process, procfs};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};

@@ -14,8 +14,8 @@ use std::{env, io, mem};
 use anyhow::{Context, bail};
 use jitscope::{Platform, Process, Remote, Session, Termination};
 use jitscope_executor::{crash, restart};
-use jitscope_inspect::ids::Tid;
-use jitscope_inspect::procfs::Status;
+use jitscope_inspect::process::Tid;
+use jitscope_inspect::process::procfs::Status;
 use jitscope_rpc_schema::Provisions;
 
 use self::debug::{Attached, Debugging};

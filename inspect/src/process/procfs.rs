@@ -1,0 +1,111 @@
+//! What `/proc` says about processes and threads. Any of them may be gone by the time it is read.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use jitscope_debug_object::maps;
+pub use jitscope_debug_object::maps::Mapping;
+use rustix::time::{ClockId, clock_gettime};
+
+use super::ids::{Pid, ThreadId, Tid};
+
+/// A file about a thread. Those about its whole process are there too, even if the leader is dead.
+pub fn path(tid: Tid, file: &str) -> PathBuf {
+    format!("/proc/{tid}/{file}").into()
+}
+
+pub fn processes() -> Vec<Pid> {
+    numbered_entries(Path::new("/proc")).map(Pid).collect()
+}
+
+pub fn threads(pid: Pid) -> Vec<Tid> {
+    numbered_entries(&path(pid.leader(), "task")).map(Tid).collect()
+}
+
+pub fn numbered_entries(directory: &Path) -> impl Iterator<Item = i32> + use<> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+pub fn has_thread(thread: ThreadId) -> bool {
+    path(thread.pid.leader(), &format!("task/{}", thread.tid)).exists()
+}
+
+/// A path that opens the program's file, even if that has been deleted.
+pub fn executable(tid: Tid) -> io::Result<PathBuf> {
+    let link = path(tid, "exe");
+    let name = fs::read_link(&link)?;
+    Ok(if name.as_os_str().as_encoded_bytes().ends_with(b" (deleted)") { link } else { name })
+}
+
+pub fn arguments(pid: Pid) -> Vec<OsString> {
+    let line = fs::read(path(pid.leader(), "cmdline")).unwrap_or_default();
+    let words = line.strip_suffix(&[0]).into_iter().flat_map(|line| line.split(|&byte| byte == 0));
+    words.map(|word| OsString::from_vec(word.to_vec())).collect()
+}
+
+/// The `Name: value` lines of `status`.
+pub struct Status(String);
+
+impl Status {
+    pub fn read(tid: Tid) -> io::Result<Self> {
+        Ok(Self(String::from_utf8_lossy(&fs::read(path(tid, "status"))?).into_owned()))
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+    }
+
+    /// One of the numbers on a line.
+    pub fn number(&self, name: &str, column: usize) -> Option<u32> {
+        self.text(name)?.split_whitespace().nth(column)?.parse().ok()
+    }
+
+    pub fn process(&self) -> Option<Pid> {
+        self.number("Tgid", 0).map(|pid| Pid(pid.cast_signed()))
+    }
+
+    pub fn is_zombie(&self) -> bool {
+        self.text("State").is_some_and(|state| state.starts_with('Z'))
+    }
+}
+
+/// A thread's name, and the core that it last ran on.
+pub fn name_and_core(tid: Tid) -> Option<(String, u32)> {
+    // The `stat` beside `task` would add up all threads, which is slow when there are many.
+    let file = path(tid, &format!("task/{tid}/stat"));
+    // Debuggers ask at every stop, and one read is half the calls that `fs::read` makes.
+    let mut line = [0; 1024];
+    let length = fs::File::open(file).ok()?.read(&mut line).ok()?;
+    let line = String::from_utf8_lossy(&line[..length]);
+    let (name, fields) = line.split_once('(')?.1.rsplit_once(") ")?;
+    Some((name.to_owned(), fields.split(' ').nth(36)?.parse().ok()?))
+}
+
+/// A time shortly before the process started.
+pub(crate) fn start_time(pid: Pid) -> Option<SystemTime> {
+    // The times of files come from a coarser clock, which lags.
+    const SLACK: Duration = Duration::from_millis(20);
+    // The start is field 22, in ticks since boot. Field 2 ends with `)`.
+    let line = fs::read(path(pid.leader(), "stat")).ok()?;
+    let line = String::from_utf8_lossy(&line);
+    let ticks: u64 = line.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
+    let start = Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second());
+    let (now, uptime) = (SystemTime::now(), clock_gettime(ClockId::Boottime));
+    now.checked_sub(Duration::try_from(uptime).ok()?.checked_sub(start)? + SLACK)
+}
+
+pub fn mappings(tid: Tid) -> io::Result<Vec<Mapping>> {
+    let convert = |line: maps::Line| Mapping {
+        start: line.range.start,
+        end: line.range.end,
+        permissions: line.permissions.matches(['r', 'w', 'x']).collect(),
+        offset: line.offset,
+        name: OsString::from_vec(line.name.into()).into(),
+    };
+    Ok(maps::lines(&fs::read(path(tid, "maps"))?).map(convert).collect())
+}

@@ -1,0 +1,9 @@
+//! What `jitscope inspect` prints and writes.
+
+pub(crate) mod listing;
+mod lookup;
+mod snapshot;
+
+pub use self::listing::{Format, JSON_VERSION, Numbered};
+pub use self::lookup::{Lookup, Lookups};
+pub use self::snapshot::{Snapshot, Subject, extract};

@@ -1,0 +1,16 @@
+//! The places where a program's code is listed. Each adds [`Image`]s to [`Findings`], and [`scan`]
+//! asks them all.
+
+mod findings;
+mod gpu_file;
+mod image;
+pub mod jit;
+pub(crate) mod merge;
+mod origin;
+pub mod perf;
+pub mod rocm;
+pub mod scan;
+
+pub use self::findings::Findings;
+pub use self::image::{Image, Kind};
+pub use self::origin::{Origin, Source};

@@ -1,0 +1,42 @@
+//! Where code was found.
+
+use std::fmt;
+
+use jitscope_debug_object::Address;
+use jitscope_gpu::input::ReadError;
+use serde::Serialize;
+
+/// Where an image was found.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "from", rename_all = "lowercase")]
+pub enum Origin {
+    Jit { file: String, descriptor: Address, entry: Address },
+    Rocm { uri: String },
+    Cuda { function: &'static str, address: Address },
+    Perf { files: Vec<String> },
+    File { file: String, section: Option<String> },
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Jit { file, descriptor, entry } => {
+                write!(out, "entry {entry} of descriptor {descriptor} in {file}")
+            }
+            Self::Perf { files } => out.write_str(&files.join(" and ")),
+            Self::Rocm { uri } => out.write_str(uri),
+            Self::Cuda { function, address } => write!(out, "{address} given to {function}"),
+            Self::File { file, section: None } => out.write_str(file),
+            Self::File { file, section: Some(section) } => write!(out, "{section} in {file}"),
+        }
+    }
+}
+
+/// GPU code as a runtime or a file holds it: one image, or a container of them.
+#[derive(Debug)]
+pub struct Source {
+    pub origin: Origin,
+    /// What the runtime added to the image's addresses, if it says.
+    pub bias: Option<Address>,
+    pub bytes: Result<Vec<u8>, ReadError>,
+}
