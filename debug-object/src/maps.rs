@@ -21,16 +21,13 @@ pub struct Line<'a> {
 }
 
 /// A [`Line`] that owns its text.
+#[allow(missing_docs, reason = "the fields are those of `Line`")]
 pub struct Mapping {
-    /// Its first byte.
     pub start: Address,
-    /// Just past its last.
     pub end: Address,
     /// Those of `rwx` that apply.
     pub permissions: String,
-    /// Where in its file it starts.
     pub offset: u64,
-    /// As in [`Line::name`].
     pub name: PathBuf,
 }
 

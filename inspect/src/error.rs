@@ -5,9 +5,7 @@ use std::path::PathBuf;
 
 /// Why nothing could be read or written.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
-    /// No process has this id.
     #[error("there is no process {0}")]
     NoProcess(i32),
     /// The process belongs to another user, or the system forbids tracing it.
@@ -22,12 +20,6 @@ pub enum Error {
     /// The subject cannot be read, or is not what it was said to be.
     #[error("{0}")]
     Unreadable(String),
-    /// An image could not be extracted.
     #[error("cannot write {}: {cause}", path.display())]
-    Write {
-        /// The file.
-        path: PathBuf,
-        /// What the system said.
-        cause: io::Error,
-    },
+    Write { path: PathBuf, cause: io::Error },
 }

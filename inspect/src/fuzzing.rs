@@ -13,7 +13,7 @@ use jitscope_gpu::input::{Budget, ReadError};
 use crate::process::{FileMapping, Identity, Program};
 use crate::report::{Format, Lookups, listing};
 use crate::sources::jit::Engine;
-use crate::sources::{Findings, Image, Origin, Source, rocm};
+use crate::sources::{Findings, Image, Kind, Origin, Source, rocm};
 
 const SIZE_LIMIT: u64 = 4 << 20;
 
@@ -21,7 +21,7 @@ const SIZE_LIMIT: u64 = 4 << 20;
 pub fn containers(bytes: &[u8]) {
     let (mut findings, budget) = (Findings::default(), &mut Budget::new(SIZE_LIMIT));
     let origin = Origin::File { file: String::new(), section: None };
-    findings.add(Image::jit(origin.clone(), bytes.to_vec()), budget);
+    findings.add(Image::new(Kind::Jit, origin.clone(), bytes.to_vec()), budget);
     findings.unpack(&Source { origin, bias: None, bytes: Ok(bytes.to_vec()) }, budget);
     exercise(&findings, 2 * bytes.len());
 }
@@ -29,11 +29,8 @@ pub fn containers(bytes: &[u8]) {
 /// Walks both kinds of list in a program whose memory is `bytes`, from a head at address zero.
 pub fn lists(bytes: &[u8]) {
     let (mut findings, budget) = (Findings::default(), &mut Budget::new(SIZE_LIMIT));
-    Engine { file: String::new(), descriptor: Address::NULL }.collect(
-        &bytes,
-        budget,
-        &mut findings,
-    );
+    let engine = Engine { file: String::new(), descriptor: Address::NULL };
+    engine.collect(&bytes, budget, &mut findings);
     let _ = container::copy(&bytes, Address::NULL, budget);
     rocm::collect(&bytes, Address::NULL, budget, &mut findings);
     exercise(&findings, 0);

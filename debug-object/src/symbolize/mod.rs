@@ -22,6 +22,7 @@ use crate::{Address, Elf};
 
 /// One function that an address is in. Inlining makes that several.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Frame {
     /// The function's name, demangled.
@@ -47,7 +48,6 @@ impl fmt::Display for Frame {
 
 /// A function in the symbol table.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct FunctionSymbol {
     /// Its name, demangled.
     pub name: String,
@@ -57,7 +57,6 @@ pub struct FunctionSymbol {
 
 /// The start of a run of instructions that belong to one source line.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct LineRow {
     /// The first instruction.
     pub address: Address,

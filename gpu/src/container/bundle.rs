@@ -59,30 +59,24 @@ pub(super) fn list_compressed(
     members: &mut Members,
 ) -> Result<u64, ReadError> {
     const WHAT: &str = "the compressed offload bundle";
+    let unknown = |form: String| ReadError::opaque(form, None);
     let head = store.head(span, 32)?;
-    let mut fields = Cursor::new(WHAT, &head[COMPRESSED_MAGIC.len()..]);
+    let mut fields = Cursor::new(WHAT, &head).at(COMPRESSED_MAGIC.len());
     let (version, method) = (fields.u16()?, fields.u16()?);
     let (total_size, plain_size) = match version {
         // Only the stream itself tells where it ends.
         1 => (None, fields.u32()?.into()),
         2 => (Some(fields.u32()?.into()), fields.u32()?.into()),
         3 => (Some(fields.u64()?), fields.u64()?),
-        _ => {
-            return Err(ReadError::opaque(
-                format!("a compressed bundle of version {version}"),
-                None,
-            ));
-        }
+        _ => return Err(unknown(format!("a compressed bundle of version {version}"))),
     };
     let method = match method {
         0 => Method::Zlib,
         1 => Method::Zstd,
-        _ => {
-            return Err(ReadError::opaque(format!("a bundle compressed by method {method}"), None));
-        }
+        _ => return Err(unknown(format!("a bundle compressed by method {method}"))),
     };
     let _hash = fields.u64()?;
-    let header_size = (head.len() - fields.rest().len()) as u64;
+    let header_size = fields.position as u64;
     let size = total_size.unwrap_or(length(span)).checked_sub(header_size);
     let stream = size.and_then(|size| part(span, header_size, size));
     let packed = Packed { span: stream.ok_or(ReadError::Truncated(WHAT))?, method, plain_size };

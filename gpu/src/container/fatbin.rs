@@ -43,20 +43,17 @@ struct EntryHeader {
 
 impl EntryHeader {
     fn read(fields: &mut Cursor) -> Result<Self, ReadError> {
-        let (kind, _version) = (fields.u16()?, fields.u16()?);
-        let (payload_offset, payload_size) = (fields.u32()?.into(), fields.u64()?);
-        let (packed_size, extra_offset) = (fields.u32()?.into(), fields.u32()?.into());
-        let (_code_version, model, _name) = (fields.u32()?, fields.u32()?, fields.u64()?);
-        let (flags, _reserved, plain_size) = (fields.u64()?, fields.u64()?, fields.u64()?);
+        let header = fields.take(ENTRY_SIZE)?;
+        let field = |offset, width| Cursor::new(WHAT, header).at(offset).fixed(width);
         Ok(Self {
-            kind,
-            payload_offset,
-            payload_size,
-            packed_size,
-            extra_offset,
-            model,
-            flags,
-            plain_size,
+            kind: field(0, 2)? as u16,
+            payload_offset: field(4, 4)?,
+            payload_size: field(8, 8)?,
+            packed_size: field(16, 4)?,
+            extra_offset: field(20, 4)?,
+            model: field(28, 4)? as u32,
+            flags: field(40, 8)?,
+            plain_size: field(56, 8)?,
         })
     }
 

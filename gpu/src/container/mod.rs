@@ -49,10 +49,8 @@ impl Run {
     /// The images of the next container.
     pub fn next(&mut self, store: &Store<impl Memory>, budget: &mut Budget) -> Option<Members> {
         let (span, mut members) = (self.rest.take()?, Vec::new());
-        match self
-            .list(store, &span, budget, &mut members)
-            .and_then(|end| skip_zeros(store, end..span.end))
-        {
+        let end = self.list(store, &span, budget, &mut members);
+        match end.and_then(|end| skip_zeros(store, end..span.end)) {
             Ok(rest) => self.rest = rest,
             Err(error) => members.push(Err(error)),
         }
@@ -80,10 +78,8 @@ impl Run {
                 .push(Ok(Member { place: Place::plain(span.clone()), label: self.label.take() }));
             Ok(span.end)
         } else {
-            Err(ReadError::opaque(
-                format!("in no known container from offset {:#x} on", span.start),
-                None,
-            ))
+            let form = format!("in no known container from offset {:#x} on", span.start);
+            Err(ReadError::opaque(form, None))
         }
     }
 }
@@ -116,11 +112,8 @@ pub fn copy(
         let end = |offset: u64, count: u16, size: u16| {
             offset.saturating_add(u64::from(count) * u64::from(size))
         };
-        end(header.e_shoff(LE), header.e_shnum(LE), header.e_shentsize(LE)).max(end(
-            header.e_phoff(LE),
-            header.e_phnum(LE),
-            header.e_phentsize(LE),
-        ))
+        let sections = end(header.e_shoff(LE), header.e_shnum(LE), header.e_shentsize(LE));
+        sections.max(end(header.e_phoff(LE), header.e_phnum(LE), header.e_phentsize(LE)))
     } else {
         return memory.c_string(start, budget);
     };

@@ -22,7 +22,7 @@ pub(super) fn list(
     members: &mut Members,
 ) -> Result<u64, ReadError> {
     let head = store.head(span, MAX_HEADERS)?;
-    let at = |offset: u64| Cursor::new(WHAT, head.get(offset as usize..).unwrap_or_default());
+    let at = |offset: u64| Cursor::new(WHAT, &head).at(offset as usize);
     let mut header = at(MAGIC.len() as u64);
     let (version, size, entry) = (header.u32()?, header.u64()?, header.u64()?);
     if version != 1 {

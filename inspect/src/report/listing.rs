@@ -15,7 +15,6 @@ pub const JSON_VERSION: u32 = 1;
 
 /// The form of the output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Format {
     /// For people. It may change between releases.
     Text,

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use jitscope_debug_object::ranges::IntervalIndex;
-use jitscope_debug_object::{Address, Symbolizer};
+use jitscope_debug_object::{Address, Frame, Symbolizer};
 use jitscope_gpu::input::{Budget, Escaped, ReadError};
 use serde::Serialize;
 use serde_json::json;
@@ -14,15 +14,6 @@ use crate::sources::Findings;
 
 /// How many bytes of images are kept ready for the next address.
 const KEPT: usize = 256 << 20;
-
-/// One level of source: a function, or a call that was inlined into it.
-#[derive(Debug, Default, Serialize)]
-struct Frame {
-    function: Option<String>,
-    file: Option<String>,
-    line: Option<u32>,
-    column: Option<u32>,
-}
 
 /// What one image has at an address.
 #[derive(Serialize)]
@@ -59,7 +50,6 @@ impl fmt::Display for Match<'_> {
 
 /// The answer to a lookup.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Lookup {
     /// Whether any image has code at the address.
     pub found: bool,
@@ -118,14 +108,7 @@ impl<'a> Lookups<'a> {
         let symbolizer =
             symbolizer.as_ref().inspect_err(|it| unreadable.problem(&image.origin, it));
         let frames = symbolizer.into_iter().flat_map(|symbolizer| symbolizer.frames(in_file));
-        let mut frames: Vec<_> = frames
-            .map(|it| Frame {
-                function: it.function,
-                file: it.file,
-                line: it.line,
-                column: it.column,
-            })
-            .collect();
+        let mut frames: Vec<_> = frames.collect();
         if frames.is_empty() {
             frames.push(Frame::default());
         }

@@ -18,7 +18,6 @@ const ATTEMPTS: usize = 5;
 
 /// What to inspect.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Subject {
     /// A live process. It is not stopped.
     Process(i32),
@@ -87,6 +86,7 @@ impl Snapshot {
         self.lookups().answer(address, format)
     }
 
+    /// For many addresses, so that each image is parsed once.
     pub fn lookups(&self) -> Lookups<'_> {
         Lookups::new(&self.findings, self.size_limit)
     }

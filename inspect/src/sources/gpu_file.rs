@@ -41,9 +41,8 @@ fn open(file: File) -> Result<(Arc<Store<File>>, Span), ReadError> {
     Ok((Arc::new(Store::new(file)), span))
 }
 
-fn is_for_host(head: &[u8]) -> bool {
-    let header = FileHeader64::<LE>::parse(head);
-    header.is_ok_and(|it| ![elf::EM_AMDGPU, elf::EM_CUDA].contains(&it.e_machine(LE)))
+pub(super) fn is_for_host(header: &FileHeader64<LE>) -> bool {
+    ![elf::EM_AMDGPU, elf::EM_CUDA].contains(&header.e_machine(LE))
 }
 
 struct Reader<'a> {
@@ -59,19 +58,14 @@ impl Reader<'_> {
         name: &str,
     ) -> Result<(), ReadError> {
         let origin = |section| Origin::File { file: name.to_owned(), section };
-        if !is_for_host(&store.head(&span, HEAD)?) {
+        if !FileHeader64::parse(&*store.head(&span, HEAD)?).is_ok_and(is_for_host) {
             self.findings.unpack_file(store, Run::new(span, None), &origin(None), self.budget);
             return Ok(());
         }
         for section in host::sections(&store.memory, &span)? {
             let origin = origin(Some(section.name));
-            match section.span {
-                Ok(span) => self.findings.unpack_file(
-                    store,
-                    Run::new(span, section.label),
-                    &origin,
-                    self.budget,
-                ),
+            match section.span.map(|span| Run::new(span, section.label)) {
+                Ok(run) => self.findings.unpack_file(store, run, &origin, self.budget),
                 Err(error) => self.findings.problem(&origin, &error),
             }
         }

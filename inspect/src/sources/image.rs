@@ -42,11 +42,6 @@ enum Bytes {
 }
 
 impl Image {
-    /// A JIT entry's addresses are final.
-    pub(crate) fn jit(origin: Origin, bytes: Vec<u8>) -> Self {
-        Self::new(Kind::Jit, origin, bytes)
-    }
-
     pub(crate) fn new(kind: Kind, origin: Origin, bytes: Vec<u8>) -> Self {
         let (size, contents) = (bytes.len(), Contents::default());
         Self { kind, origin, bias: None, contents, size, bytes: Bytes::Held(bytes) }

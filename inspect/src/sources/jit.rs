@@ -8,7 +8,7 @@ use jitscope_debug_object::Address;
 use jitscope_gpu::input::{Budget, Memory, ReadError};
 
 use super::findings::Findings;
-use super::image::Image;
+use super::image::{Image, Kind};
 use super::origin::Origin;
 use crate::process::list::{ListError, Node, Walk};
 use crate::process::{LoadedFile, list};
@@ -152,7 +152,7 @@ impl Engine {
         let file = self.file.clone();
         let origin = Origin::Jit { file, descriptor: self.descriptor, entry: address };
         match memory.copy(entry.image, entry.size, budget) {
-            Ok(bytes) => findings.add(Image::jit(origin, bytes), budget),
+            Ok(bytes) => findings.add(Image::new(Kind::Jit, origin, bytes), budget),
             Err(error) => findings.problem(&origin, &error),
         }
     }

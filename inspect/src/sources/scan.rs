@@ -102,7 +102,7 @@ pub(crate) fn file(file: File, path: &Path, budget: &mut Budget) -> Result<Findi
     if header.is_some_and(|header| header.e_type(LE) == elf::ET_CORE) {
         return core(file.try_clone()?, path, budget);
     }
-    let header = header.filter(|it| ![elf::EM_AMDGPU, elf::EM_CUDA].contains(&it.e_machine(LE)));
+    let header = header.filter(|header| gpu_file::is_for_host(header));
     let mut findings = Findings::default();
     if let Err(error) = gpu_file::collect(file.try_clone()?, path, budget, &mut findings) {
         findings.problem(&path.display(), &error);
@@ -114,7 +114,7 @@ pub(crate) fn file(file: File, path: &Path, budget: &mut Budget) -> Result<Findi
         && header.sections(LE, data)?.dynamic(LE, data)?.is_none()
     {
         let origin = Origin::File { file: path.to_string_lossy().into_owned(), section: None };
-        findings.add(Image::jit(origin, read_whole(&file, budget)?), budget);
+        findings.add(Image::new(Kind::Jit, origin, read_whole(&file, budget)?), budget);
     }
     Ok(findings)
 }

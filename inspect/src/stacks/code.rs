@@ -106,7 +106,8 @@ impl Code {
 impl Module {
     fn compiled(image: &[u8], budget: &mut Budget) -> Option<Self> {
         let bytes = Image::parse(image).ok()?.to_linked(budget.left()).ok()?;
-        Some(Self { name: None, owner: Owner::Other, bytes, bias: 0, symbolizer: OnceCell::new() })
+        let symbolizer = OnceCell::new();
+        Some(Self { name: None, owner: Owner::Other, bytes, bias: 0, symbolizer })
     }
 
     /// The file that starts at `mapping`.

@@ -20,7 +20,8 @@ impl Disguise {
             cpu.description = host.bare_description.to_owned();
             (cpu.register_sizes, cpu.pc, cpu.sp) = (vec![size_of::<u64>(); 2], 0, 1);
             (cpu.expedited, cpu.in_bulk_by_default) = (0..2, 0..2);
-            for (name, dwarf) in [("pc", view.program_counter), ("sp", view.stack_pointer)] {
+            for (name, dwarf) in [("pc", view.cpu.program_counter), ("sp", view.cpu.stack_pointer)]
+            {
                 feature += &format!(
                     r#"<reg name="{name}" bitsize="64" generic="{name}" dwarf_regnum="{dwarf}" ehframe_regnum="{dwarf}"/>"#
                 );

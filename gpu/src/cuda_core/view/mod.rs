@@ -38,9 +38,8 @@ pub struct View<'a> {
     /// Of the threads that are listed and those that are not.
     total: u64,
     problems: Vec<ReadError>,
-    /// The DWARF numbers of the two registers by which the symbol file finds everything.
-    pub program_counter: usize,
-    pub stack_pointer: usize,
+    /// The registers of the host by which the symbol file finds everything.
+    pub cpu: FrameRegisters,
 }
 
 impl View<'static> {
@@ -86,17 +85,7 @@ impl<'a> View<'a> {
 
         let mut problems = Vec::new();
         let crash = Crash::new(&modules, summary, &mut |error| problems.push(error));
-        let (program_counter, stack_pointer) = (cpu.program_counter, cpu.stack_pointer);
-        Ok(Self {
-            modules,
-            crash,
-            threads,
-            symbols,
-            total,
-            problems,
-            program_counter,
-            stack_pointer,
-        })
+        Ok(Self { modules, crash, threads, symbols, total, problems, cpu })
     }
 
     /// An ELF file at its final addresses.

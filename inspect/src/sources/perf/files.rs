@@ -10,7 +10,7 @@ use jitscope_gpu::input::ReadError;
 
 use super::jitdump::{self, Event};
 use super::map;
-use super::table::{Format, MAX_RECORDS, Table};
+use super::table::{FileKind, MAX_RECORDS, Table};
 use super::tail::Tail;
 use crate::process::{FileMapping, Pid, Program};
 
@@ -103,11 +103,11 @@ impl Files {
 
         let unread = self.map.resume(&file)?;
         if unread.is_rewritten {
-            self.table.clear(Format::Map);
+            self.table.clear(FileKind::Map);
         }
         let mut is_sound = true;
         let consumed = map::read(&mut unread.reader.take(unread.length), &mut |it| match it {
-            Some(record) => self.table.insert(record, Format::Map),
+            Some(record) => self.table.insert(record, FileKind::Map),
             None => is_sound = false,
         })?;
         self.map.advance(&file, consumed)?;
@@ -146,11 +146,11 @@ impl Dump {
         let mut unread = self.tail.resume(&self.file)?;
         if unread.is_rewritten {
             self.reader = jitdump::Reader::default();
-            table.clear(Format::Jitdump);
+            table.clear(FileKind::Jitdump);
         }
         let (mut consumed, mut is_sound) = (0, true);
         let found = &mut |event| match event {
-            Event::Loaded(record) => table.insert(record, Format::Jitdump),
+            Event::Loaded(record) => table.insert(record, FileKind::Jitdump),
             Event::Moved { from, to } => table.relocate(from, to),
             Event::Malformed => is_sound = false,
         };

@@ -129,15 +129,15 @@ fn drop_outlived(table: &mut Table, program: &dyn Program) -> Vec<Range<Address>
 /// Reads `bytes` in both formats, for a program whose memory they also are.
 #[cfg(feature = "fuzzing")]
 pub(crate) fn fuzz(bytes: &[u8]) {
-    use self::table::Format;
+    use self::table::FileKind;
 
     let (mut table, length) = (Table::default(), bytes.len() as u64);
     let consumed = map::read(&mut &*bytes, &mut |record| {
-        record.into_iter().for_each(|record| table.insert(record, Format::Map));
+        record.into_iter().for_each(|record| table.insert(record, FileKind::Map));
     });
     assert!(consumed.is_ok_and(|consumed| consumed <= length));
     let found = &mut |event| match event {
-        jitdump::Event::Loaded(record) => table.insert(record, Format::Jitdump),
+        jitdump::Event::Loaded(record) => table.insert(record, FileKind::Jitdump),
         jitdump::Event::Moved { from, to } => table.relocate(from, to),
         jitdump::Event::Malformed => {}
     };

@@ -14,7 +14,7 @@ pub(super) const MAX_RECORDS: usize = 1 << 20;
 pub struct RecordId(u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Format {
+pub(super) enum FileKind {
     Map,
     Jitdump,
 }
@@ -23,7 +23,7 @@ struct Live {
     id: RecordId,
     record: Record,
     /// `Map` if both files have it.
-    format: Format,
+    format: FileKind,
     is_reported: bool,
 }
 
@@ -44,17 +44,17 @@ impl Table {
     ///
     /// An engine may write both files, and nothing orders the records of one against the other's.
     /// Then the map says what is live, since V8 holds back its jitdump, and that adds the lines.
-    pub(super) fn insert(&mut self, record: Record, mut format: Format) {
+    pub(super) fn insert(&mut self, record: Record, mut format: FileKind) {
         let overlapped: Vec<_> = self.overlapping(&record.code).collect();
-        let overlaps_map = overlapped.iter().any(|at| self.live[at].format == Format::Map);
+        let overlaps_map = overlapped.iter().any(|at| self.live[at].format == FileKind::Map);
         let twin = self.live.get_mut(&record.code.start).filter(|live| {
             live.format != format
                 && (&live.record.name, &live.record.code) == (&record.name, &record.code)
         });
         match twin {
-            Some(twin) if record.lines.is_empty() => return twin.format = Format::Map,
-            Some(_) => format = Format::Map,
-            None if format == Format::Jitdump && overlaps_map => return,
+            Some(twin) if record.lines.is_empty() => return twin.format = FileKind::Map,
+            Some(_) => format = FileKind::Map,
+            None if format == FileKind::Jitdump && overlaps_map => return,
             None => {}
         }
         overlapped.into_iter().for_each(|start| _ = self.remove(start));
@@ -75,7 +75,7 @@ impl Table {
     }
 
     /// Drops what came from a file that has been written anew.
-    pub(super) fn clear(&mut self, format: Format) {
+    pub(super) fn clear(&mut self, format: FileKind) {
         let stale = self.live.iter().filter(|(_, live)| live.format == format);
         let stale: Vec<_> = stale.map(|(&start, _)| start).collect();
         stale.into_iter().for_each(|start| _ = self.remove(start));
@@ -145,11 +145,11 @@ mod tests {
             let added = table.report(|record| Some(record.clone())).0;
             added.into_iter().map(|(_, record)| record).collect::<Vec<_>>()
         };
-        table.insert(record("old", 16, 8), Format::Map);
-        table.insert(record("new", 16, 8), Format::Map);
-        table.insert(with_line("old"), Format::Jitdump);
+        table.insert(record("old", 16, 8), FileKind::Map);
+        table.insert(record("new", 16, 8), FileKind::Map);
+        table.insert(with_line("old"), FileKind::Jitdump);
         assert_eq!(live(&mut table), [record("new", 16, 8)]);
-        table.insert(with_line("new"), Format::Jitdump);
+        table.insert(with_line("new"), FileKind::Jitdump);
         assert_eq!(live(&mut table), [with_line("new")]);
     }
 
@@ -162,7 +162,7 @@ mod tests {
         ) {
             let (mut table, mut seen, mut model) = (Table::default(), BTreeMap::new(), Vec::new());
             for (start, size, look) in steps {
-                table.insert(record("f", start, size), Format::Map);
+                table.insert(record("f", start, size), FileKind::Map);
                 model.retain(|&(from, to)| to <= start || start + size <= from);
                 model.push((start, start + size));
                 if look {
