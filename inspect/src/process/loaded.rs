@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use jitscope_debug_object::Address;
 use jitscope_gpu::input::{PAGE_SIZE, ReadError};
-use object::elf::{self, FileHeader64, ProgramHeader64, Sym64};
+use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, ReadCache};
 
@@ -17,6 +17,7 @@ use super::program::{FileMapping, Program};
 
 /// Libraries that the executor writes itself. They have no code, and no file on disk.
 const GENERATED: [&str; 2] = ["/memfd:jitscope-library", "/memfd:jitscope-tls"];
+const GOT_RELOCATIONS: [elf::RelocationType; 2] = [elf::R_X86_64_GLOB_DAT, elf::R_AARCH64_GLOB_DAT];
 
 #[derive(Clone, Debug)]
 pub struct LoadedFile {
@@ -24,6 +25,8 @@ pub struct LoadedFile {
     /// Where its last segment ends.
     pub end: Address,
     symbols: Vec<(&'static str, Address)>,
+    /// The GOT slots through which its code reaches those of `symbols` that another file can preempt.
+    slots: Vec<(&'static str, Address)>,
 }
 
 impl LoadedFile {
@@ -50,13 +53,13 @@ impl LoadedFile {
         };
 
         let sections = header.sections(LE, data)?;
-        let mut symbols = Vec::new();
+        let (mut symbols, mut exported) = (Vec::new(), Vec::new());
         for table in sections.iter() {
             if ![elf::SHT_SYMTAB, elf::SHT_DYNSYM].contains(&table.sh_type(LE)) {
                 continue;
             }
             let names = sections.section(table.link(LE))?.data(LE, data)?;
-            for symbol in table.data_as_array::<Sym64<LE>, _>(LE, data)? {
+            for (symbol, number) in table.data_as_array::<Sym64<LE>, _>(LE, data)?.iter().zip(0..) {
                 let name = names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
                 let Some(name) = wanted.iter().find(|wanted| is_named(name, wanted)) else {
                     continue;
@@ -65,10 +68,26 @@ impl LoadedFile {
                 if !symbol.is_undefined(LE) && !symbols.contains(&found) {
                     symbols.push(found);
                 }
+                if table.sh_type(LE) == elf::SHT_DYNSYM && symbol.st_type() == elf::STT_OBJECT {
+                    exported.push((*name, number));
+                }
+            }
+        }
+
+        let mut slots = Vec::new();
+        let is_dynamic = |it: &&SectionHeader64<LE>| it.sh_flags(LE).contains(elf::SHF_ALLOC);
+        for table in sections.iter().filter(is_dynamic).filter(|_| !exported.is_empty()) {
+            for relocation in table.rela(LE, data)?.map_or(&[][..], |(rows, _)| rows) {
+                let named = exported.iter().find(|it| it.1 == relocation.r_sym(LE, false));
+                if let Some(&(name, _)) = named
+                    && GOT_RELOCATIONS.contains(&relocation.r_type(LE, false))
+                {
+                    slots.push((name, bias + relocation.r_offset.get(LE)));
+                }
             }
         }
         let end = bias + last.p_vaddr(LE) + last.p_memsz(LE);
-        Ok(Some(Self { path: first.path.clone(), end, symbols }))
+        Ok(Some(Self { path: first.path.clone(), end, symbols, slots }))
     }
 
     /// Every loaded file, with the mapping that it starts at. Those that cannot be read go to `failed`.
@@ -93,6 +112,11 @@ impl LoadedFile {
 
     pub fn symbol(&self, name: &str) -> Option<Address> {
         self.symbols(name).next()
+    }
+
+    /// Where the loader writes the address that it has bound the variable `name` to.
+    pub fn slot(&self, name: &str) -> Option<Address> {
+        self.slots.iter().find(|(found, _)| *found == name).map(|&(_, address)| address)
     }
 }
 

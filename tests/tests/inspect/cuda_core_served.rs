@@ -70,7 +70,9 @@ fn lldb_shows_the_same() {
         ("memory read -fd -c4 $shared", "(int) 201"),
         ("up", "167"),
         ("print places[101]", "268435456"),
-        ("thread select 5", "put(slot=0x00007f002000000c, value=103) at kernel.cu:9"),
+        // What `thread select` shows is printed by another thread of lldb's, in no fixed order.
+        ("thread select 5", ""),
+        ("frame info", "put(slot=0x00007f002000000c, value=103) at kernel.cu:9"),
         ("print tile[37]", "(int) 137"),
     ];
     let text = in_lldb(&sample(&scratch), &steps.map(|(command, _)| command));

@@ -10,6 +10,7 @@ mod tracker;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jitscope_inspect::Memory;
 use jitscope_inspect::process::Process;
 use jitscope_inspect::sources::jit::Engine;
 
@@ -177,7 +178,11 @@ impl Followed {
                     tracing::warn!("cannot replay a JIT rendezvous in thread {tid}: {error}");
                 }
             } else {
-                let tracker = &mut self.engines[index];
+                let memory: &dyn Memory = &self.process;
+                let bound = self.engines[index].slot.and_then(|slot| memory.words(slot).ok());
+                let list =
+                    self.engines.iter().position(|it| Some([it.engine.descriptor.0]) == bound);
+                let tracker = &mut self.engines[list.unwrap_or(index)];
                 let changes = tracker.changes(&self.process).into_iter();
                 self.jit_changes.extend(changes.map(|change| (tracker.engine.clone(), change)));
             }

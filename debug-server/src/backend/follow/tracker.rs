@@ -29,6 +29,8 @@ pub(crate) enum Change {
 pub(crate) struct Tracker {
     pub(crate) engine: Engine,
     pub(super) rendezvous: Address,
+    /// Where the loader says which descriptor the engine's code uses. It may be another file's.
+    pub(super) slot: Option<Address>,
     known: HashMap<Address, CodeEntry>,
     /// What has built up towards the next walk.
     allowance: usize,
@@ -38,14 +40,15 @@ impl Tracker {
     /// A tracker for each engine in `file`, which knows the entries that are there now.
     pub(super) fn all_in(file: &LoadedFile, memory: &dyn Memory) -> Vec<Self> {
         let pairs = Engine::all_in(file).zip(file.symbols(jit::RENDEZVOUS));
-        pairs.map(|(engine, rendezvous)| Self::new(engine, rendezvous, memory)).collect()
+        let slot = file.slot(jit::DESCRIPTOR);
+        pairs.map(|(engine, at)| Self { slot, ..Self::new(engine, at, memory) }).collect()
     }
 
     fn new(engine: Engine, rendezvous: Address, memory: &dyn Memory) -> Self {
         let first =
             Descriptor::read(memory, engine.descriptor).map_or(Address::NULL, |it| it.first);
         let known = list::walk(memory, first).entries.into_iter().collect();
-        Self { engine, rendezvous, known, allowance: 0 }
+        Self { engine, rendezvous, slot: None, known, allowance: 0 }
     }
 
     /// By address.

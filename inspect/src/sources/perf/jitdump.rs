@@ -27,6 +27,8 @@ const CODE_DEBUG_INFO: u32 = 2;
 const MAX_LOAD: u64 = 64 << 10;
 const MAX_DEBUG_INFO: u64 = 16 << 20;
 const MAX_LINES: u64 = 1 << 16;
+/// An address, two numbers and an empty path.
+const SHORTEST_LINE: u64 = 17;
 
 /// What V8 puts in the header's padding.
 const V8_MARK: u32 = 0xdead_beef;
@@ -40,13 +42,19 @@ pub(super) enum Event {
     Malformed,
 }
 
+/// A record of lines. It comes before the code at `start`, whose name says how to read its rows.
+struct Lines {
+    start: u64,
+    count: u64,
+    rows: Vec<u8>,
+}
+
 /// The place reached in one file.
 #[derive(Default)]
 pub(super) struct Reader {
     /// `None` until the header has been read.
     is_v8: Option<bool>,
-    /// A record of lines, which comes before the code that it is for, with that code's address.
-    lines: Option<(u64, Vec<u8>)>,
+    lines: Option<Lines>,
     /// Whether this V8 has shown that it writes paths properly.
     has_sound_paths: bool,
 }
@@ -111,9 +119,9 @@ impl Reader {
                 let (_thread, _vma) = (body.u64()?, body.u64()?);
                 let (start, size, _index) = (body.u64()?, body.u64()?, body.u64()?);
                 let record = Record::new(body.c_string()?, start, size);
-                let lines = self.lines.take_if(|(code, _)| *code == start);
+                let lines = self.lines.take_if(|lines| lines.start == start);
                 let Some(mut record) = record else { return Ok(None) };
-                if let Some((_, lines)) = lines {
+                if let Some(lines) = lines {
                     // Damaged lines do not cost the function its name.
                     record.lines = self.read_lines(&record, &lines).unwrap_or_default();
                 }
@@ -124,16 +132,20 @@ impl Reader {
                 Ok(Some(Event::Moved { from: Address(body.u64()?), to: Address(body.u64()?) }))
             }
             CODE_DEBUG_INFO => {
-                self.lines = Some((body.u64()?, body.rest().to_vec()));
+                let (start, count) = (body.u64()?, body.u64()?.min(MAX_LINES));
+                if count * SHORTEST_LINE > body.rest().len() as u64 {
+                    return Err(ReadError::Truncated("a record"));
+                }
+                self.lines = Some(Lines { start, count, rows: body.rest().to_vec() });
                 Ok(None)
             }
             _ => Ok(None),
         }
     }
 
-    fn read_lines(&mut self, record: &Record, body: &[u8]) -> Result<Vec<Line>, ReadError> {
-        let (start, mut body) = (record.code.start.0, Cursor::new("a record", body));
-        let count = body.u64()?;
+    fn read_lines(&mut self, record: &Record, lines: &Lines) -> Result<Vec<Line>, ReadError> {
+        let (start, count) = (lines.start, lines.count);
+        let mut body = Cursor::new("a record", &lines.rows);
         let mut script = None;
         if self.is_v8 == Some(true) {
             if !v8::is_optimised(&record.name) {
@@ -144,7 +156,7 @@ impl Reader {
         }
         let mut file: Arc<Path> = Path::new(script.unwrap_or_default()).into();
         let mut lines = Vec::new();
-        for _ in 0..count.min(MAX_LINES) {
+        for _ in 0..count {
             let (address, number, _discriminator) = (body.u64()?, body.u32()?, body.u32()?);
             if let Some(script) = script {
                 self.has_sound_paths =
