@@ -136,11 +136,6 @@ pub(crate) enum SessionError {
     Unasked,
     #[error("{0} is not the start of memory that this session allocated")]
     NoBlock(ExecutorAddr),
-    #[error(
-        "{feature} needs protocol version {needed}, and the executor speaks only version {spoken}; \
-         upgrade the executor"
-    )]
-    OldExecutor { feature: &'static str, needed: u32, spoken: u32 },
     #[error("{reason}")]
     Unprovided { reason: String, lacks: Provisions },
     #[error("{file}: {cause}")]
@@ -161,9 +156,7 @@ impl SessionError {
             Self::Mismatch { .. } | Self::Reinitialized { .. } => ErrorKind::Refused,
             Self::ChangedClass { .. } | Self::BoundVariable { .. } => ErrorKind::Refused,
             Self::BoundCaller { .. } | Self::ExecutableStack(_) => ErrorKind::Refused,
-            Self::NoBlock(_) | Self::OldExecutor { .. } | Self::Unprovided { .. } => {
-                ErrorKind::Refused
-            }
+            Self::NoBlock(_) | Self::Unprovided { .. } => ErrorKind::Refused,
             Self::InUse { .. } => ErrorKind::InUse,
             Self::Lazy { cause, .. } | Self::Link { cause, .. } => cause.kind(),
             Self::NoModule | Self::NoNamespace | Self::ForeignNamespace(_) => ErrorKind::Refused,

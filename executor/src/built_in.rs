@@ -1,6 +1,6 @@
 //! The functions that the executor itself offers to linked code, ahead of any library's.
 
-use jitscope_rpc_schema::{ExecutorAddr, LAZY_ENTRY, LAZY_RESOLVER};
+use jitscope_rpc_schema::{ExecutorAddr, LAZY_RESOLVER};
 
 use crate::{arch, crash, lazy, next, thread_exit};
 
@@ -11,7 +11,6 @@ pub(crate) fn lookup(name: &[u8]) -> Option<ExecutorAddr> {
         b"__cxa_thread_atexit" | b"__cxa_thread_atexit_impl" => {
             thread_exit::add_destructor as *const ()
         }
-        _ if name == LAZY_ENTRY.as_bytes() => arch::lazy_entry(lazy::resolve),
         _ if name == LAZY_RESOLVER.as_bytes() => arch::lazy_resolver(lazy::resolve),
         _ => return next::lookup_function(name).map(ExecutorAddr),
     };

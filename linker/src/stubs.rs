@@ -19,8 +19,7 @@ use std::ops::Range;
 use jitscope_debug_object::linked::{Binding, Builder, DwarfSection, Reference, SymbolKind};
 use jitscope_debug_object::{Address, DebugObject, RegionKind};
 use jitscope_rpc_schema::{
-    ExecutorAddr, Extent, LAZY_ENTRY, LAZY_RESOLVER, Prepare, Prepared, Segment, Segments,
-    SymbolQuery,
+    ExecutorAddr, Extent, LAZY_RESOLVER, Prepare, Prepared, Segment, Segments, SymbolQuery,
 };
 
 use crate::arch::Cpu;
@@ -34,8 +33,6 @@ pub enum Purpose {
     /// The slots are empty, for the executor to route.
     Replaceable,
     Lazy,
-    /// For an executor whose resolver goes on to the function instead of returning.
-    LazyVersion1,
 }
 
 #[derive(Clone, Copy)]
@@ -60,16 +57,11 @@ pub struct StubTable {
 
 impl StubPlan {
     pub fn request(&self) -> Prepare {
-        let resolver = match self.purpose {
-            Purpose::Replaceable => None,
-            Purpose::Lazy => Some(LAZY_RESOLVER),
-            Purpose::LazyVersion1 => Some(LAZY_ENTRY),
-        };
-        let query = |name: &str| SymbolQuery {
-            name: name.as_bytes().to_vec().into(),
+        let resolver = (self.purpose == Purpose::Lazy).then(|| SymbolQuery {
+            name: LAZY_RESOLVER.as_bytes().to_vec().into(),
             near: false,
             fallback: None,
-        };
+        });
         let size = |segment| match segment {
             Segment::Code => self.thunk(self.thunks() + 1),
             // With the terminator.
@@ -77,7 +69,7 @@ impl StubPlan {
             Segment::Data => (self.count as u64 + 1) * SLOT_SIZE,
         };
         Prepare {
-            symbols: resolver.map(query).into_iter().collect(),
+            symbols: resolver.into_iter().collect(),
             segments: Segments::from_fn(|segment| Extent { size: size(segment), align: 16 }),
             ..Prepare::default()
         }
@@ -126,13 +118,12 @@ impl StubPlan {
             segments[Segment::Code].extend(cpu.stub(stub.address, stub.slot)?);
         }
         let bridge = stubs.remove(0).address;
-        if self.purpose != Purpose::Replaceable {
+        if self.purpose == Purpose::Lazy {
             let common = start.offset(self.thunk(self.count));
-            let next = if self.purpose == Purpose::Lazy { common } else { bridge };
             segments[Segment::Data].extend((*prepared.symbols.first()?)?.0.to_le_bytes());
             for (index, stub) in stubs.iter().enumerate() {
                 let thunk = start.offset(self.thunk(index));
-                segments[Segment::Code].extend(cpu.thunk(thunk, stub.slot, next)?);
+                segments[Segment::Code].extend(cpu.thunk(thunk, stub.slot, common)?);
                 segments[Segment::Data].extend(thunk.0.to_le_bytes());
             }
             segments[Segment::Code].extend(cpu.resolve_and_jump(common, bridge)?);

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 /// Tells jitscope from whatever else may be at an address.
 pub const MAGIC: [u8; 8] = *b"jitscope";
 
-/// The latest version of the protocol.
-pub(crate) const NEWEST: u32 = 2;
+/// The versions of the protocol that this build speaks.
+const SUPPORTED: Versions = Versions { oldest: 2, newest: 2 };
 
 /// Which end of a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +64,7 @@ impl fmt::Display for Versions {
 pub struct Hello {
     /// What it speaks. The newest version that both do is used.
     pub versions: Versions,
-    /// What it runs on. From version 2 on, a controller links for its executor's.
+    /// What it runs on. A controller links for its executor's.
     pub triple: String,
     /// Of its machine, in bytes.
     pub page_size: u64,
@@ -80,7 +80,7 @@ impl Hello {
     /// This build's, on this machine.
     pub fn ours() -> Self {
         Self {
-            versions: Versions { oldest: 1, newest: NEWEST },
+            versions: SUPPORTED,
             triple: triple_of(std::env::consts::ARCH),
             page_size: rustix::param::page_size() as u64,
         }

@@ -32,8 +32,8 @@ pub use link::{
 pub use message::{Message, RequestId};
 pub use program::{Export, Program, Provisions, Site};
 pub use request::{
-    Callback, Finalizer, LAZY_ENTRY, LAZY_RESOLVER, Main, PerfFormat, Registry, Reply, Request,
-    Route, Setting, Startup,
+    Callback, Finalizer, LAZY_RESOLVER, Main, PerfFormat, Registry, Reply, Request, Route, Setting,
+    Startup,
 };
 pub use serde_bytes::ByteBuf;
 #[doc(hidden)]

@@ -200,10 +200,9 @@ pub enum Action {
     /// Points the session's shared libraries at these definitions instead of their own, and back.
     /// libc is pointed at those that are not in the link's code.
     Interpose(Vec<(ByteBuf, ExecutorAddr)>),
-    /// Has the next start call these before the constructors of the program's libraries. Since
-    /// version 2.
+    /// Has the next start call these before the constructors of the program's libraries.
     Preinitializers(Vec<ExecutorAddr>),
     /// Says where a program's debug object has addresses in its DWARF: the number of each section,
-    /// as in that encoding, and the offset. Since version 2.
+    /// as in that encoding, and the offset.
     DebugAddresses(Vec<(u8, u32)>),
 }

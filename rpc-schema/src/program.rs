@@ -1,4 +1,4 @@
-//! What version 2 adds for links that the dynamic loader takes for the process's program.
+//! Links that the dynamic loader takes for the process's program.
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;

@@ -7,12 +7,8 @@ use crate::call::{Argument, Returned};
 use crate::program::{Export, Program, Provisions};
 use crate::{AllocationId, AutoRegister, Commit, ExecutorAddr, ModuleId, Prepare, Prepared};
 
-/// The host symbol that a lazy stub jumps to until its function is linked. It takes the address of
-/// the stub's slot in a scratch register, and sends [`Callback::LinkLazily`].
-pub const LAZY_ENTRY: &str = "__jitscope_lazy_entry";
-
-/// As [`LAZY_ENTRY`], but it is called, and returns the function in the scratch register. Since
-/// version 2.
+/// The host symbol that a lazy stub calls until its function is linked. It takes the address of the
+/// stub's slot in a scratch register, sends [`Callback::LinkLazily`], and returns the function there.
 pub const LAZY_RESOLVER: &str = "__jitscope_lazy_resolver";
 
 /// From the controller to the executor.
@@ -61,7 +57,7 @@ pub enum Request {
     },
     /// Changes a setting of the executor's whole process. Answered by [`Reply::Done`].
     Configure(Setting),
-    /// Calls a C function with any arguments. Answered by [`Reply::Returned`]. Since version 2.
+    /// Calls a C function with any arguments. Answered by [`Reply::Returned`].
     Invoke {
         /// Its address.
         function: ExecutorAddr,
@@ -69,7 +65,7 @@ pub enum Request {
         arguments: Vec<Argument>,
     },
     /// Offers a module's functions to stubs, until it is retired or unloaded. A stub leads to the
-    /// offer of the module with the highest id. Answered by [`Reply::Done`]. Since version 2.
+    /// offer of the module with the highest id. Answered by [`Reply::Done`].
     Route {
         /// Whose functions.
         module: ModuleId,
@@ -77,7 +73,7 @@ pub enum Request {
         routes: Vec<Route>,
     },
     /// Takes a module from debuggers and withdraws its routes, but keeps its memory, in which
-    /// others have variables. Answered by [`Reply::Registry`]. Since version 2.
+    /// others have variables. Answered by [`Reply::Registry`].
     Retire {
         /// Which.
         module: ModuleId,
@@ -85,10 +81,10 @@ pub enum Request {
         auto_register: AutoRegister,
     },
     /// As [`Self::Prepare`], for a link of the process's program. Its libraries' constructors wait
-    /// for a [`Self::Start`]. May be answered by [`Reply::Unprovided`]. Since version 2.
+    /// for a [`Self::Start`]. May be answered by [`Reply::Unprovided`].
     PrepareProgram(Prepare, Box<Program>),
     /// Adds symbols with a [`Site::Address`](crate::Site) to the program's. Answered by
-    /// [`Reply::Done`]. Since version 2.
+    /// [`Reply::Done`].
     Export(Vec<Export>),
 }
 
@@ -132,9 +128,9 @@ pub enum Reply {
     Value(u64),
     /// What memory held.
     Bytes(ByteBuf),
-    /// See [`Returned`]. Since version 2.
+    /// See [`Returned`].
     Returned(Returned),
-    /// Only a process that starts with more can take the link. Since version 2.
+    /// Only a process that starts with more can take the link.
     Unprovided {
         /// What to do about it, for people.
         reason: String,

@@ -2,7 +2,6 @@
 
 use std::sync::Weak;
 
-use crate::handshake::NEWEST;
 use crate::{Callback, Error, Reply, Request};
 
 /// Something that answers requests of type `R`, from any number of threads at once.
@@ -15,9 +14,4 @@ pub trait Service<R>: Send + Sync {
 pub trait Executor: Service<Request> {
     /// Says where callbacks go. The controller owns the executor, so the way back is weak.
     fn set_controller(&self, controller: Weak<dyn Service<Callback>>);
-
-    /// The version of the protocol that both sides speak.
-    fn version(&self) -> u32 {
-        NEWEST
-    }
 }

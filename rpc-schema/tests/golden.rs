@@ -1,10 +1,10 @@
-//! Every message against its bytes in `tests/golden`. A released file never changes: a new
-//! protocol version gets a folder of its own.
+//! Every message of protocol version 2 against its bytes in `tests/golden`. A message lies in the
+//! folder of the version that introduced it, and a released file never changes.
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jitscope_rpc_schema::control::{Channel, Control, Flow, Notice, Open, Output};
 use jitscope_rpc_schema::handshake::{Hello, Versions};
@@ -13,16 +13,25 @@ use jitscope_transport::frame;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/golden/v1");
-
-#[derive(Default)]
 struct Golden {
+    folder: PathBuf,
     checked: BTreeSet<String>,
 }
 
 impl Golden {
+    fn in_folder(name: &str) -> Self {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/golden").join(name);
+        Self { folder, checked: BTreeSet::new() }
+    }
+
+    fn assert_all_checked(self) {
+        let files = fs::read_dir(self.folder).expect("the folder exists").flatten();
+        let files = files.map(|file| file.file_name().to_string_lossy().into_owned());
+        assert_eq!(BTreeSet::from_iter(files), self.checked);
+    }
+
     fn check<T: Serialize + DeserializeOwned + PartialEq + Debug>(&mut self, name: &str, value: T) {
-        let path = Path::new(FOLDER).join(name).with_extension("bin");
+        let path = self.folder.join(name).with_extension("bin");
         let encoded = frame::encode(&value).expect("it encodes");
         let Ok(golden) = fs::read(&path) else {
             fs::write(&path, encoded).expect("the folder is writable");
@@ -169,8 +178,8 @@ fn control(golden: &mut Golden) {
 }
 
 #[test]
-fn version_1_is_pinned() {
-    let mut golden = Golden::default();
+fn the_messages_that_version_1_introduced_are_pinned() {
+    let mut golden = Golden::in_folder("v1");
     let versions = Versions { oldest: 1, newest: 2 };
     golden.check("hello", Hello { versions, triple: "x86_64-linux".into(), page_size: 4096 });
     requests(&mut golden);
@@ -178,8 +187,36 @@ fn version_1_is_pinned() {
     control(&mut golden);
     let callback = Callback::LinkLazily { module: ModuleId(3), slot: at(16) };
     golden.check("callback-link-lazily", Message::Request(RequestId(300), callback));
+    golden.assert_all_checked();
+}
 
-    let files = fs::read_dir(FOLDER).unwrap().map(|file| file.unwrap().file_name());
-    let files: BTreeSet<_> = files.map(|name| name.into_string().unwrap()).collect();
-    assert_eq!(files, golden.checked);
+#[test]
+fn the_messages_that_version_2_introduced_are_pinned() {
+    let mut golden = Golden::in_folder("v2");
+    let (module, auto_register) = (ModuleId(3), AutoRegister::Off);
+    let arguments = vec![(-1).into(), 1.5f64.into(), 1.5f32.into(), at(2).into()];
+    golden.request("invoke", Request::Invoke { function: at(1), arguments });
+    golden.reply("returned", Ok(Reply::Returned(Returned::new(42, 0.5f64.to_bits()))));
+    let routes = vec![Route { stub: at(3), slot: at(4), function: at(5) }];
+    golden.request("route", Request::Route { module, routes });
+    golden.request("retire", Request::Retire { module, auto_register });
+
+    let export =
+        |site| Export { name: bytes("f"), site, size: 9, is_function: true, is_inline: false };
+    let place = Place { segment: Segment::Data, offset: 7 };
+    let exports =
+        [Site::Place(place), Site::ThreadLocal(8), Site::Address(at(6))].map(export).to_vec();
+    golden.request("export", Request::Export(exports.clone()));
+    let library_folders = vec![bytes("/opt")];
+    let program = Program { exports, library_folders, executable_stack: true, is_compact: false };
+    golden.request("prepare-program", Request::PrepareProgram(Prepare::default(), program.into()));
+    let preload = vec![bytes("libasan.so.8")];
+    let lacks = Provisions { preload, static_tls: 4096, tls_align: 128, own_allocator: true };
+    golden.reply("unprovided", Ok(Reply::Unprovided { reason: "why".into(), lacks }));
+    let actions =
+        vec![Action::Preinitializers(vec![at(7)]), Action::DebugAddresses(vec![(4, 300)])];
+    let (allocation, uses, contents) = (AllocationId(2), Vec::new(), Segments::default());
+    let commit = Commit { allocation, module, uses, contents, actions };
+    golden.request("commit-program", Request::Commit(commit));
+    golden.assert_all_checked();
 }

@@ -31,11 +31,6 @@ pub fn exchange(connection: &mut Connection, us: Role, ours: &Hello) -> Result<H
     if a.oldest.max(b.oldest) > a.newest.min(b.newest) {
         return Err(Error::Version { us, ours: a, theirs: b });
     }
-    // In later versions the controller judges whether it can link for the executor.
-    if theirs.triple != ours.triple && a.newest.min(b.newest) == 1 {
-        let theirs = theirs.triple.escape_debug().to_string();
-        return Err(Error::Target { us, ours: ours.triple.clone(), theirs });
-    }
     sent?;
     Ok(theirs)
 }

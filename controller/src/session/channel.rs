@@ -33,23 +33,6 @@ impl Channel {
         Ok(found.ok_or_else(|| SessionError::NoSymbol(printable(name)))?)
     }
 
-    /// Whether the executor knows what version 2 of the protocol added.
-    pub(super) fn has_version_2(&self) -> bool {
-        self.executor.version() >= 2
-    }
-
-    pub(super) fn require_version_2(&self, feature: &'static str) -> Result<()> {
-        match self.has_version_2() {
-            true => Ok(()),
-            false => Err(SessionError::OldExecutor {
-                feature,
-                needed: 2,
-                spoken: self.executor.version(),
-            }
-            .into()),
-        }
-    }
-
     pub(super) fn round_trips(&self) -> u64 {
         self.round_trips.load(Ordering::Relaxed)
     }

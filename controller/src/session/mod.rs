@@ -88,12 +88,6 @@ pub struct Session(Arc<Driver>);
 pub struct Module(ModuleId);
 
 impl Session {
-    /// Whether the executor knows [`Link::program`].
-    #[doc(hidden)]
-    pub fn takes_programs(&self) -> bool {
-        self.0.channel.has_version_2()
-    }
-
     /// The executor's machine, which need not be this one's kind, and where its libraries are.
     pub fn platform(&self) -> Platform {
         self.state().catalogue.platform
@@ -144,16 +138,12 @@ impl Session {
     /// cast it to the function's type. An exception that escapes the function ends the executor's
     /// process, as one that escapes `main` would.
     pub fn call_at(&self, function: ExecutorAddr, arguments: &[u64]) -> Result<u64> {
-        if arguments.len() > 6 {
-            self.channel().require_version_2("a call with more than six arguments")?;
-        }
         self.channel().ask(Request::Call { function, arguments: arguments.to_vec() })
     }
 
     /// As [`call_at`](Self::call_at), where arguments and the result may be floating-point too.
     /// There may be 256. For the `...` of a variadic function, pass `f64` and never `f32`.
     pub fn invoke(&self, function: ExecutorAddr, arguments: &[Argument]) -> Result<Returned> {
-        self.channel().require_version_2("a call with typed arguments")?;
         self.channel().ask(Request::Invoke { function, arguments: arguments.to_vec() })
     }
 

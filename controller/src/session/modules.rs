@@ -18,11 +18,7 @@ use crate::error::{ErrorKind, Result, SessionError};
 impl State {
     /// Makes a module of `link`, or changes nothing.
     pub(super) fn link(&mut self, namespace: NamespaceId, link: &Link) -> Result<ModuleId> {
-        if link.options.replaceable {
-            self.channel.require_version_2("replaceable code")?;
-        }
         if link.options.is_program {
-            self.channel.require_version_2("linking as the program")?;
             let bytes = |folder: &PathBuf| folder.as_os_str().as_encoded_bytes().to_vec().into();
             self.attempt.library_folders = link.library_folders.iter().map(bytes).collect();
         }

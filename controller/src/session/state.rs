@@ -157,15 +157,11 @@ impl State {
         parts: &[&Part],
         options: Options,
     ) -> Result<Vec<Stub>> {
-        let is_current = self.channel.has_version_2();
-        let purpose =
-            if purpose == Purpose::Lazy && !is_current { Purpose::LazyVersion1 } else { purpose };
         let plan = StubPlan { cpu: arch::cpu(self.catalogue.platform.machine())?, purpose, count };
         let mut request = plan.request();
         request.near.extend(options.stays_low.then_some(ExecutorAddr(0)));
         let prepared = self.prepare(request, options.is_program.then(Program::default), parts)?;
-        // Version 1 has no way to call a region stubs.
-        let is_described = is_current && count > 0 && options.debug.info != DebugInfo::None;
+        let is_described = count > 0 && options.debug.info != DebugInfo::None;
         let mut stubs = Vec::new();
         let shipment = plan.finish(&prepared).map_err(Error::from).map(|table| {
             stubs = table.stubs;

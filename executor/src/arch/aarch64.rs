@@ -169,30 +169,6 @@ const SME: u64 = 1;
 /// What [`reenter`] calls.
 static RESOLVE: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
 
-/// Where the lazy stubs of protocol version 1 jump. It calls [`lazy_resolver`], and goes on at the
-/// address that it gets back.
-pub(crate) fn lazy_entry(resolve: extern "C" fn(u64) -> u64) -> *const () {
-    #[unsafe(naked)]
-    unsafe extern "C" fn entry() {
-        naked_asm!(
-            ".cfi_startproc",
-            "bti c",
-            "str x30, [sp, #-16]!",
-            ".cfi_def_cfa_offset 16",
-            ".cfi_offset x30, -16",
-            "bl {}",
-            "ldr x30, [sp], #16",
-            ".cfi_def_cfa_offset 0",
-            ".cfi_restore x30",
-            "br x16",
-            ".cfi_endproc",
-            sym reenter,
-        )
-    }
-    lazy_resolver(resolve);
-    entry as *const ()
-}
-
 /// What lazy stubs call, with the address of their slot in `x16`. It passes that to `resolve`,
 /// which is the same for the whole process, and returns the result in `x16`.
 pub(crate) fn lazy_resolver(resolve: extern "C" fn(u64) -> u64) -> *const () {

@@ -165,17 +165,6 @@ macro_rules! restore_vectors {
 /// What [`reenter`] calls.
 static RESOLVE: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
 
-/// Where the lazy stubs of protocol version 1 jump. It calls [`lazy_resolver`], and goes on at the
-/// address that it gets back.
-pub(crate) fn lazy_entry(resolve: extern "C" fn(u64) -> u64) -> *const () {
-    #[unsafe(naked)]
-    unsafe extern "C" fn entry() {
-        naked_asm!(".cfi_startproc", "call {}", "jmp r11", ".cfi_endproc", sym reenter)
-    }
-    lazy_resolver(resolve);
-    entry as *const ()
-}
-
 /// What lazy stubs call, with the address of their slot in `r11`. It passes that to `resolve`,
 /// which is the same for the whole process, and returns the result in `r11`.
 pub(crate) fn lazy_resolver(resolve: extern "C" fn(u64) -> u64) -> *const () {

@@ -154,7 +154,6 @@ type Errand = Box<dyn FnOnce() -> io::Result<()> + Send>;
 
 pub(super) struct RemoteExecutor {
     peer: Peer<Request, Callback>,
-    version: u32,
     pub(super) machine: Machine,
     socket: Socket,
     pub(super) process: Process,
@@ -169,14 +168,13 @@ impl RemoteExecutor {
         handle: Handle,
         fate: Fate,
     ) -> Result<Self, Error> {
-        let peer = greet(&mut connection, &socket, PATIENCE).and_then(|terms| {
+        let peer = greet(&mut connection, &socket, PATIENCE).and_then(|machine| {
             socket.set_patience(None)?;
-            Ok((Peer::new(connection)?, terms))
+            Ok((Peer::new(connection)?, machine))
         });
         match peer {
-            Ok((peer, (version, machine))) => Ok(Self {
+            Ok((peer, machine)) => Ok(Self {
                 peer,
-                version,
                 machine,
                 socket,
                 before_any_code: Mutex::default(),
@@ -199,17 +197,14 @@ impl RemoteExecutor {
     }
 }
 
-/// Shakes hands, leaves `socket` with that much `patience`, and returns the version to speak and
-/// the machine to link for.
+/// Shakes hands, leaves `socket` with that much `patience`, and returns the machine to link for.
 pub(super) fn greet(
     connection: &mut Connection,
     socket: &Socket,
     patience: Duration,
-) -> Result<(u32, Machine), Error> {
+) -> Result<Machine, Error> {
     socket.set_patience(Some(patience))?;
-    let ours = Hello::ours();
-    let theirs = handshake::exchange(connection, Role::Controller, &ours)?;
-    Ok((ours.versions.newest.min(theirs.versions.newest), machine_of(&theirs.triple)?))
+    machine_of(&handshake::exchange(connection, Role::Controller, &Hello::ours())?.triple)
 }
 
 impl Service<Request> for RemoteExecutor {
@@ -239,10 +234,6 @@ impl Service<Request> for RemoteExecutor {
 impl Executor for RemoteExecutor {
     fn set_controller(&self, controller: Weak<dyn Service<Callback>>) {
         self.peer.set_controller(controller);
-    }
-
-    fn version(&self) -> u32 {
-        self.version
     }
 }
 

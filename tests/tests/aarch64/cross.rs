@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use jitscope_rpc_schema::handshake::{Hello, MAGIC, Versions};
+use jitscope_rpc_schema::handshake::{Hello, MAGIC};
 use jitscope_tests::{Outcome, Run, Scratch, aarch64, fixture, jitscope, jitscope_path};
 use jitscope_transport::frame;
 
@@ -87,24 +87,14 @@ fn scripts_and_links_in_a_sysroot_stay_inside_it() {
 #[test]
 fn an_executor_that_cannot_be_linked_for_is_named() {
     let scratch = Scratch::new();
-    let version_1 = Versions { oldest: 1, newest: 1 };
-    for (cpu, versions, ours) in [
-        (
-            "riscv64",
-            Hello::ours().versions,
-            "x86_64-unknown-linux-gnu or aarch64-unknown-linux-gnu",
-        ),
-        // It will refuse us.
-        ("aarch64", version_1, "x86_64-unknown-linux-gnu"),
-    ] {
-        let hello = Hello { versions, triple: format!("{cpu}-unknown-linux-gnu"), page_size: 4096 };
-        scratch.write("hello", [&MAGIC[..], &frame::encode(&hello).unwrap()].concat());
-        let mut command = jitscope();
-        command.current_dir(scratch.root()).args(["run", "--executor=exec:cat hello", "a.o"]);
-        let said = command.run().status(125).stderr;
-        let expected = format!("the executor targets {}, this controller {ours}\n", hello.triple);
-        assert!(said.ends_with(&expected), "{said}");
-    }
+    let hello = Hello { triple: "riscv64-unknown-linux-gnu".into(), ..Hello::ours() };
+    scratch.write("hello", [&MAGIC[..], &frame::encode(&hello).unwrap()].concat());
+    let mut command = jitscope();
+    command.current_dir(scratch.root()).args(["run", "--executor=exec:cat hello", "a.o"]);
+    let said = command.run().status(125).stderr;
+    let ours = "x86_64-unknown-linux-gnu or aarch64-unknown-linux-gnu";
+    let expected = format!("the executor targets {}, this controller {ours}\n", hello.triple);
+    assert!(said.ends_with(&expected), "{said}");
 }
 
 #[test]

@@ -106,6 +106,7 @@ struct Options {
     is_for_lldb: bool,
     #[arg(skip)]
     is_local: bool,
+    // The loader is shown a program through a file in `/proc`.
     #[arg(skip)]
     has_proc: bool,
 }
@@ -207,9 +208,9 @@ impl Options {
         settings: &Settings,
     ) -> anyhow::Result<Option<ExecutorAddr>> {
         anyhow::ensure!(
-            self.is_program(session)
+            self.has_proc
                 || settings.executable_stack != Some(true) && settings.run_paths.is_empty(),
-            "-rpath and -z execstack need /proc, and an executor of protocol version 2"
+            "-rpath and -z execstack need /proc"
         );
         if self.compaction == Switch::Off {
             session.set_compaction(false)?;
@@ -223,7 +224,7 @@ impl Options {
         if let Pace::InBatches(batch) = self.pace() {
             self.link_each(session, inputs, settings, batch)?;
         } else {
-            let link = self.request(session, settings).inputs(read(inputs)?);
+            let link = self.request(settings).inputs(read(inputs)?);
             session.link(Self::require(link, settings))?;
         }
         if self.auto_register == Switch::Off {
@@ -251,7 +252,7 @@ impl Options {
         let (mut objects, libraries) = (objects.into_iter(), read(libraries)?);
         loop {
             let inputs = read(objects.by_ref().take(batch.get()))?;
-            let link = self.request(session, settings).inputs(inputs);
+            let link = self.request(settings).inputs(inputs);
             let mut link = link.inputs(libraries.iter().cloned());
             let is_last = objects.len() == 0;
             if is_last {
@@ -267,16 +268,11 @@ impl Options {
         }
     }
 
-    /// The loader is shown the program through a file in `/proc`.
-    fn is_program(&self, session: &Session) -> bool {
-        self.has_proc && session.takes_programs()
-    }
-
     fn require(link: Link, settings: &Settings) -> Link {
         settings.required.iter().fold(link, |link, name| link.require(name))
     }
 
-    fn request(&self, session: &Session, settings: &Settings) -> Link {
+    fn request(&self, settings: &Settings) -> Link {
         let mut link = Link::new()
             .defer_initializers(true)
             .interpose(true)
@@ -291,7 +287,7 @@ impl Options {
                 Detail::Symbols => DebugInfo::Symbols,
                 Detail::None => DebugInfo::None,
             });
-        if self.is_program(session) {
+        if self.has_proc {
             link = settings.run_paths.iter().cloned().fold(link.program(), Link::library_folder);
             link = settings.executable_stack.into_iter().fold(link, Link::executable_stack);
         }
