@@ -1,7 +1,9 @@
-//! Huge pages for the linker's tables. Page faults are otherwise a third of a large link.
+//! Huge pages for the linker's tables. They spare a large link four in five of its page faults, and
+//! over a quarter of its CPU time.
 //!
-//! The heap is grown, marked for huge pages and left free for the linker to allocate from. `mallopt`
-//! would do the growing too, but would override the settings of a program that shares the allocator.
+//! glibc's heap is grown, marked for huge pages and left free for the linker to allocate from.
+//! `mallopt` would do the growing too, but would override the settings of a program that shares the
+//! allocator. With another allocator this has no effect.
 
 use std::hint::black_box;
 
@@ -13,8 +15,8 @@ pub(super) struct HugeHeap(());
 
 impl HugeHeap {
     pub(super) fn new() -> Self {
-        // Once glibc has seen a block freed, it takes smaller ones from the heap, and lets the heap
-        // keep twice that size free.
+        // Freeing a mapped block raises glibc's mmap threshold to its size, and the trim threshold to
+        // twice that; see mallopt(3). So the next two come from the heap, and stay there when freed.
         drop(allocate(BLOCK + (1 << 20)));
         [allocate(BLOCK), allocate(BLOCK)].iter_mut().for_each(ask_for_huge_pages);
         Self(())
