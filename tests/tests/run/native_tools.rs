@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use jitscope_tests::{
-    Outcome, Run, Scratch, assert_in_order, fixture, jitscope, jitscope_path, lldb, tool,
+    Outcome, Run, Scratch, assert_in_order, fixture, gdb, jitscope, jitscope_path, lldb, tool,
 };
 
 use crate::{command, debug, in_gdb, in_lldb};
@@ -156,6 +156,23 @@ fn break_main_stops_in_the_programs_and_thread_locals_show() {
             false => in_lldb(&scratch, &commands, "main.o"),
         };
         assert_in_order(&text, &["stop reason = breakpoint 1", "main at main.c:3", "(int) 41"]);
+    }
+}
+
+#[test]
+fn thread_locals_show_whatever_the_debugger_is_called() {
+    let scratch = Scratch::new();
+    scratch.object("main.c", "__thread int few = 41; int main(void) { return few; }", &["-fPIC"]);
+    let commands = ["b main", "run", "p few"];
+    for (name, plain, alias, separator, value) in [
+        ("lldb", lldb(&commands), "debugger", "--", "(int) 41"),
+        ("gdb", gdb(&commands), "lldb-or-not", "--args", "$1 = 41"),
+    ] {
+        std::os::unix::fs::symlink(plain.get_program(), scratch.path(alias)).unwrap();
+        let mut wrapped = jitscope();
+        wrapped.env(format!("JITSCOPE_{}", name.to_uppercase()), scratch.path(alias));
+        wrapped.arg(name).args(plain.get_args()).arg(separator);
+        assert_in_order(&debug(&mut wrapped, &scratch, "main.o"), &[value]);
     }
 }
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
 
 use anyhow::Context;
 
 use super::case::{Case, Debugger, Linker};
+use crate::wrapper::installed;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Tool {
@@ -28,16 +28,7 @@ impl Tool {
     /// The newest of the names in `PATH` such as `lldb-22`, or else the plain one.
     pub(super) fn find(self) -> anyhow::Result<PathBuf> {
         let name = self.name();
-        let version = |entry: &fs::DirEntry| match entry.file_name().to_str()?.strip_prefix(name)? {
-            "" => Some(0),
-            suffix => suffix.strip_prefix('-')?.parse::<u32>().ok(),
-        };
-        let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-        // Backwards, since the last of equals is the maximum.
-        let entries = folders.iter().rev().flat_map(fs::read_dir).flatten().flatten();
-        let found = entries.filter_map(|entry| Some((version(&entry)?, entry.path())));
-        let (_, path) = (found.filter(|(_, path)| path.is_file()))
-            .max_by_key(|(version, _)| *version)
+        let (_, path) = (installed(name).pop_last())
             .with_context(|| format!("neither {name} nor {name}-VERSION is in PATH"))?;
         Ok(path::absolute(path)?)
     }

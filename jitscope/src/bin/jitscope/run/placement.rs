@@ -1,21 +1,20 @@
 //! Where `jitscope run` puts the executor.
 
-mod companion;
 mod debug;
-mod door;
+mod debugger_child;
+mod splice;
+mod tracer;
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::process::{self, ExitCode};
+use std::process::ExitCode;
 use std::sync::mpsc;
 use std::{env, io, mem};
 
 use anyhow::{Context, bail};
 use jitscope::{Platform, Process, Remote, Session, Termination};
 use jitscope_executor::{crash, restart};
-use jitscope_inspect::process::Tid;
-use jitscope_inspect::process::procfs::Status;
 use jitscope_rpc_schema::Provisions;
 
 use self::debug::{Attached, Debugging};
@@ -63,11 +62,7 @@ impl Placement {
 
     /// Whether lldb is to be started on the executor, or is tracing this process through a server.
     pub(super) fn is_under_lldb(&self) -> bool {
-        let status = |id: u32| Status::read(Tid(id as i32)).ok();
-        let tracer = status(process::id()).and_then(|own| status(own.number("TracerPid", 0)?));
-        let parent = tracer.as_ref().and_then(|tracer| status(tracer.number("PPid", 0)?));
-        let is_lldb = |it: &Status| it.text("Name").is_some_and(|name| name.starts_with("lldb"));
-        self.debugging.starts_lldb() || tracer.iter().chain(&parent).any(is_lldb)
+        self.debugging.starts_lldb() || tracer::is_lldbs_server()
     }
 
     /// Has `read` get the program for the executor's machine, `link` load it into a new session,

@@ -13,11 +13,12 @@ use jitscope_inspect::repack::{Repacked, repack};
 use object::read::elf::FileHeader;
 use object::{LittleEndian as LE, elf};
 
-use super::unnamed::{hand_down, hand_down_file, own_path};
+use super::launcher::Launcher;
+use super::unnamed::own_path;
 
 /// Puts the copy in place of the first core among `words`, if that is worth it. Returns the path of
 /// a symbol file for the code that only perf files name, if there is any.
-pub(super) fn replace_core(words: &mut [OsString]) -> Option<String> {
+pub(super) fn replace_core(debugger: &mut Launcher, words: &mut [OsString]) -> Option<String> {
     let program = words.iter().find(|word| is_program(word)).cloned();
     let word = words.iter_mut().find(|word| kind(split(word).1) == Some(elf::ET_CORE))?;
     let (option, core) = split(word);
@@ -27,8 +28,8 @@ pub(super) fn replace_core(words: &mut [OsString]) -> Option<String> {
         let Repacked { is_copied, perf, warnings } =
             repack(core, program.as_deref().map(|word| split(word).1), &copy)?;
         warnings.iter().for_each(|warning| crate::tell(format_args!("warning: {warning}")));
-        let copy = is_copied.then(|| hand_down(copy)).transpose()?;
-        let perf = perf.map(|file| hand_down_file(|_| file.bytes())).transpose()?;
+        let copy = is_copied.then(|| debugger.inherit(copy));
+        let perf = perf.map(|file| debugger.file(|_| file.bytes())).transpose()?;
         anyhow::Ok((copy, perf))
     })();
     // Whatever is wrong, the debugger may still make something of the core as it is.
@@ -38,7 +39,7 @@ pub(super) fn replace_core(words: &mut [OsString]) -> Option<String> {
         replacement.push(own_path(copy));
         *word = replacement;
     }
-    perf.map(own_path)
+    perf
 }
 
 /// Takes a CUDA core out of `words`, with its option, and with the program, which ran on the CPU.

@@ -1,58 +1,65 @@
 //! Setting lldb up to start our server where it would start lldb-server.
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::{env, fs, io};
+use std::os::unix::net::UnixListener;
+use std::path::Path;
 
-use super::unnamed::{
-    UnnamedSocket, hand_down, hand_down_file, own_path, python_to_run, unnamed_file,
-};
+use super::installed::installed;
+use super::launcher::{Launcher, RELINK_TIMEOUT};
+use super::unnamed::{UnnamedSocket, own_path, python_to_run, unnamed_file};
 use super::{cores, server};
 
 const SCRIPT: &str = concat!(include_str!("line.py"), include_str!("in_lldb.py"));
 
-/// The user's lldb, or its adapter for editors.
-pub(crate) struct Lldb {
-    pub(crate) command: Command,
+pub(super) fn find() -> Launcher {
+    Launcher::new("JITSCOPE_LLDB", || plain_or_newest("lldb"))
 }
 
-impl Lldb {
-    pub(crate) fn find() -> Self {
-        Self::named_or_newest("JITSCOPE_LLDB", "lldb")
-    }
+/// lldb's adapter for editors.
+pub(super) fn find_adapter() -> Launcher {
+    Launcher::new("JITSCOPE_LLDB_DAP", || plain_or_newest("lldb-dap"))
+}
 
-    pub(super) fn find_adapter() -> Self {
-        Self::named_or_newest("JITSCOPE_LLDB_DAP", "lldb-dap")
-    }
-
-    fn named_or_newest(variable: &str, name: &str) -> Self {
-        let named = env::var_os(variable).filter(|named| !named.is_empty());
-        Self { command: Command::new(named.map_or_else(|| newest(name), PathBuf::from)) }
-    }
-
-    /// Has lldb load the script before anything else.
-    pub(crate) fn add_script(&mut self, line: UnnamedSocket) -> io::Result<()> {
-        let (listener, handle) = (hand_down(line.listener)?, hand_down(line.handle)?);
-        // The script keeps these from the programs that lldb starts, and so must know their numbers.
-        let mut commands = unnamed_file()?;
-        let others = |script| [handle, commands.as_raw_fd(), script];
-        let script =
-            hand_down_file(|script| format!("{SCRIPT}start({listener}, {:?})\n", others(script)))?;
-        writeln!(commands, "script {}", python_to_run(script))?;
-        let commands = own_path(hand_down(commands)?);
-        let name = Path::new(self.command.get_program()).file_name().unwrap_or_default();
-        let is_adapter = name.to_string_lossy().contains("dap");
-        self.command.arg(if is_adapter { "--pre-init-command" } else { "-O" });
-        // An lldb without Python fails at the command in the file, and is to carry on.
-        self.command.arg(format!("command source -s true -e false {commands}"));
-        Ok(())
+fn plain_or_newest(name: &str) -> OsString {
+    let found = installed(name);
+    match found.keys().next_back() {
+        Some(Some(version)) if !found.contains_key(&None) => format!("{name}-{version}").into(),
+        _ => name.into(),
     }
 }
 
-pub(super) fn command(mut lldb: Lldb, words: &[OsString]) -> anyhow::Result<Command> {
+/// Has lldb run `commands` without echoing them, once it has loaded the program.
+fn source(lldb: &mut Launcher, commands: String) -> io::Result<()> {
+    let file = lldb.file(|_| commands)?;
+    lldb.command.arg("-o").arg(format!("command source -s true {file}"));
+    Ok(())
+}
+
+fn connect_to(socket: &str) -> String {
+    format!("process connect --plugin gdb-remote unix-connect://{socket}")
+}
+
+/// Has lldb load the script, which listens at `socket`, before anything else.
+fn add_script(lldb: &mut Launcher, socket: UnnamedSocket) -> io::Result<()> {
+    let (listener, handle) = (lldb.inherit(socket.listener), lldb.inherit(socket.handle));
+    // The script keeps these from the programs that lldb starts, and so must know their numbers.
+    let mut commands = unnamed_file()?;
+    let private = |script| [handle, commands.as_raw_fd(), script];
+    let script = lldb.file(|it| format!("{SCRIPT}start({listener}, {:?})\n", private(it)))?;
+    writeln!(commands, "script {}", python_to_run(&script))?;
+    let commands = own_path(lldb.inherit(commands));
+    let name = Path::new(lldb.command.get_program()).file_name().unwrap_or_default();
+    let is_adapter = name.to_string_lossy().contains("dap");
+    lldb.command.arg(if is_adapter { "--pre-init-command" } else { "-O" });
+    // An lldb without Python fails at the command in the file, and is to carry on.
+    lldb.command.arg(format!("command source -s true -e false {commands}"));
+    Ok(())
+}
+
+/// `lldb` for `jitscope lldb WORDS`.
+pub(super) fn wrapped(mut lldb: Launcher, words: &[OsString]) -> anyhow::Result<Launcher> {
     let (own, debugged) =
         words.split_at(words.iter().position(|it| it == "--").unwrap_or(words.len()));
     let mut own = own.to_vec();
@@ -61,33 +68,47 @@ pub(super) fn command(mut lldb: Lldb, words: &[OsString]) -> anyhow::Result<Comm
         // It would take the GPU's instructions for the CPU's.
         lldb.command.args(["-O", "settings set stop-disassembly-display never"]);
         // Its cache reads 512 bytes at a time, of which the core may have only a part.
-        lldb.command.args(["-O", "settings set target.process.disable-memory-cache true", "-o"]);
-        lldb.command.arg(format!("process connect --plugin gdb-remote unix-connect://{socket}"));
-        lldb.command.args(own);
-        return Ok(lldb.command);
+        lldb.command.args(["-O", "settings set target.process.disable-memory-cache true"]);
+        lldb.command.args(["-o", &connect_to(&socket)]).args(own);
+        return Ok(lldb);
     }
-    let line = UnnamedSocket::new()?;
+    let script = UnnamedSocket::new()?;
     lldb.command.env(server::LLDB_VARIABLE, server::command()?.get_program());
-    lldb.command.env(server::SCRIPT_VARIABLE, line.path());
-    lldb.add_script(line)?;
-    if let Some(perf_code) = cores::replace_core(&mut own) {
-        let commands = format!(
-            "target modules add {perf_code}\ntarget modules load --file {perf_code} --slide 0\n"
-        );
-        let commands = own_path(hand_down_file(|_| commands)?);
-        lldb.command.arg("-o").arg(format!("command source -s true {commands}"));
+    lldb.command.env(server::SCRIPT_VARIABLE, script.path());
+    add_script(&mut lldb, script)?;
+    if let Some(perf_code) = cores::replace_core(&mut lldb, &mut own) {
+        let load = format!("target modules load --file {perf_code} --slide 0");
+        source(&mut lldb, format!("target modules add {perf_code}\n{load}\n"))?;
     }
     lldb.command.args(own).args(debugged);
-    Ok(lldb.command)
+    Ok(lldb)
 }
 
-/// `name`, or else the newest of the `NAME-22` and so on that distributions install.
-fn newest(name: &str) -> PathBuf {
-    let folders = env::var_os("PATH").unwrap_or_default();
-    let files = env::split_paths(&folders).flat_map(fs::read_dir).flatten().flatten();
-    let version = |file: fs::DirEntry| match file.file_name().to_str()?.strip_prefix(name)? {
-        "" => Some((u32::MAX, name.into())),
-        suffix => Some((suffix.strip_prefix('-')?.parse().ok()?, file.file_name())),
-    };
-    files.filter_map(version).max().map_or(name.into(), |(_, name)| name.into())
+/// lldb for `jitscope run --debug`, and the listeners that it connects to.
+pub(super) fn for_executor(
+    script: Option<UnnamedSocket>,
+) -> anyhow::Result<(Launcher, Vec<UnixListener>)> {
+    let mut lldb = find();
+    let (listener, address) = lldb.socket()?;
+    let mut listeners = vec![listener];
+    let mut connect = vec![connect_to(&address)];
+    let mut run = vec!["process kill".into()];
+    if let Some(script) = script {
+        add_script(&mut lldb, script)?;
+    } else {
+        // lldb fetches the executor's files over a connection of its own, which it makes first.
+        let (listener, address) = lldb.socket()?;
+        listeners.insert(0, listener);
+        lldb.command.args(["-o", "platform select remote-linux"]);
+        connect.insert(0, format!("platform connect unix-connect://{address}"));
+        run.push("platform disconnect".into());
+    }
+    run.push(format!("settings set plugin.process.gdb-remote.packet-timeout {RELINK_TIMEOUT}"));
+    run.extend(connect.iter().cloned().chain(["process continue\n".into()]));
+    let run = lldb.file(|_| run.join("\n"))?;
+    let run = format!("command source --stop-on-error false --stop-on-continue false {run}");
+    let alias = |name| format!("command unalias {name}\ncommand alias {name} {run}\n");
+    source(&mut lldb, ["run", "r"].map(alias).concat())?;
+    lldb.command.args(connect.iter().flat_map(|command| ["-o", command]));
+    Ok((lldb, listeners))
 }

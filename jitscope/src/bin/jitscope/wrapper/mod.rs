@@ -4,19 +4,23 @@
 //! This process becomes the debugger, so its signals, terminal and exit status are the debugger's
 //! own. The server is the debugger's child. What they share has no name in the file system, and
 //! goes when they do.
+//!
+//! `jitscope run --debug` starts its [`Debugger`] here too, as a child.
 
 mod cores;
 mod gdb;
+mod installed;
+mod launcher;
 mod lldb;
 pub(crate) mod server;
 mod unnamed;
 
 use std::ffi::OsString;
+use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::Child;
 
-pub(crate) use self::gdb::Gdb;
-pub(crate) use self::lldb::Lldb;
+pub(crate) use self::installed::installed;
 pub(crate) use self::unnamed::UnnamedSocket;
 
 /// The commands whose arguments are a debugger's. They are defined for the help and the manual.
@@ -30,21 +34,39 @@ pub(crate) struct Arguments {
 }
 
 /// Runs a debugger if the command line asks for one, and then returns only if that fails.
-/// No parser may see these words, since
-/// even `--` and `@FILE` are the debugger's.
+/// No parser may see these words, since even `--` and `@FILE` are the debugger's.
 pub(crate) fn become_debugger(words: &[OsString]) -> Option<anyhow::Error> {
     let (command, words) = words.get(1..)?.split_first()?;
     let debugger = match command.to_str()? {
-        "gdb" => gdb::command(words),
-        "lldb" => lldb::command(Lldb::find(), words),
-        "lldb-dap" => lldb::command(Lldb::find_adapter(), words),
+        "gdb" => gdb::wrapped(words),
+        "lldb" => lldb::wrapped(lldb::find(), words),
+        "lldb-dap" => lldb::wrapped(lldb::find_adapter(), words),
         _ => return None,
     };
-    Some(debugger.map_or_else(|error| error, |mut it| cannot_start(it.exec(), &it)))
+    debugger.and_then(|it| it.start(|command| Err::<(), _>(command.exec()))).err()
 }
 
-pub(crate) fn cannot_start(cause: std::io::Error, debugger: &Command) -> anyhow::Error {
-    let name = debugger.get_program().display();
-    let advice = "install it, or name it in JITSCOPE_GDB, JITSCOPE_LLDB or JITSCOPE_LLDB_DAP";
-    anyhow::anyhow!("cannot start {name}: {cause}; {advice}")
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Debugger {
+    Gdb,
+    Lldb,
+}
+
+impl Debugger {
+    /// Starts the debugger for an executor. It connects to the returned listeners in their order, at
+    /// once and again at each `run`.
+    ///
+    /// With a socket for its `script`, which tells the server of its breakpoints, the executor's
+    /// files are this machine's. Without one it fetches them.
+    pub(crate) fn spawn(
+        self,
+        arguments: &[OsString],
+        script: Option<UnnamedSocket>,
+    ) -> anyhow::Result<(Child, Vec<UnixListener>)> {
+        let (launcher, listeners) = match self {
+            Self::Gdb => gdb::for_executor(script)?,
+            Self::Lldb => lldb::for_executor(script)?,
+        };
+        Ok((launcher.start(|command| command.args(arguments).spawn())?, listeners))
+    }
 }

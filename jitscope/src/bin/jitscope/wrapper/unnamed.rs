@@ -2,7 +2,7 @@
 //! which only their owner can do, and they cannot be left behind.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 
@@ -43,15 +43,6 @@ pub(super) fn hand_down(descriptor: impl AsFd + IntoRawFd) -> io::Result<RawFd> 
     Ok(descriptor.into_raw_fd())
 }
 
-/// The same for a new file, whose contents may depend on that number.
-pub(super) fn hand_down_file<T: AsRef<[u8]>>(
-    contents: impl FnOnce(RawFd) -> T,
-) -> io::Result<RawFd> {
-    let mut file = unnamed_file()?;
-    file.write_all(contents(file.as_raw_fd()).as_ref())?;
-    hand_down(file)
-}
-
 pub(super) fn unnamed_file() -> io::Result<File> {
     Ok(memfd_create("jitscope", MemfdFlags::CLOEXEC)?.into())
 }
@@ -61,8 +52,8 @@ pub(super) fn own_path(descriptor: RawFd) -> String {
     format!("/proc/self/fd/{descriptor}")
 }
 
-/// A line of Python that runs the file at `descriptor` in a namespace of its own.
-pub(super) fn python_to_run(descriptor: RawFd) -> String {
-    let text = format!("__import__('pathlib').Path('{}').read_bytes()", own_path(descriptor));
+/// A line of Python that runs the file at `path` in a namespace of its own.
+pub(super) fn python_to_run(path: &str) -> String {
+    let text = format!("__import__('pathlib').Path('{path}').read_bytes()");
     format!("exec(compile({text}, 'jitscope', 'exec'), {{}})")
 }

@@ -10,10 +10,11 @@ use anyhow::Context;
 use jitscope::{Process, Remote};
 use jitscope_debug_server::ListenAddress;
 
-use super::companion::{Companion, Debugger};
-use super::door::{admit, join};
+use super::debugger_child::DebuggerChild;
+use super::splice::{accept, join};
 use crate::debug_server::listen;
 use crate::executor::announce;
+use crate::wrapper::Debugger;
 
 #[derive(clap::Args)]
 pub(super) struct Debugging {
@@ -72,7 +73,7 @@ impl Debugging {
         match (self.debug, &self.debug_listen) {
             (None, None) => {}
             (None, Some(address)) => {
-                let Some(door) = listen(address, &self.allow_user)? else {
+                let Some(listener) = listen(address, &self.allow_user)? else {
                     let (input, output) =
                         (File::from(own(io::stdin())?), File::from(own(io::stdout())?));
                     let [server, _] = process.debug()?;
@@ -80,25 +81,25 @@ impl Debugging {
                     return Ok(());
                 };
                 let [first, second] = process.debug()?;
-                announce(door.address())?;
-                attached.threads.push(admit(&door, first, None)?.context(MISSED)?);
+                announce(listener.address())?;
+                attached.threads.push(accept(&listener, first, None)?.context(MISSED)?);
                 // Only lldb makes a second connection, so that may come at any time.
                 attached.threads.push(thread::Builder::new().spawn(move || {
-                    let replies = admit(&door, second, None);
-                    drop(door);
+                    let replies = accept(&listener, second, None);
+                    drop(listener);
                     replies.ok().flatten().map(JoinHandle::join);
                 })?);
             }
             (Some(debugger), _) => {
                 let mut servers = Vec::from(process.debug()?);
-                let companion = match &mut attached.companion {
-                    Some(companion) => companion,
+                let child = match &mut attached.child {
+                    Some(child) => child,
                     none => {
                         let spare = servers.pop_if(|_| are_here);
-                        none.insert(Companion::start(debugger, &self.debug_arg, spare)?)
+                        none.insert(DebuggerChild::start(debugger, &self.debug_arg, spare)?)
                     }
                 };
-                attached.threads.extend(companion.admit(servers)?.context(MISSED)?);
+                attached.threads.extend(child.accept(servers)?.context(MISSED)?);
             }
         }
         Ok(())
@@ -109,14 +110,14 @@ impl Debugging {
 #[derive(Default)]
 pub(super) struct Attached {
     threads: Vec<JoinHandle<()>>,
-    companion: Option<Companion>,
+    child: Option<DebuggerChild>,
 }
 
 impl Attached {
     /// Once the executor has ended, waits to hear whether the debugger wants another run.
     pub(super) fn wants_more(&mut self) -> io::Result<bool> {
         self.finish();
-        self.companion.as_ref().map_or(Ok(false), Companion::wants_more)
+        self.child.as_ref().map_or(Ok(false), DebuggerChild::wants_more)
     }
 
     fn finish(&mut self) {

@@ -1,4 +1,4 @@
-//! Where a debugger comes in, and is joined to the debug server.
+//! Accepting a debugger's connection, and joining it to one of the debug server's.
 
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -11,21 +11,21 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
 /// Waits for a connection, unless one of `ends` gets ready first.
-pub(super) fn await_caller(door: &Listener, ends: &[BorrowedFd<'_>]) -> io::Result<bool> {
-    let all = [door.as_fd()].into_iter().chain(ends.iter().copied());
+pub(super) fn await_connection(listener: &Listener, ends: &[BorrowedFd<'_>]) -> io::Result<bool> {
+    let all = [listener.as_fd()].into_iter().chain(ends.iter().copied());
     let mut watched: Vec<_> = all.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
     retry_on_intr(|| poll(&mut watched, None))?;
     Ok(!watched[0].revents().is_empty())
 }
 
 /// Joins the next debugger that connects to `server`, unless that or the `debugger` ends first.
-pub(super) fn admit(
-    door: &Listener,
+pub(super) fn accept(
+    listener: &Listener,
     server: UnixStream,
     debugger: Option<BorrowedFd<'_>>,
 ) -> io::Result<Option<JoinHandle<()>>> {
     let ends = Vec::from_iter(debugger.into_iter().chain([server.as_fd()]));
-    let Some(client) = door.accept_debugger(&ends, crate::debug_server::notice)? else {
+    let Some(client) = listener.accept_debugger(&ends, crate::debug_server::notice)? else {
         return Ok(None);
     };
     let client = Socket::new(client);
