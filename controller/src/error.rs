@@ -46,15 +46,14 @@ impl Error {
             _ => None,
         }
     }
+}
 
-    /// What an executor would have to start with to take the link that this one refused.
-    #[doc(hidden)]
-    pub fn lacks(&self) -> Option<&Provisions> {
-        match &*self.0 {
-            SessionError::Unprovided { lacks, .. } => Some(lacks),
-            SessionError::Link { cause, .. } => cause.lacks(),
-            _ => None,
-        }
+/// What an executor would have to start with to take the link that it refused with `error`.
+pub fn missing_requirements(error: &Error) -> Option<&Provisions> {
+    match &*error.0 {
+        SessionError::Unprovided { lacks, .. } => Some(lacks),
+        SessionError::Link { cause, .. } => missing_requirements(cause),
+        _ => None,
     }
 }
 

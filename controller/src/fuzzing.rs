@@ -8,7 +8,7 @@ use jitscope_rpc_schema::{
     self as rpc, Action, Callback, Executor, Registry, Reply, Request, Service,
 };
 
-use crate::{Error, Input, Link, open};
+use crate::{Error, Input, Link, Machine, open};
 
 struct Paper;
 
@@ -39,7 +39,7 @@ impl Executor for Paper {
 pub fn link(bytes: &[u8]) -> Result<(), Error> {
     let input = Input::from_bytes("fuzzed", bytes.to_vec())?;
     let link = Link::from(input.clone()).require("main").defer_initializers(true);
-    let session = open(Arc::new(Paper));
+    let session = open(Machine::HOST, Arc::new(Paper));
     let lazy = session.namespace("lazy").link(link.clone().lazy(|_| {}));
     // The second copy has its COMDAT groups discarded.
     let twice = session.namespace("twice").link(link.clone().input(input));

@@ -114,7 +114,6 @@ impl Executor {
                 Reply::Done
             }
             Request::Configure(setting) => configure(setting)?,
-            _ => return Err(RequestError::Invalid("this executor does not know it")),
         })
     }
 
@@ -231,7 +230,9 @@ fn configure(setting: Setting) -> Result<Reply, RequestError> {
         Setting::Perf(rpc::PerfFormat::Jitdump) => {
             runtime::enable_perf(runtime::PerfFormat::Jitdump)?;
         }
-        _ => return Err(RequestError::Invalid("a setting that this executor does not know")),
+        Setting::Perf(_) => {
+            return Err(RequestError::Invalid("a setting that this executor does not know"));
+        }
     }
     Ok(Reply::Done)
 }

@@ -3,14 +3,13 @@
 //! An executor answers the requests of `jitscope-rpc-schema`: it reserves memory, finds host
 //! symbols, installs finished links and calls into them. It knows nothing of object files.
 //!
-//! Use it through the `jitscope` crate. It has no interface of its own.
+//! **This crate is internal to jitscope**, and any release may change it. Depend on `jitscope`.
 
 #[allow(unsafe_code)]
 mod arch;
 mod built_in;
 mod bystanders;
 #[allow(unsafe_code)]
-#[doc(hidden)]
 pub mod crash;
 mod error;
 #[allow(unsafe_code)]
@@ -36,8 +35,9 @@ mod tls;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-#[doc(hidden)]
-pub use {executor::Executor, loader::has_sanitizer, program::restart};
+pub use executor::Executor;
+pub use loader::has_sanitizer;
+pub use program::restart;
 
 /// No code here panics while it holds a lock, so poison says nothing about the data.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

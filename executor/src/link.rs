@@ -172,7 +172,9 @@ fn take(
             }
             Ok(Undo::Restore(patches.done()))
         }
-        _ => Err(RequestError::Invalid("an action that this executor does not know")),
+        Action::Preinitializers(_) | Action::DebugAddresses(_) => {
+            Err(RequestError::Invalid("an action that only a program may have"))
+        }
     }
 }
 

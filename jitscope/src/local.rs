@@ -1,6 +1,6 @@
 //! The executor in the controller's own process.
 
-use jitscope_controller::Session;
+use jitscope_controller::{Machine, Session};
 use jitscope_executor::Executor;
 
 /// A session whose code runs in this process, on the threads that call it.
@@ -14,5 +14,5 @@ use jitscope_executor::Executor;
 /// started, or a pointer into it, is still in use. Dropping the session unloads every module.
 pub unsafe fn in_process() -> Session {
     // SAFETY: the caller has made the same promises.
-    jitscope_controller::open(unsafe { Executor::new() })
+    jitscope_controller::open(Machine::HOST, unsafe { Executor::new() })
 }

@@ -13,35 +13,24 @@
 //! `stubs` makes what stands in for lazy and replaceable functions. All that depends on the CPU
 //! is in `arch`, in the terms of `relocation`.
 //!
-//! Use it through the `jitscope` crate. The modules are for jitscope's own crates, and may change.
+//! **This crate is internal to jitscope**, and any release may change it. Depend on `jitscope`.
 
 #![forbid(unsafe_code)]
+#![expect(missing_docs, reason = "the crate is internal, so only what is not plain has a comment")]
 
-#[doc(hidden)]
 pub mod arch;
 mod dwarf;
-#[doc(hidden)]
 pub mod error;
-#[doc(hidden)]
 pub mod image;
-#[doc(hidden)]
 pub mod input;
 mod layout;
-#[doc(hidden)]
 pub mod names;
 #[cfg(any(test, feature = "fuzzing"))]
-#[doc(hidden)]
 pub mod paper;
 mod parallel;
-#[doc(hidden)]
 pub mod plan;
-#[doc(hidden)]
 pub mod relocation;
-#[doc(hidden)]
 pub mod resolve;
-#[doc(hidden)]
 pub mod stubs;
 #[cfg(test)]
 mod tests;
-
-pub use plan::DebugInfo;

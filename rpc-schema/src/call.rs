@@ -41,12 +41,12 @@ pub struct Returned {
     float: u64,
 }
 
-impl Returned {
-    #[doc(hidden)]
-    pub fn new(integer: u64, float: u64) -> Self {
-        Self { integer, float }
-    }
+/// The result of a call that left these bits in its two result registers.
+pub fn returned(integer: u64, float: u64) -> Returned {
+    Returned { integer, float }
+}
 
+impl Returned {
     /// An integer or a pointer. This is the whole register, so cast it to the function's type.
     pub fn integer(self) -> u64 {
         self.integer

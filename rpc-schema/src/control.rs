@@ -54,7 +54,6 @@ pub enum Flow {
 
 /// An event in the life of a session.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Notice {
     /// From the controller, first: start an executor. Answered by [`Notice::Opened`].
     Open(Open),

@@ -52,7 +52,6 @@ impl fmt::Display for Termination {
 
 /// Why a request got no successful reply.
 #[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// The other side refused.
     #[error(transparent)]

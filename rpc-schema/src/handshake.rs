@@ -22,7 +22,7 @@ pub enum Role {
 }
 
 impl Role {
-    #[doc(hidden)]
+    /// The opposite end.
     #[must_use]
     pub fn other(self) -> Self {
         match self {
@@ -71,7 +71,6 @@ pub struct Hello {
 }
 
 /// The [`Hello::triple`] of a machine with this kind of CPU.
-#[doc(hidden)]
 pub fn triple_of(cpu: &str) -> String {
     format!("{cpu}-unknown-linux-gnu")
 }

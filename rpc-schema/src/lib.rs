@@ -8,6 +8,9 @@
 //!
 //! Within a protocol version no field changes. The files in `tests/golden` pin each message. The
 //! code that carries them is in `jitscope-transport`.
+//!
+//! **This crate is internal to jitscope**: the bytes are stable, and its Rust interface is not.
+//! Depend on `jitscope`.
 
 #![forbid(unsafe_code)]
 
@@ -23,21 +26,17 @@ mod request;
 mod service;
 
 pub use address::{ExecutorAddr, Place, Segment, Segments};
-pub use call::{Argument, Returned};
+pub use call::{Argument, Returned, returned};
 pub use error::{Error, Fault, Termination};
 pub use link::{
     Action, AllocationId, AutoRegister, Commit, Extent, ModuleId, Pointer, PointerBase, Prepare,
     Prepared, SharedLibrary, SymbolQuery, TlsAccess, TlsBlock, TlsImage, TlsQuery,
 };
-pub use message::{Message, RequestId};
+pub use message::{MESSAGE_LIMIT, Message, RequestId};
 pub use program::{Export, Program, Provisions, Site};
 pub use request::{
     Callback, Finalizer, LAZY_RESOLVER, Main, PerfFormat, Registry, Reply, Request, Route, Setting,
     Startup,
 };
 pub use serde_bytes::ByteBuf;
-#[doc(hidden)]
-pub use {
-    message::MESSAGE_LIMIT,
-    service::{Executor, Service},
-};
+pub use service::{Executor, Service};

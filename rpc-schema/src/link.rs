@@ -184,7 +184,6 @@ pub struct Commit {
 /// A pair of steps: one finalizes a link, and the other undoes that when the link is deallocated
 /// or a later action fails. Undoing goes in reverse order.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Action {
     /// Registers and unregisters a debug object.
     DebugObject {

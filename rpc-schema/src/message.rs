@@ -14,7 +14,6 @@ pub struct RequestId(pub u64);
 /// What one frame holds. `R` is [`Request`](crate::Request) or [`Callback`](crate::Callback),
 /// depending on who sends it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Message<R> {
     /// A question.
     Request(RequestId, R),

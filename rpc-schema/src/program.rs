@@ -62,7 +62,6 @@ impl Provisions {
     pub const EXECUTABLE_STACK: &str = "[executable stack]";
 
     /// These with what a process that had them still `lacks`, unless another try is pointless.
-    #[doc(hidden)]
     pub fn with(&self, lacks: &Self) -> Option<Self> {
         let mut all = self.clone();
         all.preload.extend(lacks.preload.iter().filter(|it| !self.preload.contains(it)).cloned());

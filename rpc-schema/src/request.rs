@@ -13,7 +13,6 @@ pub const LAZY_RESOLVER: &str = "__jitscope_lazy_resolver";
 
 /// From the controller to the executor.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Request {
     /// Answered by [`Reply::Prepared`].
     Prepare(Prepare),
@@ -101,7 +100,6 @@ pub struct Route {
 
 /// From the executor to the controller.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Callback {
     /// A lazy stub was called. Answered by [`Reply::Address`]: the function, now linked.
     LinkLazily {
@@ -114,7 +112,6 @@ pub enum Callback {
 
 /// A successful answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Reply {
     /// There is nothing more to say.
     Done,
@@ -185,7 +182,6 @@ pub struct Main {
 
 /// Something that holds for the executor's whole process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Setting {
     /// Whether small debug entries and unwind tables are merged.
     Compaction(bool),

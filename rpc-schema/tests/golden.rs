@@ -196,7 +196,7 @@ fn the_messages_that_version_2_introduced_are_pinned() {
     let (module, auto_register) = (ModuleId(3), AutoRegister::Off);
     let arguments = vec![(-1).into(), 1.5f64.into(), 1.5f32.into(), at(2).into()];
     golden.request("invoke", Request::Invoke { function: at(1), arguments });
-    golden.reply("returned", Ok(Reply::Returned(Returned::new(42, 0.5f64.to_bits()))));
+    golden.reply("returned", Ok(Reply::Returned(returned(42, 0.5f64.to_bits()))));
     let routes = vec![Route { stub: at(3), slot: at(4), function: at(5) }];
     golden.request("route", Request::Route { module, routes });
     golden.request("retire", Request::Retire { module, auto_register });

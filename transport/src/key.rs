@@ -22,7 +22,6 @@ pub struct Key(pub(crate) [u8; 32]);
 
 /// Why a key file could not be used.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum KeyError {
     /// It could not be read.
     #[error("cannot read the key file {}: {}", .0.display(), .1)]

@@ -4,34 +4,27 @@
 //! a listener, and encrypts it under a `Key`. After the `handshake` it carries frames, either for
 //! a `Peer`, which matches replies to requests, or for a `Relay`, which interleaves byte streams.
 //!
-//! Use it through the `jitscope` crate. It has no interface of its own.
+//! **This crate is internal to jitscope**, and any release may change it. Depend on `jitscope`.
 
 #![forbid(unsafe_code)]
 
-#[doc(hidden)]
 pub mod admission;
 mod cipher;
 mod connection;
-#[doc(hidden)]
 pub mod frame;
-#[doc(hidden)]
 pub mod handshake;
 mod key;
 mod peer;
-#[doc(hidden)]
 pub mod relay;
 mod socket;
 mod splice;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-#[doc(hidden)]
-pub use {
-    connection::{Connection, Incoming},
-    key::{Key, KeyError},
-    peer::Peer,
-    socket::{BadEndpoint, Endpoint, Socket},
-};
+pub use connection::{Connection, Incoming};
+pub use key::{Key, KeyError};
+pub use peer::Peer;
+pub use socket::{BadEndpoint, Endpoint, Socket};
 
 /// No code here panics while it holds a lock, so poison says nothing about the data.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -278,7 +278,6 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
                     shared.send(lock(&shared.outgoing), &reply);
                 })?;
             }
-            _ => return Err(Error::Malformed("neither a request nor a reply".into())),
         }
         Ok(())
     }

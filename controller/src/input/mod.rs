@@ -2,6 +2,7 @@
 
 mod contents;
 mod file;
+pub mod ld;
 mod platform;
 mod runtime;
 mod script;
@@ -12,8 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use contents::Contents;
-use jitscope_linker::input::{Blob, Part, Redirects};
-use jitscope_linker::resolve::spare_libraries;
+use jitscope_linker::input::{Blob, Part};
 pub use platform::Platform;
 use script::Trail;
 
@@ -81,41 +81,6 @@ impl Input {
             }
         }
         Ok(members)
-    }
-
-    /// The name and bytes from which [`Self::from_bytes`] would make it again.
-    #[doc(hidden)]
-    pub fn to_bytes(&self) -> Option<(&str, &[u8])> {
-        let Contents::One(part @ (Part::Object(_) | Part::Archive(_))) = &self.0 else {
-            return None;
-        };
-        Some((&part.blob().name, part.blob().bytes()))
-    }
-
-    /// The same input, as ld takes it with `--wrap` and `--defsym`.
-    #[doc(hidden)]
-    pub fn redirected(&self, redirects: &Arc<Redirects>) -> Self {
-        Self(match &self.0 {
-            Contents::One(part) => Contents::One(part.redirected(redirects)),
-            Contents::Script(parts) => {
-                Contents::Script(parts.iter().map(|part| part.redirected(redirects)).collect())
-            }
-        })
-    }
-
-    /// A program's `inputs`, less the shared libraries that are marked and that it does not need.
-    #[doc(hidden)]
-    pub fn as_needed(
-        platform: Platform,
-        inputs: Vec<(Self, bool)>,
-        required: &[String],
-    ) -> Result<Vec<Self>> {
-        let marked = inputs.iter().flat_map(|(it, mark)| it.parts().iter().map(|it| (it, *mark)));
-        let (parts, marks): (Vec<_>, Vec<_>) = marked.unzip();
-        let required: Vec<_> = required.iter().map(|name| name.as_bytes().to_vec()).collect();
-        let spare = spare_libraries(platform.machine(), &parts, &required, |index| marks[index])?;
-        let kept = parts.into_iter().zip(spare).filter(|(_, is_spare)| !is_spare);
-        Ok(kept.map(|(part, _)| Self(Contents::One(part.clone()))).collect())
     }
 
     pub(crate) fn parts(&self) -> &[Part] {

@@ -146,9 +146,7 @@ fn note(answers: &mut Answers, asker: Asker, name: &Name, input: Input) -> Resul
 
 impl Service<Callback> for Driver {
     fn request(&self, callback: Callback) -> Result<Reply, rpc::Error> {
-        let Callback::LinkLazily { module, slot } = callback else {
-            return Err(Fault("this controller does not know that callback".into()).into());
-        };
+        let Callback::LinkLazily { module, slot } = callback;
         let error = match self.link_slot(module, slot) {
             Ok(function) => return Ok(Reply::Address(Some(function))),
             Err(error) => error,

@@ -41,7 +41,7 @@ use jitscope_rpc_schema::{
 };
 pub use namespace::Namespace;
 pub use questions::Definition;
-pub use request::Link;
+pub use request::{Link, ProgramOptions};
 use state::State;
 pub use statistics::Statistics;
 
@@ -61,13 +61,8 @@ pub fn machine_of(triple: &str) -> Result<Machine, rpc::Error> {
     })
 }
 
-/// Starts a session with an `executor` on this machine. The `jitscope` crate has the ways to get one.
-pub fn open(executor: Arc<dyn Executor>) -> Session {
-    open_for(Machine::HOST, executor)
-}
-
-/// Starts a session with an `executor` that runs on `machine`.
-pub fn open_for(machine: Machine, executor: Arc<dyn Executor>) -> Session {
+/// Starts a session with an `executor` that runs on `machine`. `jitscope` has the ways to get one.
+pub fn open(machine: Machine, executor: Arc<dyn Executor>) -> Session {
     let channel = Arc::new(Channel::new(Arc::clone(&executor)));
     let driver = Arc::new(Driver::new(machine, channel));
     executor.set_controller(Arc::<Driver>::downgrade(&driver));
@@ -106,17 +101,19 @@ impl Session {
         Namespace { session: self, id: self.state().catalogue.spaces.named(name) }
     }
 
-    /// See [`Namespace::link`].
+    /// Links a module, registers it with debuggers, and runs its constructors. Pass an
+    /// [`Input`](crate::Input) for one file, or a [`Link`] for more and for options.
     pub fn link(&self, link: impl Into<Link>) -> Result<Module> {
         self.main().link(link)
     }
 
-    /// See [`Namespace::define`].
+    /// Makes `name` mean `address` for later links, which is how a host offers its own functions.
+    /// Unloading the result frees the name again.
     pub fn define(&self, name: &str, address: ExecutorAddr) -> Result<Module> {
         self.main().define(name, address)
     }
 
-    /// See [`Namespace::on_demand`].
+    /// Has `callback` asked for each name that no module defines; see [`Namespace::on_demand`].
     pub fn on_demand(
         &self,
         callback: impl Fn(&str) -> Result<Definition, Error> + Send + Sync + 'static,
@@ -124,12 +121,12 @@ impl Session {
         self.main().on_demand(callback);
     }
 
-    /// See [`Namespace::lookup`].
+    /// The address of a function or variable of a module, or else of the executor's process.
     pub fn lookup(&self, name: &str) -> Result<ExecutorAddr> {
         self.main().lookup(name)
     }
 
-    /// See [`Namespace::call`].
+    /// [Looks up](Self::lookup) the C function `name`, and [calls](Self::call_at) it.
     pub fn call(&self, name: &str, arguments: &[u64]) -> Result<u64> {
         self.main().call(name, arguments)
     }
@@ -153,15 +150,30 @@ impl Session {
         self.start(Vec::new(), None).map(drop)
     }
 
-    /// Runs deferred constructors and then `main`, each with `arguments` as its `argv`, and returns
-    /// what `main` did.
+    /// Runs [deferred](Link::defer_initializers) constructors and then `main`, and returns what
+    /// `main` did. Each gets `arguments` as its `argv`, so the first is the program's name.
+    ///
+    /// The executor goes on afterwards: no exit handler runs until its module is unloaded, and C's
+    /// streams are not flushed. If the code calls `exit` or crashes in another process, the error
+    /// has the [`termination`](Error::termination).
+    ///
+    /// ```no_run
+    /// # use jitscope_controller::{Error, Input, Link, Session};
+    /// # fn run(session: &Session) -> Result<i32, Error> {
+    /// session.link(Link::from(Input::open("tool.o")?).defer_initializers(true))?;
+    /// session.run_main(session.lookup("main")?, &["tool", "--verbose"])
+    /// # }
+    /// ```
     pub fn run_main(&self, main: ExecutorAddr, arguments: &[impl AsRef<OsStr>]) -> Result<i32> {
         let main = Main { function: main, then_exit: false };
         Ok(self.start(argv(arguments), Some(main))? as i32)
     }
 
     /// As [`run_main`](Self::run_main), but the executor's process then exits as a C program's
-    /// does. If that is this process, the call returns only on failure.
+    /// does, with exit handlers and flushed streams. The result says how it ended, by a crash too,
+    /// and the session takes no more requests.
+    ///
+    /// If the executor is this process, the call returns only on failure.
     pub fn run_program(
         &self,
         main: ExecutorAddr,

@@ -106,27 +106,6 @@ impl Link {
         self
     }
 
-    /// Has a [program](Self::program)'s libraries look for theirs in `folder`, as `-rpath` does.
-    #[doc(hidden)]
-    pub fn library_folder(mut self, folder: PathBuf) -> Self {
-        self.library_folders.push(folder);
-        self
-    }
-
-    /// Describes thread-local variables as lldb can find them, and not as gdb can.
-    #[doc(hidden)]
-    pub fn for_lldb(mut self, is_for_lldb: bool) -> Self {
-        self.options.is_for_lldb = is_for_lldb;
-        self
-    }
-
-    /// As `-z execstack` or `-z noexecstack`, for a [program](Self::program).
-    #[doc(hidden)]
-    pub fn executable_stack(mut self, is_executable: bool) -> Self {
-        self.options.executable_stack = Some(is_executable);
-        self
-    }
-
     /// Runs none of the code, not even constructors or IFUNC resolvers. They wait for
     /// [`Session::initialize`](crate::Session::initialize) or `main`, and nothing else in the
     /// module should be called until then.
@@ -165,6 +144,25 @@ impl Link {
     pub fn lazy(mut self, on_failure: impl Fn(&Error) + Send + Sync + 'static) -> Self {
         self.lazy = Some(Arc::new(on_failure));
         self
+    }
+}
+
+/// What `jitscope run` says of a link beyond what a session's users can.
+pub struct ProgramOptions {
+    /// `-rpath`: where the program's libraries look for theirs.
+    pub library_folders: Vec<PathBuf>,
+    /// `-z execstack` or `-z noexecstack`. With neither, it is for the objects to say.
+    pub executable_stack: Option<bool>,
+    /// Whether thread-local variables are described as lldb can find them, and not as gdb can.
+    pub is_for_lldb: bool,
+}
+
+impl ProgramOptions {
+    /// `link` with these options.
+    pub fn apply(self, link: Link) -> Link {
+        let Self { library_folders, executable_stack, is_for_lldb } = self;
+        let options = Options { executable_stack, is_for_lldb, ..link.options };
+        Link { library_folders, options, ..link }
     }
 }
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use jitscope_debug_object::{DebugObject, Machine};
+use jitscope_linker::arch;
 use jitscope_linker::input::Part;
+use jitscope_linker::plan::DebugInfo;
 use jitscope_linker::stubs::{Purpose, Stub, StubPlan};
-use jitscope_linker::{DebugInfo, arch};
 use jitscope_rpc_schema::{
     Action, AutoRegister, ByteBuf, Commit, ExecutorAddr, ModuleId, Prepare, Prepared, Program,
     Registry, Request, Segment, Segments,

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use jitscope_rpc_schema::{Argument, Returned};
+use jitscope_rpc_schema::{Argument, Returned, returned};
 
 /// A CPU's way into a function: it loads the registers from the frame, copies `count` words from
 /// `spilled` to the stack, and stores the results. It returns whether the function did.
@@ -57,7 +57,7 @@ impl CallFrame {
         let (spilled, count) = (self.spilled.as_ptr(), self.spilled.len());
         // SAFETY: the caller's promise, and `self` keeps the words.
         let has_returned = unsafe { enter(function, &mut self, spilled, count) };
-        has_returned.then(|| Returned::new(self.integers[0], self.floats[0]))
+        has_returned.then(|| returned(self.integers[0], self.floats[0]))
     }
 }
 

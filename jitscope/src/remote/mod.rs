@@ -133,7 +133,7 @@ impl Remote {
         let executor =
             executor.map_err(|cause| RemoteError(Attempt::Connect(route.to_string(), cause)))?;
         let process = executor.process.clone();
-        Ok((jitscope_controller::open_for(executor.machine, Arc::new(executor)), process))
+        Ok((jitscope_controller::open(executor.machine, Arc::new(executor)), process))
     }
 }
 

@@ -66,8 +66,9 @@ impl Process {
         self.loss().map_or(Ok(()), |loss| Err(RemoteError(Attempt::Output(loss))))
     }
 
-    /// The signal after which a stalled reader was given up.
-    #[doc(hidden)]
+    /// The [signal](Self::signal) after which relayed output was dropped because nothing read it, if
+    /// that is why [`check_output`](Self::check_output) fails. `jitscope run` then exits as if that
+    /// signal had killed the program.
     pub fn interruption(&self) -> Option<i32> {
         if let Loss::Interrupted(signal) = self.loss()? { Some(signal) } else { None }
     }
@@ -76,7 +77,8 @@ impl Process {
         if let Handle::Supervisor { outputs, .. } = &*self.handle { outputs.loss() } else { None }
     }
 
-    /// How it ended, if it is known to have.
+    /// The exit status or the fatal signal, or `None` if the process still runs or the connection
+    /// was lost first. This does not wait; dropping the session does.
     pub fn termination(&self) -> Option<Termination> {
         match self.fate.get()? {
             Error::Ended(termination) => Some(*termination),

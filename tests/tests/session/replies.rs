@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use jitscope::{ErrorKind, ExecutorAddr};
+use jitscope::{ErrorKind, ExecutorAddr, Machine};
 use jitscope_rpc_schema::{Callback, Error, Executor, Reply, Request, Service};
 use jitscope_tests::workspace;
 
@@ -22,7 +22,7 @@ impl Executor for AlwaysFourBytes {
 
 #[test]
 fn a_read_that_gets_another_length_fails() {
-    let session = jitscope_controller::open(Arc::new(AlwaysFourBytes));
+    let session = jitscope_controller::open(Machine::HOST, Arc::new(AlwaysFourBytes));
     assert_eq!(session.read(ExecutorAddr(0x1000), 4).unwrap(), [7; 4]);
     for length in [3, 5] {
         let error = session.read(ExecutorAddr(0x1000), length).unwrap_err();

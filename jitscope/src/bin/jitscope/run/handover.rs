@@ -9,6 +9,7 @@ use std::io::{BufReader, Seek, Write};
 use std::os::fd::AsRawFd;
 
 use jitscope::Input;
+use jitscope_controller::ld;
 use jitscope_executor::restart::restart;
 use jitscope_rpc_schema::{ByteBuf, Provisions};
 use jitscope_transport::frame;
@@ -38,8 +39,10 @@ impl Handover {
     }
 
     pub(super) fn restart_with(self, provisions: &Provisions) -> anyhow::Result<Infallible> {
-        let inputs =
-            self.inputs.iter().filter_map(|(index, input)| Some((index, input.to_bytes()?)));
+        let inputs = self
+            .inputs
+            .iter()
+            .filter_map(|(index, input)| Some((index, ld::name_and_bytes(input)?)));
         let mut file = File::from(memfd_create("jitscope", MemfdFlags::empty())?);
         file.write_all(&frame::encode(&(&self.words, inputs.clone().count()))?)?;
         for (index, (name, bytes)) in inputs {

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use jitscope::{Input, Platform};
+use jitscope_controller::ld;
 
 use super::compile::Language;
 use super::handover::Handover;
@@ -77,7 +78,7 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, pace: Pace) -> anyhow
             let mut unrepeatable = unrepeatable.lock().unwrap_or_else(PoisonError::into_inner);
             unrepeatable.insert(index, input.clone());
         }
-        let input = redirects.as_ref().map(|it| input.redirected(it)).unwrap_or(input);
+        let input = redirects.as_ref().map(|it| ld::redirect(&input, it)).unwrap_or(input);
         let can_wait = is_batched && redirects.is_none() && input.is_object();
         let marked = |input| (Source::Held(input), item.mode.as_needed);
         match &item.origin {
@@ -101,7 +102,7 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, pace: Pace) -> anyhow
         true => {
             let read = |(source, as_needed): (Source, _)| source.read().map(|it| (it, as_needed));
             let inputs = sources.into_iter().map(read).collect::<Result<_, _>>()?;
-            let needed = Input::as_needed(recipe.platform, inputs, &recipe.settings.required)?;
+            let needed = ld::drop_unneeded(recipe.platform, inputs, &recipe.settings.required)?;
             needed.into_iter().map(Source::Held).collect()
         }
         false => sources.into_iter().map(|(source, _)| source).collect(),

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::{env, mem};
 
 use anyhow::{Context, bail};
-use jitscope_controller::Redirects;
+use jitscope_controller::ld::Redirects;
 
 use super::recipe::{Item, Mode, Origin, Recipe};
 

@@ -31,6 +31,7 @@ use inputs::{Pace, Program, Source};
 use jitscope::{
     AutoRegister, DebugInfo, ErrorKind, ExecutorAddr, Input, Link, PerfFormat, Session,
 };
+use jitscope_controller::ProgramOptions;
 use placement::Placement;
 use recipe::{Recipe, Settings};
 
@@ -276,7 +277,6 @@ impl Options {
         let mut link = Link::new()
             .defer_initializers(true)
             .interpose(true)
-            .for_lldb(self.is_for_lldb)
             .require_debug_sections(self.require_debug_sections)
             .auto_register(match self.auto_register {
                 Switch::On => AutoRegister::On,
@@ -288,8 +288,12 @@ impl Options {
                 Detail::None => DebugInfo::None,
             });
         if self.has_proc {
-            link = settings.run_paths.iter().cloned().fold(link.program(), Link::library_folder);
-            link = settings.executable_stack.into_iter().fold(link, Link::executable_stack);
+            let options = ProgramOptions {
+                library_folders: settings.run_paths.clone(),
+                executable_stack: settings.executable_stack,
+                is_for_lldb: self.is_for_lldb,
+            };
+            link = options.apply(link.program());
         }
         if !self.lazy {
             return link;

@@ -188,7 +188,7 @@ impl Placement {
 
 /// What to try next after a process with `provisions` has refused a link, if anything.
 fn more_than(provisions: &Provisions, refusal: &anyhow::Error) -> Option<Provisions> {
-    provisions.with(refusal.downcast_ref::<jitscope::Error>()?.lacks()?)
+    provisions.with(jitscope_controller::missing_requirements(refusal.downcast_ref()?)?)
 }
 
 /// The session is never dropped: the program's threads and exit handlers need its code.

@@ -7,7 +7,7 @@ use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
 
 use jitscope::Platform;
-use jitscope_controller::Redirects;
+use jitscope_controller::ld::Redirects;
 
 use super::compile::{Compiler, Language};
 use super::handover::Handover;
