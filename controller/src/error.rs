@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use jitscope_linker::error::LinkError;
-use jitscope_rpc_schema::{self as rpc, ExecutorAddr, Provisions, Termination};
+use jitscope_rpc_schema::{self as rpc, ExecutorAddr, Requirements, Termination};
 
 /// A failure of a [`Session`](crate::Session) or an [`Input`](crate::Input). Unless its kind is
 /// [`ErrorKind::Disconnected`], the session stays usable. A link that fails defines no name and
@@ -49,9 +49,9 @@ impl Error {
 }
 
 /// What an executor would have to start with to take the link that it refused with `error`.
-pub fn missing_requirements(error: &Error) -> Option<&Provisions> {
+pub fn missing_requirements(error: &Error) -> Option<&Requirements> {
     match &*error.0 {
-        SessionError::Unprovided { lacks, .. } => Some(lacks),
+        SessionError::NeedsRestart { missing, .. } => Some(missing),
         SessionError::Link { cause, .. } => missing_requirements(cause),
         _ => None,
     }
@@ -136,7 +136,7 @@ pub(crate) enum SessionError {
     #[error("{0} is not the start of memory that this session allocated")]
     NoBlock(ExecutorAddr),
     #[error("{reason}")]
-    Unprovided { reason: String, lacks: Provisions },
+    NeedsRestart { reason: String, missing: Requirements },
     #[error("{file}: {cause}")]
     Link { file: String, cause: Error },
     #[error(transparent)]
@@ -155,7 +155,7 @@ impl SessionError {
             Self::Mismatch { .. } | Self::Reinitialized { .. } => ErrorKind::Refused,
             Self::ChangedClass { .. } | Self::BoundVariable { .. } => ErrorKind::Refused,
             Self::BoundCaller { .. } | Self::ExecutableStack(_) => ErrorKind::Refused,
-            Self::NoBlock(_) | Self::Unprovided { .. } => ErrorKind::Refused,
+            Self::NoBlock(_) | Self::NeedsRestart { .. } => ErrorKind::Refused,
             Self::InUse { .. } => ErrorKind::InUse,
             Self::Lazy { cause, .. } | Self::Link { cause, .. } => cause.kind(),
             Self::NoModule | Self::NoNamespace | Self::ForeignNamespace(_) => ErrorKind::Refused,

@@ -3,16 +3,16 @@
 use std::sync::{Arc, Weak};
 
 use jitscope_debug_object::DebugObject;
-use jitscope_linker::paper::prepare;
+use jitscope_linker::fake_executor::prepare;
 use jitscope_rpc_schema::{
     self as rpc, Action, Callback, Executor, Registry, Reply, Request, Service,
 };
 
 use crate::{Error, Input, Link, Machine, open};
 
-struct Paper;
+struct FakeExecutor;
 
-impl Service<Request> for Paper {
+impl Service<Request> for FakeExecutor {
     fn request(&self, request: Request) -> Result<Reply, rpc::Error> {
         Ok(match request {
             Request::Prepare(request) => Reply::Prepared(prepare(&request)),
@@ -31,7 +31,7 @@ impl Service<Request> for Paper {
     }
 }
 
-impl Executor for Paper {
+impl Executor for FakeExecutor {
     fn set_controller(&self, _: Weak<dyn Service<Callback>>) {}
 }
 
@@ -39,7 +39,7 @@ impl Executor for Paper {
 pub fn link(bytes: &[u8]) -> Result<(), Error> {
     let input = Input::from_bytes("fuzzed", bytes.to_vec())?;
     let link = Link::from(input.clone()).require("main").defer_initializers(true);
-    let session = open(Machine::HOST, Arc::new(Paper));
+    let session = open(Machine::HOST, Arc::new(FakeExecutor));
     let lazy = session.namespace("lazy").link(link.clone().lazy(|_| {}));
     // The second copy has its COMDAT groups discarded.
     let twice = session.namespace("twice").link(link.clone().input(input));

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use jitscope_rpc_schema::{AllocationId, ByteBuf, ExecutorAddr, Extent, ModuleId, Provisions};
+use jitscope_rpc_schema::{AllocationId, ByteBuf, ExecutorAddr, Extent, ModuleId, Requirements};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum RequestError {
@@ -42,7 +42,7 @@ pub(crate) enum RequestError {
     )]
     ExecutableStack,
     #[error("cannot show the program to the dynamic loader: {0}")]
-    Envelope(#[source] io::Error),
+    Placeholder(#[source] io::Error),
     #[error("cannot set up thread-local storage: {0}")]
     Tls(String),
     #[error("a call takes at most {limit} arguments, not {given}")]
@@ -75,17 +75,18 @@ impl RequestError {
     }
 
     /// What a new process would have to start with, if that is the cure.
-    pub(crate) fn lacks(&self) -> Option<Provisions> {
-        let none = Provisions::default();
+    pub(crate) fn missing(&self) -> Option<Requirements> {
+        let none = Requirements::default();
         Some(match self {
             Self::StaticTls { extent: Extent { size, align }, .. } => {
-                Provisions { static_tls: size + align, tls_align: *align, ..none }
+                Requirements { static_tls: size + align, tls_align: *align, ..none }
             }
-            Self::Preload(name) => Provisions { preload: vec![ByteBuf::from(&name[..])], ..none },
-            Self::ExecutableStack => {
-                Provisions { preload: vec![ByteBuf::from(Provisions::EXECUTABLE_STACK)], ..none }
-            }
-            Self::Allocator(_) => Provisions { own_allocator: true, ..none },
+            Self::Preload(name) => Requirements { preload: vec![ByteBuf::from(&name[..])], ..none },
+            Self::ExecutableStack => Requirements {
+                preload: vec![ByteBuf::from(Requirements::EXECUTABLE_STACK)],
+                ..none
+            },
+            Self::Allocator(_) => Requirements { own_allocator: true, ..none },
             _ => return None,
         })
     }

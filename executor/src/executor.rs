@@ -12,23 +12,23 @@ use jitscope_rpc_schema::{
     Program, Registry, Reply, Request, Route, Service, Setting, Startup,
 };
 
-use crate::bystanders::Bystanders;
 use crate::error::RequestError;
-use crate::link::{self, Pending};
+use crate::existing_threads::ExistingThreads;
+use crate::link::{self, Reserved};
 use crate::loader::{self, Library};
 use crate::memory::Memory;
 use crate::module::Module;
 use crate::native::Trust;
-use crate::program::{self, Claim};
+use crate::program::{self, PendingLink};
 use crate::{built_in, interpose, lock, start, thread_exit};
 
 /// Runs one controller's code in this process. Dropping it unloads that code, the latest first.
 pub struct Executor {
     trust: Trust,
-    bystanders: Bystanders,
+    existing_threads: ExistingThreads,
     controller: OnceLock<Weak<dyn Service<Callback>>>,
     libraries: Mutex<Vec<Arc<Library>>>,
-    pending: Mutex<HashMap<AllocationId, (Option<Claim>, Pending)>>,
+    reserved: Mutex<HashMap<AllocationId, (Option<PendingLink>, Reserved)>>,
     has_program_to_start: AtomicBool,
     modules: Mutex<BTreeMap<ModuleId, Arc<Module>>>,
 }
@@ -45,10 +45,10 @@ impl Executor {
         Arc::new(Self {
             // SAFETY: the caller answers for the requests.
             trust: unsafe { Trust::new() },
-            bystanders: Bystanders::now(),
+            existing_threads: ExistingThreads::now(),
             controller: OnceLock::new(),
             libraries: Mutex::default(),
-            pending: Mutex::default(),
+            reserved: Mutex::default(),
             has_program_to_start: AtomicBool::new(false),
             modules: Mutex::default(),
         })
@@ -64,7 +64,7 @@ impl Executor {
             }
             Request::Commit(request) => self.commit(request)?,
             Request::Abandon(allocation) => {
-                self.take_pending(allocation)?;
+                self.take_reserved(allocation)?;
                 Reply::Done
             }
             Request::Unload { module, auto_register } => {
@@ -94,7 +94,7 @@ impl Executor {
             }
             Request::Start(startup) => {
                 let is_program = self.has_program_to_start.swap(false, Ordering::Relaxed);
-                Reply::Value(start::start(self.trust, startup, is_program, &self.bystanders)?)
+                Reply::Value(start::start(self.trust, startup, is_program, &self.existing_threads)?)
             }
             Request::Read { address, length } => {
                 let limit = rpc::MESSAGE_LIMIT as u64;
@@ -120,12 +120,12 @@ impl Executor {
     fn prepare(&self, request: Prepare) -> Result<Reply, RequestError> {
         let _span = tracing::debug_span!("prepare").entered();
         // A program that failed to link may have loaded one of them, and left it unstarted.
-        if !request.libraries.is_empty() && program::holds_libraries() {
-            start::start(self.trust, Startup::default(), true, &self.bystanders)?;
+        if !request.libraries.is_empty() && program::has_deferred_libraries() {
+            start::start(self.trust, Startup::default(), true, &self.existing_threads)?;
         }
         self.adopt(Library::open_all(self.trust, &request.libraries)?);
-        let (pending, prepared) = link::prepare(self.trust, request, self.lookup())?;
-        lock(&self.pending).insert(prepared.allocation, (None, pending));
+        let (reserved, prepared) = link::prepare(self.trust, request, self.lookup())?;
+        lock(&self.reserved).insert(prepared.allocation, (None, reserved));
         Ok(Reply::Prepared(prepared))
     }
 
@@ -133,12 +133,12 @@ impl Executor {
         let _span = tracing::debug_span!("prepare").entered();
         let adopt = |libraries| (self.adopt(libraries), self.lookup());
         match program::prepare(self.trust, request, program, adopt) {
-            Ok((claim, pending, prepared)) => {
-                lock(&self.pending).insert(prepared.allocation, (Some(claim), pending));
+            Ok((pending, reserved, prepared)) => {
+                lock(&self.reserved).insert(prepared.allocation, (Some(pending), reserved));
                 Ok(Reply::Prepared(prepared))
             }
-            Err(error) => match error.lacks() {
-                Some(lacks) => Ok(Reply::Unprovided { reason: error.to_string(), lacks }),
+            Err(error) => match error.missing() {
+                Some(missing) => Ok(Reply::NeedsRestart { reason: error.to_string(), missing }),
                 None => Err(error),
             },
         }
@@ -160,14 +160,15 @@ impl Executor {
     fn commit(&self, request: Commit) -> Result<Reply, RequestError> {
         let _span = tracing::debug_span!("commit").entered();
         let Commit { allocation, module, uses, contents, mut actions } = request;
-        let (mut claim, pending) = self.take_pending(allocation)?;
+        let (mut pending, reserved) = self.take_reserved(allocation)?;
         let uses = uses.into_iter().map(|id| self.module(id)).collect::<Result<_, _>>()?;
         let libraries = lock(&self.libraries).clone();
-        claim.iter_mut().for_each(|claim| claim.note_actions(&mut actions));
-        let on_object = |object: &_| claim.iter_mut().for_each(|claim| claim.note_object(object));
-        let link = link::install(self.trust, pending, contents, actions, &libraries, on_object)?;
-        if let Some(claim) = claim {
-            claim.settle(&link.memory)?;
+        pending.iter_mut().for_each(|pending| pending.note_actions(&mut actions));
+        let on_object =
+            |object: &_| pending.iter_mut().for_each(|pending| pending.note_object(object));
+        let link = link::install(self.trust, reserved, contents, actions, &libraries, on_object)?;
+        if let Some(pending) = pending {
+            pending.settle(&link.memory)?;
             self.has_program_to_start.store(true, Ordering::Relaxed);
         }
         let new = || Module::new(module, self.trust, self.controller.get().cloned());
@@ -178,17 +179,17 @@ impl Executor {
     /// Takes all of `routes`, or none.
     fn route(&self, module: ModuleId, routes: &[Route]) -> Result<Reply, RequestError> {
         let module = self.module(module)?;
-        let junction = |route: &Route| {
-            let found = self.link_at(route.slot).and_then(|(stubs, it)| stubs.junction(it, route));
+        let stub_slot = |route: &Route| {
+            let found = self.link_at(route.slot).and_then(|(stubs, it)| stubs.stub_slot(it, route));
             found.ok_or(RequestError::Outside {
                 address: route.slot,
                 length: 8,
                 which: "writable memory",
             })
         };
-        let junctions: Vec<_> = routes.iter().map(junction).collect::<Result<_, _>>()?;
+        let stub_slots: Vec<_> = routes.iter().map(stub_slot).collect::<Result<_, _>>()?;
         crate::arch::publish_data();
-        junctions.into_iter().zip(routes).for_each(|(it, route)| module.offer(it, route.function));
+        stub_slots.into_iter().zip(routes).for_each(|(it, route)| module.offer(it, route.function));
         Ok(Reply::Done)
     }
 
@@ -196,11 +197,11 @@ impl Executor {
         lock(&self.modules).get(&id).cloned().ok_or(RequestError::NoModule(id))
     }
 
-    fn take_pending(
+    fn take_reserved(
         &self,
         allocation: AllocationId,
-    ) -> Result<(Option<Claim>, Pending), RequestError> {
-        lock(&self.pending).remove(&allocation).ok_or(RequestError::NoAllocation(allocation))
+    ) -> Result<(Option<PendingLink>, Reserved), RequestError> {
+        lock(&self.reserved).remove(&allocation).ok_or(RequestError::NoAllocation(allocation))
     }
 
     fn lookup(&self) -> impl Fn(&[u8]) -> Option<ExecutorAddr> + use<> {

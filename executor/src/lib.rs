@@ -8,14 +8,13 @@
 #[allow(unsafe_code)]
 mod arch;
 mod built_in;
-mod bystanders;
 #[allow(unsafe_code)]
 pub mod crash;
 mod error;
 #[allow(unsafe_code)]
 mod executor;
+mod existing_threads;
 mod interpose;
-mod junction;
 mod lazy;
 mod link;
 #[allow(unsafe_code)]
@@ -30,6 +29,7 @@ mod next;
 mod patches;
 mod program;
 mod start;
+mod stub_slot;
 mod thread_exit;
 mod tls;
 

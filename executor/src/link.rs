@@ -25,7 +25,7 @@ const TLS_LIMIT: u64 = 1 << 30;
 static NEXT_ALLOCATION: AtomicU64 = AtomicU64::new(0);
 
 /// What waits for a commit.
-pub(crate) struct Pending {
+pub(crate) struct Reserved {
     pub(crate) reservation: Reservation,
     pub(crate) tls: Option<tls::Storage>,
 }
@@ -34,23 +34,23 @@ pub(crate) fn prepare(
     trust: Trust,
     request: Prepare,
     lookup: impl Fn(&[u8]) -> Option<ExecutorAddr>,
-) -> Result<(Pending, Prepared), RequestError> {
+) -> Result<(Reserved, Prepared), RequestError> {
     let symbols: Vec<_> = request.symbols.iter().map(|query| lookup(&query.name)).collect();
     let found = request.symbols.iter().zip(&symbols);
     let near = found.filter_map(|(query, address)| address.filter(|_| query.near));
     let near: Vec<_> = near.chain(request.near).map(|address| address.0).collect();
     let reservation = Reservation::new(&request.segments, &near)?;
 
-    let mut prepared = blank(&reservation);
+    let mut prepared = initial_reply(&reservation);
     answer_symbols(&mut prepared, &request.symbols, symbols);
     let image = request.tls_image.map(|image| relocate(image, &prepared)).transpose()?;
     let block = image.map(|image| tls::Block { image, exports: Vec::new(), is_static: false });
     let tls = answer_tls(trust, &mut prepared, block.as_ref(), &request.tls_queries)?;
-    Ok((Pending { reservation, tls }, prepared))
+    Ok((Reserved { reservation, tls }, prepared))
 }
 
 /// A reply that says where the memory is, and nothing else yet.
-pub(crate) fn blank(reservation: &Reservation) -> Prepared {
+pub(crate) fn initial_reply(reservation: &Reservation) -> Prepared {
     Prepared {
         allocation: AllocationId(NEXT_ALLOCATION.fetch_add(1, Ordering::Relaxed)),
         segments: Segments::from_fn(|segment| reservation.range(segment)),
@@ -108,15 +108,15 @@ pub(crate) fn relocate(mut image: TlsImage, prepared: &Prepared) -> Result<TlsIm
 /// Fills the memory and takes the actions, or leaves no trace. `on_object` sees the debug object.
 pub(crate) fn install(
     trust: Trust,
-    pending: Pending,
+    reserved: Reserved,
     contents: Segments<ByteBuf>,
     actions: Vec<Action>,
     libraries: &[Arc<Library>],
     mut on_object: impl FnMut(&DebugObject),
 ) -> Result<Link, RequestError> {
-    let memory = Arc::new(pending.reservation.fill(&contents)?);
+    let memory = Arc::new(reserved.reservation.fill(&contents)?);
     drop(contents);
-    let mut link = Link { memory, _tls: pending.tls, undo: Vec::with_capacity(actions.len()) };
+    let mut link = Link { memory, _tls: reserved.tls, undo: Vec::with_capacity(actions.len()) };
     let mut told = AutoRegister::Off;
     for action in actions {
         if let Action::DebugObject { auto_register, .. } = action {

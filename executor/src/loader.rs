@@ -42,7 +42,7 @@ impl Library {
         trust: Trust,
         libraries: &[SharedLibrary],
     ) -> Result<Vec<Self>, RequestError> {
-        libraries.iter().try_for_each(|library| refuse_latecomer(trust, library))?;
+        libraries.iter().try_for_each(|library| require_preloaded(trust, library))?;
         let open = |library| Self::open_shared(trust, library);
         let mut outcomes: Vec<_> = libraries.iter().map(open).collect();
         let mut failures = libraries.len();
@@ -139,13 +139,13 @@ pub(crate) fn name_of(library: &SharedLibrary) -> Vec<u8> {
 }
 
 /// These sanitizers' runtimes end the process unless they were its first library.
-const FIRST_COMERS: [&str; 5] = ["asan", "hwasan", "lsan", "memprof", "tsan"];
+const MUST_LOAD_FIRST: [&str; 5] = ["asan", "hwasan", "lsan", "memprof", "tsan"];
 
-pub(crate) fn refuse_latecomer(trust: Trust, library: &SharedLibrary) -> Result<(), RequestError> {
+pub(crate) fn require_preloaded(trust: Trust, library: &SharedLibrary) -> Result<(), RequestError> {
     let soname = library.soname.as_ref().map_or(&[][..], |it| it);
     let stem = soname.strip_prefix(b"libclang_rt.").or(soname.strip_prefix(b"lib"));
     let stem = stem.and_then(|it| it.split(|byte| b".-".contains(byte)).next());
-    let must_be_first = FIRST_COMERS.iter().any(|it| stem == Some(it.as_bytes()));
+    let must_be_first = MUST_LOAD_FIRST.iter().any(|it| stem == Some(it.as_bytes()));
     match must_be_first && Library::if_loaded(trust, &name_of(library)).is_none() {
         true => Err(RequestError::Preload(name_of(library))),
         false => Ok(()),
@@ -154,7 +154,7 @@ pub(crate) fn refuse_latecomer(trust: Trust, library: &SharedLibrary) -> Result<
 
 /// Whether this process has started with one of those.
 pub fn has_sanitizer() -> bool {
-    FIRST_COMERS.iter().any(|name| global(format!("__{name}_init").as_bytes()).is_some())
+    MUST_LOAD_FIRST.iter().any(|name| global(format!("__{name}_init").as_bytes()).is_some())
 }
 
 /// The definition of `name` that the loader gives every library.
@@ -172,7 +172,7 @@ pub(crate) fn lookup(
     // The global scope has `libraries` too, but behind libc and all that came with the executor.
     let first = find(libc::RTLD_DEFAULT, name)?;
     // Finding the file of an address is slow, so that waits until there are two to choose from.
-    let rival = libraries.iter().map(AsRef::as_ref).enumerate().find_map(|(rank, library)| {
+    let other = libraries.iter().map(AsRef::as_ref).enumerate().find_map(|(rank, library)| {
         let found = find(library.0.as_ptr(), name).filter(|found| *found != first)?;
         (link_map_of(found) == library.link_map()).then_some((rank, found))
     });
@@ -181,7 +181,7 @@ pub(crate) fn lookup(
         let mut before = program.iter().chain(libraries[..rank].iter().map(AsRef::as_ref));
         before.any(|file| file.link_map() == home)
     };
-    let found = rival.filter(|&(rank, _)| !is_outranked(rank)).map_or(first, |(_, found)| found);
+    let found = other.filter(|&(rank, _)| !is_outranked(rank)).map_or(first, |(_, found)| found);
     Some(ExecutorAddr(found.as_ptr().expose_provenance() as u64))
 }
 

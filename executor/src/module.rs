@@ -10,10 +10,10 @@ use jitscope_jit_runtime::{AutoRegister, Registration, UnwindTable};
 use jitscope_rpc_schema::{Callback, ExecutorAddr, ModuleId, Route, Segment, Service};
 
 use crate::error::RequestError;
-use crate::junction::Junction;
 use crate::memory::Memory;
 use crate::native::Trust;
 use crate::patches::Patches;
+use crate::stub_slot::StubSlot;
 use crate::{lock, tls};
 
 /// Every segment in the process, by its start. Linked code that calls back brings only an address.
@@ -25,19 +25,19 @@ pub(crate) struct Module {
     pub(crate) id: ModuleId,
     pub(crate) trust: Trust,
     pub(crate) controller: Option<Weak<dyn Service<Callback>>>,
-    state: Mutex<State>,
+    state: Mutex<ModuleState>,
 }
 
 #[derive(Default)]
-struct State {
+struct ModuleState {
     links: Vec<Link>,
     uses: Vec<Arc<Module>>,
-    /// Those of the module's own stubs, by the stub.
-    junctions: BTreeMap<ExecutorAddr, Arc<Junction<Module>>>,
-    /// Those that have a version in this module.
-    offers: Vec<Arc<Junction<Module>>>,
+    /// The slots of the module's own stubs, by the stub.
+    stub_slots: BTreeMap<ExecutorAddr, Arc<StubSlot<Module>>>,
+    /// The slots that have a version in this module.
+    offers: Vec<Arc<StubSlot<Module>>>,
     /// How debuggers are to hear of the unloading.
-    farewell: AutoRegister,
+    on_unload: AutoRegister,
 }
 
 /// One commit: its memory, and the second halves of its actions.
@@ -92,26 +92,26 @@ impl Module {
         function: ExecutorAddr,
     ) -> Result<(ExecutorAddr, Option<Arc<Self>>), RequestError> {
         let module = Self::at(function);
-        let junction =
-            module.as_ref().and_then(|it| lock(&it.state).junctions.get(&function).cloned());
-        let Some(junction) = junction else { return Ok((function, module)) };
-        let (code, version) = junction.current().ok_or(RequestError::NoVersion(function))?;
+        let stub_slot =
+            module.as_ref().and_then(|it| lock(&it.state).stub_slots.get(&function).cloned());
+        let Some(stub_slot) = stub_slot else { return Ok((function, module)) };
+        let (code, version) = stub_slot.current().ok_or(RequestError::NoVersion(function))?;
         Ok((code, Some(version)))
     }
 
-    /// The junction of one of the module's stubs, whose slot is in `memory`.
-    pub(crate) fn junction(
+    /// The slot of one of the module's stubs, which lies in `memory`.
+    pub(crate) fn stub_slot(
         &self,
         memory: Arc<Memory>,
         route: &Route,
-    ) -> Option<Arc<Junction<Self>>> {
-        let new = Arc::new(Junction::new(memory, route.slot)?);
-        Some(Arc::clone(lock(&self.state).junctions.entry(route.stub).or_insert(new)))
+    ) -> Option<Arc<StubSlot<Self>>> {
+        let new = Arc::new(StubSlot::new(memory, route.slot)?);
+        Some(Arc::clone(lock(&self.state).stub_slots.entry(route.stub).or_insert(new)))
     }
 
-    pub(crate) fn offer(self: &Arc<Self>, junction: Arc<Junction<Self>>, function: ExecutorAddr) {
-        if junction.offer(self.id, self, function) {
-            lock(&self.state).offers.push(junction);
+    pub(crate) fn offer(self: &Arc<Self>, stub_slot: Arc<StubSlot<Self>>, function: ExecutorAddr) {
+        if stub_slot.offer(self.id, self, function) {
+            lock(&self.state).offers.push(stub_slot);
         }
     }
 
@@ -123,8 +123,8 @@ impl Module {
     /// whenever that comes.
     pub(crate) fn withdraw(&self, auto_register: AutoRegister) {
         let mut state = lock(&self.state);
-        state.farewell = auto_register;
-        state.offers.iter().for_each(|junction| junction.withdraw(self.id));
+        state.on_unload = auto_register;
+        state.offers.iter().for_each(|stub_slot| stub_slot.withdraw(self.id));
     }
 
     /// Takes the module from debuggers ahead of the rest of the unloading.
@@ -148,14 +148,14 @@ impl Drop for Module {
     fn drop(&mut self) {
         // A destructor may call into any of the links, so all run before anything else goes.
         self.run_exit_handlers();
-        let State { mut links, uses, offers, farewell, .. } =
+        let ModuleState { mut links, uses, offers, on_unload, .. } =
             std::mem::take(&mut *lock(&self.state));
-        offers.iter().for_each(|junction| junction.forget(self.id));
+        offers.iter().for_each(|stub_slot| stub_slot.forget(self.id));
         while let Some(link) = links.pop() {
             let mut segments = lock(&SEGMENTS);
             link.starts().for_each(|start| drop(segments.remove(&start)));
             drop(segments);
-            link.release(farewell);
+            link.release(on_unload);
         }
         drop(uses);
     }

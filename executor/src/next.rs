@@ -20,14 +20,14 @@ struct Order {
     /// Names that earlier libraries had before they were given the program's.
     displaced: Vec<(Box<[u8]>, u64)>,
     libraries: Vec<Arc<Library>>,
-    proxies: BTreeMap<u64, u64>,
+    canonical: BTreeMap<u64, u64>,
 }
 
 static ORDER: Mutex<Order> = Mutex::new(Order {
     program: Vec::new(),
     displaced: Vec::new(),
     libraries: Vec::new(),
-    proxies: BTreeMap::new(),
+    canonical: BTreeMap::new(),
 });
 
 static LIBC: OnceCell<Option<Arc<Library>>> = OnceCell::new();
@@ -49,9 +49,9 @@ pub(crate) fn is_in_program(address: u64) -> bool {
     lock(&ORDER).program.iter().any(|range| range.contains(&address))
 }
 
-/// Makes `proxy` the address of the function at `original`.
-pub(crate) fn add_proxy(original: u64, proxy: u64) {
-    lock(&ORDER).proxies.insert(original, proxy);
+/// Makes `canonical` the address of the function at `original`.
+pub(crate) fn add_canonical(original: u64, canonical: u64) {
+    lock(&ORDER).canonical.insert(original, canonical);
 }
 
 /// What takes the place of libc's function `name`, if that is `dlsym` or `dlvsym`.
@@ -97,18 +97,18 @@ fn search(
     let pointer = |address: u64| ptr::with_exposed_provenance_mut(address as usize);
     let is_programs = |found: *mut c_void| is_in_program(found.addr() as u64);
     let found = ask(if handle == libc::RTLD_NEXT { libc::RTLD_DEFAULT } else { handle });
-    let proxy = lock(&ORDER).proxies.get(&(found.addr() as u64)).copied();
-    if proxy.is_none() && !is_programs(found) {
+    let canonical = lock(&ORDER).canonical.get(&(found.addr() as u64)).copied();
+    if canonical.is_none() && !is_programs(found) {
         return found;
     }
     if is_everything(handle) {
-        return proxy.map_or(found, pointer);
+        return canonical.map_or(found, pointer);
     }
     let displaced =
         lock(&ORDER).displaced.iter().find(|it| *it.0 == *name.to_bytes()).map(|it| it.1);
     match displaced {
         Some(original) => pointer(original),
-        None if proxy.is_some() || handle != libc::RTLD_NEXT => found,
+        None if canonical.is_some() || handle != libc::RTLD_NEXT => found,
         None => {
             // libc is last, so that a failure leaves its message for `dlerror`.
             let named = lock(&ORDER).libraries.clone();

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering;
 
 use jitscope_rpc_schema::{ExecutorAddr, Main, Startup};
 
-use crate::bystanders::Bystanders;
 use crate::error::RequestError;
+use crate::existing_threads::ExistingThreads;
 use crate::module::Module;
 use crate::native::{self, Arguments, Trust};
 use crate::{arch, program};
@@ -16,7 +16,7 @@ pub(crate) fn start(
     trust: Trust,
     startup: Startup,
     is_program: bool,
-    bystanders: &Bystanders,
+    existing_threads: &ExistingThreads,
 ) -> Result<u64, RequestError> {
     let arguments = Arguments::new(startup.arguments)?;
     if startup.main.is_some_and(|main| main.then_exit) {
@@ -33,7 +33,7 @@ pub(crate) fn start(
     first.into_iter().try_for_each(initialize)?;
     startup.finalizers.into_iter().try_for_each(|finalizer| trust.at_exit(finalizer))?;
     startup.initializers.into_iter().try_for_each(initialize)?;
-    startup.main.map_or(Ok(0), |main| run_main(trust, main, &arguments, bystanders))
+    startup.main.map_or(Ok(0), |main| run_main(trust, main, &arguments, existing_threads))
 }
 
 fn resolve_indirect(trust: Trust, slot: ExecutorAddr) -> Result<(), RequestError> {
@@ -49,13 +49,13 @@ fn run_main(
     trust: Trust,
     main: Main,
     arguments: &Arguments,
-    bystanders: &Bystanders,
+    existing_threads: &ExistingThreads,
 ) -> Result<u64, RequestError> {
     let (code, _loaded) = Module::pin(main.function)?;
     let original = process::id();
     let status = match trust.call(code, &arguments.registers()) {
         Err(RequestError::ThreadExited(_)) if main.then_exit => {
-            bystanders.await_other_threads();
+            existing_threads.await_other_threads();
             0
         }
         outcome => outcome?,

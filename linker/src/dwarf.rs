@@ -25,12 +25,12 @@ const MANY_STRINGS: usize = 32 << 10;
 /// The sections in which dead code must be marked together.
 pub(crate) const RANGE_SECTIONS: [DwarfSection; 2] = [DwarfSection::RngLists, DwarfSection::Addr];
 
-/// A link's DWARF, with blanks for its addresses.
+/// A link's DWARF, whose addresses have yet to be filled in.
 #[derive(Default)]
 pub(crate) struct Dwarf<'a> {
     pub(crate) merger: Merger,
     /// In the order of the objects.
-    pub(crate) blanks: Vec<Blank<'a>>,
+    pub(crate) deferred: Vec<DeferredRelocation<'a>>,
     /// For each object with range lists, its part of each of the [`RANGE_SECTIONS`].
     pub(crate) range_parts: HashMap<ObjectId, [Range<usize>; 2]>,
     /// A string section of more bytes than this has too little to gain from sharing.
@@ -38,7 +38,7 @@ pub(crate) struct Dwarf<'a> {
 }
 
 /// A relocation that waits for addresses.
-pub(crate) struct Blank<'a> {
+pub(crate) struct DeferredRelocation<'a> {
     pub(crate) object: ObjectId,
     pub(crate) section: SectionId,
     pub(crate) relocation: &'a Relocation,
@@ -49,7 +49,7 @@ pub(crate) struct Blank<'a> {
 
 impl<'a> Dwarf<'a> {
     pub(crate) fn new(resolution: &Resolution<'a>) -> Result<Self> {
-        let mut dwarf = Self::with_room_for(&resolution.objects);
+        let mut dwarf = Self::with_capacity_for(&resolution.objects);
         let (mut parts, mut budget) = (Vec::new(), LIMIT);
         for (id, object) in resolution.objects() {
             jitscope_debug_object::prefetch(object.file.bytes());
@@ -65,7 +65,7 @@ impl<'a> Dwarf<'a> {
     }
 
     /// Room for all of it, since growing a section would touch twice the memory.
-    fn with_room_for(objects: &[Object<'_>]) -> Self {
+    fn with_capacity_for(objects: &[Object<'_>]) -> Self {
         let mut sizes = [(0, 0); DwarfSection::ALL.len()];
         for section in objects.iter().flat_map(|object| &object.sections) {
             if let Role::Dwarf(kind) = section.role {
@@ -136,7 +136,13 @@ impl<'a> Dwarf<'a> {
                     .map_err(|why| why.at(object, section, relocation))?;
                 if !is_done {
                     let (kind, part) = (*kind, range.start as u32..range.end as u32);
-                    self.blanks.push(Blank { object: id, section, relocation, kind, part });
+                    self.deferred.push(DeferredRelocation {
+                        object: id,
+                        section,
+                        relocation,
+                        kind,
+                        part,
+                    });
                 }
             }
         }

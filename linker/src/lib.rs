@@ -21,12 +21,12 @@
 pub mod arch;
 mod dwarf;
 pub mod error;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fake_executor;
 pub mod image;
 pub mod input;
 mod layout;
 pub mod names;
-#[cfg(any(test, feature = "fuzzing"))]
-pub mod paper;
 mod parallel;
 pub mod plan;
 pub mod relocation;

@@ -7,16 +7,16 @@ use jitscope_debug_object::Machine;
 use jitscope_rpc_schema::{ExecutorAddr, ModuleId, Segment};
 
 use crate::error::Result;
+use crate::fake_executor::{BASE, FAR, NEAR, SPACING, prepare};
 use crate::image::LinkedImage;
 use crate::input::{Blob, Part};
-use crate::paper::{BASE, FAR, NEAR, SPACING, prepare};
 use crate::plan::{DebugOptions, Plan};
-use crate::resolve::{Earlier, Scope, resolve};
+use crate::resolve::{PriorDefinition, Scope, resolve};
 
 struct Nothing;
 
 impl Scope for Nothing {
-    fn find(&self, _: &[u8]) -> Option<Earlier> {
+    fn find(&self, _: &[u8]) -> Option<PriorDefinition> {
         None
     }
 

@@ -72,7 +72,7 @@ pub enum Notice {
     Failed(Fault),
 }
 
-/// The surroundings that a session's process starts in.
+/// The directory, environment and streams that a session's process starts in.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Open {
     /// Its working directory, if not the supervisor's.

@@ -76,7 +76,7 @@ pub enum Error {
     Dismissed(Fault),
     /// The first bytes were not jitscope's.
     #[error("the other side is not a jitscope {expected}: it began with \"{}\"", .began.escape_ascii())]
-    Stranger {
+    WrongMagic {
         /// Who should have been there.
         expected: Role,
         /// What came instead of the magic number.

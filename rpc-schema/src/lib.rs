@@ -33,7 +33,7 @@ pub use link::{
     Prepared, SharedLibrary, SymbolQuery, TlsAccess, TlsBlock, TlsImage, TlsQuery,
 };
 pub use message::{MESSAGE_LIMIT, Message, RequestId};
-pub use program::{Export, Program, Provisions, Site};
+pub use program::{Export, Program, Requirements, Site};
 pub use request::{
     Callback, Finalizer, LAZY_RESOLVER, Main, PerfFormat, Registry, Reply, Request, Route, Setting,
     Startup,

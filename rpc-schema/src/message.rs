@@ -1,4 +1,4 @@
-//! The envelope that lets requests overlap, in both directions.
+//! The ids that let requests overlap, in both directions.
 
 use serde::{Deserialize, Serialize};
 

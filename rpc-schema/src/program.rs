@@ -46,7 +46,7 @@ pub enum Site {
 
 /// What a process can be given only when it starts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Provisions {
+pub struct Requirements {
     /// Libraries that must come before libc.
     pub preload: Vec<ByteBuf>,
     /// Bytes of thread-local storage at a fixed offset from the thread pointer.
@@ -57,20 +57,20 @@ pub struct Provisions {
     pub own_allocator: bool,
 }
 
-impl Provisions {
+impl Requirements {
     /// Stands in `preload` for a library that asks for an executable stack, which the executor writes.
     pub const EXECUTABLE_STACK: &str = "[executable stack]";
 
-    /// These with what a process that had them still `lacks`, unless another try is pointless.
-    pub fn with(&self, lacks: &Self) -> Option<Self> {
+    /// These with what was still `missing` in a process that had them, unless another try is pointless.
+    pub fn with(&self, missing: &Self) -> Option<Self> {
         let mut all = self.clone();
-        all.preload.extend(lacks.preload.iter().filter(|it| !self.preload.contains(it)).cloned());
+        all.preload.extend(missing.preload.iter().filter(|it| !self.preload.contains(it)).cloned());
         // glibc does not say how much is missing, and earlier links have had their share.
-        if lacks.static_tls > 0 && self.static_tls / 4 < lacks.static_tls.max(16 << 20) {
-            all.static_tls = self.static_tls.saturating_mul(2).saturating_add(lacks.static_tls);
+        if missing.static_tls > 0 && self.static_tls / 4 < missing.static_tls.max(16 << 20) {
+            all.static_tls = self.static_tls.saturating_mul(2).saturating_add(missing.static_tls);
         }
-        all.tls_align = all.tls_align.max(lacks.tls_align);
-        all.own_allocator |= lacks.own_allocator;
+        all.tls_align = all.tls_align.max(missing.tls_align);
+        all.own_allocator |= missing.own_allocator;
         (all != *self).then_some(all)
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::call::{Argument, Returned};
-use crate::program::{Export, Program, Provisions};
+use crate::program::{Export, Program, Requirements};
 use crate::{AllocationId, AutoRegister, Commit, ExecutorAddr, ModuleId, Prepare, Prepared};
 
 /// The host symbol that a lazy stub calls until its function is linked. It takes the address of the
@@ -80,7 +80,7 @@ pub enum Request {
         auto_register: AutoRegister,
     },
     /// As [`Self::Prepare`], for a link of the process's program. Its libraries' constructors wait
-    /// for a [`Self::Start`]. May be answered by [`Reply::Unprovided`].
+    /// for a [`Self::Start`]. May be answered by [`Reply::NeedsRestart`].
     PrepareProgram(Prepare, Box<Program>),
     /// Adds symbols with a [`Site::Address`](crate::Site) to the program's. Answered by
     /// [`Reply::Done`].
@@ -128,11 +128,11 @@ pub enum Reply {
     /// See [`Returned`].
     Returned(Returned),
     /// Only a process that starts with more can take the link.
-    Unprovided {
+    NeedsRestart {
         /// What to do about it, for people.
         reason: String,
         /// What this one lacks.
-        lacks: Provisions,
+        missing: Requirements,
     },
 }
 

@@ -211,8 +211,8 @@ fn the_messages_that_version_2_introduced_are_pinned() {
     let program = Program { exports, library_folders, executable_stack: true, is_compact: false };
     golden.request("prepare-program", Request::PrepareProgram(Prepare::default(), program.into()));
     let preload = vec![bytes("libasan.so.8")];
-    let lacks = Provisions { preload, static_tls: 4096, tls_align: 128, own_allocator: true };
-    golden.reply("unprovided", Ok(Reply::Unprovided { reason: "why".into(), lacks }));
+    let missing = Requirements { preload, static_tls: 4096, tls_align: 128, own_allocator: true };
+    golden.reply("unprovided", Ok(Reply::NeedsRestart { reason: "why".into(), missing }));
     let actions =
         vec![Action::Preinitializers(vec![at(7)]), Action::DebugAddresses(vec![(4, 300)])];
     let (allocation, uses, contents) = (AllocationId(2), Vec::new(), Segments::default());

@@ -91,7 +91,7 @@ pub fn apply(mut socket: Socket, key: Option<&Key>, ticket: Ticket) -> Result<Co
     let read = (&mut socket).take(NOISE_MESSAGE as u64).read_to_end(&mut answer);
     if noise.read_message(&answer, &mut []).is_err() {
         return Err(match (answer.first_chunk(), read.map_err(Error::from)) {
-            (Some(&began), _) => Error::Stranger { expected: Role::Executor, began },
+            (Some(&began), _) => Error::WrongMagic { expected: Role::Executor, began },
             (None, Ok(_) | Err(Error::Closed)) => Error::Unauthenticated,
             (None, Err(error)) => error,
         });
@@ -104,7 +104,7 @@ pub fn apply(mut socket: Socket, key: Option<&Key>, ticket: Ticket) -> Result<Co
 }
 
 /// The listener's side. It never blocks, and its size does not depend on what arrives.
-pub struct Applicant {
+pub struct PendingConnection {
     socket: Socket,
     stage: Stage,
     /// The part of this stage's message that is here.
@@ -120,7 +120,7 @@ enum Stage {
     Admitted(Ticket),
 }
 
-impl Applicant {
+impl PendingConnection {
     /// Starts on a connection that was just accepted.
     pub fn new(socket: Socket) -> Self {
         Self { socket, stage: Stage::Magic, received: Vec::new(), keys: None }
@@ -161,7 +161,7 @@ impl Applicant {
         match (self.stage, key, &self.keys) {
             (Stage::Magic, ..) => match message.first_chunk() {
                 Some(&began) if began != MAGIC => {
-                    Err(Error::Stranger { expected: Role::Controller, began })
+                    Err(Error::WrongMagic { expected: Role::Controller, began })
                 }
                 _ => Ok(if key.is_some() { Stage::Noise } else { Stage::Ticket }),
             },
@@ -199,7 +199,7 @@ impl Applicant {
     }
 }
 
-impl AsFd for Applicant {
+impl AsFd for PendingConnection {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }

@@ -24,7 +24,7 @@ pub fn exchange(connection: &mut Connection, us: Role, ours: &Hello) -> Result<H
     let mut began = [0; MAGIC.len()];
     connection.incoming.read_exact(&mut began)?;
     if began != MAGIC {
-        return Err(Error::Stranger { expected: us.other(), began });
+        return Err(Error::WrongMagic { expected: us.other(), began });
     }
     let theirs: Hello = frame::read(&mut connection.incoming, HELLO_LIMIT)?;
     let (a, b) = (ours.versions, theirs.versions);

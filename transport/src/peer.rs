@@ -37,7 +37,7 @@ pub struct Peer<Out, In> {
 }
 
 struct Shared<In> {
-    state: Mutex<State<In>>,
+    state: Mutex<PeerState<In>>,
     changed: Condvar,
     outgoing: Mutex<Box<dyn Write + Send>>,
     handler: OnceLock<Weak<dyn Service<In>>>,
@@ -47,7 +47,7 @@ struct Shared<In> {
     stop: OwnedFd,
 }
 
-struct State<In> {
+struct PeerState<In> {
     /// Absent while some thread reads.
     incoming: Option<Box<dyn Incoming>>,
     /// Threads that will read if nobody else does.
@@ -157,7 +157,7 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
         let input = beside(input)?;
         epoll::add(&standby, &input, EventData::new_u64(INPUT), EventFlags::ONESHOT)?;
         epoll::add(&standby, &stop, EventData::new_u64(STOP), EventFlags::IN)?;
-        let state = State {
+        let state = PeerState {
             incoming: Some(connection.incoming),
             waiters: 0,
             next_id: 0,
@@ -176,7 +176,7 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
         })
     }
 
-    fn state(&self) -> MutexGuard<'_, State<In>> {
+    fn state(&self) -> MutexGuard<'_, PeerState<In>> {
         lock(&self.state)
     }
 
@@ -206,7 +206,7 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
     }
 
     /// Counts this thread as a waiter. [`Self::wait`] must follow.
-    fn enter(&self, state: &mut State<In>) {
+    fn enter(&self, state: &mut PeerState<In>) {
         state.waiters += 1;
         if state.waiters == 1 {
             self.watch(state, EventFlags::empty());
@@ -216,7 +216,7 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
     /// Reads, or lets another waiter read, until `ready` has something.
     fn wait<T>(
         self: &Arc<Self>,
-        mut ready: impl FnMut(&mut State<In>) -> Option<T>,
+        mut ready: impl FnMut(&mut PeerState<In>) -> Option<T>,
     ) -> Result<T, Error> {
         let mut state = self.state();
         let outcome = loop {
@@ -242,7 +242,7 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
     }
 
     /// Routes one message and any that came with it, then puts the connection back.
-    fn read(self: &Arc<Self>, mut incoming: Box<dyn Incoming>) -> MutexGuard<'_, State<In>> {
+    fn read(self: &Arc<Self>, mut incoming: Box<dyn Incoming>) -> MutexGuard<'_, PeerState<In>> {
         loop {
             let message = frame::read(&mut incoming, frame::LIMIT);
             let mut state = self.state();
@@ -259,7 +259,11 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
         }
     }
 
-    fn route(self: &Arc<Self>, state: &mut State<In>, message: Message<In>) -> Result<(), Error> {
+    fn route(
+        self: &Arc<Self>,
+        state: &mut PeerState<In>,
+        message: Message<In>,
+    ) -> Result<(), Error> {
         match message {
             Message::Reply(id, outcome) => match state.replies.get_mut(&id) {
                 Some(slot @ None) => *slot = Some(outcome),
@@ -282,13 +286,13 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
         Ok(())
     }
 
-    fn close(&self, state: &mut State<In>, reason: Error) {
+    fn close(&self, state: &mut PeerState<In>, reason: Error) {
         state.closed.get_or_insert(reason);
         self.changed.notify_all();
     }
 
     /// Chooses what wakes the standby thread, once.
-    fn watch(&self, state: &mut State<In>, events: EventFlags) {
+    fn watch(&self, state: &mut PeerState<In>, events: EventFlags) {
         let data = EventData::new_u64(INPUT);
         if let Err(error) =
             epoll::modify(&self.standby, &self.input, data, events | EventFlags::ONESHOT)

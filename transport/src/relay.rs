@@ -42,12 +42,12 @@ pub struct Notices {
 
 #[derive(Default)]
 struct Stream {
-    state: Mutex<State>,
+    state: Mutex<StreamState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct StreamState {
     /// Bytes sent and not yet delivered.
     in_flight: usize,
     unwanted: bool,
@@ -175,7 +175,7 @@ impl Relay {
         let stream = &self.channels[channel as usize];
         let mut chunk = vec![0; CHUNK];
         loop {
-            let ready = |state: &State| state.ended || !state.arrived.is_empty();
+            let ready = |state: &StreamState| state.ended || !state.arrived.is_empty();
             let length = stream.until(ready).arrived.read(&mut chunk)?;
             if length == 0 {
                 return Ok(());
@@ -218,7 +218,7 @@ impl Drop for Notices {
 }
 
 impl Stream {
-    fn until(&self, ready: impl Fn(&State) -> bool) -> MutexGuard<'_, State> {
+    fn until(&self, ready: impl Fn(&StreamState) -> bool) -> MutexGuard<'_, StreamState> {
         let waited = self.changed.wait_while(lock(&self.state), |state| !ready(state));
         waited.unwrap_or_else(PoisonError::into_inner)
     }

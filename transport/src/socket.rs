@@ -37,7 +37,7 @@ impl Socket {
     }
 
     /// Makes reads that wait longer than `limit` fail.
-    pub fn set_patience(&self, limit: Option<Duration>) -> io::Result<()> {
+    pub fn set_timeout(&self, limit: Option<Duration>) -> io::Result<()> {
         Ok(sockopt::set_socket_timeout(self, Timeout::Recv, limit)?)
     }
 

@@ -10,7 +10,7 @@ use jitscope_linker::error::FileDefect;
 use jitscope_linker::input::{Archive, Blob, Format, Part, SharedObject, identify};
 
 use super::file;
-use super::script::{self, Trail};
+use super::script::{self, IncludeStack};
 use super::search::Search;
 use crate::error::Result;
 
@@ -32,16 +32,16 @@ impl Contents {
         search: &dyn Fn() -> &'s Search,
         path: &Path,
         folders: &[PathBuf],
-        trail: &mut Trail,
+        includes: &mut IncludeStack,
     ) -> Result<Self> {
         let blob = file::read(path)?;
         let format = identify(blob.bytes()).map_err(|defect| defect.in_file(&blob))?;
         let Format::Text = format else { return Ok(Self::One(part(blob, format, Some(path))?)) };
         let mut parts = Vec::new();
-        for file in script::files(search(), &blob, path, folders, trail)? {
-            parts.extend_from_slice(Self::open(search, &file, folders, trail)?.parts());
+        for file in script::files(search(), &blob, path, folders, includes)? {
+            parts.extend_from_slice(Self::open(search, &file, folders, includes)?.parts());
         }
-        trail.leave();
+        includes.leave();
         Ok(Self::Script(parts.into()))
     }
 

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use contents::Contents;
 use jitscope_linker::input::{Blob, Part};
 pub use platform::Platform;
-use script::Trail;
+use script::IncludeStack;
 
 use crate::error::Result;
 
@@ -28,13 +28,19 @@ pub struct Input(Contents);
 impl Input {
     /// Reads the file at `path`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Contents::open(&|| Platform::host().search(), path.as_ref(), &[], &mut Trail::default())
-            .map(Self)
+        Contents::open(
+            &|| Platform::host().search(),
+            path.as_ref(),
+            &[],
+            &mut IncludeStack::default(),
+        )
+        .map(Self)
     }
 
     /// As [`open`](Self::open). What a linker script names is found for `platform`.
     pub fn open_for(platform: Platform, path: impl AsRef<Path>) -> Result<Self> {
-        Contents::open(&|| platform.search(), path.as_ref(), &[], &mut Trail::default()).map(Self)
+        Contents::open(&|| platform.search(), path.as_ref(), &[], &mut IncludeStack::default())
+            .map(Self)
     }
 
     /// An object or an archive that is already in memory. `name` is for messages.
@@ -58,8 +64,13 @@ impl Input {
             return Ok(Self(Contents::Script(Arc::new([]))));
         }
         let search = platform.search();
-        Contents::open(&|| search, &search.library(name, folders)?, folders, &mut Trail::default())
-            .map(Self)
+        Contents::open(
+            &|| search,
+            &search.library(name, folders)?,
+            folders,
+            &mut IncludeStack::default(),
+        )
+        .map(Self)
     }
 
     /// Whether this is one object file, which a link takes whole.

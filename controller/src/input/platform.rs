@@ -16,10 +16,10 @@ use crate::error::{Result, SessionError};
 /// What inputs are found for: a [`Session`](crate::Session)'s machine, and its sysroot if it has
 /// one. See [`Input::library_for`](crate::Input::library_for).
 #[derive(Clone, Copy)]
-pub struct Platform(&'static Known);
+pub struct Platform(&'static PlatformData);
 
 /// One is kept for each machine and sysroot that is ever used, so that sessions share its archives.
-struct Known {
+struct PlatformData {
     machine: Machine,
     sysroot: Option<PathBuf>,
     search: OnceCell<Search>,
@@ -33,12 +33,13 @@ impl Platform {
     }
 
     pub(crate) fn new(machine: Machine, sysroot: Option<PathBuf>) -> Self {
-        static KNOWN: Mutex<Vec<&Known>> = Mutex::new(Vec::new());
+        static KNOWN: Mutex<Vec<&PlatformData>> = Mutex::new(Vec::new());
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
         let found = known.iter().find(|it| it.machine == machine && it.sysroot == sysroot);
         Self(found.copied().unwrap_or_else(|| {
             let (search, runtime_archives) = Default::default();
-            let new = Box::leak(Box::new(Known { machine, sysroot, search, runtime_archives }));
+            let new =
+                Box::leak(Box::new(PlatformData { machine, sysroot, search, runtime_archives }));
             known.push(new);
             new
         }))

@@ -10,7 +10,7 @@ use jitscope_linker::input::{Archive, Part};
 use once_cell::sync::OnceCell;
 
 use super::contents::Contents;
-use super::script::Trail;
+use super::script::IncludeStack;
 use super::search::Search;
 
 /// Some times the size of libgcc's index.
@@ -37,7 +37,8 @@ impl RuntimeArchive {
 
     pub(super) fn parts(&self, search: &Search) -> &[Part] {
         let contents = self.contents.get_or_init(|| {
-            let contents = Contents::open(&|| search, &self.path, &[], &mut Trail::default());
+            let contents =
+                Contents::open(&|| search, &self.path, &[], &mut IncludeStack::default());
             contents.inspect_err(|error| tracing::warn!(%error)).ok()
         });
         contents.as_ref().map_or(&[], Contents::parts)

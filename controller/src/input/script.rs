@@ -17,12 +17,12 @@ const FILE_LIMIT: usize = 100_000;
 
 /// How far the scripts of one input have led.
 #[derive(Default)]
-pub(super) struct Trail {
+pub(super) struct IncludeStack {
     depth: usize,
     files: usize,
 }
 
-impl Trail {
+impl IncludeStack {
     fn enter(&mut self, files: usize) -> Result<(), FileDefect> {
         self.files += files;
         if self.depth >= DEPTH_LIMIT {
@@ -41,13 +41,13 @@ impl Trail {
     }
 }
 
-/// The files that `script` lists. `trail` enters it, for the caller to leave.
+/// The files that `script` lists. `includes` enters it, for the caller to leave.
 pub(super) fn files(
     search: &Search,
     script: &Blob,
     path: &Path,
     folders: &[PathBuf],
-    trail: &mut Trail,
+    includes: &mut IncludeStack,
 ) -> Result<Vec<PathBuf>> {
     let text = String::from_utf8_lossy(script.bytes());
     let text = without_comments(text.trim_start_matches('\u{feff}'));
@@ -60,7 +60,7 @@ pub(super) fn files(
             Ok(search.file(&name, &beside).unwrap_or(name))
         }
     };
-    let names = file_names(&text).and_then(|names| trail.enter(names.len()).map(|()| names));
+    let names = file_names(&text).and_then(|names| includes.enter(names.len()).map(|()| names));
     names.map_err(|defect| defect.in_file(script))?.into_iter().map(find).collect()
 }
 

@@ -21,8 +21,8 @@ impl Channel {
     pub(super) fn ask<T: Answer>(&self, request: Request) -> Result<T> {
         self.round_trips.fetch_add(1, Ordering::Relaxed);
         let reply = self.executor.request(request).map_err(SessionError::Executor)?;
-        if let Reply::Unprovided { reason, lacks } = reply {
-            return Err(SessionError::Unprovided { reason, lacks }.into());
+        if let Reply::NeedsRestart { reason, missing } = reply {
+            return Err(SessionError::NeedsRestart { reason, missing }.into());
         }
         Ok(T::from_reply(reply).ok_or(SessionError::Reply)?)
     }

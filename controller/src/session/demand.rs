@@ -7,10 +7,10 @@ use jitscope_linker::resolve::{Definition, Resolution};
 use jitscope_linker::stubs::Purpose;
 use jitscope_rpc_schema::{ExecutorAddr, ModuleId};
 
-use super::entry::{Name, NamespaceId};
-use super::questions::{Asker, Question};
+use super::queries::{Query, Requester};
 use super::request::Options;
-use super::state::State;
+use super::state::SessionState;
+use super::symbol::{Name, NamespaceId};
 use crate::error::{Result, SessionError};
 use crate::input::Input;
 
@@ -20,36 +20,37 @@ pub(super) fn opens_libraries(name: &[u8]) -> bool {
     matches!(name, b"dlopen" | b"dlmopen")
 }
 
-impl State {
+impl SessionState {
     /// The objects that were answers for `module`, unless their names have been defined since.
-    pub(super) fn answers_for(&self, asker: Asker, namespace: NamespaceId) -> Vec<Input> {
+    pub(super) fn answers_for(&self, requester: Requester, namespace: NamespaceId) -> Vec<Input> {
         let objects = self.attempt.answers.iter().flat_map(|answers| &answers.objects);
-        let due = objects.filter(|(its, name, _)| {
-            *its == asker && self.catalogue.find(namespace, name).is_none()
-        });
+        let due = objects
+            .filter(|(its, name, _)| *its == requester && self.db.find(namespace, name).is_none());
         due.map(|(.., input)| input.clone()).collect()
     }
 
     /// Stops the attempt if any of `names` has yet to be asked for.
     pub(super) fn ask_first<'n>(
         &mut self,
-        asker: Asker,
+        requester: Requester,
         namespace: NamespaceId,
         names: impl IntoIterator<Item = &'n [u8]>,
     ) -> Result<()> {
         let answers = self.attempt.answers.as_ref();
-        let Some(answers) = answers.filter(|_| self.has_supplier(namespace)) else { return Ok(()) };
-        let is_open = |name: &Name| !answers.settled.contains(&(asker, name.clone()));
+        let Some(answers) = answers.filter(|_| self.has_generator(namespace)) else {
+            return Ok(());
+        };
+        let is_open = |name: &Name| !answers.settled.contains(&(requester, name.clone()));
         let names: Vec<_> = names.into_iter().map(Name::from).filter(is_open).collect();
         if names.is_empty() {
             return Ok(());
         }
-        self.attempt.question = Some(Question { asker, namespace, names });
+        self.attempt.query = Some(Query { requester, namespace, names });
         Err(SessionError::Unasked.into())
     }
 
-    pub(super) fn has_supplier(&self, namespace: NamespaceId) -> bool {
-        self.catalogue.suppliers(namespace).next().is_some()
+    pub(super) fn has_generator(&self, namespace: NamespaceId) -> bool {
+        self.db.generators(namespace).next().is_some()
     }
 
     /// Has the undefined names asked for. Those that a lazy module only calls are returned instead.
@@ -59,7 +60,7 @@ impl State {
         resolution: &Resolution<'_>,
         required: &[Vec<u8>],
     ) -> Result<Vec<GlobalId>> {
-        let record = self.catalogue.record(module)?;
+        let record = self.db.record(module)?;
         let namespace = record.namespace;
         let lazy = record.lazy.as_ref().filter(|lazy| lazy.can_call_back);
         let (can_wait, is_program) = (lazy.is_some(), lazy.is_some_and(|it| it.options.is_program));
@@ -67,12 +68,12 @@ impl State {
             resolution.globals().filter(|(_, it)| matches!(it.definition, Definition::None));
         let openers = imports.filter(|(_, it)| is_program && opens_libraries(it.name));
         let mut later: Vec<_> = openers.map(|(id, _)| id).collect();
-        if !self.has_supplier(namespace) {
+        if !self.has_generator(namespace) {
             return Ok(later);
         }
         let mut is_only_called = HashMap::default();
-        for mention in resolution.objects.iter().flat_map(|object| object.mentions()) {
-            *is_only_called.entry(mention.global).or_insert(true) &= mention.is_call;
+        for reference in resolution.objects.iter().flat_map(|object| object.references()) {
+            *is_only_called.entry(reference.global).or_insert(true) &= reference.is_call;
         }
         let mut now = Vec::new();
         for (id, global) in resolution.globals() {
@@ -80,7 +81,7 @@ impl State {
                 && matches!(global.definition, Definition::None)
                 && !(is_program && opens_libraries(global.name))
                 && !is_linker_defined(global.name)
-                && !resolution.rivals.define(global.name);
+                && !resolution.shared.defines(global.name);
             match is_only_called.get(&id) {
                 _ if !is_open => {}
                 Some(true) if can_wait && resolution.cpu.can_be_lazy(global.name) => later.push(id),
@@ -88,7 +89,7 @@ impl State {
                 _ => now.push(global.name),
             }
         }
-        self.ask_first(self.attempt.asker(module), namespace, now).map(|()| later)
+        self.ask_first(self.attempt.requester(module), namespace, now).map(|()| later)
     }
 
     /// Gives each of `functions` a stub whose first call asks for it.

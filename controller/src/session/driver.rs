@@ -11,33 +11,36 @@ use jitscope_linker::resolve::Value;
 use jitscope_rpc_schema::{self as rpc, Callback, ExecutorAddr, Fault, ModuleId, Reply, Service};
 
 use super::channel::Channel;
-use super::entry::{Name, NamespaceId};
-use super::launch;
-use super::questions::{Answers, Asker, Definition, Question};
-use super::state::State;
-use super::turns::Turns;
+use super::queries::{Answers, Definition, Query, Requester};
+use super::query_locks::QueryLocks;
+use super::start;
+use super::state::SessionState;
+use super::symbol::{Name, NamespaceId};
 use crate::error::{Result, SessionError};
 use crate::input::Input;
 
 pub(super) struct Driver {
     pub(super) channel: Arc<Channel>,
-    state: Mutex<State>,
-    turns: Turns,
+    state: Mutex<SessionState>,
+    query_locks: QueryLocks,
 }
 
 impl Driver {
     pub(super) fn new(machine: Machine, channel: Arc<Channel>) -> Self {
-        let state = Mutex::new(State::new(machine, Arc::clone(&channel)));
-        Self { channel, state, turns: Turns::default() }
+        let state = Mutex::new(SessionState::new(machine, Arc::clone(&channel)));
+        Self { channel, state, query_locks: QueryLocks::default() }
     }
 
-    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> MutexGuard<'_, SessionState> {
         // Nothing panics under this lock, and no caller's code runs under it.
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Does `step`, and again after each question that it raises. Launches what it has linked.
-    pub(super) fn attempt<T>(&self, mut step: impl FnMut(&mut State) -> Result<T>) -> Result<T> {
+    /// Does `step`, and again after each query that it raises. Starts what it has linked.
+    pub(super) fn attempt<T>(
+        &self,
+        mut step: impl FnMut(&mut SessionState) -> Result<T>,
+    ) -> Result<T> {
         let mut answers = Answers::default();
         loop {
             let mut state = self.state();
@@ -45,10 +48,10 @@ impl Driver {
             let outcome = step(&mut state);
             let attempt = mem::take(&mut state.attempt);
             drop(state);
-            launch::run(&self.channel, attempt.launches, Vec::new(), None)?;
+            start::run(&self.channel, attempt.starts, Vec::new(), None)?;
             answers = attempt.answers.unwrap_or_default();
-            match attempt.question {
-                Some(question) => self.put(question, &mut answers)?,
+            match attempt.query {
+                Some(query) => self.put(query, &mut answers)?,
                 None => return outcome,
             }
         }
@@ -59,19 +62,18 @@ impl Driver {
         &self,
         namespace: NamespaceId,
         name: &[u8],
-        mut step: impl FnMut(&mut State) -> Result<T>,
+        mut step: impl FnMut(&mut SessionState) -> Result<T>,
     ) -> Result<T> {
         let state = self.state();
-        let is_open =
-            state.has_supplier(namespace) && state.catalogue.find(namespace, name).is_none();
+        let is_open = state.has_generator(namespace) && state.db.find(namespace, name).is_none();
         drop(state);
-        match is_open.then(|| self.turns.take((namespace, name.into()))) {
+        match is_open.then(|| self.query_locks.take((namespace, name.into()))) {
             // The callback itself wants to know, and must not be asked again.
             Some(None) => self.attempt(|state| {
                 state.attempt.answers = None;
                 step(state)
             }),
-            _turn => self.attempt(step),
+            _guard => self.attempt(step),
         }
     }
 
@@ -81,33 +83,33 @@ impl Driver {
 
     fn put(
         &self,
-        Question { asker, namespace, names }: Question,
+        Query { requester, namespace, names }: Query,
         answers: &mut Answers,
     ) -> Result<()> {
         let state = self.state();
-        let suppliers: Vec<_> =
-            state.catalogue.suppliers(namespace).map(|(id, it)| (id, Arc::clone(it))).collect();
+        let generators: Vec<_> =
+            state.db.generators(namespace).map(|(id, it)| (id, Arc::clone(it))).collect();
         drop(state);
         for name in names {
-            let is_new = answers.settled.insert((asker, name.clone()));
+            let is_new = answers.settled.insert((requester, name.clone()));
             let (Ok(text), true) = (str::from_utf8(&name), is_new) else { continue };
-            for (home, supplier) in &suppliers {
-                if self.state().catalogue.find(namespace, &name).is_some() {
+            for (home, generator) in &generators {
+                if self.state().db.find(namespace, &name).is_some() {
                     break;
                 }
-                match supplier(text)? {
+                match generator(text)? {
                     Definition::Nothing => continue,
                     // If another thread has defined it meanwhile, that stands.
                     Definition::Address(address) => drop(self.state().define(*home, text, address)),
                     Definition::Object(input) if *home == namespace => {
-                        note(answers, asker, &name, input)?
+                        note(answers, requester, &name, input)?
                     }
                     // It cannot join a module of another namespace, so it becomes one there.
                     Definition::Object(input) => drop(self.attempt(|state| {
                         if let Some(answers) =
                             state.attempt.answers.as_mut().filter(|it| it.objects.is_empty())
                         {
-                            note(answers, Asker::New, &name, input.clone())?;
+                            note(answers, Requester::New, &name, input.clone())?;
                         }
                         state.lookup(*home, &name)
                     })?),
@@ -121,7 +123,7 @@ impl Driver {
     fn link_slot(&self, module: ModuleId, slot: ExecutorAddr) -> Result<ExecutorAddr> {
         let mut state = self.state();
         let name = state.name_of_slot(module, slot)?;
-        let namespace = state.catalogue.record(module)?.namespace;
+        let namespace = state.db.record(module)?.namespace;
         drop(state);
         let function =
             self.attempt_for(namespace, &name, |state| state.link_function(module, &name));
@@ -130,17 +132,17 @@ impl Driver {
 }
 
 /// Keeps `input` as the answer for `name`, so that nothing else that it defines is asked for.
-fn note(answers: &mut Answers, asker: Asker, name: &Name, input: Input) -> Result<()> {
+fn note(answers: &mut Answers, requester: Requester, name: &Name, input: Input) -> Result<()> {
     if let [Part::Object(file)] = input.parts() {
         let object = Object::parse(file)?;
         if !object.definitions().any(|symbol| *symbol.name == **name) {
             let (symbol, file) = (demangled(name), file.to_string());
             return Err(SessionError::WrongAnswer { symbol, file }.into());
         }
-        answers.settled.extend(object.definitions().map(|symbol| (asker, symbol.name.into())));
+        answers.settled.extend(object.definitions().map(|symbol| (requester, symbol.name.into())));
     }
-    answers.settled.insert((asker, name.clone()));
-    answers.objects.push((asker, name.clone(), input));
+    answers.settled.insert((requester, name.clone()));
+    answers.objects.push((requester, name.clone(), input));
     Ok(())
 }
 

@@ -24,22 +24,22 @@ pub(super) fn eager_objects(resolution: &Resolution<'_>, options: Options) -> Ve
         defined.fold(0u64, |sum, symbol| sum.saturating_add(symbol.size))
     };
     let all_tls = resolution.objects.iter().map(thread_locals).fold(0, u64::saturating_add);
-    let needs_room =
+    let needs_static_tls =
         |object| options.is_program && all_tls > SPARE_TLS && thread_locals(object) > 0;
     let mut eager: Vec<_> =
-        resolution.objects.iter().map(|it| has_effect(it) || needs_room(it)).collect();
+        resolution.objects.iter().map(|it| has_effect(it) || needs_static_tls(it)).collect();
 
     // Libraries and the loader reach these without going through a stub.
     let looks_up = options.is_program && has(&[b"dlsym", b"dlvsym"], false);
-    let rivals = &resolution.rivals;
+    let shared = &resolution.shared;
     let is_reached = |global: &Global<'_>, is_variable: bool| {
         (options.interpose || options.is_program)
             && global.can_interpose()
-            && rivals.define(global.name)
+            && shared.defines(global.name)
             || options.is_program
                 && is_variable
                 && !global.hidden
-                && (looks_up || rivals.need(global.name))
+                && (looks_up || shared.needs(global.name))
     };
     for global in &resolution.globals {
         if let Some((object, symbol)) = resolution.definer(global) {

@@ -16,14 +16,14 @@ use object::elf;
 
 use super::demand::opens_libraries;
 use super::eager::eager_objects;
-use super::entry::{Entry, Name};
-use super::questions::Asker;
+use super::queries::Requester;
 use super::request::{FailureHandler, Link, Options};
-use super::state::State;
+use super::state::SessionState;
+use super::symbol::{Name, SymbolDef};
 use super::units::{Lazy, Progress, Unit};
 use crate::error::{ErrorKind, Result, SessionError};
 
-impl State {
+impl SessionState {
     pub(super) fn link_lazily(
         &mut self,
         module: ModuleId,
@@ -70,11 +70,11 @@ impl State {
         for ((id, global), index) in resolution.globals().zip(&indices) {
             let Some((object, symbol)) = resolution.definer(global) else { continue };
             // Each link finds this in the library, and none exports it.
-            if symbol.kind == elf::STT_TLS && resolution.rivals.take_over(global, symbol) {
+            if symbol.kind == elf::STT_TLS && resolution.shared.preempts(global, symbol) {
                 continue;
             }
-            let plain = Entry::new(module, global.hidden, Value::Unlinked, symbol.size);
-            let entry = Entry {
+            let plain = SymbolDef::new(module, global.hidden, Value::Unlinked, symbol.size);
+            let entry = SymbolDef {
                 object: Some(object),
                 lazy_stub: index.map(|index| stubs[index].address),
                 ..versions.get(&id).copied().unwrap_or(plain)
@@ -90,7 +90,7 @@ impl State {
         }
         self.publish(module, public)?;
         let libraries = parts.iter().filter(|part| matches!(part, Part::Shared(_)));
-        self.catalogue.record_mut(module)?.lazy = Some(Box::new(Lazy {
+        self.db.record_mut(module)?.lazy = Some(Box::new(Lazy {
             on_failure: Arc::clone(on_failure),
             private,
             units: resolution.objects.iter().map(|it| unit(&resolution, &indices, it)).collect(),
@@ -115,7 +115,7 @@ impl State {
 
     /// Links or finds a function that `module` has a stub for.
     pub(super) fn link_function(&mut self, module: ModuleId, name: &[u8]) -> Result<ExecutorAddr> {
-        let is_own = self.catalogue.own_mut(module, name).is_some_and(|it| it.object.is_some());
+        let is_own = self.db.own_mut(module, name).is_some_and(|it| it.object.is_some());
         if !is_own && opens_libraries(name) && self.lazy(module)?.options.is_program {
             self.link_the_rest(module)?;
         }
@@ -127,22 +127,22 @@ impl State {
 
     /// Finds a function that was undefined when its caller was linked.
     fn demand(&mut self, module: ModuleId, name: &[u8]) -> Result<Value> {
-        let (asker, namespace) = (Asker::Loaded(module), self.catalogue.record(module)?.namespace);
-        if self.catalogue.find(namespace, name).is_none() {
-            self.ask_first(asker, namespace, [name])?;
-            if !self.answers_for(asker, namespace).is_empty() {
+        let (requester, namespace) = (Requester::Loaded(module), self.db.record(module)?.namespace);
+        if self.db.find(namespace, name).is_none() {
+            self.ask_first(requester, namespace, [name])?;
+            if !self.answers_for(requester, namespace).is_empty() {
                 self.link_units(module, Vec::new(), &[name.into()])?;
             }
         }
-        let Some((entry, _)) = self.catalogue.find(namespace, name) else {
+        let Some((entry, _)) = self.db.find(namespace, name) else {
             return self.channel.lookup(name).map(Value::Address);
         };
-        self.catalogue.add_need(module, name, &entry);
+        self.db.add_need(module, name, &entry);
         self.value_of(name, &entry)
     }
 
     /// What others get for `entry`. A lazy variable is linked for that.
-    pub(super) fn value_of(&mut self, name: &[u8], entry: &Entry) -> Result<Value> {
+    pub(super) fn value_of(&mut self, name: &[u8], entry: &SymbolDef) -> Result<Value> {
         match entry.public() {
             (_, Some(stub)) => Ok(Value::Address(stub)),
             (Value::Unlinked, None) => self.materialize(entry.module, name),
@@ -153,7 +153,7 @@ impl State {
     /// Destructors may run when nobody is left to answer a stub, so before a module that has any is
     /// unloaded, the rest of it is linked, out of the debuggers' sight. No callback is asked.
     pub(super) fn finish_for_destructors(&mut self, module: ModuleId) -> Result<()> {
-        let lazy = self.catalogue.record_mut(module)?.lazy.as_deref_mut();
+        let lazy = self.db.record_mut(module)?.lazy.as_deref_mut();
         let Some(lazy) = lazy.filter(|lazy| lazy.has_exit_handlers) else { return Ok(()) };
         (lazy.options.auto_register, lazy.can_call_back) = (AutoRegister::Off, false);
         self.fill_slots(module, |_| true)
@@ -197,7 +197,7 @@ fn unit(resolution: &Resolution<'_>, stubs: &[Option<usize>], object: &Object<'_
 }
 
 /// What the loader is to know of a function that has yet to be linked.
-fn stub_export(name: &[u8], entry: &Entry) -> Option<Export> {
+fn stub_export(name: &[u8], entry: &SymbolDef) -> Option<Export> {
     let stub = match entry.public() {
         (Value::Address(stub), _) | (_, Some(stub)) if !entry.hidden => stub,
         _ => return None,

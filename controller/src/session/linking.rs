@@ -5,21 +5,21 @@ use std::mem;
 use jitscope_linker::image::LinkedImage;
 use jitscope_linker::input::Part;
 use jitscope_linker::names::demangled;
-use jitscope_linker::plan::{Plan, StandIn};
-use jitscope_linker::resolve::{Export, ObjectId, Resolution, Rivals, Value, resolve};
+use jitscope_linker::plan::{Plan, Substitute};
+use jitscope_linker::resolve::{Export, LibrarySymbols, ObjectId, Resolution, Value, resolve};
 use jitscope_rpc_schema::{Action, ModuleId, Program, Request};
 use tracing::debug_span;
 
-use super::entry::Entry;
 use super::replace::unlinked_storage;
 use super::request::Options;
-use super::state::{Shipment, State};
+use super::scope::LinkScope;
+use super::state::{CommitPayload, SessionState};
 use super::statistics::timed;
+use super::symbol::SymbolDef;
 use super::units::Progress;
-use super::view::View;
 use crate::error::{Result, SessionError};
 
-impl State {
+impl SessionState {
     /// Links `parts` into `module`, with the answers that it has had, and defines their names.
     pub(super) fn link_parts(
         &mut self,
@@ -28,8 +28,8 @@ impl State {
         required: &[Vec<u8>],
         options: Options,
     ) -> Result<()> {
-        let namespace = self.catalogue.record(module)?.namespace;
-        let answers = self.answers_for(self.attempt.asker(module), namespace);
+        let namespace = self.db.record(module)?.namespace;
+        let answers = self.answers_for(self.attempt.requester(module), namespace);
         let parts: Vec<_> =
             parts.iter().copied().chain(answers.iter().flat_map(|it| it.parts())).collect();
         let resolution = self.resolve(module, &parts, required, options, true)?;
@@ -43,16 +43,16 @@ impl State {
         let versions = self.versions(module, &resolution, options)?;
         let later = self.defer(module, &resolution, later, options)?;
 
-        let view = View::new(&self.catalogue, module, options)?;
-        let stand_in = |(id, name)| match later.get(&id) {
-            Some(stub) => Some(StandIn::Stub(*stub)),
-            None => versions.get(&id).copied().or_else(|| view.own(name))?.stand_in(),
+        let scope = LinkScope::new(&self.db, module, options)?;
+        let substitute = |(id, name)| match later.get(&id) {
+            Some(stub) => Some(Substitute::Stub(*stub)),
+            None => versions.get(&id).copied().or_else(|| scope.own(name))?.substitute(),
         };
-        let stand_ins: Vec<_> =
-            resolution.globals().map(|(id, it)| stand_in((id, it.name))).collect();
+        let substitutes: Vec<_> =
+            resolution.globals().map(|(id, it)| substitute((id, it.name))).collect();
         let versions: foldhash::HashMap<_, _> =
             versions.iter().map(|(id, it)| (resolution[*id].name, *it)).collect();
-        let lay_out = || Plan::new(resolution, options.debug, |id| stand_ins[id.0 as usize]);
+        let lay_out = || Plan::new(resolution, options.debug, |id| substitutes[id.0 as usize]);
         let mut plan = timed(&mut self.statistics.layout_time, debug_span!("lay_out"), lay_out)?;
 
         if options.is_for_lldb {
@@ -74,33 +74,34 @@ impl State {
         let relocate = || LinkedImage::new(plan, &prepared);
         let image = timed(&mut self.statistics.relocate_time, debug_span!("relocate"), relocate);
         let mut left = None;
-        let shipment = image.map_err(Into::into).and_then(|mut image| {
-            let view = View::new(&self.catalogue, module, options)?;
+        let payload = image.map_err(Into::into).and_then(|mut image| {
+            let scope = LinkScope::new(&self.db, module, options)?;
             let entry = |export: &Export<'_>| {
-                let known = versions.get(export.name).copied().or_else(|| view.own(export.name));
-                let plain = Entry::new(module, export.hidden, export.value, export.size);
-                Entry { value: export.value, ..known.unwrap_or(plain) }
+                let known = versions.get(export.name).copied().or_else(|| scope.own(export.name));
+                let plain = SymbolDef::new(module, export.hidden, export.value, export.size);
+                SymbolDef { value: export.value, ..known.unwrap_or(plain) }
             };
             let entries: Vec<_> = image.exports.iter().map(entry).collect();
-            let used = image.uses.iter().filter_map(|&(_, name)| Some((name, view.entry(name)?.0)));
+            let used =
+                image.uses.iter().filter_map(|&(_, name)| Some((name, scope.entry(name)?.0)));
             for (name, entry) in used.collect::<Vec<_>>() {
-                self.catalogue.add_need(module, name, &entry);
+                self.db.add_need(module, name, &entry);
             }
-            let shipment = shipment(&mut image, &entries, &parts, options);
+            let payload = take_payload(&mut image, &entries, &parts, options);
             left = Some((image, entries));
-            Ok(shipment)
+            Ok(payload)
         });
-        self.commit(module, &prepared, shipment, options.auto_register)?;
+        self.commit(module, &prepared, payload, options.auto_register)?;
         let Some((image, entries)) = left else { return Ok(()) };
 
         self.statistics.links += 1;
         self.statistics.objects += objects;
-        tracing::info!(module = self.catalogue.describe(module), objects, "linked");
-        if let Some(lazy) = &mut self.catalogue.record_mut(module)?.lazy {
+        tracing::info!(module = self.db.describe(module), objects, "linked");
+        if let Some(lazy) = &mut self.db.record_mut(module)?.lazy {
             lazy.has_exit_handlers |= image.dso_handle.is_some();
         }
         if !image.startup.is_empty() {
-            self.attempt.launch(module).startups.push(image.startup);
+            self.attempt.pending_start(module).startups.push(image.startup);
         }
         self.publish(module, image.exports.iter().map(|export| export.name).zip(entries))
     }
@@ -116,14 +117,14 @@ impl State {
         is_due: bool,
     ) -> Result<Resolution<'a>> {
         loop {
-            let view = View::new(&self.catalogue, module, options)?;
-            let phase = || resolve(self.catalogue.platform.machine(), parts, required, &view);
+            let scope = LinkScope::new(&self.db, module, options)?;
+            let phase = || resolve(self.db.platform.machine(), parts, required, &scope);
             let mut resolution =
                 timed(&mut self.statistics.resolve_time, debug_span!("resolve"), phase)?;
             let used = resolution.unlinked().filter(|_| is_due).map(|(name, it)| (name, it.module));
             let mut unlinked: Vec<_> = used.collect();
             if options.replaces {
-                unlinked.extend(unlinked_storage(&view, &resolution));
+                unlinked.extend(unlinked_storage(&scope, &resolution));
             }
             if unlinked.is_empty() {
                 if options.interpose && !options.is_program && !is_due {
@@ -139,28 +140,28 @@ impl State {
     }
 
     /// Defines or updates `module`'s names, and leads the stubs of its replaceable functions to it.
-    /// Those of a new module that replace others wait for its launch.
+    /// Those of a new module that replace others wait for its start.
     pub(super) fn publish<'n>(
         &mut self,
         module: ModuleId,
-        entries: impl IntoIterator<Item = (&'n [u8], Entry)>,
+        entries: impl IntoIterator<Item = (&'n [u8], SymbolDef)>,
     ) -> Result<()> {
-        let record = self.catalogue.record(module)?;
+        let record = self.db.record(module)?;
         let (namespace, is_lazy, mut routes) =
             (record.namespace, record.lazy.is_some(), Vec::new());
         let entries = entries.into_iter();
         if !is_lazy {
-            self.catalogue.spaces.get_mut(namespace)?.names.reserve(entries.size_hint().0);
+            self.db.namespaces.get_mut(namespace)?.names.reserve(entries.size_hint().0);
         }
         for (name, entry) in entries {
-            match is_lazy.then(|| self.catalogue.own_mut(module, name)).flatten() {
+            match is_lazy.then(|| self.db.own_mut(module, name)).flatten() {
                 Some(own) => *own = entry,
-                None => self.catalogue.define(name.into(), entry),
+                None => self.db.define(name.into(), entry),
             }
             let Some(route) = entry.route() else { continue };
             let is_new = self.attempt.new_module == Some(module);
-            match is_new && self.catalogue.space(namespace).names.has_several(name) {
-                true => self.attempt.launch(module).takeovers.push(route),
+            match is_new && self.db.space(namespace).names.has_several(name) {
+                true => self.attempt.pending_start(module).takeovers.push(route),
                 false => routes.push(route),
             }
         }
@@ -175,11 +176,11 @@ impl State {
         required: &[Vec<u8>],
     ) -> Result<()> {
         let lazy = self.lazy(module)?;
-        let claimed = lazy.claim(roots);
-        if claimed.is_empty() && required.is_empty() {
+        let linking = lazy.begin_linking(roots);
+        if linking.is_empty() && required.is_empty() {
             return Ok(());
         }
-        let objects = claimed.iter().map(|object| &lazy.units[object.0 as usize].part);
+        let objects = linking.iter().map(|object| &lazy.units[object.0 as usize].part);
         let parts: Vec<_> = objects.chain(&lazy.libraries).cloned().collect();
         // What it replaces was settled when the module was made.
         let options = Options { replaces: false, ..lazy.options };
@@ -187,16 +188,16 @@ impl State {
 
         let lazy = self.lazy(module)?;
         let progress = if outcome.is_ok() { Progress::Linked } else { Progress::Waiting };
-        claimed.iter().for_each(|object| lazy.units[object.0 as usize].progress = progress);
+        linking.iter().for_each(|object| lazy.units[object.0 as usize].progress = progress);
         outcome
     }
 
     /// Links the object of `module` that defines `name`, unless that has been done.
     pub(super) fn materialize(&mut self, module: ModuleId, name: &[u8]) -> Result<Value> {
-        let entry = |state: &mut Self| state.catalogue.own_mut(module, name).copied();
+        let entry = |state: &mut Self| state.db.own_mut(module, name).copied();
         let object = entry(self).and_then(|entry| entry.object).ok_or(SessionError::NoModule)?;
         if self.lazy(module)?.units.iter().any(|unit| unit.progress == Progress::Linking) {
-            return Err(SessionError::LazyCycle(self.catalogue.describe(module)).into());
+            return Err(SessionError::LazyCycle(self.db.describe(module)).into());
         }
         self.link_units(module, vec![object], &[])?;
         let value = entry(self).map(|entry| entry.value).filter(|value| *value != Value::Unlinked);
@@ -205,16 +206,17 @@ impl State {
 }
 
 /// Moves the bulk of `image` out. Libraries among `parts` may be pointed at its `entries`.
-fn shipment<'a>(
+fn take_payload<'a>(
     image: &mut LinkedImage<'a>,
-    entries: &[Entry],
+    entries: &[SymbolDef],
     parts: &[&Part],
     options: Options,
-) -> Shipment {
+) -> CommitPayload {
     let public =
-        |(export, entry): (&Export<'a>, &Entry)| Export { value: entry.public().0, ..*export };
-    let replaced = (options.interpose && !options.is_program)
-        .then(|| Rivals::among(parts).replaced_by(image.exports.iter().zip(entries).map(public)));
+        |(export, entry): (&Export<'a>, &SymbolDef)| Export { value: entry.public().0, ..*export };
+    let replaced = (options.interpose && !options.is_program).then(|| {
+        LibrarySymbols::among(parts).replaced_by(image.exports.iter().zip(entries).map(public))
+    });
     let early = options.is_program.then(|| image.startup.take_preinitializers());
     // Undone in reverse: destructors, libraries, unwind tables, debugger.
     let actions = [
@@ -226,7 +228,7 @@ fn shipment<'a>(
             .filter(|it| !it.is_empty())
             .map(Action::DebugAddresses),
     ];
-    Shipment {
+    CommitPayload {
         segments: mem::take(&mut image.segments),
         debug_object: image.debug_object.take(),
         actions: actions.into_iter().flatten().collect(),

@@ -6,7 +6,7 @@ use jitscope_rpc_schema::{
 };
 
 use super::Session;
-use super::catalogue::new_module_id;
+use super::symbol_db::new_module_id;
 use crate::error::{Result, SessionError};
 
 impl Session {

@@ -1,30 +1,30 @@
 //! The controller's side of a session: the public methods.
 //!
-//! `driver` holds the lock around `state`, whose `catalogue` knows what is loaded. `modules` makes
+//! `driver` holds the lock around `state`, whose `symbol_db` knows what is loaded. `modules` makes
 //! a module, by `linking` at once or by `lazy`, with the help of `replace` and `demand`.
 
-mod catalogue;
 mod channel;
 mod demand;
 mod driver;
 mod eager;
-mod entry;
-mod launch;
 mod lazy;
 mod linking;
 mod memory;
 mod modules;
 mod names;
 mod namespace;
-mod questions;
+mod namespace_table;
+mod queries;
+mod query_locks;
 mod replace;
 mod request;
-mod spaces;
+mod scope;
+mod start;
 mod state;
 mod statistics;
-mod turns;
+mod symbol;
+mod symbol_db;
 mod units;
-mod view;
 
 use std::ffi::OsStr;
 use std::sync::{Arc, MutexGuard};
@@ -32,7 +32,6 @@ use std::{fmt, mem};
 
 use channel::Channel;
 use driver::Driver;
-use entry::NamespaceId;
 use jitscope_debug_object::Machine;
 use jitscope_linker::arch;
 use jitscope_rpc_schema::{
@@ -40,10 +39,11 @@ use jitscope_rpc_schema::{
     PerfFormat, Request, Returned, Setting, Termination, handshake,
 };
 pub use namespace::Namespace;
-pub use questions::Definition;
+pub use queries::Definition;
 pub use request::{Link, ProgramOptions};
-use state::State;
+use state::SessionState;
 pub use statistics::Statistics;
+use symbol::NamespaceId;
 
 use crate::error::{Error, Result, SessionError};
 use crate::input::Platform;
@@ -85,20 +85,20 @@ pub struct Module(ModuleId);
 impl Session {
     /// The executor's machine, which need not be this one's kind, and where its libraries are.
     pub fn platform(&self) -> Platform {
-        self.state().catalogue.platform
+        self.state().db.platform
     }
 
     /// Says where this machine has the executor's libraries, as `cc --sysroot` does. Later links
     /// take libc's static helpers from there, and the [`platform`](Self::platform) finds others.
     pub fn set_sysroot(&self, folder: impl AsRef<std::path::Path>) -> Result<()> {
         let platform = self.platform().with_sysroot(folder)?;
-        self.state().catalogue.platform = platform;
+        self.state().db.platform = platform;
         Ok(())
     }
 
     /// The namespace called `name`. It starts out empty, and searches no other.
     pub fn namespace(&self, name: &str) -> Namespace<'_> {
-        Namespace { session: self, id: self.state().catalogue.spaces.named(name) }
+        Namespace { session: self, id: self.state().db.namespaces.named(name) }
     }
 
     /// Links a module, registers it with debuggers, and runs its constructors. Pass an
@@ -199,7 +199,7 @@ impl Session {
     pub fn unload(&self, module: Module, auto_register: AutoRegister) -> Result<()> {
         let Module(module) = module;
         let mut state = self.state();
-        state.catalogue.check_unused(module)?;
+        state.db.check_unused(module)?;
         state.finish_for_destructors(module)?;
         let unloads = state.remove(module, auto_register)?;
         drop(state);
@@ -236,14 +236,14 @@ impl Session {
         &self.0.channel
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, SessionState> {
         self.0.state()
     }
 
     /// Runs the deferred constructors, and `main` if there is one.
     fn start(&self, arguments: Vec<ByteBuf>, main: Option<Main>) -> Result<u64> {
-        let launches = mem::take(&mut self.state().deferred);
-        launch::run(self.channel(), launches, arguments, main)
+        let starts = mem::take(&mut self.state().deferred);
+        start::run(self.channel(), starts, arguments, main)
     }
 
     fn change_registry(&self, request: Request) -> Result<()> {
@@ -260,7 +260,7 @@ fn argv(arguments: &[impl AsRef<OsStr>]) -> Vec<ByteBuf> {
 impl Drop for Session {
     fn drop(&mut self) {
         let mut state = self.state();
-        let modules = state.catalogue.modules.iter().filter(|(_, record)| record.lazy.is_some());
+        let modules = state.db.modules.iter().filter(|(_, record)| record.lazy.is_some());
         for module in modules.map(|(id, _)| *id).collect::<Vec<_>>() {
             // This fails only if the executor is gone, and its destructors with it.
             let _ = state.finish_for_destructors(module);

@@ -9,13 +9,13 @@ use jitscope_linker::input::Part;
 use jitscope_linker::resolve::Value;
 use jitscope_rpc_schema::{ExecutorAddr, ModuleId, Registry};
 
-use super::entry::{Entry, NamespaceId};
-use super::questions::Asker;
+use super::queries::Requester;
 use super::request::Link;
-use super::state::State;
+use super::state::SessionState;
+use super::symbol::{NamespaceId, SymbolDef};
 use crate::error::{ErrorKind, Result, SessionError};
 
-impl State {
+impl SessionState {
     /// Makes a module of `link`, or changes nothing.
     pub(super) fn link(&mut self, namespace: NamespaceId, link: &Link) -> Result<ModuleId> {
         if link.options.is_program {
@@ -24,10 +24,10 @@ impl State {
         }
         let parts: Vec<_> = link.inputs.iter().flat_map(|input| input.parts()).collect();
         let first = parts.iter().find(|part| matches!(part, Part::Object(_))).or(parts.first());
-        let answers = self.answers_for(Asker::New, namespace);
+        let answers = self.answers_for(Requester::New, namespace);
         let first = first.copied().or_else(|| answers.first()?.parts().first());
         let name = first.map_or_else(|| "an empty module".into(), |it| Arc::clone(&it.blob().name));
-        let module = self.catalogue.add_module(name, namespace)?;
+        let module = self.db.add_module(name, namespace)?;
         self.attempt.new_module = Some(module);
         let outcome = match &link.lazy {
             Some(on_failure) => self.link_lazily(module, &parts, link, on_failure),
@@ -36,7 +36,7 @@ impl State {
         let Err(cause) = outcome else {
             // Its libraries are waiting for a start, even if it has no constructor itself.
             if link.options.is_program {
-                self.attempt.launch(module).startups.push(Startup::default());
+                self.attempt.pending_start(module).startups.push(Startup::default());
             }
             return Ok(module);
         };
@@ -57,27 +57,29 @@ impl State {
         address: ExecutorAddr,
     ) -> Result<ModuleId> {
         let second = format!("the host's definition of `{name}`");
-        if let Some((entry, true)) = self.catalogue.find(namespace, name.as_bytes()) {
-            let first = self.catalogue.describe(entry.module);
+        if let Some((entry, true)) = self.db.find(namespace, name.as_bytes()) {
+            let first = self.db.describe(entry.module);
             return Err(
                 Box::new(LinkError::Duplicate { symbol: name.into(), first, second }).into()
             );
         }
-        let module = self.catalogue.add_module(second.into(), namespace)?;
-        self.catalogue
-            .define(name.as_bytes().into(), Entry::new(module, false, Value::Address(address), 0));
+        let module = self.db.add_module(second.into(), namespace)?;
+        self.db.define(
+            name.as_bytes().into(),
+            SymbolDef::new(module, false, Value::Address(address), 0),
+        );
         Ok(module)
     }
 
     /// What `name` means, unless that is left to the executor's process.
     pub(super) fn lookup(&mut self, namespace: NamespaceId, name: &[u8]) -> Result<Option<Value>> {
-        if self.catalogue.find(namespace, name).is_none() {
-            self.ask_first(Asker::New, namespace, [name])?;
-            if !self.answers_for(Asker::New, namespace).is_empty() {
+        if self.db.find(namespace, name).is_none() {
+            self.ask_first(Requester::New, namespace, [name])?;
+            if !self.answers_for(Requester::New, namespace).is_empty() {
                 self.link(namespace, &Link { required: vec![name.into()], ..Link::new() })?;
             }
         }
-        let found = self.catalogue.find(namespace, name);
+        let found = self.db.find(namespace, name);
         found.map(|(entry, _)| self.value_of(name, &entry)).transpose()
     }
 }

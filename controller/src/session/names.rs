@@ -3,17 +3,17 @@
 use foldhash::HashMap;
 use jitscope_rpc_schema::ModuleId;
 
-use super::entry::{Entry, Name};
+use super::symbol::{Name, SymbolDef};
 
 #[derive(Default)]
 pub(super) struct Names {
-    current: HashMap<Name, Entry>,
+    current: HashMap<Name, SymbolDef>,
     /// The oldest first.
-    replaced: HashMap<Name, Vec<Entry>>,
+    replaced: HashMap<Name, Vec<SymbolDef>>,
 }
 
 impl Names {
-    pub(super) fn get(&self, name: &[u8]) -> Option<&Entry> {
+    pub(super) fn get(&self, name: &[u8]) -> Option<&SymbolDef> {
         self.current.get(name)
     }
 
@@ -22,18 +22,18 @@ impl Names {
     }
 
     /// All that are loaded.
-    pub(super) fn versions(&self, name: &[u8]) -> impl Iterator<Item = &Entry> {
+    pub(super) fn versions(&self, name: &[u8]) -> impl Iterator<Item = &SymbolDef> {
         self.replaced.get(name).into_iter().flatten().chain(self.current.get(name))
     }
 
     /// The version that `module` has, whether or not it has been replaced.
-    pub(super) fn version(&self, module: ModuleId, name: &[u8]) -> Option<&Entry> {
+    pub(super) fn version(&self, module: ModuleId, name: &[u8]) -> Option<&SymbolDef> {
         let current = self.current.get(name)?;
         let older = || self.replaced.get(name)?.iter().find(|it| it.module == module);
         if current.module == module { Some(current) } else { older() }
     }
 
-    pub(super) fn version_mut(&mut self, module: ModuleId, name: &[u8]) -> Option<&mut Entry> {
+    pub(super) fn version_mut(&mut self, module: ModuleId, name: &[u8]) -> Option<&mut SymbolDef> {
         let older = self.replaced.get_mut(name).into_iter().flatten();
         self.current.get_mut(name).into_iter().chain(older).find(|it| it.module == module)
     }
@@ -42,7 +42,7 @@ impl Names {
         self.current.reserve(count);
     }
 
-    pub(super) fn insert(&mut self, name: &Name, entry: Entry) {
+    pub(super) fn insert(&mut self, name: &Name, entry: SymbolDef) {
         if let Some(old) = self.current.insert(name.clone(), entry) {
             self.replaced.entry(name.clone()).or_default().push(old);
         }

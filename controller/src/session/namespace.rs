@@ -6,10 +6,10 @@ use std::{fmt, mem};
 use jitscope_linker::resolve::Value;
 use jitscope_rpc_schema::{AutoRegister, ExecutorAddr};
 
-use super::entry::NamespaceId;
-use super::launch::{self, Launches};
-use super::questions::{Definition, Supplier};
+use super::queries::{Definition, Generator};
 use super::request::Link;
+use super::start::{self, PendingStarts};
+use super::symbol::NamespaceId;
 use super::{Module, Session};
 use crate::error::{Error, Result, SessionError};
 
@@ -30,22 +30,22 @@ impl Namespace<'_> {
             return Err(SessionError::ForeignNamespace(foreign.name()).into());
         }
         let order = order.iter().map(|namespace| namespace.id).collect();
-        self.session.state().catalogue.spaces.get_mut(self.id)?.order = order;
+        self.session.state().db.namespaces.get_mut(self.id)?.order = order;
         Ok(())
     }
 
     /// Links a module, registers it with debuggers, and runs its constructors.
     pub fn link(&self, link: impl Into<Link>) -> Result<Module> {
         let link = link.into();
-        let (id, launches) = self.session.0.attempt(|state| {
+        let (id, starts) = self.session.0.attempt(|state| {
             let id = state.link(self.id, &link)?;
-            let mut launches = Launches::from_iter(state.attempt.launches.remove_entry(&id));
-            if link.deferred && launches.values().any(|launch| !launch.startups.is_empty()) {
-                state.deferred.extend(std::mem::take(&mut launches));
+            let mut starts = PendingStarts::from_iter(state.attempt.starts.remove_entry(&id));
+            if link.deferred && starts.values().any(|start| !start.startups.is_empty()) {
+                state.deferred.extend(std::mem::take(&mut starts));
             }
-            Ok((id, launches))
+            Ok((id, starts))
         })?;
-        if let Err(error) = launch::run(self.session.channel(), launches, Vec::new(), None) {
+        if let Err(error) = start::run(self.session.channel(), starts, Vec::new(), None) {
             // The first failure is the one to report.
             let _ = self.session.unload(Module(id), AutoRegister::On);
             return Err(error);
@@ -70,12 +70,12 @@ impl Namespace<'_> {
         &self,
         callback: impl Fn(&str) -> Result<Definition, Error> + Send + Sync + 'static,
     ) {
-        let mut supplier: Option<Supplier> = Some(Arc::new(callback));
-        if let Ok(space) = self.session.state().catalogue.spaces.get_mut(self.id) {
-            mem::swap(&mut space.supplier, &mut supplier);
+        let mut generator: Option<Generator> = Some(Arc::new(callback));
+        if let Ok(space) = self.session.state().db.namespaces.get_mut(self.id) {
+            mem::swap(&mut space.generator, &mut generator);
         }
         // This may run the caller's code, so it waits until the lock is free.
-        drop(supplier);
+        drop(generator);
     }
 
     /// The address of the function or variable that `name` means here.
@@ -89,7 +89,7 @@ impl Namespace<'_> {
 
     /// The module whose definition `name` means here, if any does.
     pub fn module_of(&self, name: &str) -> Option<Module> {
-        let (entry, _) = self.session.state().catalogue.find(self.id, name.as_bytes())?;
+        let (entry, _) = self.session.state().db.find(self.id, name.as_bytes())?;
         Some(Module(entry.module))
     }
 
@@ -105,16 +105,16 @@ impl Namespace<'_> {
     /// name gives a new namespace. `main` is only emptied.
     pub fn free(self, auto_register: AutoRegister) -> Result<Vec<Module>> {
         let mut state = self.session.state();
-        state.catalogue.check_unused_outside(self.id)?;
-        let is_loaded = |id: &_| state.catalogue.record(*id).is_ok_and(|it| !it.retired);
-        let members = state.catalogue.space(self.id).modules.iter().rev();
+        state.db.check_unused_outside(self.id)?;
+        let is_loaded = |id: &_| state.db.record(*id).is_ok_and(|it| !it.retired);
+        let members = state.db.space(self.id).modules.iter().rev();
         let modules: Vec<_> = members.copied().filter(is_loaded).collect();
         modules.iter().try_for_each(|&module| state.finish_for_destructors(module))?;
         let mut unloads = Vec::new();
         for &module in &modules {
             unloads.extend(state.remove(module, auto_register)?);
         }
-        let space = state.catalogue.spaces.remove(self.id);
+        let space = state.db.namespaces.remove(self.id);
         drop(state);
         // Destructors may still call what the callback holds.
         unloads.into_iter().try_for_each(|unload| self.session.change_registry(unload))?;
@@ -123,7 +123,7 @@ impl Namespace<'_> {
     }
 
     fn name(&self) -> String {
-        self.session.state().catalogue.space(self.id).name.to_string()
+        self.session.state().db.space(self.id).name.to_string()
     }
 }
 

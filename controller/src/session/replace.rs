@@ -13,15 +13,15 @@ use jitscope_linker::stubs::Purpose;
 use jitscope_rpc_schema::ModuleId;
 use object::elf;
 
-use super::catalogue::BoundFile;
-use super::entry::{Entry, Lasting};
 use super::request::Options;
-use super::state::State;
-use super::view::View;
+use super::scope::LinkScope;
+use super::state::SessionState;
+use super::symbol::{Identity, SymbolDef};
+use super::symbol_db::BoundFile;
 use crate::error::{Result, SessionError};
 
 /// The entries that a link's definitions will get. Only a kept variable has its value yet.
-pub(super) type Versions = HashMap<GlobalId, Entry>;
+pub(super) type Versions = HashMap<GlobalId, SymbolDef>;
 
 /// What two versions of a name must agree on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,10 +44,10 @@ impl Shape {
         }
     }
 
-    fn of_entry(entry: &Entry) -> Self {
-        match entry.lasting {
-            Some(Lasting::Function { .. }) => Self::Function,
-            Some(Lasting::Variable { is_thread_local, .. }) => {
+    fn of_entry(entry: &SymbolDef) -> Self {
+        match entry.identity {
+            Some(Identity::Function { .. }) => Self::Function,
+            Some(Identity::Variable { is_thread_local, .. }) => {
                 Self::Variable { is_thread_local, size: entry.size }
             }
             _ => Self::Constant,
@@ -73,9 +73,9 @@ fn describes_class(symbol: &Symbol<'_>) -> bool {
 }
 
 /// Refuses a new version of a variable that would not work with the storage of the `old`.
-fn check_storage(old: &Entry, object: &Object<'_>, symbol: &Symbol<'_>) -> Result<()> {
+fn check_storage(old: &SymbolDef, object: &Object<'_>, symbol: &Symbol<'_>) -> Result<()> {
     let names = || (demangled(symbol.name), object.file.to_string());
-    if let Some(Lasting::Variable { digest, .. }) = old.lasting
+    if let Some(Identity::Variable { digest, .. }) = old.identity
         && describes_class(symbol)
     {
         if digest.is_none() || digest != object.digest(symbol) {
@@ -89,7 +89,7 @@ fn check_storage(old: &Entry, object: &Object<'_>, symbol: &Symbol<'_>) -> Resul
     Ok(())
 }
 
-impl State {
+impl SessionState {
     /// Checks the definitions that `module` is about to get against their earlier versions, and
     /// makes stubs for the functions that have none.
     pub(super) fn versions(
@@ -102,20 +102,20 @@ impl State {
         if !options.replaceable {
             return Ok(versions);
         }
-        let view = View::new(&self.catalogue, module, options)?;
+        let scope = LinkScope::new(&self.db, module, options)?;
         for (id, global) in resolution.globals() {
             let Some((object, symbol)) = resolution.definer(global) else { continue };
-            if resolution.is_private(object) || view.own(global.name).is_some() {
+            if resolution.is_private(object) || scope.own(global.name).is_some() {
                 continue;
             }
             let shape = Shape::of(&resolution[object], symbol);
-            let mut entry = Entry::new(module, global.hidden, Value::Unlinked, symbol.size);
-            match (view.entry(global.name), shape) {
+            let mut entry = SymbolDef::new(module, global.hidden, Value::Unlinked, symbol.size);
+            match (scope.entry(global.name), shape) {
                 (Some((old, true)), _) if Shape::of_entry(&old) != shape => {
                     return Err(SessionError::Mismatch {
                         symbol: demangled(global.name),
                         old: Shape::of_entry(&old).describe(),
-                        first: self.catalogue.describe(old.module),
+                        first: self.db.describe(old.module),
                         new: shape.describe(),
                         second: resolution[object].file.to_string(),
                     }
@@ -123,39 +123,40 @@ impl State {
                 }
                 (Some((old, true)), Shape::Variable { .. }) => {
                     check_storage(&old, &resolution[object], symbol)?;
-                    (entry.lasting, entry.value) = (old.lasting, old.value)
+                    (entry.identity, entry.value) = (old.identity, old.value)
                 }
-                (Some((old, true)), _) => entry.lasting = old.lasting,
+                (Some((old, true)), _) => entry.identity = old.identity,
                 (_, Shape::Function) => new_functions.push(id),
                 (_, Shape::Variable { is_thread_local, .. }) => {
                     let digest = describes_class(symbol).then(|| resolution[object].digest(symbol));
                     let (owner, digest) = (module, digest.flatten());
-                    entry.lasting = Some(Lasting::Variable { owner, is_thread_local, digest });
+                    entry.identity = Some(Identity::Variable { owner, is_thread_local, digest });
                 }
-                (_, Shape::Constant) => entry.lasting = Some(Lasting::Constant),
+                (_, Shape::Constant) => entry.identity = Some(Identity::Constant),
             }
             versions.insert(id, entry);
         }
         if options.replaces {
             self.check_bound_callers(module, resolution, &versions)?;
-            self.attempt.launch(module).calls_itself |= check_mentions(resolution, &versions)?;
+            self.attempt.pending_start(module).calls_itself |=
+                check_references(resolution, &versions)?;
         }
         if !new_functions.is_empty() {
-            let record = self.catalogue.record(module)?;
-            let table = self.catalogue.add_module(record.name.clone(), record.namespace)?;
+            let record = self.db.record(module)?;
+            let table = self.db.add_module(record.name.clone(), record.namespace)?;
             // Nobody unloads it: it goes with its last borrower.
-            self.catalogue.record_mut(table)?.retired = true;
+            self.db.record_mut(table)?.retired = true;
             let stubs =
                 self.add_stubs(table, Purpose::Replaceable, new_functions.len(), &[], options);
-            let stubs = stubs.inspect_err(|_| drop(self.catalogue.remove(table)))?;
+            let stubs = stubs.inspect_err(|_| drop(self.db.remove(table)))?;
             for (id, stub) in new_functions.into_iter().zip(stubs) {
                 versions
                     .entry(id)
-                    .and_modify(|it| it.lasting = Some(Lasting::Function { stub, table }));
+                    .and_modify(|it| it.identity = Some(Identity::Function { stub, table }));
             }
         }
         for (id, entry) in &versions {
-            self.catalogue.add_need(module, resolution[*id].name, entry);
+            self.db.add_need(module, resolution[*id].name, entry);
         }
         self.note_bound_functions(module, resolution, &versions)?;
         Ok(versions)
@@ -167,7 +168,7 @@ impl State {
         resolution: &Resolution<'_>,
         versions: &Versions,
     ) -> Result<()> {
-        let record = self.catalogue.record_mut(module)?;
+        let record = self.db.record_mut(module)?;
         let is_new = |it: &&Symbol<'_>| it.global.is_some_and(|id| versions.contains_key(&id));
         for object in &resolution.objects {
             if object.own_functions().filter(is_new).nth(1).is_none() {
@@ -190,12 +191,12 @@ impl State {
         resolution: &Resolution<'_>,
         versions: &Versions,
     ) -> Result<()> {
-        let names = &self.catalogue.space(self.catalogue.record(module)?.namespace).names;
+        let names = &self.db.space(self.db.record(module)?.namespace).names;
         let defined: HashSet<_> = versions.keys().map(|id| resolution[*id].name).collect();
         let mut checked = HashSet::default();
         for name in resolution.globals.iter().map(|it| it.name).filter(|it| defined.contains(it)) {
             for old in names.versions(name) {
-                let bound = self.catalogue.record(old.module)?.bound.as_ref();
+                let bound = self.db.record(old.module)?.bound.as_ref();
                 if let Some(file) = bound.and_then(|bound| bound.get(name))
                     && checked.insert(Arc::as_ptr(file))
                     && let Some(caller) = file.functions.iter().find(|it| !defined.contains(&***it))
@@ -212,14 +213,16 @@ impl State {
 
 /// The variables that the link would keep, and that a lazy module has yet to link.
 pub(super) fn unlinked_storage<'a>(
-    view: &View<'_>,
+    scope: &LinkScope<'_>,
     resolution: &Resolution<'a>,
 ) -> Vec<(&'a [u8], ModuleId)> {
     let defined = resolution.globals.iter().filter(|it| resolution.definer(it).is_some());
-    let unlinked = |name| match view.entry(name).filter(|_| view.own(name).is_none())? {
+    let unlinked = |name| match scope.entry(name).filter(|_| scope.own(name).is_none())? {
         (
-            Entry {
-                value: Value::Unlinked, lasting: Some(Lasting::Variable { owner, .. }), ..
+            SymbolDef {
+                value: Value::Unlinked,
+                identity: Some(Identity::Variable { owner, .. }),
+                ..
             },
             true,
         ) => Some((name, owner)),
@@ -234,20 +237,20 @@ const INITIALIZERS: [&[u8]; 4] =
 
 /// Refuses to construct a variable that is in use, and says whether the link refers to a function
 /// that it takes over.
-fn check_mentions(resolution: &Resolution<'_>, versions: &Versions) -> Result<bool> {
+fn check_references(resolution: &Resolution<'_>, versions: &Versions) -> Result<bool> {
     let mut calls_itself = false;
     for object in &resolution.objects {
         let is_initializer =
             |it: &&Symbol<'_>| INITIALIZERS.iter().any(|name| it.name.starts_with(name));
         let initializers: Vec<_> = object.symbols.iter().filter(is_initializer).collect();
-        for mention in object.mentions() {
-            let Some(entry) = versions.get(&mention.global) else { continue };
-            calls_itself |= matches!(entry.lasting, Some(Lasting::Function { .. }));
-            let global = &resolution[mention.global];
+        for reference in object.references() {
+            let Some(entry) = versions.get(&reference.global) else { continue };
+            calls_itself |= matches!(entry.identity, Some(Identity::Function { .. }));
+            let global = &resolution[reference.global];
             // An inline variable has a guard, which is kept too.
             let is_unguarded =
                 matches!(global.definition, Definition::Own { is_inline: false, .. });
-            let is_inside = |it: &&Symbol<'_>| it.covers(mention.section, mention.offset);
+            let is_inside = |it: &&Symbol<'_>| it.covers(reference.section, reference.offset);
             if entry.value != Value::Unlinked && is_unguarded && initializers.iter().any(is_inside)
             {
                 let (symbol, file) = (demangled(global.name), object.file.to_string());

@@ -16,22 +16,22 @@ use jitscope_rpc_schema::{
 };
 use tracing::debug_span;
 
-use super::catalogue::Catalogue;
 use super::channel::Channel;
-use super::launch::{Launch, Launches};
-use super::questions::{Answers, Asker, Question};
+use super::queries::{Answers, Query, Requester};
 use super::request::Options;
+use super::start::{PendingStart, PendingStarts};
 use super::statistics::{Statistics, timed};
+use super::symbol_db::SymbolDb;
 use super::units::Lazy;
 use crate::error::{Error, ErrorKind, Result, SessionError};
 use crate::input::Platform;
 
 /// It is locked for the whole of a link, which runs none of the linked code.
-pub(super) struct State {
+pub(super) struct SessionState {
     pub(super) channel: Arc<Channel>,
-    pub(super) catalogue: Catalogue,
+    pub(super) db: SymbolDb,
     /// The start-up work that links left for later.
-    pub(super) deferred: Launches,
+    pub(super) deferred: PendingStarts,
     /// What `Session::allocate` gave out.
     pub(super) blocks: HashMap<ExecutorAddr, ModuleId>,
     pub(super) statistics: Statistics,
@@ -43,38 +43,38 @@ pub(super) struct State {
 /// What goes into and comes out of one hold of the lock.
 #[derive(Default)]
 pub(super) struct Attempt {
-    /// `None` if the caller cannot put questions.
+    /// `None` if the caller cannot put queries.
     pub(super) answers: Option<Answers>,
     pub(super) new_module: Option<ModuleId>,
     pub(super) library_folders: Vec<ByteBuf>,
-    pub(super) question: Option<Question>,
-    pub(super) launches: Launches,
+    pub(super) query: Option<Query>,
+    pub(super) starts: PendingStarts,
 }
 
 impl Attempt {
-    pub(super) fn asker(&self, module: ModuleId) -> Asker {
-        if self.new_module == Some(module) { Asker::New } else { Asker::Loaded(module) }
+    pub(super) fn requester(&self, module: ModuleId) -> Requester {
+        if self.new_module == Some(module) { Requester::New } else { Requester::Loaded(module) }
     }
 
-    pub(super) fn launch(&mut self, module: ModuleId) -> &mut Launch {
-        self.launches.entry(module).or_default()
+    pub(super) fn pending_start(&mut self, module: ModuleId) -> &mut PendingStart {
+        self.starts.entry(module).or_default()
     }
 }
 
 /// What a link puts in the memory that was prepared for it.
-pub(super) struct Shipment {
+pub(super) struct CommitPayload {
     pub(super) segments: Segments<Vec<u8>>,
     pub(super) debug_object: Option<DebugObject>,
     /// Those after the debug object's. They are undone in reverse.
     pub(super) actions: Vec<Action>,
 }
 
-impl State {
+impl SessionState {
     pub(super) fn new(machine: Machine, channel: Arc<Channel>) -> Self {
         let (deferred, blocks, statistics, attempt, libraries) = Default::default();
         Self {
             channel,
-            catalogue: Catalogue::new(Platform::new(machine, None)),
+            db: SymbolDb::new(Platform::new(machine, None)),
             deferred,
             blocks,
             statistics,
@@ -110,41 +110,37 @@ impl State {
         Part::shared(parts).any(|library| self.libraries.contains(&library.path))
     }
 
-    /// Commits `shipment` to `module`. If either has failed, the reservation is given up.
+    /// Commits `payload` to `module`. If either has failed, the reservation is given up.
     pub(super) fn commit(
         &mut self,
         module: ModuleId,
         prepared: &Prepared,
-        shipment: Result<Shipment>,
+        payload: Result<CommitPayload>,
         auto_register: AutoRegister,
     ) -> Result<()> {
-        let outcome = shipment.and_then(|Shipment { mut segments, debug_object, mut actions }| {
-            let [code, constants, variables] = Segment::ALL.map(|it| segments[it].len() as u64);
-            if let Some(bytes) = debug_object.map(|object| object.to_bytes()) {
-                self.statistics.debug_bytes += bytes.len() as u64;
-                actions.insert(0, Action::DebugObject { bytes: bytes.into(), auto_register });
-            }
-            let is_loaded = |id: &_| self.catalogue.record(*id).is_ok_and(|it| it.committed);
-            let uses = self
-                .catalogue
-                .record(module)?
-                .new_needs
-                .iter()
-                .copied()
-                .filter(is_loaded)
-                .collect();
-            let contents = Segments::from_fn(|segment| mem::take(&mut segments[segment]).into());
-            let commit =
-                Commit { allocation: prepared.allocation, module, uses, contents, actions };
-            let ask = || self.channel.ask(Request::Commit(commit));
-            let registry = timed(&mut self.statistics.commit_time, debug_span!("commit"), ask);
-            self.note(registry.map_err(|cause| self.blame(module, cause))?);
-            self.statistics.code_bytes += code;
-            self.statistics.data_bytes += constants + variables;
-            let record = self.catalogue.record_mut(module)?;
-            (record.committed, record.new_needs) = (true, Vec::new());
-            Ok(())
-        });
+        let outcome =
+            payload.and_then(|CommitPayload { mut segments, debug_object, mut actions }| {
+                let [code, constants, variables] = Segment::ALL.map(|it| segments[it].len() as u64);
+                if let Some(bytes) = debug_object.map(|object| object.to_bytes()) {
+                    self.statistics.debug_bytes += bytes.len() as u64;
+                    actions.insert(0, Action::DebugObject { bytes: bytes.into(), auto_register });
+                }
+                let is_loaded = |id: &_| self.db.record(*id).is_ok_and(|it| it.committed);
+                let uses =
+                    self.db.record(module)?.new_needs.iter().copied().filter(is_loaded).collect();
+                let contents =
+                    Segments::from_fn(|segment| mem::take(&mut segments[segment]).into());
+                let commit =
+                    Commit { allocation: prepared.allocation, module, uses, contents, actions };
+                let ask = || self.channel.ask(Request::Commit(commit));
+                let registry = timed(&mut self.statistics.commit_time, debug_span!("commit"), ask);
+                self.note(registry.map_err(|cause| self.blame(module, cause))?);
+                self.statistics.code_bytes += code;
+                self.statistics.data_bytes += constants + variables;
+                let record = self.db.record_mut(module)?;
+                (record.committed, record.new_needs) = (true, Vec::new());
+                Ok(())
+            });
         // After a commit that was refused there is nothing left to abandon, which does no harm.
         outcome.inspect_err(|_| drop(self.channel.ask::<()>(Request::Abandon(prepared.allocation))))
     }
@@ -158,24 +154,24 @@ impl State {
         parts: &[&Part],
         options: Options,
     ) -> Result<Vec<Stub>> {
-        let plan = StubPlan { cpu: arch::cpu(self.catalogue.platform.machine())?, purpose, count };
+        let plan = StubPlan { cpu: arch::cpu(self.db.platform.machine())?, purpose, count };
         let mut request = plan.request();
         request.near.extend(options.stays_low.then_some(ExecutorAddr(0)));
         let prepared = self.prepare(request, options.is_program.then(Program::default), parts)?;
         let is_described = count > 0 && options.debug.info != DebugInfo::None;
         let mut stubs = Vec::new();
-        let shipment = plan.finish(&prepared).map_err(Error::from).map(|table| {
+        let payload = plan.finish(&prepared).map_err(Error::from).map(|table| {
             stubs = table.stubs;
-            Shipment {
+            CommitPayload {
                 segments: table.segments,
                 debug_object: is_described.then_some(table.debug_object),
                 actions: vec![Action::UnwindTable(table.unwind_table)],
             }
         });
-        self.commit(module, &prepared, shipment, options.auto_register).map(|()| stubs)
+        self.commit(module, &prepared, payload, options.auto_register).map(|()| stubs)
     }
 
-    /// Takes `module` out of the catalogue, and returns the requests that free what it held. Those
+    /// Takes `module` out of the symbol database, and returns the requests that free what it held. Those
     /// run destructors.
     pub(super) fn remove(
         &mut self,
@@ -183,8 +179,8 @@ impl State {
         auto_register: AutoRegister,
     ) -> Result<Vec<Request>> {
         self.deferred.remove(&module);
-        self.attempt.launches.remove(&module);
-        let removal = self.catalogue.remove(module);
+        self.attempt.starts.remove(&module);
+        let removal = self.db.remove(module);
         // Under the lock, or the last borrower's unloading could overtake it.
         if let Some(module) = removal.retired {
             let registry = self.channel.ask(Request::Retire { module, auto_register })?;
@@ -198,7 +194,7 @@ impl State {
     }
 
     pub(super) fn lazy(&mut self, module: ModuleId) -> Result<&mut Lazy> {
-        Ok(self.catalogue.record_mut(module)?.lazy.as_deref_mut().ok_or(SessionError::NoModule)?)
+        Ok(self.db.record_mut(module)?.lazy.as_deref_mut().ok_or(SessionError::NoModule)?)
     }
 
     pub(super) fn note(&mut self, registry: Registry) {
@@ -215,7 +211,7 @@ impl State {
     pub(super) fn blame(&self, module: ModuleId, cause: Error) -> Error {
         match cause.kind() {
             ErrorKind::Refused => {
-                SessionError::Link { file: self.catalogue.describe(module), cause }.into()
+                SessionError::Link { file: self.db.describe(module), cause }.into()
             }
             _ => cause,
         }

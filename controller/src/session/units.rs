@@ -7,13 +7,13 @@ use jitscope_linker::input::Part;
 use jitscope_linker::resolve::ObjectId;
 use jitscope_rpc_schema::ExecutorAddr;
 
-use super::entry::{Entry, Name};
 use super::request::{FailureHandler, Options};
+use super::symbol::{Name, SymbolDef};
 
 pub(super) struct Lazy {
     pub(super) on_failure: FailureHandler,
     /// What the runtime archives define, which other modules must not see.
-    pub(super) private: HashMap<Name, Entry>,
+    pub(super) private: HashMap<Name, SymbolDef>,
     /// By [`ObjectId`].
     pub(super) units: Vec<Unit>,
     pub(super) libraries: Vec<Part>,
@@ -45,17 +45,17 @@ impl Lazy {
     }
 
     /// Marks the waiting objects that `roots` lead to as being linked, and lists them in order.
-    pub(super) fn claim(&mut self, mut roots: Vec<ObjectId>) -> Vec<ObjectId> {
-        let mut claimed = Vec::new();
+    pub(super) fn begin_linking(&mut self, mut roots: Vec<ObjectId>) -> Vec<ObjectId> {
+        let mut linking = Vec::new();
         while let Some(object) = roots.pop() {
             let unit = &mut self.units[object.0 as usize];
             if unit.progress == Progress::Waiting {
                 unit.progress = Progress::Linking;
                 roots.extend(&unit.needs);
-                claimed.push(object);
+                linking.push(object);
             }
         }
-        claimed.sort();
-        claimed
+        linking.sort();
+        linking
     }
 }

@@ -32,9 +32,9 @@ impl FreeList {
         }
         let tight = self.by_size.range((size, 0)..).take(TRIES);
         let ample = self.by_size.range((size + align - 1, 0)..).take(1);
-        tight.chain(ample).find_map(|&(room, hole)| {
+        tight.chain(ample).find_map(|&(available, hole)| {
             let start = hole.checked_next_multiple_of(align)?;
-            (start - hole <= room - size).then(|| start..start + size)
+            (start - hole <= available - size).then(|| start..start + size)
         })
     }
 

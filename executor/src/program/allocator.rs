@@ -1,8 +1,8 @@
 //! Letting libc change to the program's `malloc` in a process that is already running.
 //!
 //! By then libc holds blocks that the program's `free` must never see. So a process that expects
-//! this has libc allocate from a [nursery](NURSERY) from its start, where an address tells whose a
-//! block is. The executor's own Rust code stays with libc's allocator throughout.
+//! this has libc allocate from a [bootstrap arena](ARENA) from its start, where an address tells
+//! whose a block is. The executor's own Rust code stays with libc's allocator throughout.
 
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
@@ -19,24 +19,24 @@ use crate::{interpose, loader};
 
 const NAMES: [&str; 4] = ["malloc", "calloc", "realloc", "free"];
 
-const NURSERY_SIZE: usize = 1 << 28;
+const ARENA_SIZE: usize = 1 << 28;
 /// Holds the block's size, and keeps it aligned.
 const HEADER: usize = 16;
 
 /// Its start, or zero. Nothing there is ever freed.
-static NURSERY: AtomicUsize = AtomicUsize::new(0);
+static ARENA: AtomicUsize = AtomicUsize::new(0);
 static USED: AtomicUsize = AtomicUsize::new(0);
 
 /// The functions of [`NAMES`] as they were, and those that have taken over; or zeroes.
 static ORIGINALS: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];
-static HEIRS: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];
+static REPLACEMENTS: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];
 
 fn ours() -> [u64; 4] {
     [malloc as *const (), calloc as _, realloc as _, free as _].map(|function| function as u64)
 }
 
 pub(super) fn is_ready() -> bool {
-    NURSERY.load(Ordering::Relaxed) != 0
+    ARENA.load(Ordering::Relaxed) != 0
 }
 
 /// Refuses `exports` if they have an allocator that this process is not ready for.
@@ -47,19 +47,19 @@ pub(super) fn check(exports: &[Export]) -> Result<(), RequestError> {
 }
 
 /// Whether `function` is one that has to stay between a library and the program's allocator.
-pub(super) fn is_go_between(function: u64) -> bool {
+pub(super) fn is_shim(function: u64) -> bool {
     ours().contains(&function)
 }
 
-/// Points every library at the nursery. None of them may hold a block yet.
+/// Points every library at the arena. None of them may hold a block yet.
 pub(super) fn make_ready(trust: Trust) -> io::Result<()> {
     let originals = NAMES.map(|name| loader::global(name.as_bytes()).unwrap_or_default());
     ORIGINALS.iter().zip(originals).for_each(|(slot, it)| slot.store(it, Ordering::Relaxed));
     let (access, flags) =
         (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
     // SAFETY: without MAP_FIXED, mmap replaces nothing.
-    let nursery = unsafe { mm::mmap_anonymous(ptr::null_mut(), NURSERY_SIZE, access, flags)? };
-    NURSERY.store(nursery.expose_provenance(), Ordering::Relaxed);
+    let arena = unsafe { mm::mmap_anonymous(ptr::null_mut(), ARENA_SIZE, access, flags)? };
+    ARENA.store(arena.expose_provenance(), Ordering::Relaxed);
 
     let files = trust.loaded_files();
     let mut patches = Patches::new(trust);
@@ -84,10 +84,10 @@ pub(super) fn make_ready(trust: Trust) -> io::Result<()> {
 }
 
 /// From now on libraries get what `find` has of [`NAMES`], and the original of any other.
-pub(super) fn hand_over(find: impl Fn(&[u8]) -> Option<u64>) {
-    for ((heir, original), name) in HEIRS.iter().zip(&ORIGINALS).zip(NAMES) {
+pub(super) fn switch_to(find: impl Fn(&[u8]) -> Option<u64>) {
+    for ((replacement, original), name) in REPLACEMENTS.iter().zip(&ORIGINALS).zip(NAMES) {
         let function = find(name.as_bytes()).unwrap_or(original.load(Ordering::Relaxed));
-        heir.store(function, Ordering::Release);
+        replacement.store(function, Ordering::Release);
     }
 }
 
@@ -101,19 +101,18 @@ fn function(slot: &AtomicU64) -> Option<unsafe extern "C" fn(usize, usize) -> Bl
     }
 }
 
-fn is_young(block: Block) -> bool {
-    block.addr().wrapping_sub(NURSERY.load(Ordering::Relaxed)) < NURSERY_SIZE
+fn is_in_arena(block: Block) -> bool {
+    block.addr().wrapping_sub(ARENA.load(Ordering::Relaxed)) < ARENA_SIZE
 }
 
-fn from_nursery(size: usize) -> Block {
-    let taken = size.min(NURSERY_SIZE).next_multiple_of(HEADER) + 2 * HEADER;
-    let take = |used: usize| Some(used + taken).filter(|end| *end <= NURSERY_SIZE);
+fn from_arena(size: usize) -> Block {
+    let taken = size.min(ARENA_SIZE).next_multiple_of(HEADER) + 2 * HEADER;
+    let take = |used: usize| Some(used + taken).filter(|end| *end <= ARENA_SIZE);
     let Ok(offset) = USED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take) else {
         return ptr::null_mut();
     };
-    let header =
-        ptr::with_exposed_provenance_mut::<usize>(NURSERY.load(Ordering::Relaxed) + offset);
-    // SAFETY: these bytes of the nursery were given to nobody else.
+    let header = ptr::with_exposed_provenance_mut::<usize>(ARENA.load(Ordering::Relaxed) + offset);
+    // SAFETY: these bytes of the arena were given to nobody else.
     unsafe {
         header.write(size);
         header.byte_add(HEADER).cast()
@@ -122,23 +121,24 @@ fn from_nursery(size: usize) -> Block {
 
 unsafe extern "C" fn malloc(size: usize) -> Block {
     // SAFETY: the caller keeps to `malloc`'s contract.
-    function(&HEIRS[0]).map_or_else(|| from_nursery(size), |heir| unsafe { heir(size, 0) })
+    function(&REPLACEMENTS[0])
+        .map_or_else(|| from_arena(size), |replacement| unsafe { replacement(size, 0) })
 }
 
 unsafe extern "C" fn calloc(count: usize, size: usize) -> Block {
-    let fresh = || from_nursery(count.saturating_mul(size));
+    let fresh = || from_arena(count.saturating_mul(size));
     // SAFETY: the caller keeps to `calloc`'s contract.
-    function(&HEIRS[1]).map_or_else(fresh, |heir| unsafe { heir(count, size) })
+    function(&REPLACEMENTS[1]).map_or_else(fresh, |replacement| unsafe { replacement(count, size) })
 }
 
 unsafe extern "C" fn realloc(block: Block, size: usize) -> Block {
-    // SAFETY: the caller keeps to `realloc`'s contract, and a young block has a header.
+    // SAFETY: the caller keeps to `realloc`'s contract, and a block of the arena has a header.
     unsafe {
-        if let Some(heir) = function(&HEIRS[2]).filter(|_| !is_young(block)) {
-            return heir(block.expose_provenance(), size);
+        if let Some(replacement) = function(&REPLACEMENTS[2]).filter(|_| !is_in_arena(block)) {
+            return replacement(block.expose_provenance(), size);
         }
         let new = malloc(size);
-        if !new.is_null() && is_young(block) {
+        if !new.is_null() && is_in_arena(block) {
             new.copy_from(block, block.byte_sub(HEADER).cast::<usize>().read().min(size));
         }
         new
@@ -146,15 +146,15 @@ unsafe extern "C" fn realloc(block: Block, size: usize) -> Block {
 }
 
 unsafe extern "C" fn free(block: Block) {
-    if let Some(heir) = function(&HEIRS[3]).filter(|_| !is_young(block)) {
+    if let Some(replacement) = function(&REPLACEMENTS[3]).filter(|_| !is_in_arena(block)) {
         // SAFETY: the caller keeps to `free`'s contract.
-        unsafe { heir(block.expose_provenance(), 0) };
+        unsafe { replacement(block.expose_provenance(), 0) };
     }
 }
 
 /// Rust frees what `realpath` has allocated.
 unsafe extern "C" fn free_for_executable(block: Block) {
-    if let Some(original) = function(&ORIGINALS[3]).filter(|_| !is_young(block)) {
+    if let Some(original) = function(&ORIGINALS[3]).filter(|_| !is_in_arena(block)) {
         // SAFETY: the caller keeps to `free`'s contract.
         unsafe { original(block.expose_provenance(), 0) };
     }

@@ -3,7 +3,7 @@
 
 use jitscope_debug_object::{Address, index_eh_frame};
 
-use super::room::Room;
+use super::region::MappedRegion;
 
 const FIRST_TABLE: u64 = 4;
 const COUNT: u64 = 8;
@@ -13,40 +13,40 @@ const ENTRIES: u64 = 12;
 const LEAST_FDE: u64 = 16;
 
 pub(super) struct FrameIndex {
-    room: Room,
+    region: MappedRegion,
     count: u32,
 }
 
 impl FrameIndex {
-    /// The room that is enough for the FDEs among so many bytes of `constants`.
+    /// The size that is enough for the FDEs among so many bytes of `constants`.
     pub(super) fn size_for(constants: u64) -> u64 {
         ENTRIES + 8 * (constants / LEAST_FDE)
     }
 
-    pub(super) fn new(mut room: Room) -> Self {
+    pub(super) fn new(mut region: MappedRegion) -> Self {
         use gimli::constants::{
             DW_EH_PE_datarel, DW_EH_PE_pcrel, DW_EH_PE_sdata4, DW_EH_PE_udata4,
         };
         let [table, entries] = [DW_EH_PE_pcrel, DW_EH_PE_datarel].map(|it| it | DW_EH_PE_sdata4);
         // Until there is a table, the count of zero stands for an empty one.
-        room.write(0, &[1, table.0, DW_EH_PE_udata4.0, entries.0]);
-        room.write(FIRST_TABLE, &[(COUNT - FIRST_TABLE) as u32]);
-        Self { room, count: 0 }
+        region.write(0, &[1, table.0, DW_EH_PE_udata4.0, entries.0]);
+        region.write(FIRST_TABLE, &[(COUNT - FIRST_TABLE) as u32]);
+        Self { region, count: 0 }
     }
 
-    pub(super) fn has_room_for(&self, constants: u64) -> bool {
-        8 * u64::from(self.count) + Self::size_for(constants) <= self.room.size()
+    pub(super) fn can_hold(&self, constants: u64) -> bool {
+        8 * u64::from(self.count) + Self::size_for(constants) <= self.region.size()
     }
 
     /// Adds the FDEs of the `.eh_frame` that lies at `start`, if it can be read.
     pub(super) fn add(&mut self, start: u64, table: &[u8]) {
-        let origin = self.room.start();
+        let origin = self.region.start();
         let distance = |address: u64| i32::try_from(address.wrapping_sub(origin) as i64).ok();
         let fdes = index_eh_frame(table, Address(start)).into_iter().flatten();
         let mut entries: Vec<_> =
             fdes.filter_map(|(code, fde)| distance(code.start.0).zip(distance(fde.0))).collect();
         if self.count == 0 && !entries.is_empty() {
-            self.room.publish(FIRST_TABLE, start.wrapping_sub(origin + FIRST_TABLE) as u32);
+            self.region.publish(FIRST_TABLE, start.wrapping_sub(origin + FIRST_TABLE) as u32);
         }
         // New code nearly always lies above the old, and then nothing moves under a reader.
         let lowest = entries.iter().min().map_or(i32::MAX, |(function, _)| *function);
@@ -60,13 +60,13 @@ impl FrameIndex {
         entries.sort();
         let words: Vec<_> =
             entries.iter().map(|&(function, fde)| [function as u32, fde as u32]).collect();
-        self.room.write(ENTRIES + 8 * u64::from(kept), &words);
+        self.region.write(ENTRIES + 8 * u64::from(kept), &words);
         self.count = count;
-        self.room.publish(COUNT, count);
+        self.region.publish(COUNT, count);
     }
 
     fn entry(&self, index: u32) -> (i32, i32) {
-        let word = |at| self.room.item::<u32>(ENTRIES as u32 / 4 + 2 * index + at) as i32;
+        let word = |at| self.region.item::<u32>(ENTRIES as u32 / 4 + 2 * index + at) as i32;
         (word(0), word(1))
     }
 }

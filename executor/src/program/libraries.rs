@@ -21,29 +21,29 @@ use crate::native::Trust;
 use crate::patches::Patches;
 
 /// A library that the loader believes it has initialised.
-pub(super) struct Held {
+pub(super) struct DeferredLibrary {
     pub(super) file: LoadedFile,
     initializers: Vec<ExecutorAddr>,
     hidden: Patches,
 }
 
-/// What [`hold_newcomers`] works with, since the loader passes it nothing of ours.
-struct Arrival {
+/// What [`defer_constructors`] works with, since the loader passes it nothing of ours.
+struct LoadContext {
     trust: Trust,
     known: Vec<LoadedFile>,
-    held: io::Result<Vec<Held>>,
+    deferred: io::Result<Vec<DeferredLibrary>>,
 }
 
 thread_local! {
-    static ARRIVAL: RefCell<Option<Arrival>> = const { RefCell::new(None) };
+    static LOADING: RefCell<Option<LoadContext>> = const { RefCell::new(None) };
 }
 
-/// Loads `libraries` for good, and adds to `held` the files that are new to the process.
+/// Loads `libraries` for good, and adds to `deferred` the files that are new to the process.
 pub(super) fn load(
     trust: Trust,
     libraries: &[SharedLibrary],
     program: &Program,
-    held: &mut Vec<Held>,
+    deferred: &mut Vec<DeferredLibrary>,
 ) -> Result<Vec<Library>, RequestError> {
     let names: Vec<_> = libraries.iter().map(loader::name_of).collect();
     let names = || names.iter().map(Vec::as_slice);
@@ -55,16 +55,16 @@ pub(super) fn load(
     if !program.library_folders.is_empty() {
         root.text_entry(elf::DT_RPATH, &search_path(program));
     }
-    let constructor = root.append(8, &[hold_newcomers as *const () as u64]);
+    let constructor = root.append(8, &[defer_constructors as *const () as u64]);
     root.entry(elf::DT_INIT_ARRAY, constructor);
     root.entry(elf::DT_INIT_ARRAYSZ, 8);
     root.entry(elf::DT_FLAGS_1, elf::DF_1_INITFIRST.0);
     root.executable_stack = program.executable_stack;
-    let file = MemoryFile::new(trust, &root.finish()).map_err(RequestError::Envelope)?;
+    let file = MemoryFile::new(trust, &root.finish()).map_err(RequestError::Placeholder)?;
 
-    ARRIVAL.set(Some(Arrival { trust, known: trust.loaded_files(), held: Ok(Vec::new()) }));
+    LOADING.set(Some(LoadContext { trust, known: trust.loaded_files(), deferred: Ok(Vec::new()) }));
     let root = Library::open(trust, file.path.as_bytes());
-    let arrival = ARRIVAL.take().map_or(Ok(Vec::new()), |arrival| arrival.held);
+    let context = LOADING.take().map_or(Ok(Vec::new()), |context| context.deferred);
     let _root = root.map_err(|reason| {
         if reason.contains("executable stack") {
             return RequestError::ExecutableStack;
@@ -76,7 +76,7 @@ pub(super) fn load(
             RequestError::Library { name, reason: reason.replace(&file.path, "the program") }
         })
     })?;
-    held.extend(arrival.map_err(RequestError::Envelope)?);
+    deferred.extend(context.map_err(RequestError::Placeholder)?);
     Library::open_all(trust, libraries)
 }
 
@@ -84,18 +84,18 @@ pub(super) fn search_path(program: &Program) -> Vec<u8> {
     program.library_folders.iter().map(|folder| &folder[..]).collect::<Vec<_>>().join(&b':')
 }
 
-extern "C" fn hold_newcomers() {
-    ARRIVAL.with_borrow_mut(|arrival| {
-        let Some(Arrival { trust, known, held }) = arrival else { return };
+extern "C" fn defer_constructors() {
+    LOADING.with_borrow_mut(|context| {
+        let Some(LoadContext { trust, known, deferred }) = context else { return };
         let new = trust.loaded_files().into_iter().filter(|it| !known.iter().any(|old| old.is(it)));
         // The first is the library that this is the constructor of.
-        *held = new.skip(1).map(|file| Held::new(*trust, file)).collect();
+        *deferred = new.skip(1).map(|file| DeferredLibrary::new(*trust, file)).collect();
     });
 }
 
 extern "C" fn do_nothing() {}
 
-impl Held {
+impl DeferredLibrary {
     /// Its destructors are hidden too, in case the program never starts.
     fn new(trust: Trust, file: LoadedFile) -> io::Result<Self> {
         let array = file.table::<U64<LE>>(elf::DT_INIT_ARRAY, file.value(elf::DT_INIT_ARRAYSZ));
@@ -119,20 +119,23 @@ impl Held {
 
 /// Gives the loader the destructors back, and returns the constructors in the order that it would
 /// have taken: the libraries from last to first, each after those that it needs.
-pub(super) fn release(held: Vec<Held>) -> Vec<ExecutorAddr> {
-    fn visit(index: usize, waiting: &mut [Option<Held>], order: &mut Vec<ExecutorAddr>) {
-        let Some(Held { file, initializers, hidden }) = waiting[index].take() else { return };
+pub(super) fn release(deferred: Vec<DeferredLibrary>) -> Vec<ExecutorAddr> {
+    fn visit(index: usize, waiting: &mut [Option<DeferredLibrary>], order: &mut Vec<ExecutorAddr>) {
+        let Some(DeferredLibrary { file, initializers, hidden }) = waiting[index].take() else {
+            return;
+        };
         drop(hidden);
         for name in file.texts(elf::DT_NEEDED) {
-            let is_it =
-                |held: &Option<Held>| held.as_ref().is_some_and(|it| it.file.answers_to(name));
+            let is_it = |deferred: &Option<DeferredLibrary>| {
+                deferred.as_ref().is_some_and(|it| it.file.answers_to(name))
+            };
             if let Some(needed) = waiting.iter().position(is_it) {
                 visit(needed, waiting, order);
             }
         }
         order.extend(initializers);
     }
-    let (mut waiting, mut order) = (Vec::from_iter(held.into_iter().map(Some)), Vec::new());
+    let (mut waiting, mut order) = (Vec::from_iter(deferred.into_iter().map(Some)), Vec::new());
     (0..waiting.len()).rev().for_each(|index| visit(index, &mut waiting, &mut order));
     order
 }
@@ -158,7 +161,7 @@ pub(super) fn replacements(library: &LoadedFile, system: &[LoadedFile]) -> Vec<E
 }
 
 /// A sanitizer looks for the functions that it wraps when the process starts, and never again.
-pub(super) fn refuse_intercepted(new: &[Held]) -> Result<(), RequestError> {
+pub(super) fn refuse_intercepted(new: &[DeferredLibrary]) -> Result<(), RequestError> {
     const INTERCEPTED: [&str; 7] = ["c++", "c++abi", "crypt", "m", "resolv", "stdc++", "tirpc"];
     let is_intercepted = |file: &&LoadedFile| {
         let mut sonames = file.texts(elf::DT_SONAME);
@@ -166,7 +169,10 @@ pub(super) fn refuse_intercepted(new: &[Held]) -> Result<(), RequestError> {
             INTERCEPTED.iter().any(|it| name.starts_with(format!("lib{it}.so").as_bytes()))
         })
     };
-    let late =
-        new.iter().map(|held| &held.file).find(is_intercepted).filter(|_| loader::has_sanitizer());
+    let late = new
+        .iter()
+        .map(|deferred| &deferred.file)
+        .find(is_intercepted)
+        .filter(|_| loader::has_sanitizer());
     late.map_or(Ok(()), |file| Err(RequestError::Preload(file.path.into())))
 }

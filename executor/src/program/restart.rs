@@ -13,7 +13,7 @@ use std::{env, io, process, ptr, thread};
 
 use indexmap::IndexMap;
 use jitscope_debug_object::SharedLibrary;
-use jitscope_rpc_schema::Provisions;
+use jitscope_rpc_schema::Requirements;
 use once_cell::sync::OnceCell;
 use rustix::fs::{MemfdFlags, memfd_create};
 
@@ -21,7 +21,8 @@ use super::allocator;
 use crate::memory::page_size;
 use crate::native::Trust;
 
-/// Asks a new process to see to its provisions itself. Its value is from [`encode`].
+/// Asks a new process to see to its requirements itself. Its value is from [`encode`]. Controllers
+/// set it for executors of other releases, so it is part of the protocol.
 pub const WANTED: &str = "JITSCOPE_PROVISIONS";
 /// Says that the loader has had its orders.
 const PROVIDED: &str = "JITSCOPE_PROVIDED";
@@ -41,10 +42,10 @@ const SPARE_TLS: u64 = 1024;
 /// What Rust gives a thread, of which glibc takes the static TLS.
 const STACK_SIZE: u64 = 2 << 20;
 
-static CURRENT: OnceCell<Provisions> = OnceCell::new();
+static CURRENT: OnceCell<Requirements> = OnceCell::new();
 
 /// What this process has, if it is one that is started again when it lacks something.
-pub fn current() -> Option<&'static Provisions> {
+pub fn current() -> Option<&'static Requirements> {
     CURRENT.get()
 }
 
@@ -56,11 +57,11 @@ pub(super) fn is_dependable() -> bool {
 }
 
 /// What [`WANTED`] asks for.
-pub fn wanted() -> io::Result<Option<Provisions>> {
+pub fn wanted() -> io::Result<Option<Requirements>> {
     read(WANTED)
 }
 
-fn read(name: &str) -> io::Result<Option<Provisions>> {
+fn read(name: &str) -> io::Result<Option<Requirements>> {
     let bad = || io::Error::other(format!("{name} is for jitscope's own use; unset it"));
     env::var_os(name).map(|text| decode(&text).ok_or_else(bad)).transpose()
 }
@@ -82,12 +83,12 @@ pub unsafe fn settle() -> io::Result<()> {
     if let Some(name) = Path::new(&name).file_name() {
         rustix::thread::set_name(&CString::new(name.as_bytes())?)?;
     }
-    let provisions = CURRENT.get_or_init(|| provided.or(wanted).unwrap_or_default());
-    if provisions.own_allocator {
+    let requirements = CURRENT.get_or_init(|| provided.or(wanted).unwrap_or_default());
+    if requirements.own_allocator {
         // SAFETY: the caller's promise.
         allocator::make_ready(unsafe { Trust::new() })?;
     }
-    if provisions.static_tls > STACK_SIZE / 8 {
+    if requirements.static_tls > STACK_SIZE / 8 {
         // Rust reads its variable once, for the first thread.
         let _ = thread::Builder::new().spawn(|| ())?.join();
     }
@@ -113,15 +114,15 @@ pub unsafe fn settle() -> io::Result<()> {
 /// Runs this executable in place of the process, with `arguments` from `argv[0]` on, and with more
 /// `variables` for the caller's own use.
 pub fn restart(
-    provisions: &Provisions,
+    requirements: &Requirements,
     arguments: impl IntoIterator<Item = OsString>,
     variables: &[(&str, String)],
 ) -> io::Result<Infallible> {
-    let Provisions { preload, static_tls, tls_align, .. } = provisions;
+    let Requirements { preload, static_tls, tls_align, .. } = requirements;
     let mut preload: Vec<_> =
         preload.iter().map(|path| OsStr::from_bytes(path).to_owned()).collect();
     let executable_stack =
-        preload.extract_if(.., |path| path == Provisions::EXECUTABLE_STACK).count() > 0;
+        preload.extract_if(.., |path| path == Requirements::EXECUTABLE_STACK).count() > 0;
     if let Some(path) =
         preload.iter().find(|it| it.as_bytes().iter().any(|byte| b" :".contains(byte)))
     {
@@ -150,7 +151,7 @@ pub fn restart(
     environment.extend(variables.iter().map(|(name, value)| (name.into(), value.into())));
     environment
         .extend(generated.as_ref().map(|it| (GENERATED.into(), it.as_raw_fd().to_string().into())));
-    environment.insert(PROVIDED.into(), encode(provisions));
+    environment.insert(PROVIDED.into(), encode(requirements));
     execute(
         arguments,
         environment.into_iter().map(|(name, value)| [name, value].join(OsStr::new("="))),
@@ -193,18 +194,18 @@ fn generated_library(tls_align: u64, executable_stack: bool) -> io::Result<Optio
 }
 
 /// The fields in their order, a line each.
-pub fn encode(provisions: &Provisions) -> OsString {
-    let Provisions { preload, static_tls, tls_align, own_allocator } = provisions;
+pub fn encode(requirements: &Requirements) -> OsString {
+    let Requirements { preload, static_tls, tls_align, own_allocator } = requirements;
     let mut text = format!("{static_tls}\n{tls_align}\n{own_allocator}").into_bytes();
     preload.iter().for_each(|path| text.extend([b'\n'].iter().chain(path.iter())));
     OsString::from_vec(text)
 }
 
-fn decode(text: &OsStr) -> Option<Provisions> {
+fn decode(text: &OsStr) -> Option<Requirements> {
     let mut lines = text.as_bytes().split(|byte| *byte == b'\n');
     let mut line = || str::from_utf8(lines.next()?).ok();
     let (static_tls, tls_align) = (line()?.parse().ok()?, line()?.parse().ok()?);
     let own_allocator = line()?.parse().ok()?;
     let preload = lines.map(|path| path.to_vec().into()).collect();
-    Some(Provisions { preload, static_tls, tls_align, own_allocator })
+    Some(Requirements { preload, static_tls, tls_align, own_allocator })
 }

@@ -10,10 +10,10 @@ use object::{LittleEndian as LE, U64, elf};
 use once_cell::sync::Lazy;
 
 use super::allocator;
-use super::description::{Description, is_inquiry};
-use super::envelope::{Demand, Envelope};
-use super::libraries::{self, Held};
-use super::proxies::Proxies;
+use super::canonical::CanonicalAddresses;
+use super::libraries::{self, DeferredLibrary};
+use super::placeholder::{Footprint, Placeholder};
+use super::symbol_file::{SymbolFile, is_introspection};
 use super::symbols::{Capacity, Found};
 use crate::error::RequestError;
 use crate::memory::Reservation;
@@ -22,13 +22,13 @@ use crate::patches::Patches;
 use crate::{interpose, loader, next};
 
 /// There is one loader, so all sessions share it.
-pub(super) static STATE: Lazy<Mutex<State>> = Lazy::new(Mutex::default);
+pub(super) static PROGRAM: Lazy<Mutex<ProgramState>> = Lazy::new(Mutex::default);
 
 #[derive(Default)]
-pub(super) struct State {
-    pub(super) envelopes: Vec<(Envelope, Description)>,
-    pub(super) held: Vec<Held>,
-    pub(super) proxies: Proxies,
+pub(super) struct ProgramState {
+    pub(super) placeholders: Vec<(Placeholder, SymbolFile)>,
+    pub(super) deferred: Vec<DeferredLibrary>,
+    pub(super) canonical: CanonicalAddresses,
     pub(super) preinitializers: Vec<ExecutorAddr>,
     /// Whether any code may ask the loader about the program.
     pub(super) is_observed: bool,
@@ -37,24 +37,24 @@ pub(super) struct State {
     pub(super) has_started: bool,
 }
 
-impl State {
-    /// Memory for a link, and which envelope that is in.
+impl ProgramState {
+    /// Memory for a link, and which placeholder that is in.
     pub(super) fn reserve(
         &mut self,
         trust: Trust,
-        demand: &Demand<'_>,
+        footprint: &Footprint<'_>,
     ) -> Result<(usize, Reservation), RequestError> {
-        for (index, (envelope, _)) in self.envelopes.iter().enumerate().rev() {
-            if let Some(reservation) = envelope.reserve(demand)? {
+        for (index, (placeholder, _)) in self.placeholders.iter().enumerate().rev() {
+            if let Some(reservation) = placeholder.reserve(footprint)? {
                 return Ok((index, reservation));
             }
         }
-        let envelope = Envelope::new(trust, demand)?;
-        let reservation = envelope.reserve_anywhere(&demand.extents);
-        next::add_program(trust, envelope.range.clone());
-        self.envelopes.push((envelope, Description::default()));
+        let placeholder = Placeholder::new(trust, footprint)?;
+        let reservation = placeholder.reserve_anywhere(&footprint.extents);
+        next::add_program(trust, placeholder.range.clone());
+        self.placeholders.push((placeholder, SymbolFile::default()));
         Ok((
-            self.envelopes.len() - 1,
+            self.placeholders.len() - 1,
             reservation?.ok_or(RequestError::Invalid("the link fits nowhere"))?,
         ))
     }
@@ -62,15 +62,15 @@ impl State {
     /// Adds names that lead to addresses outside any one link.
     pub(super) fn export(&mut self, trust: Trust, exports: &[Export]) -> Result<(), RequestError> {
         let (extents, symbols) = (Segments::default(), Capacity::of(exports));
-        let (envelope, _) = self.reserve(
+        let (placeholder, _) = self.reserve(
             trust,
-            &Demand { extents, symbols, near: &[], folders: &[], is_compact: false },
+            &Footprint { extents, symbols, near: &[], folders: &[], is_compact: false },
         )?;
         let addresses = exports.iter().filter_map(|export| match export.site {
             Site::Address(address) => Some((export, address.0)),
             _ => None,
         });
-        self.envelopes[envelope].0.symbols.add(addresses);
+        self.placeholders[placeholder].0.symbols.add(addresses);
         Ok(())
     }
 
@@ -103,14 +103,14 @@ impl State {
     }
 
     pub(super) fn find(&self, name: &[u8]) -> Option<Found> {
-        self.envelopes.iter().find_map(|(envelope, _)| envelope.symbols.find(name))
+        self.placeholders.iter().find_map(|(placeholder, _)| placeholder.symbols.find(name))
     }
 
     /// The loader's files but the program's.
     fn others(&self, trust: Trust) -> Vec<LoadedFile> {
-        let is_envelope =
-            |file: &LoadedFile| self.envelopes.iter().any(|(it, _)| file.holds(it.range.start));
-        trust.loaded_files().into_iter().filter(|file| !is_envelope(file)).collect()
+        let is_placeholder =
+            |file: &LoadedFile| self.placeholders.iter().any(|(it, _)| file.holds(it.range.start));
+        trust.loaded_files().into_iter().filter(|file| !is_placeholder(file)).collect()
     }
 
     /// Has the libraries use the program, and returns what is to run before its constructors.
@@ -119,7 +119,7 @@ impl State {
         let libraries = || files.iter().filter(|file| !file.path.is_empty());
         self.is_observed |= libraries()
             .filter(|file| !is_system(file))
-            .any(|file| file.references().any(|it| is_inquiry(it.name())));
+            .any(|file| file.references().any(|it| is_introspection(it.name())));
         self.has_started = true;
         self.update(trust)?;
 
@@ -131,14 +131,14 @@ impl State {
         // The executor calls libgcc in the middle of a link, when it must not enter the program.
         for file in libraries().filter(|file| !file.answers_to(b"libgcc_s.so.1")) {
             interpose::rebind(&mut patches, file, |name, old| {
-                let found = self.find(name).filter(|_| !allocator::is_go_between(old))?;
+                let found = self.find(name).filter(|_| !allocator::is_shim(old))?;
                 (!found.is_inline || old == 0).then_some(found.address)
             })?;
         }
         patches.keep_for_good();
-        let constructors = libraries::release(mem::take(&mut self.held));
+        let constructors = libraries::release(mem::take(&mut self.deferred));
         if allocator::is_ready() {
-            allocator::hand_over(|name| self.find(name).map(|it| it.address));
+            allocator::switch_to(|name| self.find(name).map(|it| it.address));
         }
         Ok(mem::take(&mut self.preinitializers).into_iter().chain(constructors).collect())
     }
@@ -146,15 +146,15 @@ impl State {
     /// Does what must be done before a new link of a running program is called.
     pub(super) fn update(&mut self, trust: Trust) -> Result<(), RequestError> {
         let mut patches = Patches::new(trust);
-        self.proxies.take_over(&mut patches, || trust.loaded_files())?;
+        self.canonical.take_over(&mut patches, || trust.loaded_files())?;
         patches.keep_for_good();
-        for (envelope, description) in &mut self.envelopes {
-            match &mut envelope.file {
-                Some(file) if self.is_observed => description.write_to(file, envelope.base),
+        for (placeholder, symbol_file) in &mut self.placeholders {
+            match &mut placeholder.file {
+                Some(file) if self.is_observed => symbol_file.write_to(file, placeholder.base),
                 Some(_) if self.is_lazy => {}
                 _ => {
-                    envelope.drop_file();
-                    *description = Description::default();
+                    placeholder.drop_file();
+                    *symbol_file = SymbolFile::default();
                 }
             }
         }
@@ -164,10 +164,10 @@ impl State {
     /// Lookups come to the libraries that were here first before they come to the program. So
     /// their own symbols are made to say what the program's do.
     fn displace(&self, trust: Trust, patches: &mut Patches) -> Result<(), RequestError> {
-        let is_envelope =
+        let is_placeholder =
             |file: &LoadedFile| file.ranges(elf::PT_LOAD).any(|it| next::is_in_program(it.start));
         let earlier =
-            trust.loaded_files().into_iter().skip(1).take_while(|file| !is_envelope(file));
+            trust.loaded_files().into_iter().skip(1).take_while(|file| !is_placeholder(file));
         // The vDSO's path is only a name, and no lookup goes there.
         for file in earlier.filter(|file| file.path.contains(&b'/')) {
             for definition in file.definitions() {
@@ -196,7 +196,7 @@ impl State {
     /// Gives libraries something else, or null, for what they have been bound to in `gone`.
     pub(super) fn unbind(&self, trust: Trust, gone: &[Range<u64>]) -> Result<(), RequestError> {
         let mut patches = Patches::new(trust);
-        for Held { file, .. } in &self.held {
+        for DeferredLibrary { file, .. } in &self.deferred {
             interpose::rebind(&mut patches, file, |name, old| {
                 gone.iter().any(|it| it.contains(&old)).then(|| loader::global(name).unwrap_or(0))
             })?;

@@ -11,7 +11,7 @@ use jitscope_rpc_schema::Export;
 use object::LittleEndian as LE;
 use object::elf::{self, Sym64};
 
-use super::room::Room;
+use super::region::MappedRegion;
 
 const SYMBOL_SIZE: u64 = size_of::<Sym64<LE>>() as u64;
 
@@ -55,9 +55,9 @@ pub(super) struct Found {
 }
 
 pub(super) struct SymbolTable {
-    hash: Room,
-    symbols: Room,
-    names: Room,
+    hash: MappedRegion,
+    symbols: MappedRegion,
+    names: MappedRegion,
     buckets: u32,
     /// What the loader adds to each value.
     base: u64,
@@ -65,7 +65,11 @@ pub(super) struct SymbolTable {
 }
 
 impl SymbolTable {
-    pub(super) fn new([hash, symbols, names]: [Room; 3], capacity: Capacity, base: u64) -> Self {
+    pub(super) fn new(
+        [hash, symbols, names]: [MappedRegion; 3],
+        capacity: Capacity,
+        base: u64,
+    ) -> Self {
         Self {
             hash,
             symbols,
@@ -76,7 +80,7 @@ impl SymbolTable {
         }
     }
 
-    pub(super) fn has_room_for(&self, wanted: Capacity) -> bool {
+    pub(super) fn can_hold(&self, wanted: Capacity) -> bool {
         (self.used.symbols + wanted.symbols) * SYMBOL_SIZE <= self.symbols.size()
             && self.used.text + wanted.text <= self.names.size()
     }

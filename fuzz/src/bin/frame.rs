@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use jitscope_rpc_schema::control::Control;
 use jitscope_rpc_schema::handshake::Hello;
 use jitscope_rpc_schema::{Callback, Message, Request};
-use jitscope_transport::admission::Applicant;
+use jitscope_transport::admission::PendingConnection;
 use jitscope_transport::{Socket, frame};
 
 /// Whatever decodes must encode, and then decode to the same value.
@@ -28,8 +28,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if bytes.starts_with(b"j") {
         let (mut client, accepted) = UnixStream::pair().unwrap();
         client.write_all(&bytes[..bytes.len().min(256)]).unwrap();
-        let mut applicant = Applicant::new(Socket::new(accepted));
-        let outcome = applicant.advance(None);
-        assert!(applicant.ticket().is_none() || outcome.is_ok() && bytes.starts_with(b"jitscope"));
+        let mut pending = PendingConnection::new(Socket::new(accepted));
+        let outcome = pending.advance(None);
+        assert!(pending.ticket().is_none() || outcome.is_ok() && bytes.starts_with(b"jitscope"));
     }
 });

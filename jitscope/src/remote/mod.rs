@@ -7,9 +7,9 @@
 mod error;
 mod output;
 mod process;
+mod setup;
 mod spawned;
 mod supervised;
-mod surroundings;
 
 use std::ffi::OsString;
 use std::fmt;
@@ -23,7 +23,7 @@ use jitscope_transport::{BadEndpoint, Endpoint};
 use error::Attempt;
 pub use error::RemoteError;
 pub use process::Process;
-use surroundings::Surroundings;
+use setup::ProcessSetup;
 
 use crate::Session;
 
@@ -41,7 +41,7 @@ use crate::Session;
 pub struct Remote {
     route: Route,
     key_file: Option<PathBuf>,
-    surroundings: Surroundings,
+    setup: ProcessSetup,
 }
 
 #[derive(Debug)]
@@ -53,7 +53,7 @@ enum Route {
 
 impl Remote {
     fn new(route: Route) -> Self {
-        Self { route, key_file: None, surroundings: Surroundings::default() }
+        Self { route, key_file: None, setup: ProcessSetup::default() }
     }
 
     /// A child process, made from the `jitscope` command at `binary`. A bare name is found in `PATH`.
@@ -84,32 +84,32 @@ impl Remote {
 
     /// The executor's working directory, on its own machine.
     pub fn current_dir(mut self, path: impl Into<PathBuf>) -> Self {
-        self.surroundings.directory = Some(path.into());
+        self.setup.directory = Some(path.into());
         self
     }
 
     /// Adds a variable to the executor's environment.
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        self.surroundings.environment.push((name.into(), value.into()));
+        self.setup.environment.push((name.into(), value.into()));
         self
     }
 
     /// The program's standard input, instead of this process's. Unless the executor is spawned, it
     /// is read ahead of the program, as `ssh` does.
     pub fn stdin(mut self, source: impl Into<OwnedFd>) -> Self {
-        self.surroundings.stdin = Some(source.into());
+        self.setup.stdin = Some(source.into());
         self
     }
 
     /// The program's standard output, instead of this process's.
     pub fn stdout(mut self, sink: impl Into<OwnedFd>) -> Self {
-        self.surroundings.stdout = Some(sink.into());
+        self.setup.stdout = Some(sink.into());
         self
     }
 
     /// The program's standard error, instead of this process's. Crash reports go there too.
     pub fn stderr(mut self, sink: impl Into<OwnedFd>) -> Self {
-        self.surroundings.stderr = Some(sink.into());
+        self.setup.stderr = Some(sink.into());
         self
     }
 
@@ -121,14 +121,12 @@ impl Remote {
 
     /// As [`Remote::connect`], with a handle for signalling and debugging the executor's process.
     pub fn connect_process(self) -> Result<(Session, Process), RemoteError> {
-        let Self { route, key_file, surroundings } = self;
+        let Self { route, key_file, setup } = self;
         let _span = tracing::info_span!("connect", executor = %route).entered();
         let executor = match &route {
-            Route::Spawn(binary) => spawned::start(binary, surroundings),
-            Route::Listener(endpoint) => {
-                supervised::dial(endpoint, key_file.as_deref(), surroundings)
-            }
-            Route::Exec(command) => supervised::exec(command, surroundings),
+            Route::Spawn(binary) => spawned::start(binary, setup),
+            Route::Listener(endpoint) => supervised::dial(endpoint, key_file.as_deref(), setup),
+            Route::Exec(command) => supervised::exec(command, setup),
         };
         let executor =
             executor.map_err(|cause| RemoteError(Attempt::Connect(route.to_string(), cause)))?;

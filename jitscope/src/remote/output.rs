@@ -25,19 +25,19 @@ pub(super) enum Loss {
 
 pub(super) struct Outputs {
     relay: Arc<Relay>,
-    state: Mutex<State>,
+    state: Mutex<OutputState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct OutputState {
     /// The streams that are still being written.
     open: Vec<Channel>,
     program_has_ended: bool,
     loss: Option<Loss>,
 }
 
-impl State {
+impl OutputState {
     fn is_over(&self) -> bool {
         self.open.is_empty() || matches!(self.loss, Some(Loss::Interrupted(_)))
     }
@@ -107,7 +107,7 @@ impl Outputs {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, OutputState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

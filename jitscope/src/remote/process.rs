@@ -21,13 +21,13 @@ use super::output::{Loss, Outputs};
 
 /// How long an executor may take over each step of connecting. Nothing has a deadline afterwards,
 /// since an executor that is stopped in a debugger is not dead.
-pub(super) const PATIENCE: Duration = Duration::from_secs(15);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A handle on the process of a session's executor. It does not keep the process alive.
 #[derive(Clone)]
 pub struct Process {
     handle: Arc<Handle>,
-    fate: Fate,
+    exit_reason: ExitReason,
 }
 
 pub(super) enum Handle {
@@ -80,7 +80,7 @@ impl Process {
     /// The exit status or the fatal signal, or `None` if the process still runs or the connection
     /// was lost first. This does not wait; dropping the session does.
     pub fn termination(&self) -> Option<Termination> {
-        match self.fate.get()? {
+        match self.exit_reason.get()? {
             Error::Ended(termination) => Some(*termination),
             _ => None,
         }
@@ -128,21 +128,21 @@ impl Handle {
 }
 
 /// Why the process is gone, once its watcher knows.
-pub(super) type Fate = Arc<OnceLock<Error>>;
+pub(super) type ExitReason = Arc<OnceLock<Error>>;
 
 /// Runs `wait` on a watcher thread, and then wakes whatever waits on `requests`. The socket alone
 /// would not: a child of the program may hold its other end.
 pub(super) fn watch(
     requests: Socket,
     wait: impl FnOnce() -> Error + Send + 'static,
-) -> io::Result<Fate> {
-    let fate = Fate::default();
-    let known = Arc::clone(&fate);
+) -> io::Result<ExitReason> {
+    let exit_reason = ExitReason::default();
+    let known = Arc::clone(&exit_reason);
     thread::Builder::new().name("jitscope-watch".into()).spawn(move || {
         known.get_or_init(wait);
         requests.hang_up();
     })?;
-    Ok(fate)
+    Ok(exit_reason)
 }
 
 pub(super) fn termination(status: ExitStatus) -> Termination {
@@ -152,14 +152,14 @@ pub(super) fn termination(status: ExitStatus) -> Termination {
     }
 }
 
-type Errand = Box<dyn FnOnce() -> io::Result<()> + Send>;
+type Task = Box<dyn FnOnce() -> io::Result<()> + Send>;
 
 pub(super) struct RemoteExecutor {
     peer: Peer<Request, Callback>,
     pub(super) machine: Machine,
     socket: Socket,
     pub(super) process: Process,
-    before_any_code: Mutex<Option<Errand>>,
+    before_any_code: Mutex<Option<Task>>,
 }
 
 impl RemoteExecutor {
@@ -168,10 +168,10 @@ impl RemoteExecutor {
         mut connection: Connection,
         socket: Socket,
         handle: Handle,
-        fate: Fate,
+        exit_reason: ExitReason,
     ) -> Result<Self, Error> {
-        let peer = greet(&mut connection, &socket, PATIENCE).and_then(|machine| {
-            socket.set_patience(None)?;
+        let peer = greet(&mut connection, &socket, CONNECT_TIMEOUT).and_then(|machine| {
+            socket.set_timeout(None)?;
             Ok((Peer::new(connection)?, machine))
         });
         match peer {
@@ -180,32 +180,32 @@ impl RemoteExecutor {
                 machine,
                 socket,
                 before_any_code: Mutex::default(),
-                process: Process { handle: Arc::new(handle), fate },
+                process: Process { handle: Arc::new(handle), exit_reason },
             }),
-            Err(Error::Closed) => Err(fate.wait().clone()),
+            Err(Error::Closed) => Err(exit_reason.wait().clone()),
             Err(error) => {
                 handle.kill();
-                fate.wait();
+                exit_reason.wait();
                 Err(error)
             }
         }
     }
 
-    /// Puts `errand` off until code may run. Input that is relayed sooner would be lost with an
+    /// Puts `task` off until code may run. Input that is relayed sooner would be lost with an
     /// executor that has to start again.
-    pub(super) fn before_any_code(mut self, errand: Errand) -> Self {
-        self.before_any_code = Mutex::new(Some(errand));
+    pub(super) fn before_any_code(mut self, task: Task) -> Self {
+        self.before_any_code = Mutex::new(Some(task));
         self
     }
 }
 
-/// Shakes hands, leaves `socket` with that much `patience`, and returns the machine to link for.
+/// Shakes hands, leaves `socket` with that `timeout`, and returns the machine to link for.
 pub(super) fn greet(
     connection: &mut Connection,
     socket: &Socket,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Machine, Error> {
-    socket.set_patience(Some(patience))?;
+    socket.set_timeout(Some(timeout))?;
     machine_of(&handshake::exchange(connection, Role::Controller, &Hello::ours())?.triple)
 }
 
@@ -222,12 +222,12 @@ impl Service<Request> for RemoteExecutor {
                 | Request::Unload { .. }
         );
         if !runs_nothing
-            && let Some(errand) = self.before_any_code.lock().ok().and_then(|mut it| it.take())
+            && let Some(task) = self.before_any_code.lock().ok().and_then(|mut it| it.take())
         {
-            errand()?;
+            task()?;
         }
         match self.peer.request(request) {
-            Err(Error::Closed) => Err(self.process.fate.wait().clone()),
+            Err(Error::Closed) => Err(self.process.exit_reason.wait().clone()),
             outcome => outcome,
         }
     }
@@ -246,6 +246,6 @@ impl Drop for RemoteExecutor {
             self.process.handle.kill();
         }
         self.socket.finish_writing();
-        self.process.fate.wait();
+        self.process.exit_reason.wait();
     }
 }

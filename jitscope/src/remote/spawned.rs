@@ -16,13 +16,10 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::error::Cause;
 use super::process::{Handle, RemoteExecutor, termination, watch};
-use super::surroundings::Surroundings;
+use super::setup::ProcessSetup;
 
-pub(super) fn start(
-    binary: &Path,
-    mut surroundings: Surroundings,
-) -> Result<RemoteExecutor, Cause> {
-    let [stdin, stdout, stderr] = surroundings.take_streams()?;
+pub(super) fn start(binary: &Path, mut setup: ProcessSetup) -> Result<RemoteExecutor, Cause> {
+    let [stdin, stdout, stderr] = setup.take_streams()?;
     let (ours, theirs) = UnixStream::pair()?;
     let socket = Socket::new(ours);
     pass_on(&socket, stdin)?;
@@ -30,9 +27,9 @@ pub(super) fn start(
     // A relative path must not be taken from the child's directory.
     let is_path = binary.components().nth(1).is_some();
     let mut command = Command::new(if is_path { path::absolute(binary)? } else { binary.into() });
-    command.args(["executor", "--spawned"]).envs(surroundings.environment);
+    command.args(["executor", "--spawned"]).envs(setup.environment);
     command.stdin(OwnedFd::from(theirs)).stdout(stdout).stderr(stderr);
-    if let Some(directory) = surroundings.directory {
+    if let Some(directory) = setup.directory {
         let unusable = |error| format!("cannot enter {}: {error}", directory.display());
         directory.join(".").metadata().map_err(|error| io::Error::other(unusable(error)))?;
         command.current_dir(directory);
@@ -40,7 +37,7 @@ pub(super) fn start(
 
     // The child dies with the thread that started it, so that has to be the one that outlasts it.
     let (report, started) = mpsc::channel();
-    let fate = watch(socket.clone(), move || {
+    let exit_reason = watch(socket.clone(), move || {
         let child = command.spawn();
         drop(command);
         let mut child = match child {
@@ -55,7 +52,7 @@ pub(super) fn start(
         child.wait().map_or(Error::Closed, |status| Error::Ended(termination(status)))
     })?;
     let handle = started.recv().map_err(|_| Error::Closed)?.inspect_err(|_| socket.hang_up())?;
-    Ok(RemoteExecutor::new(socket.clone().into(), socket, Handle::Child(handle), fate)?)
+    Ok(RemoteExecutor::new(socket.clone().into(), socket, Handle::Child(handle), exit_reason)?)
 }
 
 /// The child gets the socket as its standard input, and the real one through the socket. Giving it

@@ -23,17 +23,17 @@ use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::error::Cause;
 use super::output::Outputs;
-use super::process::{Handle, PATIENCE, RemoteExecutor, greet, termination, watch};
-use super::surroundings::Surroundings;
+use super::process::{CONNECT_TIMEOUT, Handle, RemoteExecutor, greet, termination, watch};
+use super::setup::ProcessSetup;
 
 /// Long enough to type a password, or to pull a small image.
-const COMMAND_PATIENCE: Duration = Duration::from_secs(300);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// How long a command gets to end after its connection has.
 const COMMAND_GRACE: Timespec = Timespec { tv_sec: 5, tv_nsec: 0 };
 
 /// A connection and the socket under it.
-struct Line {
+struct SocketConnection {
     connection: Connection,
     socket: Socket,
 }
@@ -41,21 +41,24 @@ struct Line {
 pub(super) fn dial(
     endpoint: &Endpoint,
     key_file: Option<&Path>,
-    surroundings: Surroundings,
+    setup: ProcessSetup,
 ) -> Result<RemoteExecutor, Cause> {
     let key = matches!(endpoint, Endpoint::Tcp(_)).then(|| Key::load(key_file)).transpose()?;
-    let line = |ticket| -> Result<Line, Cause> {
-        let socket = endpoint.connect(PATIENCE)?;
-        socket.set_patience(Some(PATIENCE))?;
-        Ok(Line { connection: admission::apply(socket.clone(), key.as_ref(), ticket)?, socket })
+    let connect = |ticket| -> Result<SocketConnection, Cause> {
+        let socket = endpoint.connect(CONNECT_TIMEOUT)?;
+        socket.set_timeout(Some(CONNECT_TIMEOUT))?;
+        Ok(SocketConnection {
+            connection: admission::apply(socket.clone(), key.as_ref(), ticket)?,
+            socket,
+        })
     };
     let ticket = Ticket::new()?;
-    let (mut control, requests) = (line(ticket)?, line(ticket.partner())?);
-    greet(&mut control.connection, &control.socket, PATIENCE)?;
-    open(control, Some(requests), surroundings, None)
+    let (mut control, requests) = (connect(ticket)?, connect(ticket.partner())?);
+    greet(&mut control.connection, &control.socket, CONNECT_TIMEOUT)?;
+    open(control, Some(requests), setup, None)
 }
 
-pub(super) fn exec(command: &OsStr, surroundings: Surroundings) -> Result<RemoteExecutor, Cause> {
+pub(super) fn exec(command: &OsStr, setup: ProcessSetup) -> Result<RemoteExecutor, Cause> {
     let (ours, theirs) = UnixStream::pair()?;
     // Ctrl-C is for the program, but the terminal sends it to `ssh` too. A process group of its
     // own would shield the command as well, and keep it from asking for a password.
@@ -70,27 +73,27 @@ pub(super) fn exec(command: &OsStr, surroundings: Surroundings) -> Result<Remote
         socket: Socket::new(ours),
     };
     let socket = transport.socket.clone();
-    let mut control = Line { connection: socket.clone().into(), socket };
-    match greet(&mut control.connection, &control.socket, COMMAND_PATIENCE) {
-        Ok(_) => open(control, None, surroundings, Some(transport)),
+    let mut control = SocketConnection { connection: socket.clone().into(), socket };
+    match greet(&mut control.connection, &control.socket, COMMAND_TIMEOUT) {
+        Ok(_) => open(control, None, setup, Some(transport)),
         Err(Error::Closed) => Err(Cause::Command(transport.finish()?)),
         Err(error) => Err(error.into()),
     }
 }
 
-/// Opens the session. Without a line of their own, `requests` travel within `control`.
+/// Opens the session. Without a connection of their own, `requests` travel within `control`.
 fn open(
-    Line { mut connection, socket }: Line,
-    requests: Option<Line>,
-    mut surroundings: Surroundings,
+    SocketConnection { mut connection, socket }: SocketConnection,
+    requests: Option<SocketConnection>,
+    mut setup: ProcessSetup,
     transport: Option<Transport>,
 ) -> Result<RemoteExecutor, Cause> {
-    let [stdin, stdout, stderr] = surroundings.take_streams()?;
+    let [stdin, stdout, stderr] = setup.take_streams()?;
     let stderr = (!same_file(&stdout, &stderr)).then_some(stderr);
     let bytes = |text: OsString| ByteBuf::from(text.into_vec());
-    let variables = surroundings.environment.into_iter();
+    let variables = setup.environment.into_iter();
     let sent = connection.send(&Control::Notice(Notice::Open(Open {
-        directory: surroundings.directory.map(|path| bytes(path.into())),
+        directory: setup.directory.map(|path| bytes(path.into())),
         environment: variables.map(|(name, value)| (bytes(name), bytes(value))).collect(),
         stdout: kind_of(&stdout),
         stderr: stderr.as_ref().map(kind_of),
@@ -101,7 +104,7 @@ fn open(
         Control::Notice(Notice::Failed(reason)) => return Err(reason.into()),
         _ => return Err(out_of_turn().into()),
     }
-    socket.set_patience(None)?;
+    socket.set_timeout(None)?;
 
     let (relay, mut notices) = Relay::new(connection)?;
     let requests = requests.map_or_else(|| relayed(&relay), Ok)?;
@@ -113,7 +116,7 @@ fn open(
 
     let (attached, debugging) = mpsc::sync_channel(1);
     let (control, last_output) = (socket.clone(), Arc::clone(&outputs));
-    let fate = watch(requests.socket.clone(), move || {
+    let exit_reason = watch(requests.socket.clone(), move || {
         let reason = loop {
             match notices.wait() {
                 Ok(Notice::Debugging(outcome)) => drop(attached.try_send(outcome)),
@@ -131,15 +134,15 @@ fn open(
     })?;
     let handle =
         Handle::Supervisor { relay, outputs, socket, debugging: Mutex::new(Some(debugging)) };
-    let executor = RemoteExecutor::new(requests.connection, requests.socket, handle, fate)?;
+    let executor = RemoteExecutor::new(requests.connection, requests.socket, handle, exit_reason)?;
     Ok(executor.before_any_code(input))
 }
 
-fn relayed(relay: &Arc<Relay>) -> io::Result<Line> {
+fn relayed(relay: &Arc<Relay>) -> io::Result<SocketConnection> {
     let (ours, relayed) = UnixStream::pair()?;
     relay.join(Channel::Requests, Socket::new(relayed))?;
     let socket = Socket::new(ours);
-    Ok(Line { connection: socket.clone().into(), socket })
+    Ok(SocketConnection { connection: socket.clone().into(), socket })
 }
 
 fn out_of_turn() -> Error {

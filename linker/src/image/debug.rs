@@ -20,7 +20,7 @@ impl Placed<'_, '_> {
     /// The segments, and the parts of the debug object that describes them.
     pub(super) fn write(&self, dwarf: Dwarf<'_>) -> Result<(Contents, Option<Builder>, Addresses)> {
         let (rest, dwarf) = parallel::join(
-            self.plan.is_large && !dwarf.blanks.is_empty(),
+            self.plan.is_large && !dwarf.deferred.is_empty(),
             || self.contents().map(|contents| (self.outline(&contents), contents)),
             || dwarf::fill_in(self, dwarf),
         );

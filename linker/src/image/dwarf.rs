@@ -6,7 +6,7 @@ use object::elf;
 
 use super::placed::Placed;
 use super::{thread_locals, tombstone};
-use crate::dwarf::{Blank, Dwarf, RANGE_SECTIONS};
+use crate::dwarf::{DeferredRelocation, Dwarf, RANGE_SECTIONS};
 use crate::error::{FixupError, Result};
 use crate::input::{Fixup, Site};
 use crate::layout::Position;
@@ -26,14 +26,14 @@ struct Relocator<'m, 'p, 'a> {
 }
 
 pub(super) fn fill_in(placed: &Placed<'_, '_>, dwarf: Dwarf<'_>) -> Result<(Merger, Addresses)> {
-    let Dwarf { merger, blanks, range_parts, .. } = dwarf;
+    let Dwarf { merger, deferred: relocations, range_parts, .. } = dwarf;
     let (addresses, with_dead_code) = Default::default();
     let mut relocator = Relocator { placed, merger, addresses, with_dead_code };
-    for blank in blanks {
-        let object = &placed.plan.resolution[blank.object];
-        Fixup::decode(object, blank.relocation, 0, blank.part.len())
-            .and_then(|fixup| relocator.apply(&blank, &fixup))
-            .map_err(|why| why.at(object, blank.section, blank.relocation))?;
+    for deferred in relocations {
+        let object = &placed.plan.resolution[deferred.object];
+        Fixup::decode(object, deferred.relocation, 0, deferred.part.len())
+            .and_then(|fixup| relocator.apply(&deferred, &fixup))
+            .map_err(|why| why.at(object, deferred.section, deferred.relocation))?;
     }
     let Relocator { mut merger, addresses, mut with_dead_code, .. } = relocator;
     with_dead_code.dedup();
@@ -46,9 +46,13 @@ pub(super) fn fill_in(placed: &Placed<'_, '_>, dwarf: Dwarf<'_>) -> Result<(Merg
 }
 
 impl Relocator<'_, '_, '_> {
-    fn apply(&mut self, blank: &Blank<'_>, fixup: &Fixup<'_, '_>) -> Result<(), FixupError> {
-        let (&Blank { object, kind, .. }, field) = (blank, fixup.howto.field);
-        let part = blank.part.start as usize..blank.part.end as usize;
+    fn apply(
+        &mut self,
+        deferred: &DeferredRelocation<'_>,
+        fixup: &Fixup<'_, '_>,
+    ) -> Result<(), FixupError> {
+        let (&DeferredRelocation { object, kind, .. }, field) = (deferred, fixup.howto.field);
+        let part = deferred.part.start as usize..deferred.part.end as usize;
         let at = part.start + fixup.offset;
         let value = match fixup.howto.formula {
             Formula(Operand::Nothing, _) => return Ok(()),
@@ -97,7 +101,7 @@ impl Relocator<'_, '_, '_> {
                         .map(|entry| prepared.address(*entry).0),
                 };
                 address
-                    .map_or(0, |it| it.wrapping_sub(prepared.address(plan.symbols.additions.got).0))
+                    .map_or(0, |it| it.wrapping_sub(prepared.address(plan.symbols.synthetic.got).0))
             }
             _ => return Err(FixupError::Unknown),
         };

@@ -54,7 +54,7 @@ impl<'a> LinkedImage<'a> {
         let image = Self {
             unwind_table: (!eh_frame.is_empty())
                 .then(|| read_only(eh_frame.start)..read_only(eh_frame.end)),
-            dso_handle: has_handlers.then(|| prepared.address(plan.symbols.additions.dso_handle)),
+            dso_handle: has_handlers.then(|| prepared.address(plan.symbols.synthetic.dso_handle)),
             debug_object: None,
             debug_addresses,
             segments: contents.segments,

@@ -68,7 +68,7 @@ impl Placed<'_, '_> {
         let (target, addend) = plan.symbols.target(&plan.layout, object, chunk, fixup)?;
         let symbol = self.address(target).0;
         let here = start.offset(fixup.offset as u64).0;
-        let got = self.prepared.address(plan.symbols.additions.got).0;
+        let got = self.prepared.address(plan.symbols.synthetic.got).0;
         let result = |operand: u64| origin.distance(operand.wrapping_add_signed(addend), here, got);
         let reaches = || field.check(result(symbol)).is_ok();
         // The first pass made each entry that is asked for here.
@@ -122,9 +122,9 @@ impl Placed<'_, '_> {
         islands: Islands<'_>,
     ) -> Option<Range<u64>> {
         let (tables, symbols) = (&self.plan.tables, &self.plan.symbols);
-        let (cpu, additions) = (self.plan.resolution.cpu, &symbols.additions);
+        let (cpu, synthetic) = (self.plan.resolution.cpu, &symbols.synthetic);
         let address = |place| self.prepared.address(place);
-        put(segments, additions.dso_handle, &address(additions.dso_handle).0.to_le_bytes());
+        put(segments, synthetic.dso_handle, &address(synthetic.dso_handle).0.to_le_bytes());
         for (&target, &entry) in &tables.got {
             put(segments, entry, &self.address(target).0.to_le_bytes());
         }
@@ -149,12 +149,12 @@ impl Placed<'_, '_> {
             );
         }
 
-        let stubs = segments[Segment::Code].len() - additions.first_stub.offset as usize;
-        let mut added = vec![(additions.first_stub, stubs)];
+        let stubs = segments[Segment::Code].len() - synthetic.first_stub.offset as usize;
+        let mut added = vec![(synthetic.first_stub, stubs)];
         for (place, code) in islands.finish()? {
             added.push((place, put(segments, place, &code).len()));
         }
-        let mut end = additions.eh_frame_end;
+        let mut end = synthetic.eh_frame_end;
         for (place, size) in added.into_iter().filter(|(_, size)| *size > 0) {
             put(segments, end, &cpu.stub_frames(address(end), address(place), size as u32, None)?);
             end = end.offset(cpu.stub_frames_size());

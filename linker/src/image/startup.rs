@@ -54,7 +54,7 @@ impl Startup {
     /// Lists the fragments, and reads the arrays of function pointers out of the relocated `segments`.
     pub(super) fn new(placed: &Placed<'_, '_>, segments: &Segments<Vec<u8>>) -> Self {
         let Placed { plan, prepared } = placed;
-        let dso_handle = prepared.address(plan.symbols.additions.dso_handle);
+        let dso_handle = prepared.address(plan.symbols.synthetic.dso_handle);
         let fragment = |&(stage, place): &_| {
             let function = prepared.address(place);
             (stage, None, Finalizer { function, dso_handle })

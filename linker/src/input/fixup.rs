@@ -28,7 +28,7 @@ impl<'o, 'a> Fixup<'o, 'a> {
     ) -> Result<Self, FixupError> {
         let howto = object.cpu.howto(relocation.r_type(LE, false)).ok_or(FixupError::Unknown)?;
         let offset = relocation.r_offset.get(LE).wrapping_sub(start) as usize;
-        let inside = length.checked_sub(offset).is_some_and(|room| room >= howto.field.size.into());
+        let inside = length.checked_sub(offset).is_some_and(|left| left >= howto.field.size.into());
         match object.symbols.get(relocation.r_sym(LE, false) as usize) {
             Some(symbol) if inside => {
                 Ok(Self { howto, offset, symbol, addend: relocation.r_addend.get(LE) })

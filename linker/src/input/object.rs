@@ -23,7 +23,7 @@ pub struct Object<'a> {
     pub symbols: Vec<Symbol<'a>>,
     pub(crate) groups: Vec<Group<'a>>,
     /// Each section with `SHF_LINK_ORDER`, and the one that it describes.
-    pub(crate) companions: Vec<(SectionId, SectionId)>,
+    pub(crate) link_order: Vec<(SectionId, SectionId)>,
     /// These two are noted while the object is in the cache, to spare a pass over all of a link's.
     pub(crate) ifuncs: u32,
     pub asks_for_executable_stack: bool,
@@ -75,7 +75,7 @@ impl<'a> Object<'a> {
             sections,
             symbols: Vec::with_capacity(symbols.len()),
             groups: Vec::new(),
-            companions: Vec::new(),
+            link_order: Vec::new(),
         };
         let mut has_versions = false;
         for (index, raw) in symbols.enumerate() {
@@ -156,7 +156,7 @@ impl<'a> Object<'a> {
         })
     }
 
-    /// Reads what sections say about other sections: relocations, groups and companions.
+    /// Reads what sections say about other sections: relocations, groups and `SHF_LINK_ORDER`.
     fn attach(
         &mut self,
         bytes: &'a [u8],
@@ -199,7 +199,7 @@ impl<'a> Object<'a> {
                     return Err(refuse("has relocations in a format other than RELA or CREL"));
                 }
             } else if header.sh_flags(LE).contains(elf::SHF_LINK_ORDER) {
-                self.companions.extend(ids.get(index.0 as u32).zip(ids.get(header.sh_link(LE))));
+                self.link_order.extend(ids.get(index.0 as u32).zip(ids.get(header.sh_link(LE))));
             }
         }
         Ok(())

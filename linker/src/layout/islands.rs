@@ -40,22 +40,22 @@ pub(super) fn cut(
     veneers: Veneers,
     code: &[Piece],
 ) -> Vec<(usize, u64)> {
-    let room = |piece: &Piece| {
+    let footprint = |piece: &Piece| {
         let section = resolution[piece.object].section(piece.section);
         section.size().saturating_add(section.align())
     };
     // The stubs come last. Half of the reach is margin enough for what else the linker adds.
     let stubs = resolution.globals.len() as u64 * resolution.cpu.stub_size();
-    if code.iter().map(room).fold(stubs, u64::saturating_add) < veneers.reach / 2 {
+    if code.iter().map(footprint).fold(stubs, u64::saturating_add) < veneers.reach / 2 {
         return Vec::new();
     }
-    let mut length = code.first().map_or(0, room);
+    let mut length = code.first().map_or(0, footprint);
     let mut runs = vec![0];
     for (index, piece) in code.iter().enumerate().skip(1) {
-        length = length.saturating_add(room(piece));
+        length = length.saturating_add(footprint(piece));
         if length > veneers.reach && !piece.is_attached {
             runs.push(index);
-            length = room(piece);
+            length = footprint(piece);
         }
     }
     runs.push(code.len());

@@ -51,7 +51,7 @@ pub(crate) struct Layout<'a> {
 }
 
 /// A loaded section, with its name if that is enumerable. Sorted, they are in the output's order.
-type Entry<'a> = (Class, Option<&'a [u8]>, ObjectId, SectionId);
+type SortedSection<'a> = (Class, Option<&'a [u8]>, ObjectId, SectionId);
 
 impl<'a> Layout<'a> {
     pub(crate) fn new(resolution: &Resolution<'a>) -> Result<Self> {
@@ -86,8 +86,8 @@ impl<'a> Layout<'a> {
         &mut self,
         resolution: &Resolution<'a>,
         pool: &mut ConstantPool<'a>,
-        mut entries: &'e [Entry<'a>],
-    ) -> Result<&'e [Entry<'a>]> {
+        mut entries: &'e [SortedSection<'a>],
+    ) -> Result<&'e [SortedSection<'a>]> {
         let Some(veneers) = resolution.cpu.veneers() else { return Ok(entries) };
         let mut previous = None;
         let code = entries.iter().take_while(|(class, ..)| *class < Class::ReadOnly);
@@ -111,7 +111,7 @@ impl<'a> Layout<'a> {
         &mut self,
         resolution: &Resolution<'a>,
         pool: &mut ConstantPool<'a>,
-        (class, group, object, id): Entry<'a>,
+        (class, group, object, id): SortedSection<'a>,
     ) -> Result<()> {
         let section = resolution[object].section(id);
         let chunk = |start, bytes, to| Chunk {
@@ -160,8 +160,8 @@ impl<'a> Layout<'a> {
         let [before, after] = cpu.around_fragment();
         let lead = (before.len() as u64).next_multiple_of(section.align());
         let size = lead + section.size() + after.len() as u64;
-        let room = self.append(Segment::Code, size, section.align());
-        let (entry, body) = (room.offset(lead - before.len() as u64), room.offset(lead));
+        let space = self.append(Segment::Code, size, section.align());
+        let (entry, body) = (space.offset(lead - before.len() as u64), space.offset(lead));
         self.fragments.push((stage, entry));
         self.chunks.push(chunk(before, Position::Memory(entry)));
         self.chunks.push(chunk(after, Position::Memory(body.offset(section.size()))));
@@ -249,7 +249,7 @@ impl<'a> Layout<'a> {
     }
 }
 
-fn sorted_sections<'a>(resolution: &Resolution<'a>) -> Result<Vec<Entry<'a>>> {
+fn sorted_sections<'a>(resolution: &Resolution<'a>) -> Result<Vec<SortedSection<'a>>> {
     let mut entries = Vec::new();
     // Sections with one enumerable name must lie together, even if their flags differ.
     let mut shared = HashMap::<&[u8], Class>::default();

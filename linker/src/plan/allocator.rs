@@ -20,7 +20,7 @@ pub(crate) fn check(resolution: &Resolution<'_>, tables: &Tables) -> Result<()> 
     let clash = match own.and_then(|free| resolution.definer(free)) {
         Some((object, _)) => allocating.next().map(|function| (resolution[object].file, function)),
         None if imports().any(|name| name == b"free") => allocating.find_map(|function| {
-            let library = resolution.rivals.libraries.iter().find(|it| it.defines(b"free"))?;
+            let library = resolution.shared.libraries.iter().find(|it| it.defines(b"free"))?;
             (!library.defines(function)).then_some((&library.blob, function))
         }),
         None => None,

@@ -1,7 +1,7 @@
 //! From a resolution to a link that lacks only addresses, and the questions that will get them.
 
 mod allocator;
-mod landmarks;
+mod linker_symbols;
 mod options;
 mod program;
 mod symbols;
@@ -11,10 +11,10 @@ use jitscope_rpc_schema::{
     ByteBuf, PointerBase, Prepare, Prepared, Program, Segments, SymbolQuery, TlsAccess, TlsBlock,
     TlsQuery,
 };
-pub use landmarks::is_linker_defined;
+pub use linker_symbols::is_linker_defined;
 pub use options::{DebugInfo, DebugOptions};
 pub(crate) use symbols::Referent;
-pub use symbols::StandIn;
+pub use symbols::Substitute;
 use symbols::Symbols;
 pub(crate) use tables::TLS_BLOCK;
 use tables::Tables;
@@ -48,12 +48,12 @@ impl<'a> Plan<'a> {
     pub fn new(
         resolution: Resolution<'a>,
         debug: DebugOptions,
-        stand_in: impl Fn(GlobalId) -> Option<StandIn>,
+        substitute: impl Fn(GlobalId) -> Option<Substitute>,
     ) -> Result<Self> {
         let lay_out = || -> Result<_> {
             let mut layout = Layout::new(&resolution)?;
             let eh_frame = EhFrame::new(&resolution, &mut layout)?;
-            let symbols = Symbols::new(&resolution, &mut layout, stand_in);
+            let symbols = Symbols::new(&resolution, &mut layout, substitute);
             let tables = Tables::new(&resolution, &mut layout, &symbols)?;
             layout.check_limits("its stubs")?;
             if !resolution.is_program {

@@ -18,7 +18,7 @@ pub(super) fn describe(resolution: &Resolution<'_>, symbols: &Symbols, tables: &
             Referent::Own(Position::Tls(offset)) => Some(Site::ThreadLocal(offset)),
             Referent::Fixed(address) => Some(Site::Address(address)),
             // A variable that gives way to a library's is the library's to export.
-            Referent::Import(_) if !resolution.rivals.define(global.name) => {
+            Referent::Import(_) if !resolution.shared.defines(global.name) => {
                 symbols.fallbacks.get(&id).copied().map(Site::Place)
             }
             Referent::Import(_) | Referent::EarlierTls { .. } => None,

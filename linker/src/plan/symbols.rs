@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use jitscope_rpc_schema::{AllocationId, ExecutorAddr, Place, Segment};
 use object::elf;
 
-use super::landmarks::{Additions, Landmark};
+use super::linker_symbols::{LinkerSymbol, SyntheticSections};
 use crate::error::FixupError;
 use crate::input::{Fixup, GlobalId, Object, Role, Site, Symbol};
 use crate::layout::{Chunk, FUNCTION_FIELD, Layout, Position};
@@ -36,7 +36,7 @@ pub(crate) struct Indirect {
 
 /// What a link is to use in place of a name's definition.
 #[derive(Clone, Copy)]
-pub enum StandIn {
+pub enum Substitute {
     /// A lazy function's stub, wherever its address is taken. Calls go straight to the code.
     Pointer(ExecutorAddr),
     /// A stub for every use, since the function may change or has yet to be found.
@@ -73,14 +73,14 @@ pub(crate) struct Symbols {
     pub(crate) indirects: Vec<Indirect>,
     /// The link's own copies of variables that give way to the host's.
     pub(crate) fallbacks: HashMap<GlobalId, Place>,
-    pub(crate) additions: Additions,
+    pub(crate) synthetic: SyntheticSections,
 }
 
 impl Symbols {
     pub(crate) fn new(
         resolution: &Resolution<'_>,
         layout: &mut Layout<'_>,
-        stand_in: impl Fn(GlobalId) -> Option<StandIn>,
+        substitute: impl Fn(GlobalId) -> Option<Substitute>,
     ) -> Self {
         let cpu = resolution.cpu;
         // The stubs have unwind rules, and so does each island.
@@ -90,7 +90,7 @@ impl Symbols {
             indirect: HashMap::default(),
             indirects: Vec::new(),
             fallbacks: HashMap::default(),
-            additions: Additions {
+            synthetic: SyntheticSections {
                 eh_frame_end: layout.append(Segment::ReadOnly, frames + 4, 1),
                 first_stub: layout.append(Segment::Code, 0, cpu.stub_size()),
                 dso_handle: layout.append(Segment::ReadOnly, 8, 8),
@@ -103,18 +103,18 @@ impl Symbols {
             }
         }
         for (id, global) in resolution.globals() {
-            let stand_in = match global.definition {
-                Definition::Earlier(earlier) => earlier.stub.map(StandIn::Pointer),
-                _ => stand_in(id),
+            let substitute = match global.definition {
+                Definition::PriorDefinition(earlier) => earlier.stub.map(Substitute::Pointer),
+                _ => substitute(id),
             };
-            let defined = match stand_in {
-                Some(StandIn::Storage(value)) => Referent::earlier(value),
+            let defined = match substitute {
+                Some(Substitute::Storage(value)) => Referent::earlier(value),
                 _ => symbols.global(resolution, layout, id, global),
             };
             let at = |stub| Some(Referent::Fixed(stub));
-            let (called, named) = match stand_in {
-                Some(StandIn::Pointer(stub)) => (defined.or(at(stub)), at(stub)),
-                Some(StandIn::Stub(stub)) => (at(stub), at(stub)),
+            let (called, named) = match substitute {
+                Some(Substitute::Pointer(stub)) => (defined.or(at(stub)), at(stub)),
+                Some(Substitute::Stub(stub)) => (at(stub), at(stub)),
                 _ => (defined, defined),
             };
             let is_null = global.hidden
@@ -155,16 +155,16 @@ impl Symbols {
         id: GlobalId,
         global: &Global<'_>,
     ) -> Option<Referent> {
-        if let Definition::Earlier(earlier) = global.definition {
+        if let Definition::PriorDefinition(earlier) = global.definition {
             return Referent::earlier(earlier.value);
         }
         let Some((object, symbol)) = resolution.definer(global) else {
-            let own = Landmark::named(global.name)
-                .and_then(|it| it.position(resolution, layout, &self.additions));
+            let own = LinkerSymbol::named(global.name)
+                .and_then(|it| it.position(resolution, layout, &self.synthetic));
             return Some(own.map_or(Referent::Import(id), Referent::Own));
         };
         let own = layout.commons.get(&id).copied().map(Referent::Own);
-        let gives_way = || resolution.rivals.take_over(global, symbol);
+        let gives_way = || resolution.shared.preempts(global, symbol);
         match own.or(self.own(layout, object, symbol))? {
             Referent::Own(Position::Memory(place))
                 if place.segment == Segment::Data && gives_way() =>

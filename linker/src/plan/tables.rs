@@ -113,7 +113,7 @@ impl Tables {
             self.stay_near(ExecutorAddr(0));
         }
         if let Some(id) = symbol.global
-            && let Definition::Earlier(earlier) = resolution[id].definition
+            && let Definition::PriorDefinition(earlier) = resolution[id].definition
         {
             self.uses.insert(id, earlier.module);
         }

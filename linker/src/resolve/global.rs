@@ -1,6 +1,6 @@
 //! What a link knows about one name.
 
-use super::scope::Earlier;
+use super::scope::PriorDefinition;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectId(pub u32);
@@ -36,7 +36,7 @@ pub enum Definition {
         /// Whether it is one of many equal copies, as of a C++ inline function or template.
         is_inline: bool,
     },
-    Earlier(Earlier),
+    PriorDefinition(PriorDefinition),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

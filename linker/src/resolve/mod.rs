@@ -7,17 +7,17 @@
 //! Among definitions, a strong one beats a common one, which beats a weak one; then the larger
 //! common wins, or the first. A definition in an earlier module beats all but a strong one.
 
+mod archive_search;
 mod global;
+mod library_symbols;
 mod needed;
 mod resolution;
 mod resolver;
-mod rivals;
 mod scope;
-mod shelf;
 
 pub use global::{Definition, Global, ObjectId, Strength};
+pub use library_symbols::LibrarySymbols;
 pub use needed::spare_libraries;
 pub use resolution::Resolution;
 pub use resolver::resolve;
-pub use rivals::Rivals;
-pub use scope::{Earlier, Export, Scope, Value};
+pub use scope::{Export, PriorDefinition, Scope, Value};

@@ -5,7 +5,7 @@ use jitscope_rpc_schema::ModuleId;
 
 use super::global::Definition;
 use super::resolver::resolve;
-use super::scope::{Earlier, Scope};
+use super::scope::{PriorDefinition, Scope};
 use crate::error::Result;
 use crate::input::{Part, SharedObject};
 
@@ -17,7 +17,7 @@ pub fn spare_libraries(
     required: &[Vec<u8>],
     is_optional: impl Fn(usize) -> bool,
 ) -> Result<Vec<bool>> {
-    let resolution = resolve(machine, parts, required, &Alone)?;
+    let resolution = resolve(machine, parts, required, &EmptyScope)?;
     let globals = resolution.globals.iter();
     let undefined = globals.filter(|it| it.wanted && matches!(it.definition, Definition::None));
     let mut wanted: Vec<_> = undefined.map(|global| global.name).collect();
@@ -46,10 +46,10 @@ fn needs(library: &SharedObject) -> impl Iterator<Item = &[u8]> {
 }
 
 /// A process with no module in it yet.
-struct Alone;
+struct EmptyScope;
 
-impl Scope for Alone {
-    fn find(&self, _: &[u8]) -> Option<Earlier> {
+impl Scope for EmptyScope {
+    fn find(&self, _: &[u8]) -> Option<PriorDefinition> {
         None
     }
 

@@ -6,8 +6,8 @@ use foldhash::HashSet;
 use object::elf;
 
 use super::global::{Definition, Global, ObjectId};
-use super::rivals::Rivals;
-use super::scope::{Earlier, Value};
+use super::library_symbols::LibrarySymbols;
+use super::scope::{PriorDefinition, Value};
 use crate::arch::Cpu;
 use crate::error::{LinkError, Result};
 use crate::input::{GlobalId, Object, SharedObject, Symbol};
@@ -19,7 +19,7 @@ pub struct Resolution<'a> {
     pub is_program: bool,
     pub objects: Vec<Object<'a>>,
     pub globals: Vec<Global<'a>>,
-    pub rivals: Rivals<'a>,
+    pub shared: LibrarySymbols<'a>,
     /// Members of the runtime archives, of which each module has its own copies.
     pub(super) private: HashSet<ObjectId>,
 }
@@ -48,11 +48,11 @@ impl<'a> Resolution<'a> {
     }
 
     /// The variables in lazy modules that must be linked before this can be.
-    pub fn unlinked(&self) -> impl Iterator<Item = (&'a [u8], Earlier)> {
+    pub fn unlinked(&self) -> impl Iterator<Item = (&'a [u8], PriorDefinition)> {
         self.globals.iter().filter_map(|global| match global.definition {
-            Definition::Earlier(earlier @ Earlier { value: Value::Unlinked, stub: None, .. }) => {
-                Some((global.name, earlier))
-            }
+            Definition::PriorDefinition(
+                earlier @ PriorDefinition { value: Value::Unlinked, stub: None, .. },
+            ) => Some((global.name, earlier)),
             _ => None,
         })
     }
@@ -66,7 +66,7 @@ impl<'a> Resolution<'a> {
                 && global.name.starts_with(b"_Z")
                 && has(global.name)
             {
-                self.rivals.host_thread_locals.insert(global.name);
+                self.shared.host_thread_locals.insert(global.name);
             }
         }
     }
@@ -84,9 +84,9 @@ impl<'a> Resolution<'a> {
         for global in self.globals.iter().filter(|global| global.can_interpose()) {
             if let Some((object, symbol)) = self.definer(global)
                 && symbol.kind == elf::STT_TLS
-                && !self.rivals.take_over(global, symbol)
+                && !self.shared.preempts(global, symbol)
                 && let Some(library) =
-                    self.rivals.libraries.iter().find(|it| it.defines(global.name) && is_used(it))
+                    self.shared.libraries.iter().find(|it| it.defines(global.name) && is_used(it))
             {
                 let (file, library) = (self[object].file.to_string(), library.blob.to_string());
                 return Err(LinkError::TwoThreadLocals {

@@ -8,10 +8,10 @@ use foldhash::{HashMap, HashSet};
 use jitscope_debug_object::Machine;
 use object::elf;
 
+use super::archive_search::ArchiveSearch;
 use super::global::{Definition, Global, ObjectId, Strength};
 use super::resolution::Resolution;
 use super::scope::Scope;
-use super::shelf::Shelf;
 use crate::error::{LinkError, Result};
 use crate::input::{
     Archive, Binding, GlobalId, MemberId, Object, Part, Role, SharedObject, Site, Symbol,
@@ -27,11 +27,11 @@ pub fn resolve<'a>(
     required: &'a [Vec<u8>],
     scope: &impl Scope,
 ) -> Result<Resolution<'a>> {
-    let (objects, globals, rivals, private) = Default::default();
+    let (objects, globals, shared, private) = Default::default();
     let (cpu, is_program) = (arch::cpu(machine)?, scope.is_program());
     let mut resolver = Resolver {
         scope,
-        resolution: Resolution { cpu, is_program, objects, globals, rivals, private },
+        resolution: Resolution { cpu, is_program, objects, globals, shared, private },
         ids: HashMap::default(),
         signatures: HashSet::default(),
         unsettled: Vec::new(),
@@ -40,7 +40,7 @@ pub fn resolve<'a>(
         let id = resolver.intern(name);
         resolver.want(id);
     }
-    let mut shelves = Vec::new();
+    let mut searches = Vec::new();
     let files: Vec<_> = Part::objects(parts).collect();
     let objects = parallel::map(&files, |file| Object::parse(file));
     resolver.expect(objects.len());
@@ -52,18 +52,18 @@ pub fn resolve<'a>(
                 check_machine(&library.blob, library.cpu, resolver.resolution.cpu)?;
                 resolver.add_library(library);
             }
-            Part::Archive(archive) => shelves.push(resolver.shelve(archive, false)?),
+            Part::Archive(archive) => searches.push(resolver.start_search(archive, false)?),
         }
     }
-    resolver.exhaust(&mut shelves)?;
+    resolver.exhaust(&mut searches)?;
     let globals = resolver.unsettled.iter().map(|&id| &resolver[id]);
     let undefined = globals.filter(|global| matches!(global.definition, Definition::None));
     for part in scope.runtime_archives(&Vec::from_iter(undefined.map(|global| global.name))) {
         if let Part::Archive(archive) = part {
-            shelves.push(resolver.shelve(archive, true)?);
+            searches.push(resolver.start_search(archive, true)?);
         }
     }
-    resolver.exhaust(&mut shelves)?;
+    resolver.exhaust(&mut searches)?;
     Ok(resolver.resolution)
 }
 
@@ -87,7 +87,8 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
     fn intern(&mut self, name: &'a [u8]) -> GlobalId {
         let globals = &mut self.resolution.globals;
         *self.ids.entry(name).or_insert_with(|| {
-            let definition = self.scope.find(name).map_or(Definition::None, Definition::Earlier);
+            let definition =
+                self.scope.find(name).map_or(Definition::None, Definition::PriorDefinition);
             globals.push(Global {
                 name,
                 definition,
@@ -122,7 +123,7 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
 
     /// What a library needs pulls archive members too.
     fn add_library(&mut self, library: &'a SharedObject) {
-        self.resolution.rivals.libraries.push(library);
+        self.resolution.shared.libraries.push(library);
         if self.resolution.is_program {
             for (name, _) in library.open_names().filter(|(_, is_weak)| !is_weak) {
                 let id = self.intern(name);
@@ -142,14 +143,14 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
                 }
             }
         }
-        for &(companion, described) in &object.companions {
+        for &(dependent, described) in &object.link_order {
             if sections[described.0 as usize].role == Role::Discarded {
-                sections[companion.0 as usize].role = Role::Discarded;
+                sections[dependent.0 as usize].role = Role::Discarded;
             }
         }
     }
 
-    /// Weighs one object's mention of a symbol against what is known of it.
+    /// Weighs one object's reference of a symbol against what is known of it.
     fn consider(&mut self, object: ObjectId, index: u32) -> Result<()> {
         let Resolution { objects, globals, .. } = &mut self.resolution;
         let file = &objects[object.0 as usize];
@@ -172,9 +173,9 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
             (Definition::Own { object, strength: Strength::Strong, .. }, Strength::Strong) => {
                 return duplicate(objects[object.0 as usize].file.to_string());
             }
-            (Definition::Own { strength: rival, .. }, _) => strength > rival,
-            (Definition::Earlier(earlier), _) if earlier.gives_way => true,
-            (Definition::Earlier(earlier), _) => {
+            (Definition::Own { strength: known, .. }, _) => strength > known,
+            (Definition::PriorDefinition(earlier), _) if earlier.gives_way => true,
+            (Definition::PriorDefinition(earlier), _) => {
                 // What has been linked cannot be bound again, or made larger.
                 let conflicts = match strength {
                     Strength::Weak => false,
@@ -198,42 +199,42 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
         Ok(())
     }
 
-    fn shelve(&mut self, archive: &'a Archive, private: bool) -> Result<Shelf<'a>> {
-        let libraries = self.resolution.rivals.libraries.len();
-        let mut shelf = Shelf::new(archive, private, libraries);
-        self.search(&mut shelf)?;
-        Ok(shelf)
+    fn start_search(&mut self, archive: &'a Archive, private: bool) -> Result<ArchiveSearch<'a>> {
+        let libraries = self.resolution.shared.libraries.len();
+        let mut search = ArchiveSearch::new(archive, private, libraries);
+        self.search(&mut search)?;
+        Ok(search)
     }
 
-    fn exhaust(&mut self, shelves: &mut [Shelf<'a>]) -> Result<()> {
-        while shelves.iter().any(|shelf| shelf.searched < self.unsettled.len()) {
-            shelves.iter_mut().try_for_each(|shelf| self.search(shelf))?;
+    fn exhaust(&mut self, searches: &mut [ArchiveSearch<'a>]) -> Result<()> {
+        while searches.iter().any(|search| search.searched < self.unsettled.len()) {
+            searches.iter_mut().try_for_each(|search| self.search(search))?;
         }
         Ok(())
     }
 
     /// ld sweeps the index again and again until a sweep pulls nothing. A heap ordered by sweep and
     /// position gives the same order without the sweeping.
-    fn search(&mut self, shelf: &mut Shelf<'a>) -> Result<()> {
+    fn search(&mut self, search: &mut ArchiveSearch<'a>) -> Result<()> {
         let mut queue = BinaryHeap::new();
         let (mut sweep, mut position) = (0, 0);
         loop {
-            let new = self.unsettled[shelf.searched..].iter();
+            let new = self.unsettled[search.searched..].iter();
             let found: Vec<_> =
-                new.filter_map(|&id| Some((shelf.archive.find(self[id].name)?, id))).collect();
-            shelf.expect(found.iter().map(|((_, member), _)| *member));
+                new.filter_map(|&id| Some((search.archive.find(self[id].name)?, id))).collect();
+            search.expect(found.iter().map(|((_, member), _)| *member));
             self.resolution.objects.reserve(found.len());
-            shelf.pulled.reserve(found.len());
+            search.pulled.reserve(found.len());
             for ((at, member), id) in found {
                 queue.push(Reverse((sweep + usize::from(at < position), at, member, id)));
             }
-            shelf.searched = self.unsettled.len();
+            search.searched = self.unsettled.len();
             let Some(Reverse(next)) = queue.pop() else { return Ok(()) };
             let (member, id);
             (sweep, position, member, id) = next;
-            if let Some(object) = self.useful_member(shelf, member, id)? {
-                shelf.pulled.insert(member);
-                if shelf.private {
+            if let Some(object) = self.useful_member(search, member, id)? {
+                search.pulled.insert(member);
+                if search.private {
                     self.resolution.private.insert(ObjectId(self.resolution.objects.len() as u32));
                 }
                 self.add(object)?;
@@ -243,25 +244,26 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
 
     fn useful_member(
         &self,
-        shelf: &mut Shelf<'a>,
+        search: &mut ArchiveSearch<'a>,
         member: MemberId,
         id: GlobalId,
     ) -> Result<Option<Object<'a>>> {
         let Global { name, definition, .. } = self[id];
         let shadowed = || {
-            self.resolution.rivals.libraries[..shelf.libraries].iter().any(|it| it.defines(name))
+            self.resolution.shared.libraries[..search.libraries].iter().any(|it| it.defines(name))
         };
         Ok(match definition {
-            _ if shelf.pulled.contains(&member) => None,
-            Definition::None if !shadowed() => Some(shelf.parse(member)?),
+            _ if search.pulled.contains(&member) => None,
+            Definition::None if !shadowed() => Some(search.parse(member)?),
             // A tentative definition is worth replacing only by an initialised variable.
-            Definition::Own { strength: Strength::Common { .. }, .. } => Some(shelf.parse(member)?)
-                .filter(|it| {
+            Definition::Own { strength: Strength::Common { .. }, .. } => {
+                Some(search.parse(member)?).filter(|it| {
                     it.definitions().any(|symbol| {
                         (symbol.name, symbol.kind) == (name, elf::STT_OBJECT)
                             && strength(it, symbol) == Some(Strength::Strong)
                     })
-                }),
+                })
+            }
             _ => None,
         })
     }

@@ -6,7 +6,7 @@ use crate::input::Part;
 
 /// The symbols that are loaded already, as one link may see them.
 pub trait Scope {
-    fn find(&self, name: &[u8]) -> Option<Earlier>;
+    fn find(&self, name: &[u8]) -> Option<PriorDefinition>;
 
     /// Whether the link is part of the process's program, so that its libraries can use it.
     fn is_program(&self) -> bool {
@@ -24,7 +24,7 @@ pub trait Scope {
 
 /// A definition in an earlier link.
 #[derive(Clone, Copy)]
-pub struct Earlier {
+pub struct PriorDefinition {
     pub module: ModuleId,
     /// A second definition is a duplicate here, and elsewhere only shadows.
     pub same_namespace: bool,

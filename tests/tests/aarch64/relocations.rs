@@ -7,8 +7,8 @@ use jitscope::Machine;
 use jitscope_linker::image::LinkedImage;
 use jitscope_linker::input::{Blob, Part};
 use jitscope_linker::plan::{DebugOptions, Plan};
-use jitscope_linker::resolve::{Earlier, Scope, resolve};
-use jitscope_linker::{arch, paper};
+use jitscope_linker::resolve::{PriorDefinition, Scope, resolve};
+use jitscope_linker::{arch, fake_executor};
 use jitscope_rpc_schema::{ExecutorAddr, ModuleId, Segment};
 use jitscope_tests::{Scratch, aarch64};
 use object::elf;
@@ -21,7 +21,7 @@ const THREAD_OFFSET: u64 = 0x10;
 struct Nothing;
 
 impl Scope for Nothing {
-    fn find(&self, _: &[u8]) -> Option<Earlier> {
+    fn find(&self, _: &[u8]) -> Option<PriorDefinition> {
         None
     }
 
@@ -42,7 +42,7 @@ fn link(text: &str) -> Result<Vec<u8>, String> {
     });
     let resolution = resolve(Machine::Aarch64, &parts.each_ref(), &[], &Nothing).unwrap();
     let plan = Plan::new(resolution, DebugOptions::default(), |_| None).unwrap();
-    let mut prepared = paper::prepare(&plan.request());
+    let mut prepared = fake_executor::prepare(&plan.request());
     for (segment, start) in [(Segment::Code, CODE), (Segment::ReadOnly, READ_ONLY)] {
         prepared.segments[segment] = ExecutorAddr(start)..ExecutorAddr(start + 0x1000);
     }

@@ -36,7 +36,7 @@ fn zlib() {
 }
 
 /// A program that returns `which()`, and two libraries called `which` that give 1 and 2.
-fn rival_libraries() -> Scratch {
+fn competing_libraries() -> Scratch {
     let scratch = Scratch::new();
     scratch.object("main.c", "int which(void); int main(void) { return which(); }", &[]);
     scratch.write("lib/shared.c", "int which(void) { return 1; }");
@@ -48,7 +48,7 @@ fn rival_libraries() -> Scratch {
 
 #[test]
 fn libraries_are_found_and_ranked_as_cc_does() {
-    let scratch = rival_libraries();
+    let scratch = competing_libraries();
     scratch.write("lib/libscript.so", "/* a stand-in */ INPUT(libwhich.a)");
     for (arguments, expected) in [
         ("main.o -Llib -lwhich", 1),

@@ -148,10 +148,10 @@ fn an_lldb_of_ones_own_brings_both_its_connections_to_one_address() {
     let machines = Machines::new();
     let mut controller = machines.controller();
     let mut controller =
-        controller.args(["--debug-listen", "unix://door"]).arg(source("prog")).background();
+        controller.args(["--debug-listen", "unix://socket"]).arg(source("prog")).background();
     let url = controller.await_stderr("Listening on").replace("unix", "unix-connect");
-    let door = std::fs::metadata(url.split_once("://").unwrap().1).unwrap();
-    assert_eq!(std::os::unix::fs::MetadataExt::mode(&door) & 0o777, 0o600);
+    let socket = std::fs::metadata(url.split_once("://").unwrap().1).unwrap();
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&socket) & 0o777, 0o600);
     let connect = [
         "platform select remote-linux",
         &format!("platform connect {url}"),

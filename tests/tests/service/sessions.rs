@@ -31,8 +31,8 @@ fn a_sessions_processes_go_with_its_controller() {
 #[test]
 fn one_sessions_end_leaves_the_others_alone() {
     let lab = Lab::tcp();
-    let mut bystander = lab.behave(&lab.url, "catch_interrupt").background();
-    bystander.await_stdout("waiting");
+    let mut other = lab.behave(&lab.url, "catch_interrupt").background();
+    other.await_stdout("waiting");
     let first = children(lab.listener.id());
 
     let (controller, processes) = busy(&lab, &lab.url);
@@ -42,8 +42,8 @@ fn one_sessions_end_leaves_the_others_alone() {
     lab.behave(&lab.url, "give_up").run().status(134);
     lab.behave(&lab.url, "leave").run().status(7);
 
-    bystander.signal(Signal::INT);
-    bystander.finish().status(3);
+    other.signal(Signal::INT);
+    other.finish().status(3);
 }
 
 #[test]

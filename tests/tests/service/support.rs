@@ -93,7 +93,7 @@ impl Lab {
         let (key, ticket) = (Key::load(Some(&self.key_file())).unwrap(), Ticket::new().unwrap());
         [ticket, ticket.partner()].map(|ticket| {
             let socket = endpoint.connect(TIME_LIMIT).unwrap();
-            socket.set_patience(Some(TIME_LIMIT)).unwrap();
+            socket.set_timeout(Some(TIME_LIMIT)).unwrap();
             admission::apply(socket, Some(&key), ticket).unwrap()
         })
     }

@@ -6,7 +6,7 @@ use std::thread;
 
 use jitscope_rpc_schema::handshake::{Hello, MAGIC, Role, Versions};
 use jitscope_tests::Run;
-use jitscope_transport::admission::Applicant;
+use jitscope_transport::admission::PendingConnection;
 use jitscope_transport::{Key, Socket, frame, handshake};
 
 use crate::support::{Lab, configured, eventually};
@@ -37,12 +37,12 @@ fn a_controller_refuses_a_newer_listener() {
     let url = format!("tcp://{}", listener.local_addr().unwrap());
     let listening = thread::spawn(move || {
         let [mut control, _requests] = [(); 2].map(|()| {
-            let mut applicant = Applicant::new(Socket::new(listener.accept().unwrap().0));
+            let mut pending = PendingConnection::new(Socket::new(listener.accept().unwrap().0));
             eventually("it is admitted", || {
-                applicant.advance(Some(&key)).unwrap();
-                applicant.ticket().is_some()
+                pending.advance(Some(&key)).unwrap();
+                pending.ticket().is_some()
             });
-            applicant.into_connection()
+            pending.into_connection()
         });
         handshake::exchange(&mut control, Role::Executor, &newer()).unwrap_err()
     });

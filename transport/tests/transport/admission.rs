@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::thread;
 
 use jitscope_rpc_schema::{ByteBuf, Error};
-use jitscope_transport::admission::{self, Applicant, Ticket};
+use jitscope_transport::admission::{self, PendingConnection, Ticket};
 use jitscope_transport::{Connection, Key, Socket, frame};
 
 use crate::{pattern, sockets};
@@ -27,14 +27,14 @@ struct Tapped {
 fn tapped() -> Tapped {
     let (key, ticket) = (new_key(), Ticket::new().unwrap());
     let ([controller, mut from_controller], [mut to_listener, listener]) = (sockets(), sockets());
-    let mut applicant = Applicant::new(listener);
+    let mut pending = PendingConnection::new(listener);
     let controller = thread::scope(|scope| {
         let applying = scope.spawn(|| admission::apply(controller, Some(&key), ticket).unwrap());
         let mut byte_by_byte = |from: &mut Socket, to: &mut Socket, count| {
             for _ in 0..count {
-                assert_eq!(applicant.ticket(), None);
+                assert_eq!(pending.ticket(), None);
                 io::copy(&mut from.take(1), to).unwrap();
-                applicant.advance(Some(&key)).unwrap();
+                pending.advance(Some(&key)).unwrap();
             }
         };
         byte_by_byte(&mut from_controller, &mut to_listener, 56);
@@ -42,8 +42,8 @@ fn tapped() -> Tapped {
         byte_by_byte(&mut from_controller, &mut to_listener, 33);
         applying.join().unwrap()
     });
-    assert_eq!(applicant.ticket(), Some(ticket));
-    Tapped { controller, listener: applicant.into_connection(), from_controller, to_listener }
+    assert_eq!(pending.ticket(), Some(ticket));
+    Tapped { controller, listener: pending.into_connection(), from_controller, to_listener }
 }
 
 impl Tapped {

@@ -9,7 +9,7 @@ use std::os::fd::{AsRawFd, IntoRawFd};
 use std::process::{self, ExitCode};
 use std::{env, panic};
 
-use crate::run::{HANDOVER, Handover};
+use crate::run::{REEXEC_STATE, ReexecState};
 use crate::service::WholeProcess;
 
 /// Rust's status for a panic.
@@ -35,14 +35,14 @@ extern "C" fn __wrap_main(count: c_int, words: usize) -> c_int {
     __real_main(count, words)
 }
 
-fn prepare() -> anyhow::Result<Handover> {
+fn prepare() -> anyhow::Result<ReexecState> {
     // SAFETY: nothing has run yet, so there is one thread. The variables are the user's own.
-    let (process, handover) = unsafe {
+    let (process, reexec) = unsafe {
         jitscope_executor::restart::settle()?;
         libc::signal(libc::SIGPIPE, libc::SIG_IGN);
-        let handover = env::var(HANDOVER).ok();
-        env::remove_var(HANDOVER);
-        (WholeProcess::claim(), handover)
+        let reexec = env::var(REEXEC_STATE).ok();
+        env::remove_var(REEXEC_STATE);
+        (WholeProcess::claim(), reexec)
     };
     crate::service::heed_sigchld();
     // A standard stream that is closed must not come to mean the next file that is opened.
@@ -51,8 +51,8 @@ fn prepare() -> anyhow::Result<Handover> {
     {
         let _ = null.into_raw_fd();
     }
-    match handover {
-        Some(descriptor) => Handover::read(process.inherit(descriptor.parse()?)?.into()),
-        None => Ok(Handover::default()),
+    match reexec {
+        Some(descriptor) => ReexecState::read(process.inherit(descriptor.parse()?)?.into()),
+        None => Ok(ReexecState::default()),
     }
 }

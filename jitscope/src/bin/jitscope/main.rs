@@ -53,13 +53,13 @@ enum Command {
     Manual,
 }
 
-fn dispatch(handover: run::Handover) -> ExitCode {
+fn dispatch(reexec: run::ReexecState) -> ExitCode {
     let mut words: Vec<_> = std::env::args_os().collect();
     if let Some(error) = wrapper::become_debugger(&words) {
         return fail(&error);
     }
-    let recipe = match run::take_recipe(&mut words, handover) {
-        Ok(recipe) => recipe,
+    let link_command = match run::take_link_command(&mut words, reexec) {
+        Ok(link_command) => link_command,
         Err(error) => return fail(&error),
     };
     let command = match Command::try_parse_from(words) {
@@ -79,7 +79,7 @@ fn dispatch(handover: run::Handover) -> ExitCode {
             Err(anyhow::anyhow!("the debugger's name must be the first word after jitscope"))
         }
         Command::Gdbserver(arguments) => wrapper::server::perform(arguments),
-        Command::Run(arguments) => run::perform(*arguments, recipe),
+        Command::Run(arguments) => run::perform(*arguments, link_command),
         Command::Executor(arguments) => executor::perform(arguments),
         Command::Keygen(arguments) => keygen::perform(arguments),
         Command::DebugServer(arguments) => debug_server::perform(arguments),

@@ -99,8 +99,8 @@ impl Child {
                 return Err(Discarded("ran out of time; raise --time-limit".into()).into());
             };
             // An interrupt may come just before the call, or go to another thread.
-            let patience = Timespec::try_from(left.min(Duration::from_millis(500)))?;
-            match poll(&mut [PollFd::new(source, PollFlags::IN)], Some(&patience)) {
+            let timeout = Timespec::try_from(left.min(Duration::from_millis(500)))?;
+            match poll(&mut [PollFd::new(source, PollFlags::IN)], Some(&timeout)) {
                 Ok(0) | Err(Errno::INTR) => {}
                 outcome => return Ok(outcome.map(drop)?),
             }

@@ -16,7 +16,7 @@ use super::tools::{Tool, Tools};
 use super::workload::{Engine, LIST, Workload};
 
 /// How long a listener may take to start.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What the runs share. None of it is made on their time.
 pub(super) struct Bench {
@@ -188,7 +188,7 @@ impl Listener {
         let start = |arguments: &[&str]| {
             let mut command = Command::new(jitscope);
             command.args(arguments).arg(&key);
-            Child::start(command, Instant::now() + PATIENCE)
+            Child::start(command, Instant::now() + TIMEOUT)
         };
         let mut keygen = start(&["keygen"])?;
         ensure!(keygen.finish("")?.0.success(), keygen.failure("keygen failed"));

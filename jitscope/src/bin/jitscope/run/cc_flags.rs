@@ -11,7 +11,7 @@ use anyhow::{Context, bail};
 
 use super::compile::Language;
 use super::ld_flags::LdFlags;
-use super::recipe::{Origin, Recipe};
+use super::link_command::{LinkCommand, Origin};
 
 #[derive(Clone, Copy)]
 enum Meaning {
@@ -69,7 +69,7 @@ const FLAGS: &[(Form, Meaning, &[&str])] = &[
 pub(super) fn take(
     words: Vec<OsString>,
     ours: &clap::Command,
-) -> anyhow::Result<(Recipe, Vec<OsString>)> {
+) -> anyhow::Result<(LinkCommand, Vec<OsString>)> {
     let mut line = Line::default();
     let mut rest = Vec::new();
     let mut words = words.into_iter().peekable();
@@ -89,7 +89,7 @@ pub(super) fn take(
         }
     }
     line.linker.finish()?;
-    Ok((line.recipe, rest))
+    Ok((line.command, rest))
 }
 
 /// Whether clap will take `word` as the value of our option `name` before it.
@@ -104,7 +104,7 @@ fn is_value_of(ours: &clap::Command, name: &[u8], word: &OsStr) -> bool {
 
 #[derive(Default)]
 struct Line {
-    recipe: Recipe,
+    command: LinkCommand,
     linker: LdFlags,
     /// The last `-x`, unless that was `none`.
     dialect: Option<OsString>,
@@ -118,7 +118,7 @@ impl Line {
             Some(language) => Origin::Source { path, language, dialect },
             None => Origin::File(path),
         };
-        self.linker.add(origin, &mut self.recipe);
+        self.linker.add(origin, &mut self.command);
     }
 
     /// Returns whether `word` is one of cc's flags.
@@ -138,23 +138,23 @@ impl Line {
         };
         let operand = next.as_deref().unwrap_or(OsStr::from_bytes(joined));
         let value = joined.strip_prefix(b"=").map_or(operand, OsStr::from_bytes);
-        let Self { recipe, linker, dialect } = self;
+        let Self { command, linker, dialect } = self;
         match meaning {
             Meaning::Compiler => {
-                recipe.compiler_flags.extend([word.into()].into_iter().chain(next))
+                command.compiler_flags.extend([word.into()].into_iter().chain(next))
             }
-            Meaning::Sysroot => recipe.sysroot = Some(value.into()),
+            Meaning::Sysroot => command.sysroot = Some(value.into()),
             Meaning::Linker => {
                 let operand = if name == "-L" { operand } else { value };
-                [name.as_ref(), operand].into_iter().try_for_each(|it| linker.feed(it, recipe))?;
+                [name.as_ref(), operand].into_iter().try_for_each(|it| linker.feed(it, command))?;
             }
             Meaning::LinkerList => {
                 let mut list = joined.split(|byte| *byte == b',').filter(|it| !it.is_empty());
-                list.try_for_each(|it| linker.feed(OsStr::from_bytes(it), recipe))?;
+                list.try_for_each(|it| linker.feed(OsStr::from_bytes(it), command))?;
             }
-            Meaning::LinkerWord => linker.feed(operand, recipe)?,
+            Meaning::LinkerWord => linker.feed(operand, command)?,
             Meaning::Dialect => *dialect = (operand != "none").then(|| operand.into()),
-            Meaning::StaticCppLibrary => recipe.static_cpp_library = true,
+            Meaning::StaticCppLibrary => command.static_cpp_library = true,
             Meaning::NoEffect => {}
             Meaning::Refused(why) => bail!("cannot honour {}: {why}", word.display()),
         }

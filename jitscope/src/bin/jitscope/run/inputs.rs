@@ -10,9 +10,9 @@ use jitscope::{Input, Platform};
 use jitscope_controller::ld;
 
 use super::compile::Language;
-use super::handover::Handover;
-use super::recipe::{Item, Mode, Origin, Recipe, Settings};
-use super::{heap, mapped, runtimes, shares};
+use super::link_command::{Item, LinkCommand, Mode, Origin, Settings};
+use super::reexec::ReexecState;
+use super::{heap, mapped, parallel, runtimes};
 
 /// As many small files as are worth a thread.
 const MANY: usize = 256;
@@ -23,14 +23,14 @@ pub(super) struct Program {
     pub(super) inputs: Vec<Source>,
     pub(super) settings: Settings,
     pub(super) platform: Platform,
-    pub(super) handover: Handover,
+    pub(super) reexec: ReexecState,
     /// How long it took to compile and read.
     pub(super) reading: Duration,
 }
 
 /// How the inputs will be linked.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pace {
+pub(super) enum Schedule {
     AtOnce,
     /// Many small objects are let go of until their turn comes, so that they never all take memory.
     InBatches(NonZeroUsize),
@@ -62,19 +62,24 @@ impl Source {
 }
 
 /// Compiles, finds and reads everything, for an executor on `platform`.
-pub(super) fn open(mut recipe: Recipe, platform: Platform, pace: Pace) -> anyhow::Result<Program> {
+pub(super) fn open(
+    mut command: LinkCommand,
+    platform: Platform,
+    schedule: Schedule,
+) -> anyhow::Result<Program> {
     let start = Instant::now();
-    recipe.platform = recipe.sysroot.iter().try_fold(platform, Platform::with_sysroot)?;
-    add_implied(&mut recipe)?;
+    command.platform = command.sysroot.iter().try_fold(platform, Platform::with_sysroot)?;
+    add_implied(&mut command)?;
 
     let unrepeatable = Mutex::new(HashMap::new());
-    let redirects = &recipe.settings.redirects;
+    let redirects = &command.settings.redirects;
     let redirects = (!redirects.is_empty()).then(|| Arc::new(redirects.clone()));
-    let is_batched = matches!(pace, Pace::InBatches(_));
+    let is_batched = matches!(schedule, Schedule::InBatches(_));
     let open_item = |index, item: &Item, sources: &mut Vec<_>| {
-        let known = recipe.handover.inputs.get(&index).cloned();
-        let input = known.map_or_else(|| open_one(&recipe, item, pace == Pace::Lazily), Ok)?;
-        if !is_repeatable(&recipe, item) {
+        let known = command.reexec.inputs.get(&index).cloned();
+        let input =
+            known.map_or_else(|| open_one(&command, item, schedule == Schedule::Lazily), Ok)?;
+        if !is_repeatable(&command, item) {
             let mut unrepeatable = unrepeatable.lock().unwrap_or_else(PoisonError::into_inner);
             unrepeatable.insert(index, input.clone());
         }
@@ -82,7 +87,7 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, pace: Pace) -> anyhow
         let can_wait = is_batched && redirects.is_none() && input.is_object();
         let marked = |input| (Source::Held(input), item.mode.as_needed);
         match &item.origin {
-            Origin::File(path) if can_wait && is_one_of_many(&recipe, path) && path.is_file() => {
+            Origin::File(path) if can_wait && is_one_of_many(&command, path) && path.is_file() => {
                 sources.push((Source::Object(path.as_path().into()), false));
             }
             _ if item.mode.whole_archive => {
@@ -93,81 +98,81 @@ pub(super) fn open(mut recipe: Recipe, platform: Platform, pace: Pace) -> anyhow
         Ok(())
     };
     // A thread pays for itself on a second compiler, or on a few hundred small files.
-    let threads = recipe.sources().count().max(recipe.items.len() / MANY);
-    let holds_many = recipe.items.len() > MANY && !is_batched;
+    let threads = command.sources().count().max(command.items.len() / MANY);
+    let holds_many = command.items.len() > MANY && !is_batched;
     let prepare: fn() = if holds_many { heap::grow_for_helper } else { || () };
-    let sources = shares::collect(&recipe.items, threads, prepare, open_item)?;
+    let sources = parallel::collect(&command.items, threads, prepare, open_item)?;
 
     let inputs = match sources.iter().any(|(it, as_needed)| *as_needed && !it.is_object()) {
         true => {
             let read = |(source, as_needed): (Source, _)| source.read().map(|it| (it, as_needed));
             let inputs = sources.into_iter().map(read).collect::<Result<_, _>>()?;
-            let needed = ld::drop_unneeded(recipe.platform, inputs, &recipe.settings.required)?;
+            let needed = ld::drop_unneeded(command.platform, inputs, &command.settings.required)?;
             needed.into_iter().map(Source::Held).collect()
         }
         false => sources.into_iter().map(|(source, _)| source).collect(),
     };
-    let Recipe { settings, platform, .. } = recipe;
+    let LinkCommand { settings, platform, .. } = command;
     let unrepeatable = unrepeatable.into_inner().unwrap_or_else(PoisonError::into_inner);
-    let handover = Handover { inputs: unrepeatable, ..recipe.handover };
-    Ok(Program { inputs, handover, settings, platform, reading: start.elapsed() })
+    let reexec = ReexecState { inputs: unrepeatable, ..command.reexec };
+    Ok(Program { inputs, reexec, settings, platform, reading: start.elapsed() })
 }
 
 /// Adds the libraries and folders that the compiler would.
-fn add_implied(recipe: &mut Recipe) -> anyhow::Result<()> {
-    let has_cpp = recipe.sources().any(|language| language == Language::Cpp);
-    let only_cpp_is_chosen = recipe.sources().next().is_none()
+fn add_implied(command: &mut LinkCommand) -> anyhow::Result<()> {
+    let has_cpp = command.sources().any(|language| language == Language::Cpp);
+    let only_cpp_is_chosen = command.sources().next().is_none()
         && Language::Cpp.has_chosen_compiler()
         && !Language::C.has_chosen_compiler();
     let language = if has_cpp || only_cpp_is_chosen { Language::Cpp } else { Language::C };
-    let driver = recipe.compiler(language)?;
+    let driver = command.compiler(language)?;
     if has_cpp {
         let library = |name: &str, archives_only| Item {
             origin: Origin::Library(name.into()),
             mode: Mode { archives_only, ..Mode::default() },
         };
-        let cpp = library(driver.cpp_library(), recipe.static_cpp_library);
-        recipe.items.extend([cpp, library("m", false)]);
+        let cpp = library(driver.cpp_library(), command.static_cpp_library);
+        command.items.extend([cpp, library("m", false)]);
     }
-    runtimes::add(recipe, &driver)?;
+    runtimes::add(command, &driver)?;
     // The default compiler's folders are known without asking.
-    if recipe.items.iter().any(|item| matches!(item.origin, Origin::Library(_))) {
+    if command.items.iter().any(|item| matches!(item.origin, Origin::Library(_))) {
         let chosen = [Language::Cpp, Language::C].into_iter().filter(|it| it.has_chosen_compiler());
         let mut answers =
-            chosen.filter_map(|it| recipe.compiler(it).ok()?.folders(recipe.platform));
+            chosen.filter_map(|it| command.compiler(it).ok()?.folders(command.platform));
         let folders = answers.next().unwrap_or_default();
-        recipe.folders.extend(folders);
+        command.folders.extend(folders);
     }
     Ok(())
 }
 
 /// Whether `item` is cheap to open again, and gives the same bytes.
-fn is_repeatable(recipe: &Recipe, item: &Item) -> bool {
+fn is_repeatable(command: &LinkCommand, item: &Item) -> bool {
     match &item.origin {
         Origin::Source { .. } => false,
-        Origin::File(path) => is_one_of_many(recipe, path) || path.is_file(),
+        Origin::File(path) => is_one_of_many(command, path) || path.is_file(),
         Origin::Library(_) => true,
     }
 }
 
 /// Asking the kernel about each of these would cost more than it could save.
-fn is_one_of_many(recipe: &Recipe, path: &Path) -> bool {
-    recipe.items.len() > MANY && path.extension() == Some("o".as_ref())
+fn is_one_of_many(command: &LinkCommand, path: &Path) -> bool {
+    command.items.len() > MANY && path.extension() == Some("o".as_ref())
 }
 
-fn open_one(recipe: &Recipe, item: &Item, lazy: bool) -> anyhow::Result<Input> {
-    let platform = recipe.platform;
+fn open_one(command: &LinkCommand, item: &Item, lazy: bool) -> anyhow::Result<Input> {
+    let platform = command.platform;
     Ok(match &item.origin {
-        Origin::Source { path, language, dialect } => recipe.compiler(*language)?.compile(
+        Origin::Source { path, language, dialect } => command.compiler(*language)?.compile(
             path,
             dialect.as_deref(),
-            recipe.piped_source.as_ref(),
+            command.piped_source.as_ref(),
         )?,
         Origin::Library(name) if item.mode.archives_only && !name.starts_with(':') => {
-            Input::library_for(platform, &format!(":lib{name}.a"), &recipe.folders)?
+            Input::library_for(platform, &format!(":lib{name}.a"), &command.folders)?
         }
-        Origin::Library(name) => Input::library_for(platform, name, &recipe.folders)?,
-        Origin::File(path) if lazy || is_one_of_many(recipe, path) => {
+        Origin::Library(name) => Input::library_for(platform, name, &command.folders)?,
+        Origin::File(path) if lazy || is_one_of_many(command, path) => {
             Input::open_for(platform, path)?
         }
         Origin::File(path) => {

@@ -7,7 +7,7 @@ use std::{env, mem};
 use anyhow::{Context, bail};
 use jitscope_controller::ld::Redirects;
 
-use super::recipe::{Item, Mode, Origin, Recipe};
+use super::link_command::{Item, LinkCommand, Mode, Origin};
 
 #[derive(Clone, Copy)]
 enum Meaning {
@@ -137,22 +137,22 @@ pub(super) struct LdFlags {
 }
 
 impl LdFlags {
-    pub(super) fn add(&self, origin: Origin, recipe: &mut Recipe) {
-        recipe.items.push(Item { origin, mode: self.mode });
+    pub(super) fn add(&self, origin: Origin, command: &mut LinkCommand) {
+        command.items.push(Item { origin, mode: self.mode });
     }
 
-    pub(super) fn feed(&mut self, word: &OsStr, recipe: &mut Recipe) -> anyhow::Result<()> {
+    pub(super) fn feed(&mut self, word: &OsStr, command: &mut LinkCommand) -> anyhow::Result<()> {
         if let Some((_, operand)) = self.pending.take() {
-            return self.apply(operand, word, recipe);
+            return self.apply(operand, word, command);
         }
         if !word.as_bytes().starts_with(b"-") {
-            self.add(Origin::File(word.into()), recipe);
+            self.add(Origin::File(word.into()), command);
             return Ok(());
         }
         let flag = word.to_string_lossy();
         match recognise(word.as_bytes()) {
             Some((Meaning::Takes(operand), Some(text))) => {
-                return self.apply(operand, text, recipe);
+                return self.apply(operand, text, command);
             }
             Some((Meaning::Takes(operand), None)) => self.pending = Some((flag.into(), operand)),
             Some((Meaning::Switch(switch), None)) => switch(&mut self.mode),
@@ -173,12 +173,17 @@ impl LdFlags {
         }
     }
 
-    fn apply(&self, operand: Operand, value: &OsStr, recipe: &mut Recipe) -> anyhow::Result<()> {
+    fn apply(
+        &self,
+        operand: Operand,
+        value: &OsStr,
+        command: &mut LinkCommand,
+    ) -> anyhow::Result<()> {
         let text = || value.to_str().with_context(|| format!("{} is not UTF-8", value.display()));
-        let settings = &mut recipe.settings;
+        let settings = &mut command.settings;
         match operand {
-            Operand::Library => self.add(Origin::Library(text()?.into()), recipe),
-            Operand::Folder => recipe.folders.push(value.into()),
+            Operand::Library => self.add(Origin::Library(text()?.into()), command),
+            Operand::Folder => command.folders.push(value.into()),
             Operand::Required => settings.required.push(text()?.into()),
             Operand::RunPath => settings.run_paths.extend(env::split_paths(value)),
             Operand::Keyword => match text()? {

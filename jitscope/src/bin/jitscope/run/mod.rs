@@ -2,19 +2,19 @@
 
 mod cc_flags;
 mod compile;
-mod handover;
 #[allow(unsafe_code)]
 mod heap;
 mod inputs;
 mod lazy_failure;
 mod ld_flags;
+mod link_command;
 #[allow(unsafe_code)]
 mod mapped;
+mod parallel;
 mod placement;
-mod recipe;
+mod reexec;
 mod response;
 mod runtimes;
-mod shares;
 mod stats;
 mod words;
 
@@ -26,21 +26,21 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
-pub(crate) use handover::{HANDOVER, Handover};
-use inputs::{Pace, Program, Source};
+use inputs::{Program, Schedule, Source};
 use jitscope::{
     AutoRegister, DebugInfo, ErrorKind, ExecutorAddr, Input, Link, PerfFormat, Session,
 };
 use jitscope_controller::ProgramOptions;
+use link_command::{LinkCommand, Settings};
 use placement::Placement;
-use recipe::{Recipe, Settings};
+pub(crate) use reexec::{REEXEC_STATE, ReexecState};
 
 /// Link object files and run them, with debuggers told of the code.
 #[derive(clap::Args)]
 #[command(override_usage = "jitscope run [OPTIONS] <INPUT>... [-- <ARG>...]")]
 pub(crate) struct Arguments {
     #[command(flatten)]
-    _recipe: RecipeHelp,
+    _link_command: LinkCommandHelp,
     #[command(flatten)]
     placement: Placement,
     #[command(flatten)]
@@ -50,9 +50,9 @@ pub(crate) struct Arguments {
     arguments: Vec<OsString>,
 }
 
-// For help and completion alone: `take_recipe` leaves clap none of these.
+// For help and completion alone: `take_link_command` leaves clap none of these.
 #[derive(clap::Args)]
-struct RecipeHelp {
+struct LinkCommandHelp {
     /// A .o, .a or .so file, an @response-file, a .c, .cc or .cpp file to compile with $CC or $CXX
     /// and -g, or a flag of cc, such as -O2, -DNAME, -pthread, -fsanitize=address or -Wl,FLAG.
     #[arg(value_name = "INPUT")]
@@ -132,12 +132,12 @@ enum Perf {
 }
 
 /// If the command is `run`, expands its response files and takes out what cc would understand.
-pub(crate) fn take_recipe(
+pub(crate) fn take_link_command(
     words: &mut Vec<OsString>,
-    mut handover: Handover,
-) -> anyhow::Result<Recipe> {
+    mut reexec: ReexecState,
+) -> anyhow::Result<LinkCommand> {
     if words.get(1).is_none_or(|command| command != "run") {
-        return Ok(Recipe::default());
+        return Ok(LinkCommand::default());
     }
     let ours = Arguments::augment_args(clap::Command::new("run"));
     let typed = words.split_off(2);
@@ -147,31 +147,31 @@ pub(crate) fn take_recipe(
             .is_some_and(|it| !Path::new(OsStr::from_bytes(it)).is_file())
     };
     let is_unrepeatable = typed.iter().any(is_pipe);
-    let expanded = handover.words.take().map_or_else(|| response::expand(typed), Ok)?;
-    handover.words = is_unrepeatable.then(|| expanded.clone());
-    let (mut recipe, rest) = cc_flags::take(expanded, &ours)?;
-    recipe.handover = handover;
+    let expanded = reexec.words.take().map_or_else(|| response::expand(typed), Ok)?;
+    reexec.words = is_unrepeatable.then(|| expanded.clone());
+    let (mut command, rest) = cc_flags::take(expanded, &ours)?;
+    command.reexec = reexec;
     words.extend(rest);
-    Ok(recipe)
+    Ok(command)
 }
 
-pub(crate) fn perform(arguments: Arguments, mut recipe: Recipe) -> anyhow::Result<ExitCode> {
+pub(crate) fn perform(arguments: Arguments, mut command: LinkCommand) -> anyhow::Result<ExitCode> {
     let Arguments { placement, mut options, mut arguments, .. } = arguments;
     options.has_proc = Path::new("/proc/self").exists();
     options.is_local = placement.is_local();
     options.is_for_lldb = placement.is_under_lldb();
     let name =
-        recipe.program_name().context("an <INPUT> is required; try 'jitscope run --help'")?;
-    recipe.settings.locate_run_paths(path::absolute(&name)?.parent().unwrap_or(Path::new("/")));
+        command.program_name().context("an <INPUT> is required; try 'jitscope run --help'")?;
+    command.settings.locate_run_paths(path::absolute(&name)?.parent().unwrap_or(Path::new("/")));
     arguments.insert(0, name);
     // Natively the start-up code refers to it, so it can be wrapped like any name.
-    let entry = recipe.settings.redirects.reference(options.entry.as_bytes());
+    let entry = command.settings.redirects.reference(options.entry.as_bytes());
     options.entry = String::from_utf8_lossy(entry).into_owned();
-    recipe.settings.required.push(options.entry.clone());
-    recipe.take_piped_source().context("standard input")?;
+    command.settings.required.push(options.entry.clone());
+    command.take_piped_source().context("standard input")?;
     let mut heap = Some(heap::HugeHeap::new());
     placement.run(
-        |platform| inputs::open(recipe, platform, options.pace()),
+        |platform| inputs::open(command, platform, options.schedule()),
         |session, Program { inputs, settings, platform, reading, .. }| {
             platform.sysroot().into_iter().try_for_each(|it| session.set_sysroot(it))?;
             let entry = options.link(session, inputs, &settings)?;
@@ -193,11 +193,11 @@ fn read(sources: impl IntoIterator<Item = Source>) -> Result<Vec<Input>, jitscop
 }
 
 impl Options {
-    fn pace(&self) -> Pace {
+    fn schedule(&self) -> Schedule {
         match self.batch.or(self.one_at_a_time.then_some(NonZeroUsize::MIN)) {
-            _ if self.lazy => Pace::Lazily,
-            Some(batch) => Pace::InBatches(batch),
-            None => Pace::AtOnce,
+            _ if self.lazy => Schedule::Lazily,
+            Some(batch) => Schedule::InBatches(batch),
+            None => Schedule::AtOnce,
         }
     }
 
@@ -222,7 +222,7 @@ impl Options {
                 Perf::Jitdump => PerfFormat::Jitdump,
             })?;
         }
-        if let Pace::InBatches(batch) = self.pace() {
+        if let Schedule::InBatches(batch) = self.schedule() {
             self.link_each(session, inputs, settings, batch)?;
         } else {
             let link = self.request(settings).inputs(read(inputs)?);

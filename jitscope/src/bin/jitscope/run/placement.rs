@@ -15,7 +15,7 @@ use std::{env, io, mem};
 use anyhow::{Context, bail};
 use jitscope::{Platform, Process, Remote, Session, Termination};
 use jitscope_executor::{crash, restart};
-use jitscope_rpc_schema::Provisions;
+use jitscope_rpc_schema::Requirements;
 
 use self::debug::{Attached, Debugging};
 use super::inputs::Program;
@@ -82,10 +82,10 @@ impl Placement {
                 bail!("--debug, --debug-listen, --cwd and --env do not work with --executor local");
             }
             let mut program = read(Platform::host())?;
-            let (session, handover) = (local_session()?, mem::take(&mut program.handover));
+            let (session, reexec) = (local_session()?, mem::take(&mut program.reexec));
             let refusal = match link(&session, program) {
                 Ok(linked) => {
-                    drop(handover);
+                    drop(reexec);
                     return start(&session, linked);
                 }
                 Err(refusal) => refusal,
@@ -93,7 +93,7 @@ impl Placement {
             let Some(more) = restart::current().and_then(|it| more_than(it, &refusal)) else {
                 return Err(refusal);
             };
-            let Err(error) = handover.restart_with(&more);
+            let Err(error) = reexec.restart_with(&more);
             bail!("{refusal:#}\njitscope cannot start itself again with that: {error:#}");
         }
 
@@ -116,16 +116,16 @@ impl Placement {
         mut link: impl FnMut(&Session, Program) -> anyhow::Result<T>,
         start: impl Fn(&Session, T) -> anyhow::Result<ExitCode>,
     ) -> anyhow::Result<ExitCode> {
-        let (mut provisions, mut attached) = (Provisions::default(), Attached::default());
+        let (mut requirements, mut attached) = (Requirements::default(), Attached::default());
         let mut recipient = None;
         loop {
             let linked = link(&session, program.clone());
             let mut purpose = "cannot run the program again".to_owned();
             if let Err(refusal) = &linked
-                && let Some(more) = more_than(&provisions, refusal)
+                && let Some(more) = more_than(&requirements, refusal)
             {
                 purpose = format!("{refusal:#}\nthe executor cannot start again with that");
-                provisions = more;
+                requirements = more;
                 drop(session);
             } else {
                 let started = linked.and_then(|linked| {
@@ -141,8 +141,8 @@ impl Placement {
                 }
             }
             let mut remote = self.remote(place)?;
-            if provisions != Provisions::default() {
-                remote = remote.env(restart::WANTED, restart::encode(&provisions));
+            if requirements != Requirements::default() {
+                remote = remote.env(restart::WANTED, restart::encode(&requirements));
             }
             (session, process) = remote.connect_process().context(purpose)?;
         }
@@ -186,9 +186,9 @@ impl Placement {
     }
 }
 
-/// What to try next after a process with `provisions` has refused a link, if anything.
-fn more_than(provisions: &Provisions, refusal: &anyhow::Error) -> Option<Provisions> {
-    provisions.with(jitscope_controller::missing_requirements(refusal.downcast_ref()?)?)
+/// What to try next after a process with `requirements` has refused a link, if anything.
+fn more_than(requirements: &Requirements, refusal: &anyhow::Error) -> Option<Requirements> {
+    requirements.with(jitscope_controller::missing_requirements(refusal.downcast_ref()?)?)
 }
 
 /// The session is never dropped: the program's threads and exit handlers need its code.

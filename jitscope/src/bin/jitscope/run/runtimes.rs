@@ -11,14 +11,14 @@ use anyhow::{Context, ensure};
 
 use super::compile::{self, Compiler};
 use super::ld_flags::LdFlags;
-use super::recipe::{Item, Origin, Recipe};
+use super::link_command::{Item, LinkCommand, Origin};
 use super::words;
 
 /// Stands for the program's own inputs.
 const PLACEHOLDER: &str = "/dev/null";
 
-/// Adds to `recipe` what `compiler` would, before and after the inputs as it would.
-pub(super) fn add(recipe: &mut Recipe, compiler: &Compiler) -> anyhow::Result<()> {
+/// Adds to `command` what `compiler` would, before and after the inputs as it would.
+pub(super) fn add(command: &mut LinkCommand, compiler: &Compiler) -> anyhow::Result<()> {
     if !compiler.flags().any(may_add_to_link) {
         return Ok(());
     }
@@ -29,7 +29,7 @@ pub(super) fn add(recipe: &mut Recipe, compiler: &Compiler) -> anyhow::Result<()
         words = linker_words(compiler, Some("-shared-libsan"))?;
     }
 
-    let (mut linker, mut added) = (LdFlags::default(), Recipe::default());
+    let (mut linker, mut added) = (LdFlags::default(), LinkCommand::default());
     let mut words = words.iter().skip(1);
     while let Some(word) = words.next() {
         if word == "-o" || word == "-dynamic-linker" {
@@ -45,10 +45,10 @@ pub(super) fn add(recipe: &mut Recipe, compiler: &Compiler) -> anyhow::Result<()
         |item: &Item| matches!(&item.origin, Origin::File(path) if path == Path::new(PLACEHOLDER));
     let at = added.items.iter().position(is_placeholder);
     let at = at.with_context(|| format!("{compiler} -### shows no linker command"))?;
-    added.items.splice(at..=at, recipe.items.drain(..));
-    recipe.items = added.items;
-    recipe.folders.extend(added.folders);
-    recipe.settings.required.extend(added.settings.required);
+    added.items.splice(at..=at, command.items.drain(..));
+    command.items = added.items;
+    command.folders.extend(added.folders);
+    command.settings.required.extend(added.settings.required);
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use jitscope_rpc_schema::control::{Control, Notice};
 use jitscope_rpc_schema::handshake::Hello;
 use jitscope_rpc_schema::{Fault, Termination};
-use jitscope_transport::admission::{Applicant, Lane};
+use jitscope_transport::admission::{Lane, PendingConnection};
 use jitscope_transport::{Endpoint, handshake};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
@@ -53,7 +53,7 @@ pub(crate) struct Listener {
 }
 
 struct Waiting {
-    applicant: Applicant,
+    pending: PendingConnection,
     peer: String,
     since: Instant,
 }
@@ -109,11 +109,10 @@ impl Listener {
     fn poll(&self) -> Result<Ready, Error> {
         let mut watched =
             vec![PollFd::new(&self.signals, PollFlags::IN), PollFd::new(&self.port, PollFlags::IN)];
-        watched.extend(self.waiting.iter().map(|Waiting { applicant, .. }| {
+        watched.extend(self.waiting.iter().map(|Waiting { pending, .. }| {
             // What follows a ticket is for the session to read.
-            let events =
-                if applicant.ticket().is_some() { PollFlags::RDHUP } else { PollFlags::IN };
-            PollFd::new(applicant, events)
+            let events = if pending.ticket().is_some() { PollFlags::RDHUP } else { PollFlags::IN };
+            PollFd::new(pending, events)
         }));
         let expiry = self
             .waiting
@@ -134,8 +133,8 @@ impl Listener {
                 if self.waiting.len() >= self.limits.handshakes {
                     self.displace();
                 }
-                let applicant = Applicant::new(socket);
-                self.waiting.push_back(Waiting { applicant, peer, since: Instant::now() });
+                let pending = PendingConnection::new(socket);
+                self.waiting.push_back(Waiting { pending, peer, since: Instant::now() });
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
             Err(error) if Errno::from_io_error(&error) == Some(Errno::MFILE) => self.displace(),
@@ -144,7 +143,7 @@ impl Listener {
     }
 
     fn displace(&mut self) {
-        let unproven = self.waiting.iter().position(|other| other.applicant.ticket().is_none());
+        let unproven = self.waiting.iter().position(|other| other.pending.ticket().is_none());
         if let Some(Waiting { peer, .. }) = self.waiting.remove(unproven.unwrap_or(0)) {
             warn!(peer, "refused a connection: too many handshakes are pending");
         }
@@ -152,13 +151,13 @@ impl Listener {
 
     fn advance(&mut self, ready: &[bool]) {
         let mut ready = ready.iter();
-        self.waiting.retain_mut(|Waiting { applicant, peer, since }| {
-            let outcome = match (ready.next(), applicant.ticket()) {
+        self.waiting.retain_mut(|Waiting { pending, peer, since }| {
+            let outcome = match (ready.next(), pending.ticket()) {
                 _ if since.elapsed() >= self.limits.handshake_time => {
                     Err(jitscope_rpc_schema::Error::TimedOut)
                 }
                 (Some(true), Some(_)) => Err(jitscope_rpc_schema::Error::Closed),
-                (Some(true), None) => applicant.advance(self.port.key()),
+                (Some(true), None) => pending.advance(self.port.key()),
                 _ => Ok(()),
             };
             outcome.map_err(|error| warn!(peer, "refused a connection: {error}")).is_ok()
@@ -167,7 +166,7 @@ impl Listener {
 
     /// The control and request connections of one session, once both are admitted.
     fn take_pair(&mut self) -> Option<(Waiting, Waiting)> {
-        let tickets = || self.waiting.iter().map(|waiting| waiting.applicant.ticket()).enumerate();
+        let tickets = || self.waiting.iter().map(|waiting| waiting.pending.ticket()).enumerate();
         let (earlier, later, lane) = tickets().find_map(|(earlier, ticket)| {
             let ticket = ticket?;
             let (later, _) = tickets().find(|(_, other)| *other == Some(ticket.partner()))?;
@@ -198,7 +197,7 @@ impl Listener {
         drop((port, waiting));
         signals.release();
         let _session = info_span!("session", peer = control.peer).entered();
-        supervise(process, control.applicant.into_connection(), requests.applicant, None)
+        supervise(process, control.pending.into_connection(), requests.pending, None)
     }
 
     fn reap(&mut self) {
@@ -238,7 +237,7 @@ struct Ready {
 
 fn turn_away(control: Waiting, reason: Fault) {
     warn!(peer = control.peer, "refused a session: {reason}");
-    let mut connection = control.applicant.into_connection();
+    let mut connection = control.pending.into_connection();
     // So few bytes fit the socket's buffer. If they cannot be sent, the controller is gone.
     let _ = handshake::introduce(&mut connection, &Hello::ours())
         .and_then(|()| connection.send(&Control::Notice(Notice::Failed(reason))));

@@ -20,7 +20,7 @@ use jitscope_executor::restart;
 use jitscope_rpc_schema::control::{Channel, Control, Notice, Open};
 use jitscope_rpc_schema::handshake::{Hello, Role};
 use jitscope_rpc_schema::{self as rpc, Fault, Termination};
-use jitscope_transport::admission::Applicant;
+use jitscope_transport::admission::PendingConnection;
 use jitscope_transport::relay::{FRAME_LIMIT, Notices, Relay};
 use jitscope_transport::{Connection, Socket, handshake};
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -42,7 +42,7 @@ pub(crate) fn supervise_stdio(process: WholeProcess) -> Result<(), Error> {
     let input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let (relayed, executor) = UnixStream::pair()?;
-    let requests = Applicant::new(Socket::new(executor));
+    let requests = PendingConnection::new(Socket::new(executor));
     let control = Connection::new(BufReader::new(input), output);
     supervise(process, control, requests, Some(Socket::new(relayed)))
 }
@@ -52,7 +52,7 @@ pub(crate) fn supervise_stdio(process: WholeProcess) -> Result<(), Error> {
 pub(super) fn supervise(
     process: WholeProcess,
     mut control: Connection,
-    mut requests: Applicant,
+    mut requests: PendingConnection,
     relayed: Option<Socket>,
 ) -> Result<(), Error> {
     handshake::exchange(&mut control, Role::Executor, &Hello::ours())?;
@@ -64,7 +64,8 @@ pub(super) fn supervise(
     let mut spliced = None;
     if restarts && relayed.is_none() {
         let (ours, theirs) = UnixStream::pair()?;
-        spliced = Some((mem::replace(&mut requests, Applicant::new(Socket::new(theirs))), ours));
+        spliced =
+            Some((mem::replace(&mut requests, PendingConnection::new(Socket::new(theirs))), ours));
     }
     let signals = Signals::take()?;
     let children = Children::adopt_orphans()?;
@@ -114,7 +115,7 @@ fn become_executor(
     process: WholeProcess,
     open: &Open,
     streams: Streams,
-    requests: Applicant,
+    requests: PendingConnection,
 ) -> Result<(), Error> {
     // Standard error is about to be the program's, and the listener's log does not belong there.
     let _quiet = tracing::subscriber::set_default(NoSubscriber::new());

@@ -11,22 +11,22 @@ use std::os::fd::AsRawFd;
 use jitscope::Input;
 use jitscope_controller::ld;
 use jitscope_executor::restart::restart;
-use jitscope_rpc_schema::{ByteBuf, Provisions};
+use jitscope_rpc_schema::{ByteBuf, Requirements};
 use jitscope_transport::frame;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 /// Holds the number of the descriptor.
-pub(crate) const HANDOVER: &str = "JITSCOPE_HANDOVER";
+pub(crate) const REEXEC_STATE: &str = "JITSCOPE_REEXEC_STATE";
 
 #[derive(Clone, Default)]
-pub(crate) struct Handover {
+pub(crate) struct ReexecState {
     /// The command line, with its response files expanded.
     pub(super) words: Option<Vec<OsString>>,
     /// By their position among the items of that.
     pub(super) inputs: HashMap<usize, Input>,
 }
 
-impl Handover {
+impl ReexecState {
     pub(crate) fn read(file: File) -> anyhow::Result<Self> {
         let mut file = BufReader::new(file);
         let (words, count): (_, usize) = frame::read(&mut file, frame::LIMIT)?;
@@ -38,7 +38,7 @@ impl Handover {
         Ok(Self { words, inputs: (0..count).map(input).collect::<Result<_, _>>()? })
     }
 
-    pub(super) fn restart_with(self, provisions: &Provisions) -> anyhow::Result<Infallible> {
+    pub(super) fn restart_with(self, requirements: &Requirements) -> anyhow::Result<Infallible> {
         let inputs = self
             .inputs
             .iter()
@@ -49,6 +49,10 @@ impl Handover {
             file.write_all(&frame::encode(&(index, name, ByteBuf::from(bytes)))?)?;
         }
         file.rewind()?;
-        Ok(restart(provisions, std::env::args_os(), &[(HANDOVER, file.as_raw_fd().to_string())])?)
+        Ok(restart(
+            requirements,
+            std::env::args_os(),
+            &[(REEXEC_STATE, file.as_raw_fd().to_string())],
+        )?)
     }
 }

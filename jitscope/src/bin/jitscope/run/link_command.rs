@@ -10,10 +10,10 @@ use jitscope::Platform;
 use jitscope_controller::ld::Redirects;
 
 use super::compile::{Compiler, Language};
-use super::handover::Handover;
+use super::reexec::ReexecState;
 
 #[derive(Default)]
-pub(crate) struct Recipe {
+pub(crate) struct LinkCommand {
     /// In the order of the command line, which decides between two definitions.
     pub(super) items: Vec<Item>,
     /// `-L`.
@@ -27,7 +27,7 @@ pub(crate) struct Recipe {
     /// `-static-libstdc++`.
     pub(super) static_cpp_library: bool,
     pub(super) settings: Settings,
-    pub(super) handover: Handover,
+    pub(super) reexec: ReexecState,
 }
 
 /// What linker flags ask of the program as a whole.
@@ -68,7 +68,7 @@ pub(super) struct Mode {
     pub(super) as_needed: bool,
 }
 
-impl Recipe {
+impl LinkCommand {
     /// The program's `argv[0]`: the first file, less its extension.
     pub(super) fn program_name(&self) -> Option<OsString> {
         self.items.iter().find_map(|item| match &item.origin {

@@ -33,29 +33,29 @@ const LIBC_VARIABLES: [&[u8]; 18] = [
 
 /// The shared libraries of one link.
 #[derive(Default)]
-pub struct Rivals<'a> {
+pub struct LibrarySymbols<'a> {
     pub(crate) libraries: Vec<&'a SharedObject>,
     pub(super) host_thread_locals: HashSet<&'a [u8]>,
 }
 
-impl<'a> Rivals<'a> {
+impl<'a> LibrarySymbols<'a> {
     pub fn among(parts: &[&'a Part]) -> Self {
         Self { libraries: Part::shared(parts).collect(), ..Self::default() }
     }
 
-    pub fn define(&self, name: &[u8]) -> bool {
+    pub fn defines(&self, name: &[u8]) -> bool {
         self.libraries.iter().any(|library| library.defines(name)) || LIBC_VARIABLES.contains(&name)
     }
 
     /// Whether any of the libraries leaves `name` for others to define.
-    pub fn need(&self, name: &[u8]) -> bool {
+    pub fn needs(&self, name: &[u8]) -> bool {
         self.libraries.iter().any(|library| library.open_names().any(|(open, _)| open == name))
     }
 
     /// Whether a variable gives way to the host's, if that has one. C++ promises one of each inline
     /// variable, template static and guard, and the host's is in use already. A common symbol is
     /// only a tentative definition.
-    pub fn take_over(&self, global: &Global<'_>, symbol: &Symbol<'_>) -> bool {
+    pub fn preempts(&self, global: &Global<'_>, symbol: &Symbol<'_>) -> bool {
         let theirs = || {
             let found = self.libraries.iter().find_map(|library| library.symbol(global.name));
             found.filter(|it| it.kind == symbol.kind && it.size >= symbol.size)
@@ -80,7 +80,7 @@ impl<'a> Rivals<'a> {
         &self,
         exports: impl Iterator<Item = Export<'e>>,
     ) -> Vec<(ByteBuf, ExecutorAddr)> {
-        let replacing = exports.filter(|it| it.can_interpose && self.define(it.name));
+        let replacing = exports.filter(|it| it.can_interpose && self.defines(it.name));
         let definition = |export: Export<'_>| match export.value {
             Value::Address(address) => Some((export.name.to_vec().into(), address)),
             _ => None,

@@ -13,14 +13,14 @@ use foldhash::HashMap;
 use jitscope_linker::names::demangled;
 use jitscope_rpc_schema::ModuleId;
 
-use super::entry::{Entry, Name, NamespaceId};
-use super::questions::Supplier;
-use super::spaces::{Space, Spaces};
+use super::namespace_table::{NamespaceData, NamespaceTable};
+use super::queries::Generator;
+use super::symbol::{Name, NamespaceId, SymbolDef};
 use super::units::Lazy;
 use crate::error::{Result, SessionError};
 use crate::input::Platform;
 
-pub(super) struct Record {
+pub(super) struct ModuleRecord {
     pub(super) name: Arc<str>,
     pub(super) namespace: NamespaceId,
     /// Whether the executor knows of it. It does not know of a symbol that the host defined.
@@ -52,11 +52,11 @@ pub(super) struct Removal {
     pub(super) freed: Vec<ModuleId>,
 }
 
-pub(super) struct Catalogue {
+pub(super) struct SymbolDb {
     /// The executor's.
     pub(super) platform: Platform,
-    pub(super) spaces: Spaces,
-    pub(super) modules: HashMap<ModuleId, Record>,
+    pub(super) namespaces: NamespaceTable,
+    pub(super) modules: HashMap<ModuleId, ModuleRecord>,
 }
 
 /// Unique in the process, so that one session cannot mistake another's module for its own.
@@ -65,26 +65,26 @@ pub(super) fn new_module_id() -> ModuleId {
     ModuleId(NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
-impl Catalogue {
+impl SymbolDb {
     pub(super) fn new(platform: Platform) -> Self {
-        Self { platform, spaces: Spaces::new(), modules: HashMap::default() }
+        Self { platform, namespaces: NamespaceTable::new(), modules: HashMap::default() }
     }
 
-    pub(super) fn space(&self, id: NamespaceId) -> &Space {
-        self.spaces.get(id)
+    pub(super) fn space(&self, id: NamespaceId) -> &NamespaceData {
+        self.namespaces.get(id)
     }
 
     /// Those to ask for a name that is undefined in a namespace, in order.
-    pub(super) fn suppliers(
+    pub(super) fn generators(
         &self,
         id: NamespaceId,
-    ) -> impl Iterator<Item = (NamespaceId, &Supplier)> {
+    ) -> impl Iterator<Item = (NamespaceId, &Generator)> {
         let searched = std::iter::once(id).chain(self.space(id).order.iter().copied());
-        searched.filter_map(|id| Some((id, self.space(id).supplier.as_ref()?)))
+        searched.filter_map(|id| Some((id, self.space(id).generator.as_ref()?)))
     }
 
     /// The definition that `name` means in a namespace, and whether it is that namespace's own.
-    pub(super) fn find(&self, id: NamespaceId, name: &[u8]) -> Option<(Entry, bool)> {
+    pub(super) fn find(&self, id: NamespaceId, name: &[u8]) -> Option<(SymbolDef, bool)> {
         let space = self.space(id);
         let foreign =
             |other: &NamespaceId| self.space(*other).names.get(name).filter(|it| !it.hidden);
@@ -100,10 +100,10 @@ impl Catalogue {
         namespace: NamespaceId,
     ) -> Result<ModuleId> {
         let id = new_module_id();
-        self.spaces.get_mut(namespace)?.modules.insert(id);
+        self.namespaces.get_mut(namespace)?.modules.insert(id);
         let (committed, retired, lazy, new_needs, bound, names, needs, users, borrowers) =
             Default::default();
-        let record = Record {
+        let record = ModuleRecord {
             name,
             namespace,
             committed,
@@ -120,17 +120,17 @@ impl Catalogue {
         Ok(id)
     }
 
-    pub(super) fn record(&self, module: ModuleId) -> Result<&Record> {
+    pub(super) fn record(&self, module: ModuleId) -> Result<&ModuleRecord> {
         Ok(self.modules.get(&module).ok_or(SessionError::NoModule)?)
     }
 
-    pub(super) fn record_mut(&mut self, module: ModuleId) -> Result<&mut Record> {
+    pub(super) fn record_mut(&mut self, module: ModuleId) -> Result<&mut ModuleRecord> {
         Ok(self.modules.get_mut(&module).ok_or(SessionError::NoModule)?)
     }
 
-    pub(super) fn define(&mut self, name: Name, entry: Entry) {
+    pub(super) fn define(&mut self, name: Name, entry: SymbolDef) {
         if let Some(record) = self.modules.get_mut(&entry.module)
-            && let Ok(space) = self.spaces.get_mut(record.namespace)
+            && let Ok(space) = self.namespaces.get_mut(record.namespace)
         {
             space.names.insert(&name, entry);
             record.names.push(name);
@@ -138,15 +138,16 @@ impl Catalogue {
     }
 
     /// One of a module's own definitions.
-    pub(super) fn own_mut(&mut self, module: ModuleId, name: &[u8]) -> Option<&mut Entry> {
+    pub(super) fn own_mut(&mut self, module: ModuleId, name: &[u8]) -> Option<&mut SymbolDef> {
         let record = self.modules.get_mut(&module)?;
         let private = record.lazy.as_mut().and_then(|lazy| lazy.private.get_mut(name));
-        private
-            .or_else(|| self.spaces.get_mut(record.namespace).ok()?.names.version_mut(module, name))
+        private.or_else(|| {
+            self.namespaces.get_mut(record.namespace).ok()?.names.version_mut(module, name)
+        })
     }
 
     /// Notes that `user` needs what `entry` defines.
-    pub(super) fn add_need(&mut self, user: ModuleId, name: &[u8], entry: &Entry) {
+    pub(super) fn add_need(&mut self, user: ModuleId, name: &[u8], entry: &SymbolDef) {
         let needed = entry.holder().unwrap_or(entry.module);
         let Some(record) = self.modules.get_mut(&needed).filter(|_| needed != user) else { return };
         let is_new = !record.users.contains_key(&user) && !record.borrowers.contains_key(&user);
@@ -182,7 +183,7 @@ impl Catalogue {
     pub(super) fn check_unused_outside(&self, namespace: NamespaceId) -> Result<()> {
         let members = &self.space(namespace).modules;
         for &module in members {
-            let Record { users, borrowers, .. } = self.record(module)?;
+            let ModuleRecord { users, borrowers, .. } = self.record(module)?;
             let borrowers = borrowers.iter().filter_map(|(id, names)| Some((id, names.first()?)));
             let mut needy = users.iter().chain(borrowers);
             if let Some((user, symbol)) = needy.find(|(user, _)| !members.contains(user)) {
@@ -197,7 +198,7 @@ impl Catalogue {
         let mut removal = Removal::default();
         let Some(record) = self.modules.get_mut(&module) else { return removal };
         (record.retired, record.lazy) = (true, None);
-        if let Ok(space) = self.spaces.get_mut(record.namespace) {
+        if let Ok(space) = self.namespaces.get_mut(record.namespace) {
             mem::take(&mut record.names).iter().for_each(|name| space.names.remove(module, name));
         }
         removal.retired = (record.committed && !record.borrowers.is_empty()).then_some(module);
@@ -208,7 +209,7 @@ impl Catalogue {
             record.borrowers.remove(&module);
             if record.retired && record.borrowers.is_empty() {
                 removal.freed.extend(record.committed.then_some(id));
-                if let Ok(space) = self.spaces.get_mut(record.namespace) {
+                if let Ok(space) = self.namespaces.get_mut(record.namespace) {
                     space.modules.remove(&id);
                 }
                 self.modules.remove(&id);

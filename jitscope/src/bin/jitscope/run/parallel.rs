@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::{iter, panic, thread};
 
-/// The most items that a thread takes at a time. Threads differ in speed, so there are many shares.
+/// The most items that a thread takes at a time. Threads differ in speed, so there are many chunks.
 const LARGEST: usize = 128;
 
 /// What `work` adds for each of `items` and its index, in their order, or the first error. It takes
@@ -18,9 +18,9 @@ pub(super) fn collect<T: Sync, R: Send>(
     let threads = if threads > 1 { threads.min(cores()) } else { 1 };
     let size = items.len().div_ceil(threads).clamp(1, LARGEST);
     let queue = Mutex::new(iter::zip((0..).step_by(size), items.chunks(size)));
-    let take = |(first, share): (usize, &[T])| {
-        let mut results = Vec::with_capacity(share.len());
-        let outcome = (first..).zip(share).try_for_each(|(at, it)| work(at, it, &mut results));
+    let take = |(first, chunk): (usize, &[T])| {
+        let mut results = Vec::with_capacity(chunk.len());
+        let outcome = (first..).zip(chunk).try_for_each(|(at, it)| work(at, it, &mut results));
         (first, outcome.map(|()| results))
     };
     let drain = || Vec::from_iter(iter::from_fn(|| queue.lock().ok()?.next()).map(take));

@@ -3,38 +3,38 @@
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 
-use super::entry::{Name, NamespaceId};
+use super::symbol::{Name, NamespaceId};
 
 type Key = (NamespaceId, Name);
 
 #[derive(Default)]
-pub(super) struct Turns {
+pub(super) struct QueryLocks {
     taken: Mutex<Vec<(ThreadId, Key)>>,
     ended: Condvar,
 }
 
-pub(super) struct Turn<'t>(&'t Turns, (ThreadId, Key));
+pub(super) struct QueryGuard<'t>(&'t QueryLocks, (ThreadId, Key));
 
-impl Turns {
-    /// Returns `None` to a thread that has this very turn already. One that has any other does not
+impl QueryLocks {
+    /// Returns `None` to a thread that holds this very lock already. One that holds any other does not
     /// wait, since the thread that it would wait for could be waiting for it.
-    pub(super) fn take(&self, key: Key) -> Option<Turn<'_>> {
-        let turn = (thread::current().id(), key);
+    pub(super) fn take(&self, key: Key) -> Option<QueryGuard<'_>> {
+        let holder = (thread::current().id(), key);
         let taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
-        if taken.contains(&turn) {
+        if taken.contains(&holder) {
             return None;
         }
         let must_wait = |taken: &mut Vec<(ThreadId, Key)>| {
-            taken.iter().any(|it| it.1 == turn.1) && taken.iter().all(|it| it.0 != turn.0)
+            taken.iter().any(|it| it.1 == holder.1) && taken.iter().all(|it| it.0 != holder.0)
         };
         let mut taken =
             self.ended.wait_while(taken, must_wait).unwrap_or_else(PoisonError::into_inner);
-        taken.push(turn.clone());
-        Some(Turn(self, turn))
+        taken.push(holder.clone());
+        Some(QueryGuard(self, holder))
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for QueryGuard<'_> {
     fn drop(&mut self) {
         self.0.taken.lock().unwrap_or_else(PoisonError::into_inner).retain(|it| *it != self.1);
         self.0.ended.notify_all();

@@ -1,14 +1,14 @@
 //! What a namespace is asked for, and what it has answered.
 //!
 //! No caller's code runs under the session's lock. So a link that meets an undefined name stops with
-//! a [`Question`], having changed nothing, and is tried again once that has been put.
+//! a [`Query`], having changed nothing, and is tried again once that has been put.
 
 use std::sync::Arc;
 
 use foldhash::HashSet;
 use jitscope_rpc_schema::{ExecutorAddr, ModuleId};
 
-use super::entry::{Name, NamespaceId};
+use super::symbol::{Name, NamespaceId};
 use crate::error::Result;
 use crate::input::Input;
 
@@ -24,18 +24,18 @@ pub enum Definition {
     Nothing,
 }
 
-pub(super) type Supplier = Arc<dyn Fn(&str) -> Result<Definition> + Send + Sync>;
+pub(super) type Generator = Arc<dyn Fn(&str) -> Result<Definition> + Send + Sync>;
 
 /// Who wants a name, and so which module the answer joins.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Asker {
+pub(super) enum Requester {
     /// The module that is being made, which has another id in each attempt.
     New,
     Loaded(ModuleId),
 }
 
-pub(super) struct Question {
-    pub(super) asker: Asker,
+pub(super) struct Query {
+    pub(super) requester: Requester,
     pub(super) namespace: NamespaceId,
     pub(super) names: Vec<Name>,
 }
@@ -44,6 +44,6 @@ pub(super) struct Question {
 #[derive(Default)]
 pub(super) struct Answers {
     /// The names that were asked for, and all that the objects define besides.
-    pub(super) settled: HashSet<(Asker, Name)>,
-    pub(super) objects: Vec<(Asker, Name, Input)>,
+    pub(super) settled: HashSet<(Requester, Name)>,
+    pub(super) objects: Vec<(Requester, Name, Input)>,
 }

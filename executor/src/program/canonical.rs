@@ -1,5 +1,5 @@
-//! Near stand-ins for what a program's 32-bit fields cannot reach, as a native link makes them: a
-//! jump for a function, and for a variable a copy that the libraries then use as well.
+//! PLT stubs and copy relocations, for what a program's 32-bit fields cannot reach. As in a native
+//! link, a function's stub or a variable's copy becomes its canonical address, which libraries use too.
 
 use std::collections::{BTreeMap, HashSet};
 use std::mem;
@@ -8,8 +8,8 @@ use jitscope_jit_runtime::loaded_file::LoadedFile;
 use jitscope_rpc_schema::{Extent, Segment, Segments};
 use object::{LittleEndian as LE, U64, elf};
 
-use super::envelope::Envelope;
-use super::room::Room;
+use super::placeholder::Placeholder;
+use super::region::MappedRegion;
 use crate::error::RequestError;
 use crate::native::Trust;
 use crate::patches::Patches;
@@ -19,7 +19,7 @@ use crate::{arch, interpose, next};
 const COPY_ALIGN: u64 = 64;
 
 #[derive(Default)]
-pub(super) struct Proxies {
+pub(super) struct CanonicalAddresses {
     /// By the address of the original.
     made: BTreeMap<u64, u64>,
     /// Those that the libraries have yet to be told of.
@@ -33,40 +33,41 @@ struct Move {
     from: u64,
     to: u64,
     /// A variable's new place.
-    copy: Option<Room>,
+    copy: Option<MappedRegion>,
 }
 
-impl Proxies {
-    /// Replaces each address by its proxy, and makes one if it must be near and is not.
+impl CanonicalAddresses {
+    /// Replaces each address by its canonical address, and makes one if it must be near and is not.
     pub(super) fn substitute<'a>(
         &mut self,
         trust: Trust,
-        envelope: &mut Envelope,
+        placeholder: &mut Placeholder,
         wanted: impl Iterator<Item = (&'a mut u64, bool)>,
     ) -> Result<(), RequestError> {
-        let wanted: Vec<_> = wanted.filter(|(address, _)| !envelope.reaches(**address)).collect();
+        let wanted: Vec<_> =
+            wanted.filter(|(address, _)| !placeholder.reaches(**address)).collect();
         let is_missing =
             |(address, near): &&(&mut u64, bool)| *near && !self.made.contains_key(address);
         let mut missing: Vec<_> = wanted.iter().filter(is_missing).map(|(it, _)| **it).collect();
         if !missing.is_empty() {
             missing.sort();
             missing.dedup();
-            self.make(trust, envelope, missing)?;
+            self.make(trust, placeholder, missing)?;
         }
         for (address, _) in wanted {
             match self.made.get(address) {
-                Some(proxy) => *address = *proxy,
+                Some(canonical) => *address = *canonical,
                 None => drop(self.pinned.insert(*address)),
             }
         }
         Ok(())
     }
 
-    /// What can have no proxy is left for the linker to refuse by name.
+    /// What can have no canonical address is left for the linker to refuse by name.
     fn make(
         &mut self,
         trust: Trust,
-        envelope: &mut Envelope,
+        placeholder: &mut Placeholder,
         far: Vec<u64>,
     ) -> Result<(), RequestError> {
         let files = trust.loaded_files();
@@ -81,7 +82,7 @@ impl Proxies {
             .extend(functions.iter().flat_map(|(_, function)| arch::far_jump(*function)));
         let extents = Segments::from_fn(|it| Extent { size: code[it].len() as u64, align: 16 });
         if !functions.is_empty()
-            && let Some(reservation) = envelope.reserve_anywhere(&extents)?
+            && let Some(reservation) = placeholder.reserve_anywhere(&extents)?
         {
             let range = reservation.range(Segment::Code);
             mem::forget(reservation.fill(&code)?);
@@ -92,8 +93,8 @@ impl Proxies {
                 to,
                 copy: None,
             }));
-            self.pending[first..].iter().for_each(|jump| next::add_proxy(jump.from, jump.to));
-            envelope.cover(Segment::Code, range);
+            self.pending[first..].iter().for_each(|jump| next::add_canonical(jump.from, jump.to));
+            placeholder.cover(Segment::Code, range);
         }
 
         // An executable reaches its own variables without any word that could be changed.
@@ -102,7 +103,7 @@ impl Proxies {
         for (home, from) in variables.into_iter().filter(can_move) {
             let aliases = home.definitions().filter(|it| it.address == from);
             let size = aliases.map(|it| it.record.st_size.get(LE)).max().unwrap_or(0);
-            let copies = &mut envelope.copies;
+            let copies = &mut placeholder.copies;
             if size > 0 && size + COPY_ALIGN <= copies.size() {
                 copies.take(from.wrapping_sub(copies.start()) % COPY_ALIGN);
                 let copy = copies.take(size);
@@ -113,7 +114,7 @@ impl Proxies {
         Ok(())
     }
 
-    /// Copies the variables, and points `files` and later lookups at the proxies.
+    /// Copies the variables, and points `files` and later lookups at the canonical addresses.
     pub(super) fn take_over(
         &mut self,
         patches: &mut Patches,

@@ -6,37 +6,37 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jitscope_rpc_schema::ModuleId;
 
-use super::entry::NamespaceId;
 use super::names::Names;
-use super::questions::Supplier;
+use super::queries::Generator;
+use super::symbol::NamespaceId;
 use crate::error::{Result, SessionError};
 
 #[derive(Default)]
-pub(super) struct Space {
+pub(super) struct NamespaceData {
     pub(super) name: Arc<str>,
     /// Searched after the namespace itself. Their own search orders do not count.
     pub(super) order: Vec<NamespaceId>,
-    pub(super) supplier: Option<Supplier>,
+    pub(super) generator: Option<Generator>,
     pub(super) names: Names,
     /// Retired ones too.
     pub(super) modules: BTreeSet<ModuleId>,
 }
 
 /// An id is never given out again, since handles and search orders may outlive their namespace.
-pub(super) struct Spaces {
-    by_id: HashMap<NamespaceId, Space>,
+pub(super) struct NamespaceTable {
+    by_id: HashMap<NamespaceId, NamespaceData>,
     ids: HashMap<Arc<str>, NamespaceId>,
     made: usize,
     /// What a namespace that has been freed looks like.
-    empty: Space,
+    empty: NamespaceData,
 }
 
-impl Spaces {
+impl NamespaceTable {
     pub(super) fn new() -> Self {
         let (by_id, ids, made, empty) = Default::default();
-        let mut spaces = Self { by_id, ids, made, empty };
-        spaces.named("main");
-        spaces
+        let mut namespaces = Self { by_id, ids, made, empty };
+        namespaces.named("main");
+        namespaces
     }
 
     /// The namespace of this name, which is made if need be.
@@ -49,16 +49,16 @@ impl Spaces {
         })
     }
 
-    pub(super) fn get(&self, id: NamespaceId) -> &Space {
+    pub(super) fn get(&self, id: NamespaceId) -> &NamespaceData {
         self.by_id.get(&id).unwrap_or(&self.empty)
     }
 
-    pub(super) fn get_mut(&mut self, id: NamespaceId) -> Result<&mut Space> {
+    pub(super) fn get_mut(&mut self, id: NamespaceId) -> Result<&mut NamespaceData> {
         Ok(self.by_id.get_mut(&id).ok_or(SessionError::NoNamespace)?)
     }
 
     /// The session's own methods need `main`, so that starts afresh.
-    pub(super) fn remove(&mut self, id: NamespaceId) -> Option<Space> {
+    pub(super) fn remove(&mut self, id: NamespaceId) -> Option<NamespaceData> {
         let space = self.by_id.remove(&id)?;
         self.ids.remove(&space.name);
         if id == NamespaceId::MAIN {
@@ -69,6 +69,6 @@ impl Spaces {
 
     fn insert(&mut self, id: NamespaceId, name: Arc<str>) {
         self.ids.insert(Arc::clone(&name), id);
-        self.by_id.insert(id, Space { name, ..Space::default() });
+        self.by_id.insert(id, NamespaceData { name, ..NamespaceData::default() });
     }
 }

@@ -10,22 +10,22 @@ use jitscope_rpc_schema::{
     Action, ExecutorAddr, Export, PointerBase, Prepare, Prepared, Program, Segment, Site, TlsImage,
 };
 
-use super::description::is_inquiry;
-use super::envelope::Demand;
-use super::state::{STATE, State};
+use super::placeholder::Footprint;
+use super::state::{PROGRAM, ProgramState};
+use super::symbol_file::is_introspection;
 use super::symbols::Capacity;
 use super::{allocator, libraries, restart};
 use crate::error::RequestError;
-use crate::link::{self, Pending};
+use crate::link::{self, Reserved};
 use crate::loader::{self, Library};
 use crate::memory::{Memory, Reservation};
 use crate::native::Trust;
 use crate::{lock, next, tls};
 
-/// A link's share of an envelope. Dropping it takes the link's names from the loader again.
-pub(crate) struct Claim {
+/// A link's share of a placeholder. Dropping it takes the link's names from the loader again.
+pub(crate) struct PendingLink {
     trust: Trust,
-    envelope: usize,
+    placeholder: usize,
     symbols: Range<u32>,
     memory: [Range<u64>; 3],
     tls: Vec<tls::Storage>,
@@ -41,10 +41,10 @@ pub(crate) fn prepare<L: Fn(&[u8]) -> Option<ExecutorAddr>>(
     mut request: Prepare,
     program: &Program,
     adopt: impl Fn(Vec<Library>) -> (Vec<Arc<Library>>, L),
-) -> Result<(Claim, Pending, Prepared), RequestError> {
-    request.libraries.iter().try_for_each(|it| loader::refuse_latecomer(trust, it))?;
+) -> Result<(PendingLink, Reserved, Prepared), RequestError> {
+    request.libraries.iter().try_for_each(|it| loader::require_preloaded(trust, it))?;
     allocator::check(&program.exports)?;
-    let (mut claim, reservation, mut prepared) = Claim::new(trust, &request, program)?;
+    let (mut pending, reservation, mut prepared) = PendingLink::new(trust, &request, program)?;
 
     // Libraries may name the program's thread-local variables, which may hold their addresses.
     let is_awaited = |image: &mut TlsImage| {
@@ -53,29 +53,34 @@ pub(crate) fn prepare<L: Fn(&[u8]) -> Option<ExecutorAddr>>(
     };
     if let Some(image) = request.tls_image.take_if(is_awaited) {
         let block = block(image, program, &prepared)?;
-        claim.tls.extend(link::answer_tls(trust, &mut prepared, Some(&block), &[])?);
+        pending.tls.extend(link::answer_tls(trust, &mut prepared, Some(&block), &[])?);
     }
 
     let (libraries, lookup) = adopt(load_libraries(trust, &request, program)?);
     next::add_libraries(&libraries);
-    let mut state = lock(&STATE);
-    let State { envelopes, proxies, .. } = &mut *state;
-    let envelope = &mut envelopes[claim.envelope].0;
+    let mut state = lock(&PROGRAM);
+    let ProgramState { placeholders, canonical, .. } = &mut *state;
+    let placeholder = &mut placeholders[pending.placeholder].0;
     let find = |name: &[u8]| match name {
-        b"__ehdr_start" => Some(ExecutorAddr(envelope.range.start)),
-        b"_DYNAMIC" => Some(ExecutorAddr(envelope.dynamic_section())),
+        b"__ehdr_start" => Some(ExecutorAddr(placeholder.range.start)),
+        b"_DYNAMIC" => Some(ExecutorAddr(placeholder.dynamic_section())),
         _ => lookup(name),
     };
     let mut found: Vec<_> = request.symbols.iter().map(|query| find(&query.name)).collect();
     let wanted = found.iter_mut().zip(&request.symbols);
     let wanted = wanted.filter_map(|(found, query)| Some((&mut found.as_mut()?.0, query.near)));
-    proxies.substitute(trust, envelope, wanted)?;
+    canonical.substitute(trust, placeholder, wanted)?;
     drop(state);
     link::answer_symbols(&mut prepared, &request.symbols, found);
 
     let block = request.tls_image.map(|image| block(image, program, &prepared)).transpose()?;
-    claim.tls.extend(link::answer_tls(trust, &mut prepared, block.as_ref(), &request.tls_queries)?);
-    Ok((claim, Pending { reservation, tls: None }, prepared))
+    pending.tls.extend(link::answer_tls(
+        trust,
+        &mut prepared,
+        block.as_ref(),
+        &request.tls_queries,
+    )?);
+    Ok((pending, Reserved { reservation, tls: None }, prepared))
 }
 
 fn load_libraries(
@@ -83,11 +88,11 @@ fn load_libraries(
     request: &Prepare,
     program: &Program,
 ) -> Result<Vec<Library>, RequestError> {
-    let mut state = lock(&STATE);
-    let first = state.held.len();
-    let mut libraries = libraries::load(trust, &request.libraries, program, &mut state.held)?;
-    libraries::refuse_intercepted(&state.held[first..])?;
-    let new: Vec<_> = state.held[first..].iter().map(|held| held.file).collect();
+    let mut state = lock(&PROGRAM);
+    let first = state.deferred.len();
+    let mut libraries = libraries::load(trust, &request.libraries, program, &mut state.deferred)?;
+    libraries::refuse_intercepted(&state.deferred[first..])?;
+    let new: Vec<_> = state.deferred[first..].iter().map(|deferred| deferred.file).collect();
     for file in libraries.iter().filter(|_| !new.is_empty()).filter_map(|it| it.file(trust)) {
         if new.iter().any(|it| it.is(&file)) {
             state.put_before_system(trust, &file, &new)?;
@@ -115,19 +120,19 @@ fn block<'a>(
         image: link::relocate(image, prepared)?,
         exports: program.exports.iter().filter_map(export).collect(),
         // That is how a program has it natively, and the only way for gdb to find it.
-        is_static: restart::is_dependable() && !lock(&STATE).has_started,
+        is_static: restart::is_dependable() && !lock(&PROGRAM).has_started,
     })
 }
 
 /// Adds names that lead to stubs, which only a lazy program has.
 pub(crate) fn export(trust: Trust, exports: &[Export]) -> Result<(), RequestError> {
-    let mut state = lock(&STATE);
+    let mut state = lock(&PROGRAM);
     state.export(trust, exports)?;
     state.is_lazy = true;
     Ok(())
 }
 
-impl Claim {
+impl PendingLink {
     /// Reserves the memory, and gives the loader the link's names.
     fn new(
         trust: Trust,
@@ -138,7 +143,7 @@ impl Claim {
         let folders = libraries::search_path(program);
         let mut symbols = Capacity::of(&program.exports);
         symbols.text += folders.len() as u64 + 1;
-        let demand = Demand {
+        let footprint = Footprint {
             extents: request.segments,
             symbols,
             near: &near,
@@ -150,20 +155,20 @@ impl Claim {
             request.symbols.iter().filter(|it| it.fallback.is_some()).map(|it| &it.name[..]);
         let taken: HashSet<_> = shared.filter(|name| loader::global(name).is_some()).collect();
 
-        let mut state = lock(&STATE);
-        state.is_observed |= request.symbols.iter().any(|query| is_inquiry(&query.name));
-        let (envelope, reservation) = state.reserve(trust, &demand)?;
-        let prepared = link::blank(&reservation);
+        let mut state = lock(&PROGRAM);
+        state.is_observed |= request.symbols.iter().any(|query| is_introspection(&query.name));
+        let (placeholder, reservation) = state.reserve(trust, &footprint)?;
+        let prepared = link::initial_reply(&reservation);
         let exports = program.exports.iter().filter(|it| !taken.contains(&it.name[..]));
         let exports = exports.filter_map(|export| match export.site {
             Site::Place(place) => Some((export, prepared.address(place).0)),
             Site::Address(address) => Some((export, address.0)),
             Site::ThreadLocal(_) => None,
         });
-        let claim = Self {
+        let pending = Self {
             trust,
-            envelope,
-            symbols: state.envelopes[envelope].0.symbols.add(exports),
+            placeholder,
+            symbols: state.placeholders[placeholder].0.symbols.add(exports),
             memory: Segment::ALL
                 .map(|it| prepared.segments[it].start.0..prepared.segments[it].end.0),
             tls: Vec::new(),
@@ -172,7 +177,7 @@ impl Claim {
             unwind_table: None,
             preinitializers: Vec::new(),
         };
-        Ok((claim, reservation, prepared))
+        Ok((pending, reservation, prepared))
     }
 
     /// Takes out of a commit's `actions` those that only a program has.
@@ -198,28 +203,32 @@ impl Claim {
     pub(crate) fn settle(mut self, memory: &Arc<Memory>) -> Result<(), RequestError> {
         self.symbols = 0..0;
         mem::forget((Arc::clone(memory), mem::take(&mut self.tls)));
-        let mut state = lock(&STATE);
+        let mut state = lock(&PROGRAM);
         state.preinitializers.append(&mut self.preinitializers);
-        let (envelope, description) = &mut state.envelopes[self.envelope];
-        Segment::ALL.into_iter().for_each(|segment| envelope.cover(segment, memory.range(segment)));
+        let (placeholder, symbol_file) = &mut state.placeholders[self.placeholder];
+        Segment::ALL
+            .into_iter()
+            .for_each(|segment| placeholder.cover(segment, memory.range(segment)));
         if let Some(Range { start, end }) = self.unwind_table {
-            envelope.frames.add(start.0, &memory.read(start, end.0 - start.0).unwrap_or_default());
+            placeholder
+                .frames
+                .add(start.0, &memory.read(start, end.0 - start.0).unwrap_or_default());
         }
         self.debug_object
             .take()
             .into_iter()
-            .for_each(|object| description.add(object, mem::take(&mut self.debug_addresses)));
+            .for_each(|object| symbol_file.add(object, mem::take(&mut self.debug_addresses)));
         if state.has_started { state.update(self.trust) } else { Ok(()) }
     }
 }
 
-impl Drop for Claim {
+impl Drop for PendingLink {
     fn drop(&mut self) {
         if self.symbols.is_empty() {
             return;
         }
-        let mut state = lock(&STATE);
-        state.envelopes[self.envelope].0.symbols.withdraw(self.symbols.clone());
+        let mut state = lock(&PROGRAM);
+        state.placeholders[self.placeholder].0.symbols.withdraw(self.symbols.clone());
         if let Err(error) = state.unbind(self.trust, &self.memory) {
             tracing::error!(%error, "a library still points into a link that has failed");
         }

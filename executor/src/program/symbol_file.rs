@@ -1,4 +1,4 @@
-//! The file behind an envelope's name, for symbolizers that start from the loader's list.
+//! The file behind a placeholder's name, for symbolizers that start from the loader's list.
 //!
 //! Writing it copies all the DWARF, so that is done only in a process that has asked the loader
 //! about its files, or may.
@@ -8,7 +8,7 @@ use jitscope_debug_object::{Address, DebugObject, Elf};
 use crate::memory_file::MemoryFile;
 
 /// The functions by which code learns of the loader's files and symbols, or loads more code.
-const INQUIRIES: [&str; 12] = [
+const INTROSPECTION: [&str; 12] = [
     "_dl_find_object",
     "_r_debug",
     "backtrace_symbols",
@@ -26,19 +26,19 @@ const INQUIRIES: [&str; 12] = [
 /// Up to this many links, the file is written again for each.
 const FEW: usize = 256;
 
-pub(super) fn is_inquiry(name: &[u8]) -> bool {
-    INQUIRIES.iter().any(|inquiry| inquiry.as_bytes() == name)
+pub(super) fn is_introspection(name: &[u8]) -> bool {
+    INTROSPECTION.iter().any(|function| function.as_bytes() == name)
 }
 
 #[derive(Default)]
-pub(super) struct Description {
-    /// What the file has, counted from the envelope's base.
+pub(super) struct SymbolFile {
+    /// What the file has, counted from the placeholder's base.
     written: Vec<DebugObject>,
     /// With the fields that hold their addresses.
     new: Vec<(DebugObject, Vec<(u8, u32)>)>,
 }
 
-impl Description {
+impl SymbolFile {
     pub(super) fn add(&mut self, object: DebugObject, addresses: Vec<(u8, u32)>) {
         self.new.push((object, addresses));
     }

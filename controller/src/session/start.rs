@@ -10,7 +10,7 @@ use super::channel::Channel;
 use crate::error::Result;
 
 #[derive(Default)]
-pub(super) struct Launch {
+pub(super) struct PendingStart {
     pub(super) startups: Vec<Startup>,
     pub(super) takeovers: Vec<Route>,
     /// Whether the module refers to a function that it takes over. Its constructors must then get
@@ -18,21 +18,21 @@ pub(super) struct Launch {
     pub(super) calls_itself: bool,
 }
 
-pub(super) type Launches = BTreeMap<ModuleId, Launch>;
+pub(super) type PendingStarts = BTreeMap<ModuleId, PendingStart>;
 
 /// Starts modules as if they had been one link, and returns what `main` did.
 pub(super) fn run(
     channel: &Channel,
-    launches: Launches,
+    starts: PendingStarts,
     arguments: Vec<ByteBuf>,
     main: Option<Main>,
 ) -> Result<u64> {
     let (mut startups, mut afterwards) = (Vec::new(), Vec::new());
-    for (module, launch) in launches {
-        startups.extend(launch.startups);
-        let is_needed = !launch.takeovers.is_empty();
-        let route = Request::Route { module, routes: launch.takeovers };
-        match launch.calls_itself || main.is_some() {
+    for (module, start) in starts {
+        startups.extend(start.startups);
+        let is_needed = !start.takeovers.is_empty();
+        let route = Request::Route { module, routes: start.takeovers };
+        match start.calls_itself || main.is_some() {
             true if is_needed => channel.ask(route)?,
             _ => afterwards.extend(is_needed.then_some(route)),
         }

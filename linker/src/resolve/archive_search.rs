@@ -7,7 +7,7 @@ use crate::input::{Archive, MemberId, Object};
 use crate::parallel;
 
 /// An archive, and how far its search has come.
-pub(super) struct Shelf<'a> {
+pub(super) struct ArchiveSearch<'a> {
     pub(super) archive: &'a Archive,
     pub(super) private: bool,
     /// How many shared libraries came before it. What they define is not pulled.
@@ -20,7 +20,7 @@ pub(super) struct Shelf<'a> {
     positions: HashMap<MemberId, usize>,
 }
 
-impl<'a> Shelf<'a> {
+impl<'a> ArchiveSearch<'a> {
     pub(super) fn new(archive: &'a Archive, private: bool, libraries: usize) -> Self {
         let (pulled, ready, positions) = Default::default();
         Self { archive, private, libraries, searched: 0, pulled, ready, positions }

@@ -14,9 +14,9 @@ const PRIVATE: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 
 /// Part of a range that stays writable for good. Nothing else has the same part.
-pub(super) struct Room(Range<u64>);
+pub(super) struct MappedRegion(Range<u64>);
 
-impl Room {
+impl MappedRegion {
     /// Puts zeroes in the place of `range`, which the caller has reserved or had the loader map,
     /// and `head` at its start. No reader sees it without the head.
     pub(super) fn over(_: Trust, range: Range<u64>, head: &[u8]) -> io::Result<Self> {
@@ -46,7 +46,7 @@ impl Room {
     }
 
     fn at<T>(&self, offset: u64, size: usize) -> *mut T {
-        assert!(offset + size as u64 <= self.size(), "room is checked before it is used");
+        assert!(offset + size as u64 <= self.size(), "the size is checked before it is used");
         pointer(self.0.start + offset).cast()
     }
 
@@ -55,7 +55,7 @@ impl Room {
         unsafe { std::slice::from_raw_parts(self.at(offset, size), size) }
     }
 
-    /// The element of an array that fills the room.
+    /// The element of an array that fills the region.
     pub(super) fn item<T: Pod + Default>(&self, index: u32) -> T {
         let bytes = self.bytes(u64::from(index) * size_of::<T>() as u64, size_of::<T>());
         pod::from_bytes(bytes).map_or_else(|()| T::default(), |(item, _)| *item)
@@ -71,7 +71,7 @@ impl Room {
     /// Stores an aligned `value` of 4 or 8 bytes at once, after all that was written before.
     pub(super) fn publish<T: Pod>(&mut self, offset: u64, value: T) {
         let order = Ordering::Release;
-        // SAFETY: the range was checked, and is aligned as the room's start is.
+        // SAFETY: the range was checked, and is aligned as the region's start is.
         unsafe {
             match *bytes_of(&value) {
                 [a, b, c, d] => AtomicU32::from_ptr(self.at(offset, 4))

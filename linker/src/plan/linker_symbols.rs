@@ -7,7 +7,7 @@ use crate::layout::{Chunk, Layout, Position};
 use crate::resolve::Resolution;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Landmark<'n> {
+pub(crate) enum LinkerSymbol<'n> {
     /// `__start_NAME` or `__stop_NAME`, which exists only if that section does.
     Section(&'n [u8], End),
     Array(Stage, End),
@@ -26,7 +26,7 @@ pub(crate) enum End {
 }
 
 /// Where the linker's own additions begin.
-pub(crate) struct Additions {
+pub(crate) struct SyntheticSections {
     /// Where `.eh_frame` goes on, with the stubs' records and the terminator.
     pub(crate) eh_frame_end: Place,
     pub(crate) first_stub: Place,
@@ -35,10 +35,10 @@ pub(crate) struct Additions {
 }
 
 pub fn is_linker_defined(name: &[u8]) -> bool {
-    Landmark::named(name).is_some()
+    LinkerSymbol::named(name).is_some()
 }
 
-impl<'n> Landmark<'n> {
+impl<'n> LinkerSymbol<'n> {
     pub(crate) fn named(name: &'n [u8]) -> Option<Self> {
         use End::{First, Last};
         Some(match name {
@@ -67,7 +67,7 @@ impl<'n> Landmark<'n> {
         self,
         resolution: &Resolution<'_>,
         layout: &Layout<'_>,
-        additions: &Additions,
+        synthetic: &SyntheticSections,
     ) -> Option<Position> {
         let data = |offset| Place { segment: Segment::Data, offset };
         Some(Position::Memory(match self {
@@ -75,15 +75,15 @@ impl<'n> Landmark<'n> {
             Self::Section(name, End::Last) => return Some(layout.enumerable.get(name)?.end),
             Self::TlsBlock => return Some(Position::Tls(0)),
             Self::Array(stage, end) => {
-                array_bounds(resolution, layout, stage).map_or(additions.got, |it| it[end as usize])
+                array_bounds(resolution, layout, stage).map_or(synthetic.got, |it| it[end as usize])
             }
             Self::Code(End::First) => Place { segment: Segment::Code, offset: 0 },
-            Self::Code(End::Last) => additions.first_stub,
+            Self::Code(End::Last) => synthetic.first_stub,
             Self::Data(End::First) => data(0),
             Self::Data(End::Last) => data(layout.segments[Segment::Data].extent.size),
             Self::ZeroesStart => data(layout.segments[Segment::Data].filled),
-            Self::Got => additions.got,
-            Self::DsoHandle => additions.dso_handle,
+            Self::Got => synthetic.got,
+            Self::DsoHandle => synthetic.dso_handle,
         }))
     }
 }

@@ -9,7 +9,7 @@ use super::symbol::{GlobalId, SectionId};
 use crate::relocation::Operand;
 
 /// One reference to a name that is not local to the object.
-pub struct Mention {
+pub struct SymbolReference {
     pub global: GlobalId,
     /// Whether it only calls, so that any stub would do as well as the function.
     pub is_call: bool,
@@ -26,10 +26,10 @@ impl<'a> Object<'a> {
     }
 
     /// Those in loaded sections, once the object has been resolved.
-    pub fn mentions(&self) -> impl Iterator<Item = Mention> {
+    pub fn references(&self) -> impl Iterator<Item = SymbolReference> {
         self.fixups().filter_map(|(section, fixup)| {
             let (global, is_call) = (fixup.symbol.global?, self.is_call(section, &fixup));
-            Some(Mention { global, is_call, section, offset: fixup.offset as u64 })
+            Some(SymbolReference { global, is_call, section, offset: fixup.offset as u64 })
         })
     }
 

@@ -1,4 +1,4 @@
-//! A shared library with nothing in it, whose address range the program's links then fill.
+//! The placeholder: a shared library with nothing in it, whose address range the program's links then fill.
 //!
 //! The loader maps the range and remembers where the headers are. Those are then swapped for ones
 //! that grow with each link, so one library serves any number of them.
@@ -21,7 +21,7 @@ use object::elf::{self, Dyn64, FileHeader64, ProgramHeader64, Sym64};
 use object::{LittleEndian as LE, bytes_of, bytes_of_slice};
 
 use super::frame_index::FrameIndex;
-use super::room::{self, Room};
+use super::region::{self, MappedRegion};
 use super::symbols::{Capacity, SymbolTable};
 use crate::arch::REACH;
 use crate::error::RequestError;
@@ -42,34 +42,34 @@ const HASH: u64 = NOTHING + size_of::<Sym64<LE>>() as u64;
 /// Room for copies of libraries' variables.
 const COPIES_SIZE: u64 = 1 << 20;
 
-/// What one link takes of an envelope.
-pub(super) struct Demand<'a> {
+/// What one link takes of a placeholder.
+pub(super) struct Footprint<'a> {
     pub(super) extents: Segments<Extent>,
     pub(super) symbols: Capacity,
     pub(super) near: &'a [u64],
     /// The value of `DT_RUNPATH`.
     pub(super) folders: &'a [u8],
-    /// Such a link gets an envelope of its own, with no room between its segments.
+    /// Such a link gets a placeholder of its own, with no room between its segments.
     pub(super) is_compact: bool,
 }
 
-pub(super) struct Envelope {
+pub(super) struct Placeholder {
     pub(super) range: Range<u64>,
     /// What the loader has added to the addresses in its headers.
     pub(super) base: u64,
     pub(super) symbols: SymbolTable,
     pub(super) frames: FrameIndex,
-    pub(super) copies: Room,
+    pub(super) copies: MappedRegion,
     /// What symbolizers open.
     pub(super) file: Option<MemoryFile>,
     library: Library,
-    headers: Room,
+    headers: MappedRegion,
     slab: SlabId,
     /// As far as links have come in each zone.
     filled: Segments<Range<u64>>,
 }
 
-/// An envelope that the loader has mapped.
+/// A placeholder that the loader has mapped.
 struct Mapped {
     start: u64,
     base: u64,
@@ -78,31 +78,36 @@ struct Mapped {
 }
 
 /// Where the parts go, counted from the start.
-struct Map {
+struct Layout {
     capacity: Capacity,
     frames: Range<u64>,
     copies_size: u64,
     zones: Segments<Range<u64>>,
 }
 
-impl Envelope {
-    pub(super) fn new(trust: Trust, demand: &Demand<'_>) -> Result<Self, RequestError> {
-        let map = Map::new(demand)?;
+impl Placeholder {
+    pub(super) fn new(trust: Trust, footprint: &Footprint<'_>) -> Result<Self, RequestError> {
+        let layout = Layout::new(footprint)?;
         // Another thread may take the range between our giving it up and the loader's asking.
-        let mut tries = (0..8).map(|_| map.load(trust, demand).transpose());
+        let mut tries = (0..8).map(|_| layout.load(trust, footprint).transpose());
         let loaded = tries.find_map(|it| it).unwrap_or(Err(io::ErrorKind::AddrInUse.into()));
-        loaded.and_then(|mapped| map.furnish(trust, demand, mapped)).map_err(RequestError::Envelope)
+        loaded
+            .and_then(|mapped| layout.populate(trust, footprint, mapped))
+            .map_err(RequestError::Placeholder)
     }
 
-    /// Memory for a link, if all that it demands is to be had here.
-    pub(super) fn reserve(&self, demand: &Demand<'_>) -> Result<Option<Reservation>, RequestError> {
+    /// Memory for a link, if all that it needs is to be had here.
+    pub(super) fn reserve(
+        &self,
+        footprint: &Footprint<'_>,
+    ) -> Result<Option<Reservation>, RequestError> {
         let used = self.filled[Segment::Data].end - self.range.start;
-        let suits = !demand.is_compact
-            && self.symbols.has_room_for(demand.symbols)
-            && self.frames.has_room_for(demand.extents[Segment::ReadOnly].size)
+        let suits = !footprint.is_compact
+            && self.symbols.can_hold(footprint.symbols)
+            && self.frames.can_hold(footprint.extents[Segment::ReadOnly].size)
             && used < REACH
-            && Window::around(demand.near).holds(self.range.start, used);
-        if suits { self.reserve_anywhere(&demand.extents) } else { Ok(None) }
+            && Window::around(footprint.near).holds(self.range.start, used);
+        if suits { self.reserve_anywhere(&footprint.extents) } else { Ok(None) }
     }
 
     pub(super) fn reserve_anywhere(
@@ -127,7 +132,7 @@ impl Envelope {
         let filled = &mut self.filled[segment];
         if !range.is_empty() && range.end.0 > filled.end {
             if segment == Segment::Data {
-                room::open_gap(filled.end..range.start.0);
+                region::open_gap(filled.end..range.start.0);
             }
             filled.end = range.end.0;
             let header = FIRST_SEGMENT + (1 + segment as u64) * SEGMENT_SIZE;
@@ -148,15 +153,16 @@ impl Envelope {
     }
 }
 
-impl Map {
-    fn new(demand: &Demand<'_>) -> Result<Self, RequestError> {
-        let (capacity, extents) = (demand.symbols.ample(), Reservation::in_pages(&demand.extents)?);
+impl Layout {
+    fn new(footprint: &Footprint<'_>) -> Result<Self, RequestError> {
+        let (capacity, extents) =
+            (footprint.symbols.ample(), Reservation::in_pages(&footprint.extents)?);
         let frames = HASH + capacity.sizes().iter().sum::<u64>();
         let frames =
             frames..frames + FrameIndex::size_for(extents[Segment::ReadOnly].size + ZONE_SIZE / 16);
         let mut end = frames.end.next_multiple_of(page_size());
         let (copies_size, spare) =
-            if demand.is_compact { (page_size(), 0) } else { (COPIES_SIZE, ZONE_SIZE) };
+            if footprint.is_compact { (page_size(), 0) } else { (COPIES_SIZE, ZONE_SIZE) };
         let zones = Segments::from_fn(|segment| {
             let start = end + if segment == Segment::Data { copies_size } else { 0 };
             end = start + extents[segment].size + extents[segment].align + spare;
@@ -170,16 +176,16 @@ impl Map {
     }
 
     /// Has the loader map the whole range, unless it chose another place than was wanted.
-    fn load(&self, trust: Trust, demand: &Demand<'_>) -> io::Result<Option<Mapped>> {
+    fn load(&self, trust: Trust, footprint: &Footprint<'_>) -> io::Result<Option<Mapped>> {
         let (size, inside) = (self.size(), self.size().min(REACH - ZONE_SIZE));
-        let is_bound = !demand.near.is_empty();
+        let is_bound = !footprint.near.is_empty();
         // With nowhere near enough, the linker names the reference that fails.
         let wanted = is_bound
-            .then(|| Window::around(demand.near).reserve(size, inside))
+            .then(|| Window::around(footprint.near).reserve(size, inside))
             .transpose()?
             .flatten();
-        let file = MemoryFile::new(trust, &self.headers(wanted.unwrap_or(0), None, demand));
-        wanted.map(|start| room::unreserve(trust, start..start + size)).transpose()?;
+        let file = MemoryFile::new(trust, &self.headers(wanted.unwrap_or(0), None, footprint));
+        wanted.map(|start| region::unreserve(trust, start..start + size)).transpose()?;
         let file = file?;
         let library = Library::open_aside(trust, file.path.as_bytes()).map_err(io::Error::other)?;
         let base =
@@ -187,29 +193,37 @@ impl Map {
         Ok(base.map(|base| Mapped { start: wanted.unwrap_or(base), base, library, file }))
     }
 
-    fn furnish(&self, trust: Trust, demand: &Demand<'_>, mapped: Mapped) -> io::Result<Envelope> {
+    fn populate(
+        &self,
+        trust: Trust,
+        footprint: &Footprint<'_>,
+        mapped: Mapped,
+    ) -> io::Result<Placeholder> {
         let Mapped { start, base, library, file } = mapped;
         let mut filled =
             Segments::from_fn(|it| start + self.zones[it].start..start + self.zones[it].start);
         let (code, data, end) =
             (filled[Segment::Code].start, filled[Segment::Data].start, start + self.size());
         filled[Segment::Data].start -= self.copies_size;
-        room::reserve_over(trust, code..end)?;
-        let copies = Room::over(trust, data - self.copies_size..data, &[])?;
-        let mut tables =
-            Room::over(trust, start..code, &self.headers(start - base, Some(start), demand))?;
+        region::reserve_over(trust, code..end)?;
+        let copies = MappedRegion::over(trust, data - self.copies_size..data, &[])?;
+        let mut tables = MappedRegion::over(
+            trust,
+            start..code,
+            &self.headers(start - base, Some(start), footprint),
+        )?;
         let headers = tables.take(HASH);
         let mut symbols = SymbolTable::new(
             self.capacity.sizes().map(|size| tables.take(size)),
             self.capacity,
             base,
         );
-        symbols.add_text(demand.folders);
+        symbols.add_text(footprint.folders);
         // Only now may lookups come here.
         Library::open(trust, file.path.as_bytes()).map_err(io::Error::other)?;
         let zones =
             Segments::from_fn(|it| start + self.zones[it].start..start + self.zones[it].end);
-        Ok(Envelope {
+        Ok(Placeholder {
             range: start..end,
             base,
             symbols,
@@ -225,7 +239,7 @@ impl Map {
 
     /// All of a file that is written for `start`, or what takes its place in memory `at` an address.
     /// The file claims none of the zones, since lldb would prefer that to what debug objects say.
-    fn headers(&self, start: u64, at: Option<u64>, demand: &Demand<'_>) -> Vec<u8> {
+    fn headers(&self, start: u64, at: Option<u64>, footprint: &Footprint<'_>) -> Vec<u8> {
         let segment = |kind, flags, offsets| {
             let align = if kind == elf::PT_LOAD { page_size() } else { 8 };
             records::Segment { align, ..records::Segment::mapped(kind, flags, offsets, start) }
@@ -264,7 +278,7 @@ impl Map {
             (elf::DT_SYMENT, size_of::<Sym64<LE>>() as u64),
             (elf::DT_STRTAB, tables + names.start),
             (elf::DT_STRSZ, names.end - names.start),
-            (if demand.folders.is_empty() { elf::DT_NULL } else { elf::DT_RUNPATH }, 1),
+            (if footprint.folders.is_empty() { elf::DT_NULL } else { elf::DT_RUNPATH }, 1),
             (elf::DT_NULL, 0),
         ];
         // Programs that read their own header take the addresses of an `ET_DYN` for offsets.

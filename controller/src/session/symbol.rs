@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jitscope_linker::plan::StandIn;
+use jitscope_linker::plan::Substitute;
 use jitscope_linker::resolve::{ObjectId, Value};
 use jitscope_linker::stubs::Stub;
 use jitscope_rpc_schema::{ExecutorAddr, ModuleId, Route};
@@ -17,7 +17,7 @@ impl NamespaceId {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
+pub(super) struct SymbolDef {
     pub(super) module: ModuleId,
     pub(super) hidden: bool,
     pub(super) value: Value,
@@ -26,12 +26,12 @@ pub(super) struct Entry {
     pub(super) object: Option<ObjectId>,
     pub(super) lazy_stub: Option<ExecutorAddr>,
     /// Set in a replaceable module.
-    pub(super) lasting: Option<Lasting>,
+    pub(super) identity: Option<Identity>,
 }
 
 /// What all versions of a replaceable name share.
 #[derive(Clone, Copy)]
-pub(super) enum Lasting {
+pub(super) enum Identity {
     Function {
         stub: Stub,
         table: ModuleId,
@@ -47,43 +47,43 @@ pub(super) enum Lasting {
     Constant,
 }
 
-impl Entry {
+impl SymbolDef {
     pub(super) fn new(module: ModuleId, hidden: bool, value: Value, size: u64) -> Self {
-        Self { module, hidden, value, size, object: None, lazy_stub: None, lasting: None }
+        Self { module, hidden, value, size, object: None, lazy_stub: None, identity: None }
     }
 
     /// The module with the stub or the storage, which users need instead of any one version.
     pub(super) fn holder(&self) -> Option<ModuleId> {
-        match self.lasting? {
-            Lasting::Function { table: holder, .. } | Lasting::Variable { owner: holder, .. } => {
+        match self.identity? {
+            Identity::Function { table: holder, .. } | Identity::Variable { owner: holder, .. } => {
                 Some(holder)
             }
-            Lasting::Constant => None,
+            Identity::Constant => None,
         }
     }
 
     /// The value for other links, and a stub that they take for the address.
     pub(super) fn public(&self) -> (Value, Option<ExecutorAddr>) {
-        match self.lasting {
-            Some(Lasting::Function { stub, .. }) => (Value::Address(stub.address), None),
+        match self.identity {
+            Some(Identity::Function { stub, .. }) => (Value::Address(stub.address), None),
             _ => (self.value, self.lazy_stub),
         }
     }
 
     /// What the defining link is to use for the name.
-    pub(super) fn stand_in(&self) -> Option<StandIn> {
-        match self.lasting {
-            Some(Lasting::Function { stub, .. }) => Some(StandIn::Stub(stub.address)),
-            Some(Lasting::Variable { owner, .. }) if owner != self.module => {
-                Some(StandIn::Storage(self.value))
+    pub(super) fn substitute(&self) -> Option<Substitute> {
+        match self.identity {
+            Some(Identity::Function { stub, .. }) => Some(Substitute::Stub(stub.address)),
+            Some(Identity::Variable { owner, .. }) if owner != self.module => {
+                Some(Substitute::Storage(self.value))
             }
-            _ => self.lazy_stub.map(StandIn::Pointer),
+            _ => self.lazy_stub.map(Substitute::Pointer),
         }
     }
 
     /// The way from a replaceable function's stub to this version, as far as that is linked.
     pub(super) fn route(&self) -> Option<Route> {
-        let Lasting::Function { stub, .. } = self.lasting? else { return None };
+        let Identity::Function { stub, .. } = self.identity? else { return None };
         let function = if let Value::Address(it) = self.value { it } else { self.lazy_stub? };
         Some(Route { stub: stub.address, slot: stub.slot, function })
     }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 /// A stream that is absent is this process's own.
 #[derive(Debug, Default)]
-pub(super) struct Surroundings {
+pub(super) struct ProcessSetup {
     pub(super) directory: Option<PathBuf>,
     pub(super) environment: Vec<(OsString, OsString)>,
     pub(super) stdin: Option<OwnedFd>,
@@ -16,7 +16,7 @@ pub(super) struct Surroundings {
     pub(super) stderr: Option<OwnedFd>,
 }
 
-impl Surroundings {
+impl ProcessSetup {
     /// Standard input, output and error.
     pub(super) fn take_streams(&mut self) -> io::Result<[File; 3]> {
         let stream = |chosen: &mut Option<OwnedFd>, own: BorrowedFd<'_>| match chosen.take() {

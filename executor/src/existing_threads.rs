@@ -5,13 +5,13 @@ use std::time::Duration;
 use std::{fs, thread};
 
 /// The threads that were there before any code was linked, such as an emulator's own.
-pub(crate) struct Bystanders(Vec<OsString>);
+pub(crate) struct ExistingThreads(Vec<OsString>);
 
 fn tasks() -> impl Iterator<Item = fs::DirEntry> {
     fs::read_dir("/proc/self/task").into_iter().flatten().flatten()
 }
 
-impl Bystanders {
+impl ExistingThreads {
     pub(crate) fn now() -> Self {
         Self(tasks().map(|task| task.file_name()).collect())
     }

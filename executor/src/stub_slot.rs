@@ -13,7 +13,7 @@ use crate::lock;
 use crate::memory::Memory;
 
 /// `M` is what keeps a version's code loaded.
-pub(crate) struct Junction<M> {
+pub(crate) struct StubSlot<M> {
     memory: Arc<Memory>,
     slot: ExecutorAddr,
     versions: Mutex<BTreeMap<Rank, (ExecutorAddr, Weak<M>)>>,
@@ -27,7 +27,7 @@ enum Rank {
     Offered(ModuleId),
 }
 
-impl<M> Junction<M> {
+impl<M> StubSlot<M> {
     /// Fails unless `slot` is a word of `memory` that can be written.
     pub(crate) fn new(memory: Arc<Memory>, slot: ExecutorAddr) -> Option<Self> {
         memory.slot(slot)?;
