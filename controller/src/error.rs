@@ -130,7 +130,7 @@ pub(crate) enum SessionError {
     ExecutableStack(String),
     #[error("{file} was the answer for `{symbol}`, but does not define it")]
     WrongAnswer { symbol: String, file: String },
-    /// Never reaches a caller: the session puts the question, and tries again.
+    /// Never reaches a caller: the session asks the callback, and tries again.
     #[error("a namespace has yet to be asked for a name")]
     Unasked,
     #[error("{0} is not the start of memory that this session allocated")]

@@ -61,7 +61,7 @@ impl Requirements {
     /// Stands in `preload` for a library that asks for an executable stack, which the executor writes.
     pub const EXECUTABLE_STACK: &str = "[executable stack]";
 
-    /// These with what was still `missing` in a process that had them, unless another try is pointless.
+    /// These with what a process that had them was `missing`, unless another try is pointless.
     pub fn with(&self, missing: &Self) -> Option<Self> {
         let mut all = self.clone();
         all.preload.extend(missing.preload.iter().filter(|it| !self.preload.contains(it)).cloned());

@@ -7,8 +7,8 @@ use crate::call::{Argument, Returned};
 use crate::program::{Export, Program, Requirements};
 use crate::{AllocationId, AutoRegister, Commit, ExecutorAddr, ModuleId, Prepare, Prepared};
 
-/// The host symbol that a lazy stub calls until its function is linked. It takes the address of the
-/// stub's slot in a scratch register, sends [`Callback::LinkLazily`], and returns the function there.
+/// The host symbol that a lazy stub calls until its function is linked. It takes the stub's slot in
+/// a scratch register, sends [`Callback::LinkLazily`], and returns the function in that register.
 pub const LAZY_RESOLVER: &str = "__jitscope_lazy_resolver";
 
 /// From the controller to the executor.

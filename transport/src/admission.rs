@@ -152,12 +152,12 @@ impl PendingConnection {
             }
             if self.received.len() == wanted {
                 let message = std::mem::take(&mut self.received);
-                self.stage = self.judge(&message, key)?;
+                self.stage = self.next_stage(&message, key)?;
             }
         }
     }
 
-    fn judge(&mut self, message: &[u8], key: Option<&Key>) -> Result<Stage, Error> {
+    fn next_stage(&mut self, message: &[u8], key: Option<&Key>) -> Result<Stage, Error> {
         match (self.stage, key, &self.keys) {
             (Stage::Magic, ..) => match message.first_chunk() {
                 Some(&began) if began != MAGIC => {

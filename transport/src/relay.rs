@@ -88,7 +88,7 @@ impl Relay {
         self.pump(move |relay| Ok(relay.fill(channel, sink)?))
     }
 
-    /// The same, and then tells `done` whether `sink` took it all.
+    /// As [`Self::receive`], and then tells `done` whether `sink` took it all.
     pub fn receive_then(
         self: &Arc<Self>,
         channel: Channel,
@@ -180,7 +180,7 @@ impl Relay {
             if length == 0 {
                 return Ok(());
             }
-            let written = write_patiently(&mut sink, &chunk[..length]);
+            let written = write_blocking(&mut sink, &chunk[..length]);
             let flow =
                 if written.is_ok() { Flow::Delivered(length as u32) } else { Flow::Unwanted };
             // What has arrived is delivered even if the connection has failed since.
@@ -242,7 +242,7 @@ impl Stream {
 }
 
 /// `write_all`, for a descriptor that whoever shares it may have made non-blocking.
-fn write_patiently(sink: &mut (impl Write + AsFd), mut bytes: &[u8]) -> io::Result<()> {
+fn write_blocking(sink: &mut (impl Write + AsFd), mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match sink.write(bytes) {
             Ok(0) => return Err(io::ErrorKind::WriteZero.into()),

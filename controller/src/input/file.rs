@@ -11,7 +11,7 @@ use jitscope_linker::names::printable;
 /// The most that one input may hold.
 const FILE_LIMIT: u64 = 4 << 30;
 
-/// The same for a linker script. No more than this is read of a file before it is recognised.
+/// The most that a linker script may hold, and that is read of any file before it is recognised.
 const TEXT_LIMIT: u64 = 16 << 20;
 
 /// A pipe tells its length only at its end, so what follows this much waits in a temporary file.

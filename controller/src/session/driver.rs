@@ -51,7 +51,7 @@ impl Driver {
             start::run(&self.channel, attempt.starts, Vec::new(), None)?;
             answers = attempt.answers.unwrap_or_default();
             match attempt.query {
-                Some(query) => self.put(query, &mut answers)?,
+                Some(query) => self.answer(query, &mut answers)?,
                 None => return outcome,
             }
         }
@@ -81,7 +81,7 @@ impl Driver {
         self.attempt_for(namespace, name, |state| state.lookup(namespace, name))
     }
 
-    fn put(
+    fn answer(
         &self,
         Query { requester, namespace, names }: Query,
         answers: &mut Answers,

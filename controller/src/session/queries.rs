@@ -1,7 +1,7 @@
 //! What a namespace is asked for, and what it has answered.
 //!
 //! No caller's code runs under the session's lock. So a link that meets an undefined name stops with
-//! a [`Query`], having changed nothing, and is tried again once that has been put.
+//! a [`Query`], having changed nothing, and is tried again once that has been answered.
 
 use std::sync::Arc;
 

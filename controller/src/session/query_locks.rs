@@ -16,7 +16,7 @@ pub(super) struct QueryLocks {
 pub(super) struct QueryGuard<'t>(&'t QueryLocks, (ThreadId, Key));
 
 impl QueryLocks {
-    /// Returns `None` to a thread that holds this very lock already. One that holds any other does not
+    /// Returns `None` to a thread that holds this lock already. One that holds any other does not
     /// wait, since the thread that it would wait for could be waiting for it.
     pub(super) fn take(&self, key: Key) -> Option<QueryGuard<'_>> {
         let holder = (thread::current().id(), key);

@@ -43,7 +43,7 @@ pub(super) struct SessionState {
 /// What goes into and comes out of one hold of the lock.
 #[derive(Default)]
 pub(super) struct Attempt {
-    /// `None` if the caller cannot put queries.
+    /// `None` if the caller cannot make queries.
     pub(super) answers: Option<Answers>,
     pub(super) new_module: Option<ModuleId>,
     pub(super) library_folders: Vec<ByteBuf>,
@@ -171,7 +171,7 @@ impl SessionState {
         self.commit(module, &prepared, payload, options.auto_register).map(|()| stubs)
     }
 
-    /// Takes `module` out of the symbol database, and returns the requests that free what it held. Those
+    /// Takes `module` out of the database, and returns the requests that free what it held. Those
     /// run destructors.
     pub(super) fn remove(
         &mut self,

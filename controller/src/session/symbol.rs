@@ -9,7 +9,7 @@ use jitscope_rpc_schema::{ExecutorAddr, ModuleId, Route};
 
 pub(super) type Name = Arc<[u8]>;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct NamespaceId(pub(super) usize);
 
 impl NamespaceId {

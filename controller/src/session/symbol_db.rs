@@ -20,6 +20,7 @@ use super::units::Lazy;
 use crate::error::{Result, SessionError};
 use crate::input::Platform;
 
+#[derive(Default)]
 pub(super) struct ModuleRecord {
     pub(super) name: Arc<str>,
     pub(super) namespace: NamespaceId,
@@ -101,22 +102,7 @@ impl SymbolDb {
     ) -> Result<ModuleId> {
         let id = new_module_id();
         self.namespaces.get_mut(namespace)?.modules.insert(id);
-        let (committed, retired, lazy, new_needs, bound, names, needs, users, borrowers) =
-            Default::default();
-        let record = ModuleRecord {
-            name,
-            namespace,
-            committed,
-            retired,
-            lazy,
-            new_needs,
-            bound,
-            names,
-            needs,
-            users,
-            borrowers,
-        };
-        self.modules.insert(id, record);
+        self.modules.insert(id, ModuleRecord { name, namespace, ..ModuleRecord::default() });
         Ok(id)
     }
 

@@ -147,7 +147,7 @@ macro_rules! save_vectors {
     };
 }
 
-/// Loses the same registers.
+/// Undoes `save_vectors`. Loses `rax`, `rcx` and `rdx`.
 macro_rules! restore_vectors {
     () => {
         "

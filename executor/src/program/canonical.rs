@@ -1,5 +1,5 @@
 //! PLT stubs and copy relocations, for what a program's 32-bit fields cannot reach. As in a native
-//! link, a function's stub or a variable's copy becomes its canonical address, which libraries use too.
+//! link, the stub or the copy becomes the symbol's canonical address, which libraries use too.
 
 use std::collections::{BTreeMap, HashSet};
 use std::mem;

@@ -1,6 +1,6 @@
 //! Links that the dynamic loader takes for the process's program.
 //!
-//! They lie in an [`placeholder`], so the loader itself answers `dlsym`, `dladdr` and
+//! They lie in a [`placeholder`] library, so the loader itself answers `dlsym`, `dladdr` and
 //! `dl_iterate_phdr` for them, and binds [`libraries`] to them. What it had bound before is bound
 //! again when the program starts. What cannot be made up for by then takes a [`restart`].
 

@@ -1,4 +1,4 @@
-//! The placeholder: a shared library with nothing in it, whose address range the program's links then fill.
+//! The placeholder: an empty shared library, whose address range the program's links then fill.
 //!
 //! The loader maps the range and remembers where the headers are. Those are then swapped for ones
 //! that grow with each link, so one library serves any number of them.

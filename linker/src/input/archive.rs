@@ -31,7 +31,8 @@ pub struct Archive {
 
 impl Archive {
     pub fn parse(blob: Blob, fetch: Box<Fetch>) -> Result<Self> {
-        let (offsets, symbols) = survey(blob.bytes()).map_err(|defect| defect.in_file(&blob))?;
+        let (offsets, symbols) =
+            read_headers(blob.bytes()).map_err(|defect| defect.in_file(&blob))?;
         let members = offsets.iter().map(|&offset| (offset, OnceCell::new())).collect();
         let mut archive =
             Self { blob: blob.clone(), fetch: fetch.into(), members, index: HashMap::new() };
@@ -113,7 +114,7 @@ fn spellings(name: &[u8]) -> impl Iterator<Item = Box<[u8]>> {
 type Symbols<'a> = Vec<(&'a [u8], MemberId)>;
 
 /// The offset of each member's header, and the index if there is one.
-fn survey(bytes: &[u8]) -> Result<(Vec<u64>, Option<Symbols<'_>>), FileDefect> {
+fn read_headers(bytes: &[u8]) -> Result<(Vec<u64>, Option<Symbols<'_>>), FileDefect> {
     let file = ArchiveFile::parse(bytes)?;
     let mut offsets = Vec::new();
     for member in file.members() {

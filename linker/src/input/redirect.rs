@@ -35,7 +35,7 @@ impl Redirects {
         self.defined.insert(name.as_bytes().into(), Meaning::Alias(other.as_bytes().into()));
     }
 
-    /// The same for an absolute address.
+    /// Makes `name` mean an absolute `address`, even where it is defined.
     pub fn place(&mut self, name: &str, address: u64) {
         self.defined.insert(name.as_bytes().into(), Meaning::Address(address));
     }

@@ -124,7 +124,7 @@ impl<'a> Layout<'a> {
         };
         let pieces = (class == Class::ReadOnly && group.is_none()).then(|| {
             pool.merge(section, |start, bytes, align| {
-                let to = self.allot(class, bytes.len() as u64, align);
+                let to = self.allocate(class, bytes.len() as u64, align);
                 self.chunks.push(chunk(start, bytes, to));
                 to
             })
@@ -134,7 +134,7 @@ impl<'a> Layout<'a> {
                 Class::Fragment(stage) => self.wrap(resolution.cpu, stage, section, |bytes, to| {
                     Chunk { relocations: &[], ..chunk(0, bytes, to) }
                 }),
-                _ => self.allot(class, section.size(), section.align()),
+                _ => self.allocate(class, section.size(), section.align()),
             };
             if let Class::Array(stage, priority) = class {
                 self.arrays.push((stage, priority, self.chunks.len()));
@@ -176,7 +176,7 @@ impl<'a> Layout<'a> {
                 && let Some((object, symbol)) = resolution.definer(global)
             {
                 let class = if symbol.kind == elf::STT_TLS { Class::TlsZero } else { Class::Zero };
-                let position = self.allot(class, symbol.size, global.common_align);
+                let position = self.allocate(class, symbol.size, global.common_align);
                 self.commons.insert(id, position);
                 self.check_limits(&resolution[object].file.name)?;
             }
@@ -184,7 +184,7 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    fn allot(&mut self, class: Class, size: u64, align: u64) -> Position {
+    fn allocate(&mut self, class: Class, size: u64, align: u64) -> Position {
         let segment = match class {
             Class::TlsData => return Position::Tls(self.tls.fill(size, align)),
             Class::TlsZero => return Position::Tls(self.tls.reserve(size, align)),

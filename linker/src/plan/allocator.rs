@@ -1,6 +1,7 @@
 //! A module's or a library's own `free`, given memory from libc.
 //!
-//! libc keeps its own `malloc` unless the link is the process's program. Mixing the two corrupts a heap long after the fact, so it is refused.
+//! libc keeps its own `malloc` unless the link is the process's program. Mixing the two corrupts a
+//! heap long after the fact, so it is refused.
 
 use super::tables::Tables;
 use crate::error::{LinkError, Result};

@@ -12,7 +12,7 @@ pub enum Operand {
     Nothing,
     /// The symbol's address.
     Symbol,
-    /// The same, or a stub's if the symbol is out of reach.
+    /// The symbol's address, or a stub's if the symbol is out of reach.
     Callee,
     /// The start of the link's global offset table.
     Got,
@@ -22,7 +22,7 @@ pub enum Operand {
     Size,
     /// The entry that says how to reach a thread-local symbol.
     TlsEntry(TlsAccess),
-    /// The same for the start of the link's thread-local block.
+    /// The entry that says how to reach the start of the link's thread-local block.
     TlsBlockEntry,
     /// The symbol's offset in that block.
     TlsBlockOffset,

@@ -71,8 +71,8 @@ impl<'a> Resolution<'a> {
         }
     }
 
-    /// Refuses to replace a library's thread-local variable, which takes being there first. A library that
-    /// the link takes nothing from does not count, as with `-lstdc++` after `libstdc++.a`.
+    /// Refuses to replace a library's thread-local variable, which takes being there first. A
+    /// library that the link takes nothing from does not count, like `-lstdc++` after its archive.
     pub fn check_interposition(&self) -> Result<()> {
         let is_used = |library: &SharedObject| {
             let mut imports = self

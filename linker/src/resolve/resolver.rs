@@ -150,7 +150,7 @@ impl<'a, S: Scope> Resolver<'a, '_, S> {
         }
     }
 
-    /// Weighs one object's reference of a symbol against what is known of it.
+    /// Weighs one object's definition of a symbol, or reference to it, against what is known of it.
     fn consider(&mut self, object: ObjectId, index: u32) -> Result<()> {
         let Resolution { objects, globals, .. } = &mut self.resolution;
         let file = &objects[object.0 as usize];

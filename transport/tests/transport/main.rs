@@ -14,12 +14,12 @@ use jitscope_transport::Socket;
 use proptest::test_runner::{Config, RngSeed};
 
 /// Turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 fn sockets() -> [Socket; 2] {
     <[_; 2]>::from(UnixStream::pair().unwrap()).map(|stream| {
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.set_write_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
+        stream.set_write_timeout(Some(TIMEOUT)).unwrap();
         Socket::new(stream)
     })
 }

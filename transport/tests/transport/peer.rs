@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use jitscope_rpc_schema::*;
 use jitscope_transport::{Peer, frame};
 
-use crate::{PATIENCE, pattern, sockets};
+use crate::{TIMEOUT, pattern, sockets};
 
 type Either = Peer<Request, Request>;
 
@@ -164,7 +164,7 @@ fn closing_fails_every_waiting_call_and_every_later_one() {
     thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| assert!(matches!(client.request(number(1)), Err(Error::Closed))));
-            arrivals.recv_timeout(PATIENCE).unwrap();
+            arrivals.recv_timeout(TIMEOUT).unwrap();
         }
         theirs.hang_up();
     });

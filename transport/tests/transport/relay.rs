@@ -10,7 +10,7 @@ use jitscope_rpc_schema::control::{Channel, Control, Flow, Notice};
 use jitscope_transport::relay::{Relay, WINDOW};
 use jitscope_transport::{Connection, Socket};
 
-use crate::{PATIENCE, pattern, sockets};
+use crate::{TIMEOUT, pattern, sockets};
 
 fn start(socket: Socket) -> (Arc<Relay>, mpsc::Receiver<Notice>) {
     let (relay, mut notices) = Relay::new(socket.into()).unwrap();
@@ -39,7 +39,7 @@ fn a_stream_that_nobody_reads_stalls_its_writer_and_nothing_else() {
         scope.spawn(|| writer.write_all(&bytes).map(|()| drop(writer)).unwrap());
         assert_eq!(io::copy(&mut &reader, &mut io::sink()).unwrap(), bytes.len() as u64);
         near.notify(Notice::Signal(2)).unwrap();
-        assert_eq!(notices.recv_timeout(PATIENCE), Ok(Notice::Signal(2)));
+        assert_eq!(notices.recv_timeout(TIMEOUT), Ok(Notice::Signal(2)));
         assert!(!flooding.is_finished());
 
         let mut arrived = Vec::new();

@@ -51,17 +51,17 @@ macro_rules! each {
 /// The low 12 bits, in a load or store of `1 << index` bytes. The first serves `add` too.
 pub(super) const LOW_12: &[Field] =
     each!(N in 0 1 2 3 4 => immediate!(N, 12 - N, 10, Range::Unchecked, 1 << N));
-/// The same, where there may be no higher bits.
+/// As [`LOW_12`], where there may be no higher bits.
 pub(super) const ONLY_12: &[Field] =
     each!(N in 0 1 2 3 4 => immediate!(N, 12 - N, 10, Range::Unsigned(12), 1 << N));
 
 /// The value's `index`th 16 bits, in a `movz` or a `movk`.
 pub(super) const MOVE: &[Field] =
     each!(N in 0 1 2 3 => immediate!(16 * N, 16, 5, Range::Unchecked, 1));
-/// The same, where there may be no higher bits.
+/// As [`MOVE`], where there may be no higher bits.
 pub(super) const MOVE_UNSIGNED: &[Field] =
     each!(N in 0 1 2 => immediate!(16 * N, 16, 5, Range::Unsigned(16 * N + 16), 1));
-/// The same, where the higher bits are all the sign.
+/// As [`MOVE`], where the higher bits are all the sign.
 pub(super) const MOVE_SIGNED: &[Field] = each!(N in 0 1 2 3 => Field {
     adjust: Some(extend_sign),
     ..immediate!(16 * N, 16, 5, if N == 3 { Range::Unchecked } else { Range::Signed(16 * N + 17) }, 1)

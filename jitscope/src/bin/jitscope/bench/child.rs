@@ -129,7 +129,7 @@ pub(super) fn peak_memory(process: i32) -> Option<u64> {
     Some(number_after("VmHWM:", &status)? * 1024)
 }
 
-/// The same for the debug server that a wrapper has put under a debugger, or else zero.
+/// The peak memory of the debug server that a wrapper has put under a debugger, or else zero.
 pub(super) fn server_memory(debugger: Pid) -> u64 {
     let is_server = |pid: &Process| {
         let parent = procfs::Status::read(pid.leader()).ok().and_then(|it| it.number("PPid", 0));

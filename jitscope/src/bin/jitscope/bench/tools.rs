@@ -53,7 +53,7 @@ impl Tools {
         Command::new(&self.0[&tool])
     }
 
-    /// The same debugger, by way of `jitscope`.
+    /// The debugger `tool`, by way of `jitscope`.
     pub(super) fn wrapped(&self, tool: Tool, jitscope: &Path) -> Command {
         let mut command = Command::new(jitscope);
         let variable = format!("JITSCOPE_{}", tool.name().to_uppercase());

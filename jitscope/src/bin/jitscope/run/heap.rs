@@ -15,16 +15,16 @@ pub(super) struct HugeHeap(());
 
 impl HugeHeap {
     pub(super) fn new() -> Self {
-        // Freeing a mapped block raises glibc's mmap threshold to its size, and the trim threshold to
-        // twice that; see mallopt(3). So the next two come from the heap, and stay there when freed.
+        // Freeing a mapped block raises glibc's mmap threshold to its size, and the trim threshold
+        // to twice that (see mallopt(3)). So the next two come from the heap, and stay in it.
         drop(allocate(BLOCK + (1 << 20)));
         [allocate(BLOCK), allocate(BLOCK)].iter_mut().for_each(ask_for_huge_pages);
         Self(())
     }
 }
 
-/// The same for a helper thread, whose heap would grow by a system call for each page. Later
-/// helpers inherit it.
+/// Gives huge pages to a helper thread, whose heap would grow by a system call for each page. Later
+/// helpers inherit that heap.
 pub(super) fn grow_for_helper() {
     ask_for_huge_pages(&mut allocate(BLOCK));
 }

@@ -11,7 +11,7 @@ use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 
 pub(super) struct Children {
     /// Left by whatever this process was before it ran jitscope.
-    strangers: Vec<Pid>,
+    inherited: Vec<Pid>,
 }
 
 impl Children {
@@ -21,29 +21,29 @@ impl Children {
             Err(Errno::INVAL) => tracing::warn!("a program's orphans will outlive its session"),
             outcome => outcome?,
         }
-        Ok(Self { strangers: list() })
+        Ok(Self { inherited: list() })
     }
 
     /// Collects one that has ended, if there is one.
     pub(super) fn reap(&mut self) -> Option<(Pid, Termination)> {
         let (child, status) = process::wait(WaitOptions::NOHANG).ok()??;
-        self.strangers.retain(|&stranger| stranger != child);
+        self.inherited.retain(|&other| other != child);
         Some((child, termination(status)))
     }
 
     /// Kills and collects all descendants but those that `spare` picks, and theirs.
     pub(super) fn kill_all(&self, spare: impl Fn(Pid) -> bool) {
         loop {
-            let mut doomed = list();
-            doomed.retain(|&child| {
+            let mut killed = list();
+            killed.retain(|&child| {
                 !spare(child)
-                    && !self.strangers.contains(&child)
+                    && !self.inherited.contains(&child)
                     && process::kill_process(child, Signal::KILL).is_ok()
             });
-            if doomed.is_empty() {
+            if killed.is_empty() {
                 return;
             }
-            for child in doomed {
+            for child in killed {
                 // If this is interrupted, the next round lists the child again.
                 let _ = process::waitpid(Some(child), WaitOptions::empty());
             }

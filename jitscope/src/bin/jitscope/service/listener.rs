@@ -95,7 +95,7 @@ impl Listener {
             self.advance(&ready.waiting);
             while let Some((control, requests)) = self.take_pair() {
                 match self.fork() {
-                    Err(reason) => turn_away(control, reason),
+                    Err(reason) => refuse(control, reason),
                     Ok(Some(supervisor)) => drop(self.supervisors.insert(supervisor)),
                     Ok(None) => return self.become_supervisor(control, requests),
                 }
@@ -235,7 +235,7 @@ struct Ready {
     waiting: Vec<bool>,
 }
 
-fn turn_away(control: Waiting, reason: Fault) {
+fn refuse(control: Waiting, reason: Fault) {
     warn!(peer = control.peer, "refused a session: {reason}");
     let mut connection = control.pending.into_connection();
     // So few bytes fit the socket's buffer. If they cannot be sent, the controller is gone.

@@ -25,8 +25,8 @@ impl WholeProcess {
     ///
     /// # Safety
     ///
-    /// The process has one thread, and the caller starts no other while this lives. Its controllers are trusted to
-    /// send sound code.
+    /// The process has one thread, and the caller starts no other while this lives. Its controllers
+    /// are trusted to send sound code.
     pub(crate) unsafe fn claim() -> Self {
         Self(())
     }

@@ -4,22 +4,22 @@ from typing import Any, List
 
 import gdb
 
-jitscope_resting: List[gdb.Breakpoint] = []
+jitscope_disabled: List[gdb.Breakpoint] = []
 
 
-def jitscope_rest(_event: Any = None) -> None:
+def jitscope_disable(_event: Any = None) -> None:
     for breakpoint in gdb.breakpoints():
         if breakpoint.enabled:
-            jitscope_resting.append(breakpoint)
+            jitscope_disabled.append(breakpoint)
             breakpoint.enabled = False
 
 
-def jitscope_wake() -> None:
-    while jitscope_resting:
-        breakpoint = jitscope_resting.pop()
+def jitscope_enable() -> None:
+    while jitscope_disabled:
+        breakpoint = jitscope_disabled.pop()
         if breakpoint.is_valid():
             breakpoint.enabled = True
 
 
-gdb.events.exited.connect(jitscope_rest)
-gdb.events.before_prompt.connect(jitscope_wake)
+gdb.events.exited.connect(jitscope_disable)
+gdb.events.before_prompt.connect(jitscope_enable)

@@ -105,7 +105,7 @@ pub(super) fn for_executor(
     }
     let (disable, enable) = if features.python {
         source(&mut gdb, "-ix", format!("python\n{}end\n", include_str!("between_runs.py")))?;
-        ("python jitscope_rest()", "python jitscope_wake()")
+        ("python jitscope_disable()", "python jitscope_enable()")
     } else {
         ("", "enable")
     };

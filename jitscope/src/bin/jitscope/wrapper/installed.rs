@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::{env, fs};
 
-/// The first file in `PATH` for each `NAME-VERSION`. Plain `NAME` has no version, and so sorts first.
+/// The first file in `PATH` for each `NAME-VERSION`. Plain `NAME` has no version, and sorts first.
 pub(crate) fn installed(name: &str) -> BTreeMap<Option<u32>, PathBuf> {
     let folders = env::var_os("PATH").unwrap_or_default();
     let version = |file: &fs::DirEntry| match file.file_name().to_str()?.strip_prefix(name)? {
