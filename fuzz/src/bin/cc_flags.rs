@@ -13,9 +13,9 @@ use clap::{Arg, Command};
 mod run {
     mod cc_flags;
     mod compile;
-    mod reexec;
     mod ld_flags;
     mod link_command;
+    mod reexec;
     mod words;
 
     pub(super) fn left_for(ours: &clap::Command, words: Words) -> Option<Words> {
