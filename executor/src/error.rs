@@ -60,6 +60,10 @@ pub(crate) enum RequestError {
 }
 
 impl RequestError {
+    pub(crate) fn unwritable(address: ExecutorAddr, length: usize) -> Self {
+        Self::Outside { address, length: length as u64, which: "writable memory" }
+    }
+
     /// What the loader's `reason` comes to, if it is out of static TLS. `own` is the link's block,
     /// if that is what did not fit.
     pub(crate) fn static_tls(reason: &str, own: Option<Extent>) -> Option<Self> {

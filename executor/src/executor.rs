@@ -105,12 +105,7 @@ impl Executor {
             }
             Request::Write { address, bytes } => {
                 let written = self.link_at(address).and_then(|(_, it)| it.write(address, &bytes));
-                let length = bytes.len() as u64;
-                written.ok_or(RequestError::Outside {
-                    address,
-                    length,
-                    which: "writable memory",
-                })?;
+                written.ok_or(RequestError::unwritable(address, bytes.len()))?;
                 Reply::Done
             }
             Request::Configure(setting) => configure(setting)?,
@@ -181,11 +176,7 @@ impl Executor {
         let module = self.module(module)?;
         let stub_slot = |route: &Route| {
             let found = self.link_at(route.slot).and_then(|(stubs, it)| stubs.stub_slot(it, route));
-            found.ok_or(RequestError::Outside {
-                address: route.slot,
-                length: 8,
-                which: "writable memory",
-            })
+            found.ok_or(RequestError::unwritable(route.slot, 8))
         };
         let stub_slots: Vec<_> = routes.iter().map(stub_slot).collect::<Result<_, _>>()?;
         crate::arch::publish_data();
@@ -232,7 +223,7 @@ fn configure(setting: Setting) -> Result<Reply, RequestError> {
             runtime::enable_perf(runtime::PerfFormat::Jitdump)?;
         }
         Setting::Perf(_) => {
-            return Err(RequestError::Invalid("a setting that this executor does not know"));
+            return Err(RequestError::Invalid("an unknown perf format"));
         }
     }
     Ok(Reply::Done)

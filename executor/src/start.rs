@@ -37,7 +37,7 @@ pub(crate) fn start(
 }
 
 fn resolve_indirect(trust: Trust, slot: ExecutorAddr) -> Result<(), RequestError> {
-    let outside = || RequestError::Outside { address: slot, length: 8, which: "writable memory" };
+    let outside = || RequestError::unwritable(slot, 8);
     let (_loaded, memory) = Module::with_memory_at(slot).ok_or_else(outside)?;
     let word = memory.slot(slot).ok_or_else(outside)?;
     let resolver = ExecutorAddr(word.load(Ordering::Relaxed));

@@ -111,12 +111,8 @@ fn library(own: AllocationId, block: Option<&Block<'_>>, questions: &[Question])
     for (index, question) in (0..).zip(questions) {
         let symbol = library.symbol(&question.name, elf::STT_TLS, None);
         for (word, &kind) in (0..).zip(arch::tls_relocations(question.access)) {
-            library.relocate(
-                answers + index * ANSWER_SIZE + word * 8,
-                kind,
-                symbol,
-                question.offset,
-            );
+            let at = answers + index * ANSWER_SIZE + word * 8;
+            library.relocate(at, kind, symbol, question.offset);
         }
     }
     library.finish()

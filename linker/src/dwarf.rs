@@ -136,13 +136,8 @@ impl<'a> Dwarf<'a> {
                     .map_err(|why| why.at(object, section, relocation))?;
                 if !is_done {
                     let (kind, part) = (*kind, range.start as u32..range.end as u32);
-                    self.deferred.push(DeferredRelocation {
-                        object: id,
-                        section,
-                        relocation,
-                        kind,
-                        part,
-                    });
+                    let rest = DeferredRelocation { object: id, section, relocation, kind, part };
+                    self.deferred.push(rest);
                 }
             }
         }

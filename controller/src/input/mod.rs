@@ -28,13 +28,7 @@ pub struct Input(Contents);
 impl Input {
     /// Reads the file at `path`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Contents::open(
-            &|| Platform::host().search(),
-            path.as_ref(),
-            &[],
-            &mut IncludeStack::default(),
-        )
-        .map(Self)
+        Self::open_for(Platform::host(), path)
     }
 
     /// As [`open`](Self::open). What a linker script names is found for `platform`.
@@ -64,13 +58,8 @@ impl Input {
             return Ok(Self(Contents::Script(Arc::new([]))));
         }
         let search = platform.search();
-        Contents::open(
-            &|| search,
-            &search.library(name, folders)?,
-            folders,
-            &mut IncludeStack::default(),
-        )
-        .map(Self)
+        let path = search.library(name, folders)?;
+        Contents::open(&|| search, &path, folders, &mut IncludeStack::default()).map(Self)
     }
 
     /// Whether this is one object file, which a link takes whole.

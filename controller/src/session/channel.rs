@@ -33,6 +33,11 @@ impl Channel {
         Ok(found.ok_or_else(|| SessionError::NoSymbol(printable(name)))?)
     }
 
+    /// Gives up a reservation. A commit that was refused leaves none, which does no harm.
+    pub(super) fn abandon(&self, prepared: &Prepared) {
+        let _ = self.ask::<()>(Request::Abandon(prepared.allocation));
+    }
+
     pub(super) fn round_trips(&self) -> u64 {
         self.round_trips.load(Ordering::Relaxed)
     }

@@ -73,26 +73,20 @@ impl SessionState {
         let objects = plan.resolution.objects.len() as u64;
         let relocate = || LinkedImage::new(plan, &prepared);
         let image = timed(&mut self.statistics.relocate_time, debug_span!("relocate"), relocate);
-        let mut left = None;
-        let payload = image.map_err(Into::into).and_then(|mut image| {
-            let scope = LinkScope::new(&self.db, module, options)?;
-            let entry = |export: &Export<'_>| {
-                let known = versions.get(export.name).copied().or_else(|| scope.own(export.name));
-                let plain = SymbolDef::new(module, export.hidden, export.value, export.size);
-                SymbolDef { value: export.value, ..known.unwrap_or(plain) }
-            };
-            let entries: Vec<_> = image.exports.iter().map(entry).collect();
-            let used =
-                image.uses.iter().filter_map(|&(_, name)| Some((name, scope.entry(name)?.0)));
-            for (name, entry) in used.collect::<Vec<_>>() {
-                self.db.add_need(module, name, &entry);
-            }
-            let payload = take_payload(&mut image, &entries, &parts, options);
-            left = Some((image, entries));
-            Ok(payload)
-        });
+        let mut image = image.inspect_err(|_| self.channel.abandon(&prepared))?;
+        let scope = LinkScope::new(&self.db, module, options)?;
+        let entry = |export: &Export<'_>| {
+            let known = versions.get(export.name).copied().or_else(|| scope.own(export.name));
+            let plain = SymbolDef::new(module, export.hidden, export.value, export.size);
+            SymbolDef { value: export.value, ..known.unwrap_or(plain) }
+        };
+        let entries: Vec<_> = image.exports.iter().map(entry).collect();
+        let used = image.uses.iter().filter_map(|&(_, name)| Some((name, scope.entry(name)?.0)));
+        for (name, entry) in used.collect::<Vec<_>>() {
+            self.db.add_need(module, name, &entry);
+        }
+        let payload = take_payload(&mut image, &entries, &parts, options);
         self.commit(module, &prepared, payload, options.auto_register)?;
-        let Some((image, entries)) = left else { return Ok(()) };
 
         self.statistics.links += 1;
         self.statistics.objects += objects;

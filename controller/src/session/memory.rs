@@ -44,14 +44,14 @@ impl Session {
     fn add_block(&self, size: usize, start: &[u8]) -> Result<ExecutorAddr> {
         let mut request = Prepare::default();
         request.segments[Segment::Data] = Extent { size: size.max(1) as u64, align: 1 };
-        let Prepared { allocation, segments, .. } =
-            self.channel().ask(Request::Prepare(request))?;
+        let prepared: Prepared = self.channel().ask(Request::Prepare(request))?;
+        let (allocation, address) = (prepared.allocation, prepared.segments[Segment::Data].start);
         let (module, mut contents) = (new_module_id(), Segments::default());
         contents[Segment::Data] = start.to_vec().into();
         let commit = Commit { allocation, module, uses: Vec::new(), contents, actions: Vec::new() };
-        let abandon = |_: &_| drop(self.channel().ask::<()>(Request::Abandon(allocation)));
+        let abandon = |_: &_| self.channel().abandon(&prepared);
         self.channel().ask::<Registry>(Request::Commit(commit)).inspect_err(abandon)?;
-        self.state().blocks.insert(segments[Segment::Data].start, module);
-        Ok(segments[Segment::Data].start)
+        self.state().blocks.insert(address, module);
+        Ok(address)
     }
 }

@@ -59,15 +59,12 @@ impl SessionState {
         let second = format!("the host's definition of `{name}`");
         if let Some((entry, true)) = self.db.find(namespace, name.as_bytes()) {
             let first = self.db.describe(entry.module);
-            return Err(
-                Box::new(LinkError::Duplicate { symbol: name.into(), first, second }).into()
-            );
+            let duplicate = LinkError::Duplicate { symbol: name.into(), first, second };
+            return Err(Box::new(duplicate).into());
         }
         let module = self.db.add_module(second.into(), namespace)?;
-        self.db.define(
-            name.as_bytes().into(),
-            SymbolDef::new(module, false, Value::Address(address), 0),
-        );
+        let symbol = SymbolDef::new(module, false, Value::Address(address), 0);
+        self.db.define(name.as_bytes().into(), symbol);
         Ok(module)
     }
 

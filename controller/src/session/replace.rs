@@ -217,16 +217,10 @@ pub(super) fn unlinked_storage<'a>(
     resolution: &Resolution<'a>,
 ) -> Vec<(&'a [u8], ModuleId)> {
     let defined = resolution.globals.iter().filter(|it| resolution.definer(it).is_some());
-    let unlinked = |name| match scope.entry(name).filter(|_| scope.own(name).is_none())? {
-        (
-            SymbolDef {
-                value: Value::Unlinked,
-                identity: Some(Identity::Variable { owner, .. }),
-                ..
-            },
-            true,
-        ) => Some((name, owner)),
-        _ => None,
+    let unlinked = |name| {
+        let (old, same_namespace) = scope.entry(name).filter(|_| scope.own(name).is_none())?;
+        let Identity::Variable { owner, .. } = old.identity? else { return None };
+        (same_namespace && old.value == Value::Unlinked).then_some((name, owner))
     };
     defined.filter_map(|global| unlinked(global.name)).collect()
 }

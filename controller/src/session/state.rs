@@ -72,15 +72,8 @@ pub(super) struct CommitPayload {
 impl SessionState {
     pub(super) fn new(machine: Machine, channel: Arc<Channel>) -> Self {
         let (deferred, blocks, statistics, attempt, libraries) = Default::default();
-        Self {
-            channel,
-            db: SymbolDb::new(Platform::new(machine, None)),
-            deferred,
-            blocks,
-            statistics,
-            attempt,
-            libraries,
-        }
+        let db = SymbolDb::new(Platform::new(machine, None));
+        Self { channel, db, deferred, blocks, statistics, attempt, libraries }
     }
 
     /// Sends `request`, along with those shared libraries among `parts` that are new.
@@ -110,39 +103,32 @@ impl SessionState {
         Part::shared(parts).any(|library| self.libraries.contains(&library.path))
     }
 
-    /// Commits `payload` to `module`. If either has failed, the reservation is given up.
+    /// Commits `payload` to `module`, or gives up the reservation.
     pub(super) fn commit(
         &mut self,
         module: ModuleId,
         prepared: &Prepared,
-        payload: Result<CommitPayload>,
+        CommitPayload { mut segments, debug_object, mut actions }: CommitPayload,
         auto_register: AutoRegister,
     ) -> Result<()> {
-        let outcome =
-            payload.and_then(|CommitPayload { mut segments, debug_object, mut actions }| {
-                let [code, constants, variables] = Segment::ALL.map(|it| segments[it].len() as u64);
-                if let Some(bytes) = debug_object.map(|object| object.to_bytes()) {
-                    self.statistics.debug_bytes += bytes.len() as u64;
-                    actions.insert(0, Action::DebugObject { bytes: bytes.into(), auto_register });
-                }
-                let is_loaded = |id: &_| self.db.record(*id).is_ok_and(|it| it.committed);
-                let uses =
-                    self.db.record(module)?.new_needs.iter().copied().filter(is_loaded).collect();
-                let contents =
-                    Segments::from_fn(|segment| mem::take(&mut segments[segment]).into());
-                let commit =
-                    Commit { allocation: prepared.allocation, module, uses, contents, actions };
-                let ask = || self.channel.ask(Request::Commit(commit));
-                let registry = timed(&mut self.statistics.commit_time, debug_span!("commit"), ask);
-                self.note(registry.map_err(|cause| self.blame(module, cause))?);
-                self.statistics.code_bytes += code;
-                self.statistics.data_bytes += constants + variables;
-                let record = self.db.record_mut(module)?;
-                (record.committed, record.new_needs) = (true, Vec::new());
-                Ok(())
-            });
-        // After a commit that was refused there is nothing left to abandon, which does no harm.
-        outcome.inspect_err(|_| drop(self.channel.ask::<()>(Request::Abandon(prepared.allocation))))
+        let [code, constants, variables] = Segment::ALL.map(|it| segments[it].len() as u64);
+        if let Some(bytes) = debug_object.map(|object| object.to_bytes()) {
+            self.statistics.debug_bytes += bytes.len() as u64;
+            actions.insert(0, Action::DebugObject { bytes: bytes.into(), auto_register });
+        }
+        let is_loaded = |id: &_| self.db.record(*id).is_ok_and(|it| it.committed);
+        let uses = self.db.record(module)?.new_needs.iter().copied().filter(is_loaded).collect();
+        let contents = Segments::from_fn(|segment| mem::take(&mut segments[segment]).into());
+        let commit = Commit { allocation: prepared.allocation, module, uses, contents, actions };
+        let ask = || self.channel.ask(Request::Commit(commit));
+        let registry = timed(&mut self.statistics.commit_time, debug_span!("commit"), ask);
+        let registry = registry.inspect_err(|_| self.channel.abandon(prepared));
+        self.note(registry.map_err(|cause| self.blame(module, cause))?);
+        self.statistics.code_bytes += code;
+        self.statistics.data_bytes += constants + variables;
+        let record = self.db.record_mut(module)?;
+        (record.committed, record.new_needs) = (true, Vec::new());
+        Ok(())
     }
 
     /// Adds a table of `count` stubs to `module`, and loads the shared libraries among `parts`.
@@ -159,16 +145,13 @@ impl SessionState {
         request.near.extend(options.stays_low.then_some(ExecutorAddr(0)));
         let prepared = self.prepare(request, options.is_program.then(Program::default), parts)?;
         let is_described = count > 0 && options.debug.info != DebugInfo::None;
-        let mut stubs = Vec::new();
-        let payload = plan.finish(&prepared).map_err(Error::from).map(|table| {
-            stubs = table.stubs;
-            CommitPayload {
-                segments: table.segments,
-                debug_object: is_described.then_some(table.debug_object),
-                actions: vec![Action::UnwindTable(table.unwind_table)],
-            }
-        });
-        self.commit(module, &prepared, payload, options.auto_register).map(|()| stubs)
+        let table = plan.finish(&prepared).inspect_err(|_| self.channel.abandon(&prepared))?;
+        let payload = CommitPayload {
+            segments: table.segments,
+            debug_object: is_described.then_some(table.debug_object),
+            actions: vec![Action::UnwindTable(table.unwind_table)],
+        };
+        self.commit(module, &prepared, payload, options.auto_register).map(|()| table.stubs)
     }
 
     /// Takes `module` out of the database, and returns the requests that free what it held. Those
@@ -186,11 +169,8 @@ impl SessionState {
             let registry = self.channel.ask(Request::Retire { module, auto_register })?;
             self.note(registry);
         }
-        Ok(removal
-            .freed
-            .into_iter()
-            .map(|module| Request::Unload { module, auto_register })
-            .collect())
+        let unload = |module| Request::Unload { module, auto_register };
+        Ok(removal.freed.into_iter().map(unload).collect())
     }
 
     pub(super) fn lazy(&mut self, module: ModuleId) -> Result<&mut Lazy> {

@@ -87,12 +87,8 @@ impl CanonicalAddresses {
             let range = reservation.range(Segment::Code);
             mem::forget(reservation.fill(&code)?);
             let jumps = (range.start.0..).step_by(arch::far_jump(0).len());
-            self.pending.extend(jumps.zip(functions).map(|(to, (home, from))| Move {
-                home,
-                from,
-                to,
-                copy: None,
-            }));
+            let jump = |(to, (home, from))| Move { home, from, to, copy: None };
+            self.pending.extend(jumps.zip(functions).map(jump));
             self.pending[first..].iter().for_each(|jump| next::add_canonical(jump.from, jump.to));
             placeholder.cover(Segment::Code, range);
         }

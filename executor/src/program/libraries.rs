@@ -169,10 +169,7 @@ pub(super) fn refuse_intercepted(new: &[DeferredLibrary]) -> Result<(), RequestE
             INTERCEPTED.iter().any(|it| name.starts_with(format!("lib{it}.so").as_bytes()))
         })
     };
-    let late = new
-        .iter()
-        .map(|deferred| &deferred.file)
-        .find(is_intercepted)
-        .filter(|_| loader::has_sanitizer());
+    let mut files = new.iter().map(|library| &library.file);
+    let late = files.find(is_intercepted).filter(|_| loader::has_sanitizer());
     late.map_or(Ok(()), |file| Err(RequestError::Preload(file.path.into())))
 }

@@ -10,7 +10,7 @@ use jitscope_rpc_schema::{
     Action, ExecutorAddr, Export, PointerBase, Prepare, Prepared, Program, Segment, Site, TlsImage,
 };
 
-use super::placeholder::Footprint;
+use super::placeholder::Needs;
 use super::state::{PROGRAM, ProgramState};
 use super::symbol_file::is_introspection;
 use super::symbols::Capacity;
@@ -74,12 +74,8 @@ pub(crate) fn prepare<L: Fn(&[u8]) -> Option<ExecutorAddr>>(
     link::answer_symbols(&mut prepared, &request.symbols, found);
 
     let block = request.tls_image.map(|image| block(image, program, &prepared)).transpose()?;
-    pending.tls.extend(link::answer_tls(
-        trust,
-        &mut prepared,
-        block.as_ref(),
-        &request.tls_queries,
-    )?);
+    let tls = link::answer_tls(trust, &mut prepared, block.as_ref(), &request.tls_queries)?;
+    pending.tls.extend(tls);
     Ok((pending, Reserved { reservation, tls: None }, prepared))
 }
 
@@ -100,10 +96,8 @@ fn load_libraries(
     }
     // Linked code has to agree with the libraries, which get these first.
     let preloaded = restart::current().filter(|_| !libraries.is_empty()).map(|it| &it.preload[..]);
-    libraries.splice(
-        ..0,
-        preloaded.into_iter().flatten().filter_map(|it| Library::if_loaded(trust, it)),
-    );
+    let preloaded = preloaded.into_iter().flatten().filter_map(|it| Library::if_loaded(trust, it));
+    libraries.splice(..0, preloaded);
     Ok(libraries)
 }
 
@@ -143,7 +137,7 @@ impl PendingLink {
         let folders = libraries::search_path(program);
         let mut symbols = Capacity::of(&program.exports);
         symbols.text += folders.len() as u64 + 1;
-        let footprint = Footprint {
+        let needs = Needs {
             extents: request.segments,
             symbols,
             near: &near,
@@ -157,7 +151,7 @@ impl PendingLink {
 
         let mut state = lock(&PROGRAM);
         state.is_observed |= request.symbols.iter().any(|query| is_introspection(&query.name));
-        let (placeholder, reservation) = state.reserve(trust, &footprint)?;
+        let (placeholder, reservation) = state.reserve(trust, &needs)?;
         let prepared = link::initial_reply(&reservation);
         let exports = program.exports.iter().filter(|it| !taken.contains(&it.name[..]));
         let exports = exports.filter_map(|export| match export.site {
@@ -206,18 +200,16 @@ impl PendingLink {
         let mut state = lock(&PROGRAM);
         state.preinitializers.append(&mut self.preinitializers);
         let (placeholder, symbol_file) = &mut state.placeholders[self.placeholder];
-        Segment::ALL
-            .into_iter()
-            .for_each(|segment| placeholder.cover(segment, memory.range(segment)));
-        if let Some(Range { start, end }) = self.unwind_table {
-            placeholder
-                .frames
-                .add(start.0, &memory.read(start, end.0 - start.0).unwrap_or_default());
+        for segment in Segment::ALL {
+            placeholder.cover(segment, memory.range(segment));
         }
-        self.debug_object
-            .take()
-            .into_iter()
-            .for_each(|object| symbol_file.add(object, mem::take(&mut self.debug_addresses)));
+        if let Some(Range { start, end }) = self.unwind_table {
+            let table = memory.read(start, end.0 - start.0).unwrap_or_default();
+            placeholder.frames.add(start.0, &table);
+        }
+        if let Some(object) = self.debug_object.take() {
+            symbol_file.add(object, mem::take(&mut self.debug_addresses));
+        }
         if state.has_started { state.update(self.trust) } else { Ok(()) }
     }
 }

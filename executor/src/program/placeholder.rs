@@ -43,7 +43,7 @@ const HASH: u64 = NOTHING + size_of::<Sym64<LE>>() as u64;
 const COPIES_SIZE: u64 = 1 << 20;
 
 /// What one link takes of a placeholder.
-pub(super) struct Footprint<'a> {
+pub(super) struct Needs<'a> {
     pub(super) extents: Segments<Extent>,
     pub(super) symbols: Capacity,
     pub(super) near: &'a [u64],
@@ -86,28 +86,25 @@ struct Layout {
 }
 
 impl Placeholder {
-    pub(super) fn new(trust: Trust, footprint: &Footprint<'_>) -> Result<Self, RequestError> {
-        let layout = Layout::new(footprint)?;
+    pub(super) fn new(trust: Trust, needs: &Needs<'_>) -> Result<Self, RequestError> {
+        let layout = Layout::new(needs)?;
         // Another thread may take the range between our giving it up and the loader's asking.
-        let mut tries = (0..8).map(|_| layout.load(trust, footprint).transpose());
+        let mut tries = (0..8).map(|_| layout.load(trust, needs).transpose());
         let loaded = tries.find_map(|it| it).unwrap_or(Err(io::ErrorKind::AddrInUse.into()));
         loaded
-            .and_then(|mapped| layout.populate(trust, footprint, mapped))
+            .and_then(|mapped| layout.populate(trust, needs, mapped))
             .map_err(RequestError::Placeholder)
     }
 
     /// Memory for a link, if all that it needs is to be had here.
-    pub(super) fn reserve(
-        &self,
-        footprint: &Footprint<'_>,
-    ) -> Result<Option<Reservation>, RequestError> {
+    pub(super) fn reserve(&self, needs: &Needs<'_>) -> Result<Option<Reservation>, RequestError> {
         let used = self.filled[Segment::Data].end - self.range.start;
-        let suits = !footprint.is_compact
-            && self.symbols.can_hold(footprint.symbols)
-            && self.frames.can_hold(footprint.extents[Segment::ReadOnly].size)
+        let suits = !needs.is_compact
+            && self.symbols.can_hold(needs.symbols)
+            && self.frames.can_hold(needs.extents[Segment::ReadOnly].size)
             && used < REACH
-            && Window::around(footprint.near).holds(self.range.start, used);
-        if suits { self.reserve_anywhere(&footprint.extents) } else { Ok(None) }
+            && Window::around(needs.near).holds(self.range.start, used);
+        if suits { self.reserve_anywhere(&needs.extents) } else { Ok(None) }
     }
 
     pub(super) fn reserve_anywhere(
@@ -154,15 +151,14 @@ impl Placeholder {
 }
 
 impl Layout {
-    fn new(footprint: &Footprint<'_>) -> Result<Self, RequestError> {
-        let (capacity, extents) =
-            (footprint.symbols.ample(), Reservation::in_pages(&footprint.extents)?);
+    fn new(needs: &Needs<'_>) -> Result<Self, RequestError> {
+        let (capacity, extents) = (needs.symbols.ample(), Reservation::in_pages(&needs.extents)?);
         let frames = HASH + capacity.sizes().iter().sum::<u64>();
         let frames =
             frames..frames + FrameIndex::size_for(extents[Segment::ReadOnly].size + ZONE_SIZE / 16);
         let mut end = frames.end.next_multiple_of(page_size());
         let (copies_size, spare) =
-            if footprint.is_compact { (page_size(), 0) } else { (COPIES_SIZE, ZONE_SIZE) };
+            if needs.is_compact { (page_size(), 0) } else { (COPIES_SIZE, ZONE_SIZE) };
         let zones = Segments::from_fn(|segment| {
             let start = end + if segment == Segment::Data { copies_size } else { 0 };
             end = start + extents[segment].size + extents[segment].align + spare;
@@ -176,15 +172,15 @@ impl Layout {
     }
 
     /// Has the loader map the whole range, unless it chose another place than was wanted.
-    fn load(&self, trust: Trust, footprint: &Footprint<'_>) -> io::Result<Option<Mapped>> {
+    fn load(&self, trust: Trust, needs: &Needs<'_>) -> io::Result<Option<Mapped>> {
         let (size, inside) = (self.size(), self.size().min(REACH - ZONE_SIZE));
-        let is_bound = !footprint.near.is_empty();
+        let is_bound = !needs.near.is_empty();
         // With nowhere near enough, the linker names the reference that fails.
         let wanted = is_bound
-            .then(|| Window::around(footprint.near).reserve(size, inside))
+            .then(|| Window::around(needs.near).reserve(size, inside))
             .transpose()?
             .flatten();
-        let file = MemoryFile::new(trust, &self.headers(wanted.unwrap_or(0), None, footprint));
+        let file = MemoryFile::new(trust, &self.headers(wanted.unwrap_or(0), None, needs));
         wanted.map(|start| region::unreserve(trust, start..start + size)).transpose()?;
         let file = file?;
         let library = Library::open_aside(trust, file.path.as_bytes()).map_err(io::Error::other)?;
@@ -193,12 +189,7 @@ impl Layout {
         Ok(base.map(|base| Mapped { start: wanted.unwrap_or(base), base, library, file }))
     }
 
-    fn populate(
-        &self,
-        trust: Trust,
-        footprint: &Footprint<'_>,
-        mapped: Mapped,
-    ) -> io::Result<Placeholder> {
+    fn populate(&self, trust: Trust, needs: &Needs<'_>, mapped: Mapped) -> io::Result<Placeholder> {
         let Mapped { start, base, library, file } = mapped;
         let mut filled =
             Segments::from_fn(|it| start + self.zones[it].start..start + self.zones[it].start);
@@ -207,18 +198,12 @@ impl Layout {
         filled[Segment::Data].start -= self.copies_size;
         region::reserve_over(trust, code..end)?;
         let copies = MappedRegion::over(trust, data - self.copies_size..data, &[])?;
-        let mut tables = MappedRegion::over(
-            trust,
-            start..code,
-            &self.headers(start - base, Some(start), footprint),
-        )?;
+        let head = self.headers(start - base, Some(start), needs);
+        let mut tables = MappedRegion::over(trust, start..code, &head)?;
         let headers = tables.take(HASH);
-        let mut symbols = SymbolTable::new(
-            self.capacity.sizes().map(|size| tables.take(size)),
-            self.capacity,
-            base,
-        );
-        symbols.add_text(footprint.folders);
+        let parts = self.capacity.sizes().map(|size| tables.take(size));
+        let mut symbols = SymbolTable::new(parts, self.capacity, base);
+        symbols.add_text(needs.folders);
         // Only now may lookups come here.
         Library::open(trust, file.path.as_bytes()).map_err(io::Error::other)?;
         let zones =
@@ -239,7 +224,7 @@ impl Layout {
 
     /// All of a file that is written for `start`, or what takes its place in memory `at` an address.
     /// The file claims none of the zones, since lldb would prefer that to what debug objects say.
-    fn headers(&self, start: u64, at: Option<u64>, footprint: &Footprint<'_>) -> Vec<u8> {
+    fn headers(&self, start: u64, at: Option<u64>, needs: &Needs<'_>) -> Vec<u8> {
         let segment = |kind, flags, offsets| {
             let align = if kind == elf::PT_LOAD { page_size() } else { 8 };
             records::Segment { align, ..records::Segment::mapped(kind, flags, offsets, start) }
@@ -278,7 +263,7 @@ impl Layout {
             (elf::DT_SYMENT, size_of::<Sym64<LE>>() as u64),
             (elf::DT_STRTAB, tables + names.start),
             (elf::DT_STRSZ, names.end - names.start),
-            (if footprint.folders.is_empty() { elf::DT_NULL } else { elf::DT_RUNPATH }, 1),
+            (if needs.folders.is_empty() { elf::DT_NULL } else { elf::DT_RUNPATH }, 1),
             (elf::DT_NULL, 0),
         ];
         // Programs that read their own header take the addresses of an `ET_DYN` for offsets.

@@ -152,10 +152,8 @@ pub fn restart(
     environment
         .extend(generated.as_ref().map(|it| (GENERATED.into(), it.as_raw_fd().to_string().into())));
     environment.insert(PROVIDED.into(), encode(requirements));
-    execute(
-        arguments,
-        environment.into_iter().map(|(name, value)| [name, value].join(OsStr::new("="))),
-    )
+    let assign = |(name, value)| [name, value].join(OsStr::new("="));
+    execute(arguments, environment.into_iter().map(assign))
 }
 
 /// Not `Command::exec`, which hands the file to a shell where an emulator cannot run it.
@@ -168,14 +166,9 @@ fn execute(
     let environment: Vec<_> = environment.into_iter().map(text).collect::<Result<_, _>>()?;
     let list =
         |words: &[CString]| Vec::from_iter(words.iter().map(|it| it.as_ptr()).chain([ptr::null()]));
+    let (argv, envp) = (list(&arguments), list(&environment));
     // SAFETY: both lists end in null, and their strings outlive the call.
-    unsafe {
-        libc::execve(
-            c"/proc/self/exe".as_ptr(),
-            list(&arguments).as_ptr(),
-            list(&environment).as_ptr(),
-        )
-    };
+    unsafe { libc::execve(c"/proc/self/exe".as_ptr(), argv.as_ptr(), envp.as_ptr()) };
     Err(io::Error::last_os_error())
 }
 

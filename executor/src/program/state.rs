@@ -12,7 +12,7 @@ use once_cell::sync::Lazy;
 use super::allocator;
 use super::canonical::CanonicalAddresses;
 use super::libraries::{self, DeferredLibrary};
-use super::placeholder::{Footprint, Placeholder};
+use super::placeholder::{Needs, Placeholder};
 use super::symbol_file::{SymbolFile, is_introspection};
 use super::symbols::{Capacity, Found};
 use crate::error::RequestError;
@@ -42,30 +42,26 @@ impl ProgramState {
     pub(super) fn reserve(
         &mut self,
         trust: Trust,
-        footprint: &Footprint<'_>,
+        needs: &Needs<'_>,
     ) -> Result<(usize, Reservation), RequestError> {
         for (index, (placeholder, _)) in self.placeholders.iter().enumerate().rev() {
-            if let Some(reservation) = placeholder.reserve(footprint)? {
+            if let Some(reservation) = placeholder.reserve(needs)? {
                 return Ok((index, reservation));
             }
         }
-        let placeholder = Placeholder::new(trust, footprint)?;
-        let reservation = placeholder.reserve_anywhere(&footprint.extents);
+        let placeholder = Placeholder::new(trust, needs)?;
+        let reservation = placeholder.reserve_anywhere(&needs.extents);
         next::add_program(trust, placeholder.range.clone());
         self.placeholders.push((placeholder, SymbolFile::default()));
-        Ok((
-            self.placeholders.len() - 1,
-            reservation?.ok_or(RequestError::Invalid("the link fits nowhere"))?,
-        ))
+        let reservation = reservation?.ok_or(RequestError::Invalid("the link fits nowhere"))?;
+        Ok((self.placeholders.len() - 1, reservation))
     }
 
     /// Adds names that lead to addresses outside any one link.
     pub(super) fn export(&mut self, trust: Trust, exports: &[Export]) -> Result<(), RequestError> {
         let (extents, symbols) = (Segments::default(), Capacity::of(exports));
-        let (placeholder, _) = self.reserve(
-            trust,
-            &Footprint { extents, symbols, near: &[], folders: &[], is_compact: false },
-        )?;
+        let needs = Needs { extents, symbols, near: &[], folders: &[], is_compact: false };
+        let (placeholder, _) = self.reserve(trust, &needs)?;
         let addresses = exports.iter().filter_map(|export| match export.site {
             Site::Address(address) => Some((export, address.0)),
             _ => None,

@@ -47,10 +47,8 @@ pub(super) fn dial(
     let connect = |ticket| -> Result<SocketConnection, Cause> {
         let socket = endpoint.connect(CONNECT_TIMEOUT)?;
         socket.set_timeout(Some(CONNECT_TIMEOUT))?;
-        Ok(SocketConnection {
-            connection: admission::apply(socket.clone(), key.as_ref(), ticket)?,
-            socket,
-        })
+        let connection = admission::apply(socket.clone(), key.as_ref(), ticket)?;
+        Ok(SocketConnection { connection, socket })
     };
     let ticket = Ticket::new()?;
     let (mut control, requests) = (connect(ticket)?, connect(ticket.partner())?);

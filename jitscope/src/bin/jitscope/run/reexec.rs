@@ -39,20 +39,15 @@ impl ReexecState {
     }
 
     pub(super) fn restart_with(self, requirements: &Requirements) -> anyhow::Result<Infallible> {
-        let inputs = self
-            .inputs
-            .iter()
-            .filter_map(|(index, input)| Some((index, ld::name_and_bytes(input)?)));
+        let with_bytes = |(index, input)| Some((index, ld::name_and_bytes(input)?));
+        let inputs = self.inputs.iter().filter_map(with_bytes);
         let mut file = File::from(memfd_create("jitscope", MemfdFlags::empty())?);
         file.write_all(&frame::encode(&(&self.words, inputs.clone().count()))?)?;
         for (index, (name, bytes)) in inputs {
             file.write_all(&frame::encode(&(index, name, ByteBuf::from(bytes)))?)?;
         }
         file.rewind()?;
-        Ok(restart(
-            requirements,
-            std::env::args_os(),
-            &[(REEXEC_STATE, file.as_raw_fd().to_string())],
-        )?)
+        let variable = (REEXEC_STATE, file.as_raw_fd().to_string());
+        Ok(restart(requirements, std::env::args_os(), &[variable])?)
     }
 }
