@@ -1,4 +1,4 @@
-//! The report on a core. docs/accelerators.md describes the JSON.
+//! The report on a core. docs/reference/gpu.md describes the JSON.
 
 use std::cmp::Reverse;
 

@@ -1,4 +1,4 @@
-//! Findings as text and as JSON. docs/inspect.md describes both.
+//! Findings as text and as JSON. docs/reference/inspect.md describes both.
 
 use std::fmt;
 
@@ -18,7 +18,7 @@ pub const JSON_VERSION: u32 = 1;
 pub enum Format {
     /// For people. It may change between releases.
     Text,
-    /// One JSON object on a line, in the form that `docs/inspect.md` gives.
+    /// One JSON object on a line, in the form that `docs/reference/inspect.md` gives.
     Json,
 }
 

@@ -1,4 +1,4 @@
-//! Every Rust and C block of docs/embedding.md, compiled and run.
+//! Every Rust and C block of docs/guide/embedding.md, compiled and run.
 
 use std::path::Path;
 use std::process::Command;
@@ -9,7 +9,7 @@ use jitscope_tests::{AS_FOR_TESTS, Run, Scratch, cargo, jitscope_path, tool, wor
 use crate::support::{BUILD_LIMIT, Linkage, assert_debuggable, c_host, with_jitscope};
 
 fn blocks(language: &str) -> Vec<String> {
-    let page = fs::read_to_string(workspace().join("docs/embedding.md")).unwrap();
+    let page = fs::read_to_string(workspace().join("docs/guide/embedding.md")).unwrap();
     let blocks = page.split("```").skip(1).step_by(2);
     let code = |block: &str| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned());
     blocks.filter_map(code).collect()

@@ -1,4 +1,4 @@
-//! Results, as they are stored. docs/performance.md describes the JSON.
+//! Results, as they are stored. docs/reference/performance.md describes the JSON.
 //!
 //! Fields may be added within a version, and readers ignore those that they do not know.
 
