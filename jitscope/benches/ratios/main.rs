@@ -1,5 +1,5 @@
-//! The comparisons in docs/reference/performance.md that `jitscope bench` does not make, because they are of
-//! the library.
+//! The comparisons in docs/reference/performance.md that `jitscope bench` does not make, because
+//! they are of the library.
 //!
 //! `cargo bench` runs them all, and `cargo bench -- calls throws` only those two.
 
