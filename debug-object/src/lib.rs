@@ -44,6 +44,7 @@ pub mod ranges;
 mod record;
 mod region;
 mod relative;
+pub mod schedule;
 mod section;
 mod symbolize;
 mod symbols;

@@ -1,7 +1,7 @@
 //! Entry points for the fuzz targets. Not a stable interface.
 
-use crate::bytecode::Toy;
 use crate::protocol::{Decoder, Frame, Memory, Reply, Request, unescape};
+use jitscope_debug_target::bytecode::{Bytecode, Toy};
 
 /// Reads `bytes` as a stream of packets and as one packet, and evaluates any bytecode in them.
 pub fn packets(bytes: &[u8]) {
@@ -20,7 +20,7 @@ pub fn packets(bytes: &[u8]) {
             }
         }
     }
-    crate::bytecode::Bytecode(bytes.to_vec()).evaluate(&mut Toy::default());
+    Bytecode(bytes.to_vec()).evaluate(&mut Toy::default());
 }
 
 fn frames(stream: &[u8], piece: usize) -> Vec<Frame> {
@@ -34,5 +34,5 @@ fn frames(stream: &[u8], piece: usize) -> Vec<Frame> {
 
 /// Reads `bytes` as what a debugger's script says of its breakpoints.
 pub fn script(bytes: &[u8]) {
-    crate::script::fuzz(bytes);
+    jitscope_jit_proxy::script::fuzz(bytes);
 }

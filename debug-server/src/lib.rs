@@ -7,31 +7,20 @@
 //
 //   server              the event loop, and which connection is what
 //   session, platform   what each request means
-//   backend             what is debugged, behind one trait
-//   script              the line to a script inside the debugger
+//   run_control         all-stop and non-stop mode, over any target
 //   host                the machine's files and programs
-//   protocol            bytes to requests, and replies to bytes
-//   arch, sys           the CPU and the kernel
+//   protocol            bytes to requests, replies to bytes, and where the debuggers differ
+#![forbid(unsafe_code)]
 
-mod arch;
-mod backend;
-mod breakpoint;
-mod bytecode;
-mod event;
 #[cfg(feature = "fuzzing")]
-#[doc(hidden)]
 pub mod fuzzing;
 mod host;
-mod ids;
 pub mod inspect;
-mod log;
 mod platform;
 mod protocol;
-mod script;
+mod run_control;
 mod server;
 mod session;
-#[allow(unsafe_code)]
-mod sys;
 
 use jitscope_inspect::process::procfs;
 pub use server::{ListenAddress, Listener, Server, ServerBuilder, ServerError};

@@ -9,14 +9,14 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use jitscope_debug_target::linux::Waits;
+use jitscope_debug_target::sys::signals::{self, Status};
+use jitscope_debug_target::sys::spawn::{Spawn, Stream};
+use jitscope_debug_target::{Exit, Pid, ThreadId};
 use rustix::io::Errno;
 
-use crate::backend::Waits;
 use crate::host::{Host, Launcher};
-use crate::ids::{Pid, ThreadId};
 use crate::protocol::{self, Control, LaunchSetting, Link, Query, Reply, Request, Setup};
-use crate::sys::signals::{self, Exit, Status};
-use crate::sys::spawn::{Spawn, Stream};
 
 /// How long an invitation keeps other platforms waiting. lldb waits ten seconds for its own.
 const INVITATION_TIME: Duration = Duration::from_secs(5);
@@ -33,7 +33,7 @@ pub(crate) struct Platform {
     host: Host,
     waits: Rc<Waits>,
     /// The reply that tells lldb where to connect, if the server has a listener.
-    whereabouts: Option<Reply>,
+    own_address: Option<Reply>,
     awaited: Option<Awaited>,
     /// The programs launched without a debugger that are still running.
     children: Vec<Pid>,
@@ -56,9 +56,9 @@ struct Shell {
 }
 
 impl Platform {
-    pub(crate) fn new(launcher: Launcher, whereabouts: Option<Reply>, waits: Rc<Waits>) -> Self {
+    pub(crate) fn new(launcher: Launcher, own_address: Option<Reply>, waits: Rc<Waits>) -> Self {
         let host = Host::new(launcher);
-        Self { host, waits, whereabouts, awaited: None, children: Vec::new(), launched: None }
+        Self { host, waits, own_address, awaited: None, children: Vec::new(), launched: None }
     }
 
     pub(crate) fn is_busy(&self) -> bool {
@@ -175,7 +175,7 @@ impl Platform {
                 let (launcher, expiry) =
                     (self.host.launcher.clone(), Instant::now() + INVITATION_TIME);
                 *invitation = Some(Invitation { launcher, expiry });
-                Some(self.whereabouts.clone().unwrap_or_else(Reply::error))
+                Some(self.own_address.clone().unwrap_or_else(Reply::error))
             }
             Some(Awaited::Shell(shell)) => shell.advance(&self.waits),
             Some(Awaited::Turn) | None => None,

@@ -6,11 +6,11 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use jitscope_debug_target::Pid;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use super::bytes;
-use crate::ids::Pid;
 use crate::procfs;
 use crate::protocol::{self, PACKET_SIZE, Reply};
 

@@ -2,11 +2,10 @@
 //!
 //! Whoever has the keyboard is the terminal's foreground group, and has its own terminal modes.
 
+use jitscope_debug_target::Pid;
 use rustix::process::{self, Pid as Group};
 use rustix::stdio::stdin;
 use rustix::termios::{self, OptionalActions, Termios};
-
-use crate::ids::Pid;
 
 /// One side's hold on the terminal.
 struct Hold {

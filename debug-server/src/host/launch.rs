@@ -9,9 +9,10 @@ use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+use jitscope_debug_target::sys::spawn::{Spawn, Stream};
+
 use super::Terminal;
 use crate::protocol::LaunchSetting;
-use crate::sys::spawn::{Spawn, Stream};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Launcher {

@@ -12,23 +12,21 @@ mod terminal;
 
 use std::collections::VecDeque;
 use std::ffi::OsStr;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use object::{Object, elf};
-use tempfile::TempDir;
+use jitscope_debug_target::arch;
+use object::Object;
 
 pub(crate) use files::Files;
 pub(crate) use keyboard::Keyboard;
 pub(crate) use launch::{Launch, Launcher};
 pub(crate) use osdata::osdata;
 use processes::Process;
-pub(crate) use processes::{Lookout, describe_inferior, find_by_name, user_id};
+pub(crate) use processes::{ProcessWaiter, describe_inferior, find_by_name, user_id};
 pub(crate) use terminal::{Console, Terminal};
 
-use crate::arch;
 use crate::protocol::{self, Reply};
 
 pub(crate) struct Host {
@@ -85,22 +83,6 @@ impl Host {
 
 pub(crate) fn bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
-}
-
-/// For files that a debugger is to read. It goes when it is dropped.
-pub(crate) fn private_folder() -> io::Result<TempDir> {
-    let private = fs::Permissions::from_mode(0o700);
-    tempfile::Builder::new().prefix("jitscope-gpu-").permissions(private).tempdir()
-}
-
-/// Writes a symbol file, marked so that lldb does not take it for the program.
-pub(crate) fn write_as_library(file: &fs::File, image: &[u8]) -> io::Result<()> {
-    file.write_all_at(image, 0)?;
-    let kind = std::mem::offset_of!(elf::FileHeader64<object::LittleEndian>, e_type);
-    if image.get(kind..kind + 2) == Some(&elf::ET_EXEC.0.to_le_bytes()) {
-        file.write_all_at(&elf::ET_DYN.0.to_le_bytes(), kind as u64)?;
-    }
-    Ok(())
 }
 
 /// Makes text safe inside an XML element or attribute.

@@ -6,11 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use jitscope_debug_target::{Pid, arch};
 use regex_lite::Regex;
 
 use super::bytes;
-use crate::arch;
-use crate::ids::Pid;
 use crate::procfs;
 use crate::protocol::Reply;
 
@@ -110,13 +109,13 @@ pub(crate) fn find_by_name(name: &OsStr) -> Vec<Pid> {
 }
 
 /// Watches for a new process of some name. Only root can have the kernel announce one.
-pub(crate) struct Lookout {
+pub(crate) struct ProcessWaiter {
     name: OsString,
     others: Vec<Pid>,
     pub(crate) next_look: Instant,
 }
 
-impl Lookout {
+impl ProcessWaiter {
     pub(crate) fn new(name: OsString, others: &[Pid]) -> Self {
         Self { name, others: others.into(), next_look: Instant::now() }
     }

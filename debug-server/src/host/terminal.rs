@@ -6,12 +6,11 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use jitscope_debug_target::Pid;
 use rustix::io::Errno;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, Winsize};
 use rustix::{process, stdio};
-
-use crate::ids::Pid;
 
 /// The server's end of a pseudo-terminal.
 pub(crate) struct Terminal {

@@ -1,19 +1,23 @@
-//! Following a live process: the debug server's tracing and probes, with no debugger.
+//! Following a live process: the debug server's tracing and JIT monitor, with no debugger.
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::rc::Rc;
 
+use jitscope_debug_target::linux::Linux;
+use jitscope_debug_target::{
+    Action, Address, Event, Freeze, Lifecycle, Log, Motion, Pid, Reason, Target,
+};
 use jitscope_inspect::report::{JSON_VERSION, Numbered, extract};
 use jitscope_inspect::sources::{Findings, Origin};
 use jitscope_inspect::{Budget, Error, Escaped, Format};
+use jitscope_jit_proxy::gpu::{self, EventKind, LoadId};
+use jitscope_jit_proxy::monitor::{Change, Monitor, Monitored};
 use serde_json::{Value, json};
 
-use crate::backend::{
-    AcceleratorEvent, Change, Followed, Follower, Happening, Inferior, JitPolicy, LoadId, Observer,
-};
-use crate::ids::{Address, Pid, Tid};
-use crate::server;
+use crate::run_control::held_threads;
+use crate::server::Children;
 
 /// Gives `print` each load and unload in process `pid`, starting with what is there, and writes
 /// the images to `extract` if that is given.
@@ -28,50 +32,85 @@ pub fn watch(
 ) -> Result<(), Error> {
     let output =
         Output { format, extract, print, images: HashMap::new(), last_id: 0, outcome: None };
-    let follower = Follower::new(JitPolicy::Record, None);
-    let mut watcher = Watcher { follower, output, is_ready: false };
-    server::observe(Pid(pid), &mut watcher, |watcher| watcher.output.outcome.is_some())
-        .map_err(|error| Error::Unreadable(error.to_string()))?;
+    let mut watcher =
+        Watcher { pid: Pid(pid), monitor: Monitor::new(true, None), output, is_ready: false };
+    watcher.run().map_err(|error| Error::Unreadable(error.to_string()))?;
     watcher.output.outcome.unwrap_or(Ok(()))
 }
 
 /// Prints each change while the thread that made it is stopped, and so its image is still there.
 struct Watcher<'a> {
-    follower: Follower,
+    pid: Pid,
+    monitor: Monitor,
     output: Output<'a>,
     is_ready: bool,
 }
 
 impl Watcher<'_> {
-    fn flush(&mut self, pid: Pid) {
-        if let Some(followed) = self.follower.inferior(pid) {
-            self.output.changes(followed);
-        }
-    }
-}
-
-impl Observer for Watcher<'_> {
-    fn started(&mut self, inferior: &mut Inferior) {
-        // After `exec`, nothing of the old program is left.
-        let old = self.output.images.drain().flat_map(|(_, images)| images).collect();
-        self.output.unloaded(old);
-        self.follower.started(inferior);
-        self.flush(inferior.pid());
-        if !std::mem::replace(&mut self.is_ready, true) {
-            self.output.emit("ready", json!({}), &format!("watching process {}\n", inferior.pid()));
-        }
+    fn run(&mut self) -> jitscope_debug_target::Result<()> {
+        let children = Children::new()?;
+        let mut target = Linux::new(&children.waits, &Rc::new(Log::new(Box::new(|_| {}))));
+        target.attach(self.pid)?;
+        let outcome = self.follow(&mut target, &children);
+        children.close(&mut target);
+        outcome
     }
 
-    fn ended(&mut self, pid: Pid) {
-        // Children end too, as they are let go.
-        if self.follower.inferior(pid).is_some() {
-            self.output.emit("exit", json!({}), &format!("process {pid} has ended\n"));
+    fn follow(
+        &mut self,
+        target: &mut Linux,
+        children: &Children,
+    ) -> jitscope_debug_target::Result<()> {
+        loop {
+            while let Some(event) = target.next_event(Freeze::None) {
+                self.observe(target, event)?;
+            }
+            target.drive(Freeze::None);
+            if !self.is_ready
+                && let Some(Err(error)) = target.started(self.pid)
+            {
+                return Err(error);
+            } else if target.retained().is_empty()
+                || self.output.outcome.is_some()
+                || children.wait()?
+            {
+                return Ok(());
+            }
         }
     }
 
-    fn hit(&mut self, inferior: &mut Inferior, tid: Tid, probe: Address) {
-        self.follower.hit(inferior, tid, probe);
-        self.flush(inferior.pid());
+    fn observe(&mut self, target: &mut Linux, event: Event) -> jitscope_debug_target::Result<()> {
+        let pid = self.pid;
+        self.monitor.observe(target, event);
+        match event {
+            Event::Stop => drop(target.take_stop()),
+            Event::Started(_) => {
+                // After `exec`, nothing of the old program is left.
+                let old = self.output.images.drain().flat_map(|(_, images)| images).collect();
+                self.output.unloaded(old);
+            }
+            // Children end too, as they are let go.
+            Event::Ended(ended) if ended == pid && self.is_ready => {
+                self.output.emit("exit", json!({}), &format!("process {pid} has ended\n"));
+            }
+            _ => {}
+        }
+        if let Some(process) = self.monitor.process(pid) {
+            self.output.changes(process);
+        }
+        if event == Event::Started(pid) && !std::mem::replace(&mut self.is_ready, true) {
+            self.output.emit("ready", json!({}), &format!("watching process {pid}\n"));
+            let held = held_threads(target);
+            target.resume(&mut |thread| {
+                // A signal that was on its way when the process was attached to is still its own.
+                let signal = held.iter().find_map(|stop| match stop.reason {
+                    Reason::Signal(signal) if stop.thread == thread => Some(signal),
+                    _ => None,
+                });
+                Some(Action::Run(Motion::Continue, signal))
+            })?;
+        }
+        Ok(())
     }
 }
 
@@ -93,26 +132,26 @@ struct Output<'a> {
 }
 
 impl Output<'_> {
-    fn changes(&mut self, followed: &mut Followed) {
-        for (engine, change) in followed.jit_changes.drain(..) {
+    fn changes(&mut self, process: &mut Monitored) {
+        for (engine, change) in process.jit_changes.drain(..) {
             match change {
                 Change::Removed(address) => self.unload(Key::Entry(address)),
                 Change::Added(address, entry) => {
                     let (mut findings, budget) = (Findings::default(), &mut Budget::default());
-                    engine.collect_entry(&followed.process, address, entry, budget, &mut findings);
+                    engine.collect_entry(&*process.program, address, entry, budget, &mut findings);
                     self.load(Key::Entry(address), &findings);
                 }
             }
         }
-        let accelerator = &followed.plugins.accelerator;
+        let accelerator = process.accelerator();
         for event in accelerator.take_events().1 {
-            let AcceleratorEvent { plugin, happening } = &event;
+            let gpu::Event { plugin, kind } = &event;
             let (runtime, text) = (json!({"runtime": plugin}), format!("{event}\n"));
-            match happening {
-                Happening::Started => self.emit("start", runtime, &text),
-                Happening::Stopped => self.emit("stop", runtime, &text),
-                Happening::Unloaded(label) => self.unload(Key::CodeObject(label.id)),
-                Happening::Loaded(label) => {
+            match kind {
+                EventKind::Started => self.emit("start", runtime, &text),
+                EventKind::Stopped => self.emit("stop", runtime, &text),
+                EventKind::Unloaded(label) => self.unload(Key::CodeObject(label.id)),
+                EventKind::Loaded(label) => {
                     if let Some(object) = accelerator.object(label.id) {
                         self.load(Key::CodeObject(label.id), object.findings());
                     }

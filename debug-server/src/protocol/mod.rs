@@ -15,7 +15,7 @@ mod signals;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use client::Client;
+pub(crate) use client::{Dialect, identify_client};
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) use frame::{Decoder, Frame};
 pub(crate) use frame::{Opening, PACKET_SIZE};

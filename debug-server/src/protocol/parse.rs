@@ -1,12 +1,13 @@
 //! From a packet to a [`Request`].
 
+use jitscope_debug_target::bytecode::Bytecode;
+use jitscope_debug_target::{
+    Actions, Breakpoint, Motion, Syscalls, ThreadOptions, Threads, Trigger, Watch,
+};
+
 use super::parse_host;
 use super::request::*;
 use super::scan::Scanner;
-use crate::breakpoint::{Actions, Breakpoint, Trigger, Watch};
-use crate::bytecode::Bytecode;
-use crate::event::{Motion, Syscalls, ThreadOptions};
-use crate::ids::Threads;
 
 impl<'a> Request<'a> {
     /// `None` if the packet has a known name and malformed arguments.
@@ -123,9 +124,9 @@ fn named<'a>(scan: &mut Scanner<'a>) -> Option<Request<'a>> {
         }
         "qLaunchSuccess" => R::Control(Control::LaunchSuccess),
         "vAttach" => R::Control(Control::Attach(scan.pid()?)),
-        "vAttachName" => by_name(scan, Wanted::Running)?,
-        "vAttachWait" => by_name(scan, Wanted::Next)?,
-        "vAttachOrWait" => by_name(scan, Wanted::RunningOrNext)?,
+        "vAttachName" => by_name(scan, AttachTo::Running)?,
+        "vAttachWait" => by_name(scan, AttachTo::Next)?,
+        "vAttachOrWait" => by_name(scan, AttachTo::RunningOrNext)?,
         "vKill" => R::Control(Control::Kill(scan.pid()?)),
         "qRcmd" => R::Control(Control::Monitor(String::from_utf8(scan.hex()?).ok()?)),
 
@@ -188,7 +189,7 @@ fn whose(scan: &mut Scanner<'_>) -> Option<Threads> {
     if scan.skip(":") { scan.threads() } else { Some(Threads::default()) }
 }
 
-fn by_name<'a>(scan: &mut Scanner<'a>, wanted: Wanted) -> Option<Request<'a>> {
+fn by_name<'a>(scan: &mut Scanner<'a>, wanted: AttachTo) -> Option<Request<'a>> {
     let name = scan.hex_string().filter(|name| !name.is_empty())?;
     Some(Request::Control(Control::AttachByName(name, wanted)))
 }

@@ -4,9 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use jitscope_debug_target::Pid;
+
 use super::request::*;
 use super::scan::Scanner;
-use crate::ids::Pid;
 
 /// `scan` is past the name and its separator.
 pub(super) fn named<'a>(name: &str, scan: &mut Scanner<'a>) -> Option<Request<'a>> {

@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use crate::breakpoint::{Actions, Breakpoint};
-use crate::event::{Motion, Syscalls, ThreadOptions};
-use crate::ids::{Address, Pid, Threads};
+use jitscope_debug_target::{
+    Actions, Address, Breakpoint, Motion, Pid, Syscalls, ThreadOptions, Threads,
+};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Request<'a> {
@@ -77,7 +77,7 @@ pub(crate) enum Control {
     Restart,
     Attach(Pid),
     /// `vAttachName`, `vAttachWait`, `vAttachOrWait`
-    AttachByName(OsString, Wanted),
+    AttachByName(OsString, AttachTo),
     Detach(Option<Pid>),
     /// `vKill`
     Kill(Pid),
@@ -91,7 +91,7 @@ pub(crate) enum Control {
 
 /// Which process of a name to attach to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Wanted {
+pub(crate) enum AttachTo {
     Running,
     Next,
     RunningOrNext,

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use crate::ids::{Address, Pid, Threads, Tid};
+use jitscope_debug_target::{Address, Pid, Threads, Tid};
 
 /// Undoes the escapes of binary data. `None` if it ends in the middle of one.
 pub(crate) fn unescape(escaped: &[u8]) -> Option<Vec<u8>> {

@@ -1,7 +1,7 @@
 //! Signal numbers on the wire. gdb has a numbering of its own, the same on every system, in which
 //! the real-time signals lie in three separate runs. lldb takes Linux's if the server offers them.
 
-use crate::ids::Signal;
+use jitscope_debug_target::Signal;
 
 /// gdb's numbers for Linux's signals 1 to 31.
 const CLASSIC: [u8; 31] = [

@@ -1,3 +1,5 @@
+use jitscope_debug_target::bytecode::Bytecode;
+use jitscope_debug_target::{Actions, Address, Breakpoint, Motion, Pid, Signal, Threads, Tid};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -5,10 +7,6 @@ use proptest::test_runner::{Config, RngSeed};
 use super::frame::encode;
 use super::signals::Numbering;
 use super::*;
-use crate::breakpoint::{Actions, Breakpoint};
-use crate::bytecode::Bytecode;
-use crate::event::Motion;
-use crate::ids::{Address, Pid, Signal, Threads, Tid};
 
 /// One packet of each shape, for mutation.
 const SAMPLES: &[&str] = &[

@@ -3,54 +3,57 @@
 use std::io;
 use std::rc::Rc;
 
+use jitscope_debug_target::linux::Waits;
+use jitscope_debug_target::sys::signals::SignalFd;
+use jitscope_debug_target::{Error, Pid, Result, Target};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 
-use crate::backend::{self, Execution, Waits};
-use crate::ids::Pid;
-use crate::sys::signals::SignalFd;
+use crate::run_control::advance_unattended;
 
-pub(super) struct Children {
-    pub(super) signals: SignalFd,
-    pub(super) waits: Rc<Waits>,
+pub(crate) struct Children {
+    pub(crate) signals: SignalFd,
+    pub(crate) waits: Rc<Waits>,
 }
 
 impl Children {
-    pub(super) fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> io::Result<Self> {
         Ok(Self { signals: SignalFd::new()?, waits: Rc::default() })
     }
 
     /// Files the statuses that have come, and says whether the server has been asked to end.
-    pub(super) fn collect(&self) -> bool {
+    pub(crate) fn collect(&self) -> bool {
         let asked_to_end = self.signals.take();
         self.waits.drain();
         asked_to_end
     }
 
     /// Waits for a signal and nothing else, and then collects.
-    pub(super) fn wait(&self) -> io::Result<bool> {
+    pub(crate) fn wait(&self) -> io::Result<bool> {
         retry_on_intr(|| poll(&mut [PollFd::new(&self.signals, PollFlags::IN)], None))?;
         Ok(self.collect())
     }
 
-    pub(super) fn await_start(&self, backend: &mut dyn Execution, pid: Pid) -> backend::Result<()> {
+    pub(crate) fn await_start(&self, target: &mut dyn Target, pid: Pid) -> Result<()> {
         loop {
-            backend.advance();
-            if let Some(outcome) = backend.started(pid) {
+            advance_unattended(target);
+            if let Some(outcome) = target.lifecycle().ok_or(Error::NoProcess)?.started(pid) {
                 return outcome.map(drop);
             } else if self.wait()? {
-                self.close(backend);
+                self.close(target);
                 return Err(io::Error::from(io::ErrorKind::Interrupted).into());
             }
         }
     }
 
     /// Kills or detaches everything. A second request to end cuts the wait short.
-    pub(super) fn close(&self, backend: &mut dyn Execution) {
-        backend.close();
-        backend.advance();
-        while !backend.is_empty() && self.wait().is_ok_and(|asked_to_end| !asked_to_end) {
-            backend.advance();
+    pub(crate) fn close(&self, target: &mut dyn Target) {
+        target.disconnect();
+        let Some(lifecycle) = target.lifecycle() else { return };
+        lifecycle.close();
+        advance_unattended(target);
+        while !target.retained().is_empty() && self.wait().is_ok_and(|asked_to_end| !asked_to_end) {
+            advance_unattended(target);
         }
     }
 }

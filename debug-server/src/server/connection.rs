@@ -5,9 +5,11 @@
 
 use std::os::fd::BorrowedFd;
 
+use jitscope_debug_target::Client;
+
 use crate::host;
 use crate::platform::{Invitation, Platform};
-use crate::protocol::{Client, Link};
+use crate::protocol::{Link, identify_client};
 use crate::session::Session;
 
 pub(super) enum Role {
@@ -81,7 +83,7 @@ impl Connection {
             *asked_about_host
                 && opens_with(&["qGetWorkingDir", "QSetWorkingDir", "qQueryGDBServer"])
         };
-        let client = Client::of(&packet);
+        let client = identify_client(&packet);
         self.link.put_back(packet);
         Some(if is_platform { Kind::Platform } else { Kind::Debugger(client) })
     }

@@ -4,6 +4,10 @@ use std::io;
 use std::rc::Rc;
 use std::time::Instant;
 
+use jitscope_debug_target::linux::Linux;
+use jitscope_debug_target::{Client, Lifecycle, Log, Target};
+use jitscope_jit_proxy::script::Script;
+use jitscope_jit_proxy::{ClientConfig, JitMode, JitProxy};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 
@@ -11,13 +15,11 @@ use super::children::Children;
 use super::connection::{Connection, Kind, Role};
 use super::listener::{MOST_CONNECTIONS, is_out_of_descriptors};
 use super::{ListenAddress, Listener, Options};
-use crate::backend::{Backend, JitHelp, Live, Visit};
 use crate::host::{Launcher, bytes};
-use crate::log::Log;
 use crate::platform::{Invitation, Platform};
-use crate::protocol::{Client, Link, Reply};
-use crate::script::Script;
-use crate::session::{Debuggee, Session};
+use crate::protocol::{Link, Reply};
+use crate::run_control::advance_unattended;
+use crate::session::{Debuggee, Session, SessionOptions};
 
 pub(super) struct EventLoop {
     options: Options,
@@ -27,7 +29,7 @@ pub(super) struct EventLoop {
     /// The server's own programs, while no client has them.
     unclaimed: Option<Debuggee>,
     /// The programs of clients that have left, on their way to being killed or detached.
-    closing: Vec<Box<dyn Backend>>,
+    closing: Vec<JitProxy>,
     invitation: Option<Invitation>,
     /// What each client of a platform starts with.
     launcher: Launcher,
@@ -47,7 +49,7 @@ impl EventLoop {
         log: Rc<Log>,
     ) -> Self {
         Self {
-            script: options.script.take().map(|line| Rc::new(Script::new(line))),
+            script: options.script.take().map(|socket| Rc::new(Script::new(socket))),
             options,
             listener: None,
             connections: Vec::new(),
@@ -102,10 +104,10 @@ impl EventLoop {
             Role::Debugger(session) => session.deadline(),
             Role::Undecided { .. } => None,
         });
-        let patience =
+        let timeout =
             deadlines.min().map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
-        retry_on_intr(|| poll(&mut waited, patience.as_ref()))?;
+        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        retry_on_intr(|| poll(&mut waited, timeout.as_ref()))?;
 
         let ready: Vec<bool> = waited.iter().map(|it| !it.revents().is_empty()).collect();
         // What the script said came before whatever packet has arrived with it.
@@ -159,7 +161,7 @@ impl EventLoop {
             if !connection.is_over() {
                 index += 1;
             } else if let Role::Debugger(session) = self.connections.remove(index).role {
-                self.take_leave(*session);
+                self.end_session(*session);
             }
         }
     }
@@ -179,77 +181,84 @@ impl EventLoop {
             }
             Kind::Platform => {
                 let platform =
-                    Platform::new(self.launcher.clone(), self.whereabouts(), Rc::clone(waits));
+                    Platform::new(self.launcher.clone(), self.own_address(), Rc::clone(waits));
                 return Some(Connection { link, role: Role::Platform(Box::new(platform)) });
             }
         };
         let invitation = self.invitation.take_if(|_| client == Client::Lldb);
         let mut sessions = self.connections.iter_mut().rev().filter_map(Connection::session);
-        if invitation.is_none()
-            && let Some(session) = sessions.find(|session| session.backend.wants_connection())
-        {
-            session.backend.connection(link);
-            return None;
-        }
-        let debuggee = if self.options.platform {
+        let accelerator = match invitation {
+            Some(_) => None,
+            None => sessions.find_map(|session| session.target.accelerator_target()),
+        };
+        let is_secondary = accelerator.is_some();
+        let debuggee = if let Some(target) = accelerator {
+            Debuggee::new(Launcher::default(), target)
+        } else if self.options.platform {
             let launcher = invitation.map_or_else(|| self.launcher.clone(), |it| it.launcher);
-            Debuggee::new(launcher, Box::new(Live::new(waits, &self.log)))
+            Debuggee::new(launcher, Box::new(Linux::new(waits, &self.log)))
         } else if let Some(debuggee) = self.unclaimed.take() {
             debuggee
         } else {
             self.log.notice("Turned a debugger away, because another is connected");
             return None;
         };
-        self.log.notice("Remote debugging started");
-        let jit = match self.options {
-            Options { merge_jit: true, .. } => JitHelp::Merge,
-            Options { no_jit_rescue: false, .. } => JitHelp::Rescue,
-            _ => JitHelp::None,
+        if !is_secondary {
+            self.log.notice("Remote debugging started");
+        }
+        let mode = match self.options {
+            Options { merge_jit: true, .. } => JitMode::Merge,
+            Options { no_jit_rescue: false, .. } => JitMode::Replay,
+            _ => JitMode::Off,
         };
-        let visit = Visit {
+        let config = ClientConfig {
             client,
-            jit,
+            mode,
             script: self.script.clone(),
             connect_url: self.connect_url(),
-            is_parent: self.options.serves_parent,
-            has_platform: self.connections.iter().any(|it| matches!(it.role, Role::Platform(_))),
+            log: Rc::clone(&self.log),
         };
-        let disabled = self.options.disabled.clone();
-        let session = Session::new(debuggee, visit, disabled, Rc::clone(&self.log));
+        let options = SessionOptions {
+            serves_parent: self.options.serves_parent && !is_secondary,
+            has_platform: self.connections.iter().any(|it| matches!(it.role, Role::Platform(_))),
+            is_secondary,
+            disabled: self.options.disabled.clone(),
+        };
+        let session = Session::new(debuggee, config, options);
         Some(Connection { link, role: Role::Debugger(Box::new(session)) })
     }
 
-    fn take_leave(&mut self, session: Session) {
+    fn end_session(&mut self, session: Session) {
+        if session.is_secondary() {
+            return;
+        }
         let (dismissed, extended) = (session.is_dismissed(), session.is_extended());
         let mut debuggee = session.end();
         self.log.notice("Remote debugging ended");
         self.is_done |= self.options.once;
         if self.options.platform {
-            debuggee.backend.close();
-            self.closing.push(debuggee.backend);
+            debuggee.target.lifecycle().into_iter().for_each(Lifecycle::close);
+            self.closing.push(debuggee.target);
         } else {
             let is_wanted =
-                self.options.multi || extended || !debuggee.backend.processes().is_empty();
+                self.options.multi || extended || !debuggee.target.processes().is_empty();
             self.is_done |= dismissed || !is_wanted;
             self.unclaimed = Some(debuggee);
         }
     }
 
     fn advance_unattended(&mut self) {
-        let unclaimed = self.unclaimed.iter_mut().map(|debuggee| &mut debuggee.backend);
+        let unclaimed = self.unclaimed.iter_mut().map(|debuggee| &mut debuggee.target);
         let mut has_ended = false;
-        for backend in unclaimed.chain(&mut self.closing) {
-            backend.advance();
-            while backend.next_report().is_some() {
-                has_ended |= backend.is_empty();
-            }
+        for target in unclaimed.chain(&mut self.closing) {
+            has_ended |= advance_unattended(target) && target.retained().is_empty();
         }
-        self.closing.retain(|backend| !backend.is_empty());
+        self.closing.retain(|target| !target.retained().is_empty());
         self.is_done |= has_ended && !self.options.multi && !self.options.platform;
     }
 
     /// How lldb is told to come back to this port.
-    fn whereabouts(&self) -> Option<Reply> {
+    fn own_address(&self) -> Option<Reply> {
         Some(match self.listener.as_ref()?.address() {
             ListenAddress::Tcp { port, .. } => Reply::new(format_args!("pid:0;port:{port};")),
             ListenAddress::Unix(path) => {
@@ -276,10 +285,10 @@ impl Drop for EventLoop {
         for Connection { link, role } in self.connections.drain(..) {
             links.push(link);
             if let Role::Debugger(session) = role {
-                self.closing.push(session.end().backend);
+                self.closing.push(session.end().target);
             }
         }
-        self.closing.extend(self.unclaimed.take().map(|debuggee| debuggee.backend));
-        self.closing.iter_mut().for_each(|backend| self.children.close(backend.as_mut()));
+        self.closing.extend(self.unclaimed.take().map(|debuggee| debuggee.target));
+        self.closing.iter_mut().for_each(|target| self.children.close(target));
     }
 }

@@ -6,7 +6,6 @@ mod connection;
 mod event_loop;
 mod listener;
 mod peer;
-mod unattended;
 
 use std::ffi::OsString;
 use std::io;
@@ -15,17 +14,17 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-pub use address::ListenAddress;
-pub use listener::Listener;
-pub(crate) use unattended::observe;
+use jitscope_debug_target::cuda::CudaCore;
+use jitscope_debug_target::linux::Linux;
+use jitscope_debug_target::{Log, Pid, Target};
 
-use crate::backend::{self, Backend, CudaCore, Live};
+pub use address::ListenAddress;
+pub(crate) use children::Children;
+pub use listener::Listener;
+
 use crate::host::Launcher;
-use crate::ids::Pid;
-use crate::log::Log;
 use crate::protocol::Link;
 use crate::session::{Debuggee, DisabledPacket};
-use children::Children;
 use event_loop::EventLoop;
 
 /// Why the server could not start or go on. A client's mistakes are not among the reasons.
@@ -56,8 +55,8 @@ pub enum ServerError {
     System(#[from] io::Error),
 }
 
-impl From<backend::Error> for ServerError {
-    fn from(error: backend::Error) -> Self {
+impl From<jitscope_debug_target::Error> for ServerError {
+    fn from(error: jitscope_debug_target::Error) -> Self {
         Self::Program(error.to_string())
     }
 }
@@ -172,8 +171,8 @@ impl ServerBuilder {
 
     /// Hears from a script in the client what its breakpoints are, and so can put off merging.
     #[doc(hidden)]
-    pub fn script(mut self, line: UnixStream) -> Self {
-        self.options.script = Some(line);
+    pub fn script(mut self, connection: UnixStream) -> Self {
+        self.options.script = Some(connection);
         self
     }
 
@@ -214,23 +213,23 @@ impl ServerBuilder {
     /// Launches or attaches to the program, if there is one, and returns when it is stopped.
     pub fn start(self) -> Result<Server, ServerError> {
         let (children, log) = (Children::new()?, Rc::new(self.log));
-        let backend: Box<dyn Backend> = match &self.core {
+        let target: Box<dyn Target> = match &self.core {
             Some(path) => {
                 let core = CudaCore::open(path)?;
                 log.complain(core.greeting());
                 Box::new(core)
             }
-            None => Box::new(Live::new(&children.waits, &log)),
+            None => Box::new(Linux::new(&children.waits, &log)),
         };
-        let mut debuggee = Debuggee::new(self.launcher, backend);
+        let mut debuggee = Debuggee::new(self.launcher, target);
         if let Some(pid) = self.attach {
             let pid = Pid(pid.cast_signed());
-            debuggee.backend.attach(pid)?;
-            children.await_start(debuggee.backend.as_mut(), pid)?;
+            debuggee.attach(pid)?;
+            children.await_start(&mut debuggee.target, pid)?;
             log.notice(format_args!("Attached; pid = {pid}"));
         } else if !debuggee.launcher.command.is_empty() && !self.options.serves_parent {
             let pid = debuggee.launch(&log)?;
-            children.await_start(debuggee.backend.as_mut(), pid)?;
+            children.await_start(&mut debuggee.target, pid)?;
         }
         Ok(Server(EventLoop::new(self.options, debuggee, children, log)))
     }

@@ -7,12 +7,12 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Instant;
 
+use jitscope_debug_target::{Action, Motion, Pid, Reason, Result, Stop, Target, ThreadId, Threads};
+
 use super::Session;
-use crate::backend::Result;
-use crate::event::{Action, Motion, Reason, Stop};
-use crate::host::{Console, Lookout};
-use crate::ids::{Pid, ThreadId, Threads};
-use crate::protocol::{Client, Link, Reply};
+use crate::host::{Console, ProcessWaiter};
+use crate::protocol::{Link, Reply};
+use crate::run_control::held_threads;
 
 pub(super) enum Awaited {
     /// In all-stop mode, the next stop. Other requests are served meanwhile.
@@ -20,7 +20,7 @@ pub(super) enum Awaited {
     /// Every thread being stopped, to say why.
     Stillness,
     /// A process to attach to.
-    Arrival(Lookout),
+    Arrival(ProcessWaiter),
     Start(Pid, Started),
     /// These processes being gone, and then the reply if there is one.
     End(Vec<Pid>, Option<Reply>),
@@ -44,8 +44,8 @@ impl Session {
 
     /// When to call [`Self::advance`] though nothing has happened.
     pub(crate) fn deadline(&self) -> Option<Instant> {
-        if let Some(Awaited::Arrival(lookout)) = &self.awaited {
-            Some(lookout.next_look)
+        if let Some(Awaited::Arrival(waiter)) = &self.awaited {
+            Some(waiter.next_look)
         } else {
             None
         }
@@ -60,9 +60,9 @@ impl Session {
     }
 
     pub(super) fn attach(&mut self, pid: Pid) -> Result<Awaited> {
-        self.backend.attach(pid).inspect_err(|error| self.log.complain(error))?;
+        self.lifecycle()?.attach(pid).inspect_err(|error| self.log.complain(error))?;
         self.log.notice(format_args!("Attached; pid = {pid}"));
-        let started = if self.backend.policy().non_stop {
+        let started = if self.run_control.is_non_stop() {
             Started::WithOkAndRunning
         } else {
             Started::WithStop
@@ -82,19 +82,19 @@ impl Session {
         self.allocations.retain(|(owner, _), _| *owner != pid);
     }
 
-    /// Lets the back end do what it can, and sends whatever the client has been waiting for.
+    /// Lets the target do what it can, and sends whatever the client has been waiting for.
     pub(crate) fn advance(&mut self, link: &mut Link) {
         // The keyboard changes hands before the program runs, and before gdb hears of a stop.
-        self.parent.iter_mut().for_each(|gdb| gdb.pass_keyboard(self.backend.as_mut()));
-        self.backend.advance();
-        self.parent.iter_mut().for_each(|gdb| gdb.pass_keyboard(self.backend.as_mut()));
+        self.parent.iter_mut().for_each(|gdb| gdb.pass_keyboard(&self.target));
+        self.run_control.advance(&mut self.target);
+        self.parent.iter_mut().for_each(|gdb| gdb.pass_keyboard(&self.target));
         if let Some(awaited) = self.awaited.take() {
             self.awaited = self.settle(awaited, link);
         }
-        if self.backend.is_empty() {
+        if self.target.retained().is_empty() {
             self.console = Console::Inherited;
         }
-        if self.backend.policy().non_stop && self.backend.has_news() {
+        if self.run_control.is_non_stop() && self.run_control.has_news() {
             let notification = Reply::new("Stop:").append(&self.next_report());
             self.log.packet("->", notification.bytes());
             link.notify(&notification);
@@ -106,19 +106,19 @@ impl Session {
         let reply = match awaited {
             Awaited::Stop => {
                 self.forward_output(link);
-                let Some(stop) = self.backend.next_report() else { return Some(awaited) };
-                if self.client == Client::Lldb {
-                    self.backend.set_interrupt(false);
+                let Some(stop) = self.run_control.next_report() else { return Some(awaited) };
+                if self.dialect.interrupt_lapses {
+                    self.target.set_interrupt(false);
                 }
                 self.announce(&stop)
             }
-            Awaited::Stillness if self.backend.is_still() => self.last_stop(),
-            Awaited::Arrival(mut lookout) => match lookout.look().map(|pid| self.attach(pid)) {
-                None => return Some(Awaited::Arrival(lookout)),
+            Awaited::Stillness if self.target.is_still(Threads::default()) => self.last_stop(),
+            Awaited::Arrival(mut waiter) => match waiter.look().map(|pid| self.attach(pid)) {
+                None => return Some(Awaited::Arrival(waiter)),
                 Some(Ok(start)) => return Some(start),
                 Some(Err(error)) => self.error_reply(&error),
             },
-            Awaited::Start(pid, started) => match self.backend.started(pid) {
+            Awaited::Start(pid, started) => match self.target.lifecycle()?.started(pid) {
                 None => return Some(awaited),
                 Some(Ok(thread)) => self.started(thread, started, link)?,
                 Some(Err(error)) => {
@@ -126,7 +126,11 @@ impl Session {
                     Some(self.error_reply(&error)).filter(|_| started != Started::Silently)?
                 }
             },
-            Awaited::End(pids, reply) if !pids.iter().any(|&pid| self.backend.holds(pid)) => reply?,
+            Awaited::End(pids, reply)
+                if !self.target.retained().iter().any(|pid| pids.contains(pid)) =>
+            {
+                reply?
+            }
             Awaited::Stillness | Awaited::End(..) => return Some(awaited),
         };
         self.send(link, &reply);
@@ -135,15 +139,17 @@ impl Session {
 
     fn started(&mut self, thread: ThreadId, started: Started, link: &mut Link) -> Option<Reply> {
         self.selected = thread.into();
-        self.backend.set_interrupt(false);
+        self.target.set_interrupt(false);
         match started {
             Started::WithStop => Some(self.last_stop()),
             Started::WithOk => Some(Reply::ok()),
             Started::WithOkAndRunning => {
                 self.send(link, &Reply::ok());
-                let process = Threads { pid: Some(thread.pid), tid: None };
-                self.backend.resume(&[(process, Action::Run(Motion::Continue, None))]);
-                self.backend.advance();
+                let actions = [(thread.pid.into(), Action::Run(Motion::Continue, None))];
+                if let Err(error) = self.run_control.resume(&mut self.target, &actions) {
+                    self.log.complain(error);
+                }
+                self.run_control.advance(&mut self.target);
                 None
             }
             Started::Silently => None,
@@ -154,7 +160,8 @@ impl Session {
     /// so that a talkative program does not keep the server from anything else.
     fn forward_output(&self, link: &mut Link) {
         let Some(terminal) = self.console.terminal() else { return };
-        let blocks = if self.backend.has_news() { 256 } else { usize::from(!link.is_congested()) };
+        let blocks =
+            if self.run_control.has_news() { 256 } else { usize::from(!link.is_congested()) };
         for bytes in std::iter::from_fn(|| terminal.read()).take(blocks) {
             self.send(link, &Reply::new('O').hex(bytes));
         }
@@ -165,21 +172,21 @@ impl Session {
         match stop.reason {
             Reason::Exited(_) => self.forget(stop.thread.pid),
             Reason::ThreadExited(_) | Reason::NoneRunning => {}
-            _ if self.backend.policy().non_stop => {}
+            _ if self.run_control.is_non_stop() => {}
             _ => self.selected = stop.thread.into(),
         }
         let reply = self.stop_reply(stop);
-        let is_for_lldb = self.client == Client::Lldb && reply.bytes().starts_with(b"T");
+        let is_for_lldb = self.dialect.has_lldb_stops && reply.bytes().starts_with(b"T");
         if is_for_lldb { self.add_process_for_lldb(reply, stop.thread.pid) } else { reply }
     }
 
     pub(super) fn next_report(&mut self) -> Reply {
-        self.backend.next_report().map_or_else(Reply::ok, |stop| self.announce(&stop))
+        self.run_control.next_report().map_or_else(Reply::ok, |stop| self.announce(&stop))
     }
 
     /// The selected thread's stop, or for a new client that of the thread which has one.
     fn last_stop(&mut self) -> Reply {
-        let stops = self.backend.stops().into_iter();
+        let stops = held_threads(&self.target).into_iter();
         let selected = self.selected;
         match stops
             .min_by_key(|stop| (!selected.contains(stop.thread), stop.reason == Reason::Paused))

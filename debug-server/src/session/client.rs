@@ -1,10 +1,9 @@
 //! What the client and the server have agreed on.
 
+use jitscope_debug_target::{Result, Signal, SignalSet, Target, ThreadId, ThreadOptions, Threads};
+
 use super::Session;
-use crate::backend::Result;
-use crate::event::ThreadOptions;
-use crate::ids::{Signal, SignalSet, ThreadId, Threads};
-use crate::protocol::{Client, Control, PACKET_SIZE, Query, Reply, Request, Setup};
+use crate::protocol::{Control, PACKET_SIZE, Query, Reply, Request, Setup};
 
 /// A part of the protocol to go without, for testing how a client copes with an older server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,12 +57,6 @@ pub(super) struct Features {
 
 const FOR_BOTH: &str = "QStartNoAckMode+;QPassSignals+;QNonStop+;multiprocess+;\
     qXfer:features:read+;qXfer:auxv:read+;qXfer:siginfo:read+;qXfer:libraries-svr4:read+";
-const FOR_GDB: &str = "QProgramSignals+;QCatchSyscalls+;QThreadEvents+;QStartupWithShell+;\
-    QEnvironmentHexEncoded+;QEnvironmentReset+;QEnvironmentUnset+;QSetWorkingDir+;\
-    QDisableRandomization+;qXfer:siginfo:write+;qXfer:threads:read+;qXfer:exec-file:read+;\
-    qXfer:osdata:read+;augmented-libraries-svr4-read+;ConditionalBreakpoints+;\
-    BreakpointCommands+;vContSupported+;swbreak+;hwbreak+;binary-upload+";
-const FOR_LLDB: &str = "native-signals+;qEcho+;QThreadSuffixSupported+;QListThreadsInStopReply+";
 
 impl Session {
     pub(super) fn setup(&mut self, request: Setup<'_>) -> Result<Reply> {
@@ -71,60 +64,69 @@ impl Session {
             Setup::Supported(offered) => return Ok(self.negotiate(&offered)),
             Setup::ResumeActions => return Ok(Reply::new("vCont;c;C;s;S;t;r")),
             Setup::Extended => self.features.extended = true,
-            Setup::NonStop(on) => self.backend.policy().non_stop = on,
-            Setup::ThreadEvents(on) => self.backend.policy().thread_events = on,
-            Setup::ThreadOptions(options) => self.backend.set_thread_options(&options),
+            Setup::NonStop(on) => {
+                self.policy.non_stop = on;
+                self.run_control.set_non_stop(on);
+            }
+            Setup::ThreadEvents(on) => self.policy.thread_events = on,
+            Setup::ThreadOptions(options) => {
+                if let Some(system) = self.target.system() {
+                    system.set_thread_options(&options);
+                }
+            }
             Setup::PassSignals(numbers) => {
                 // glibc's threads signal each other with these, and gdb leaves them to its server.
                 let glibc = SignalSet::from_iter([Signal(32), Signal(33)]);
-                self.backend.policy().passed = SignalSet(self.signals(&numbers).0 | glibc.0);
+                self.policy.passed = SignalSet(self.signals(&numbers).0 | glibc.0);
             }
-            Setup::ProgramSignals(numbers) => {
-                self.backend.policy().kept_on_detach = self.signals(&numbers)
-            }
+            Setup::ProgramSignals(numbers) => self.policy.kept_on_detach = self.signals(&numbers),
             Setup::CatchSyscalls(syscalls) => {
                 let pid = self.process()?;
-                self.backend.catch_syscalls(pid, syscalls)?;
+                if let Some(system) = self.target.system() {
+                    system.catch_syscalls(pid, syscalls)?;
+                }
             }
             Setup::SelectThread(which) if which == Threads::default() => {
                 // "Any thread" keeps to the process that is selected, while that lasts.
                 let pid = self.selected.pid.and(self.process().ok());
                 self.selected = Threads { pid, tid: None };
             }
-            Setup::SelectThread(which) => self.selected = self.backend.find(which)?.into(),
+            Setup::SelectThread(which) => self.selected = self.target.find(which)?.into(),
             Setup::SelectResumed(which) => self.resumed = which,
             Setup::ErrorStrings => self.features.error_strings = true,
             Setup::Courtesy => {}
         }
+        self.target.set_policy(&self.policy);
         Ok(Reply::ok())
     }
 
     fn negotiate(&mut self, offered: &[&str]) -> Reply {
-        let is_gdb = self.client == Client::Gdb;
-        let extra = self.backend.features();
-        let (features, policy) = (&mut self.features, self.backend.policy());
+        let dialect = self.dialect;
+        let (features, policy) = (&mut self.features, &mut self.policy);
         features.multiprocess = offered.contains(&"multiprocess+");
         features.run_lengths = offered.contains(&"qRelocInsn+");
         features.swbreak = offered.contains(&"swbreak+");
         features.hwbreak = offered.contains(&"hwbreak+");
         features.reads_xml = offered.iter().any(|it| it.starts_with("xmlRegisters="));
         policy.thread_options = offered.contains(&"QThreadOptions+");
-        policy.own_breakpoints = is_gdb && features.swbreak;
+        policy.own_breakpoints = !dialect.has_lldb_stops && features.swbreak;
         let mut reply = Reply::new(format_args!("PacketSize={PACKET_SIZE:x};{FOR_BOTH};"))
-            .text(if is_gdb { FOR_GDB } else { FOR_LLDB })
-            .text(extra);
+            .text(dialect.features);
+        if self.target.has_accelerator_plugins() {
+            reply = reply.text(";accelerator-plugins+");
+        }
         if policy.thread_options {
             reply = reply.text(format_args!(";QThreadOptions={:x}", ThreadOptions::ALL_BITS));
         }
         // An lldb on this machine has no need of it, and saves what its user asks for.
-        if !is_gdb && !self.serves_parent {
+        if dialect.asks_for_cores && !self.options.serves_parent {
             reply = reply.text(";qSaveCore+");
         }
         for (name, agreed) in [
             ("fork-events+", &mut policy.forks),
             ("vfork-events+", &mut policy.vforks),
             ("exec-events+", &mut features.exec_events),
-            ("no-resumed+", &mut policy.none_running),
+            ("no-resumed+", &mut self.run_control.knows_none_running),
             ("error-message+", &mut features.error_messages),
             ("single-inf-arg+", &mut features.argument_line),
         ] {
@@ -133,11 +135,12 @@ impl Session {
                 reply = reply.text(';').text(name);
             }
         }
+        self.target.set_policy(&self.policy);
         reply
     }
 
     fn signals(&self, numbers: &[u8]) -> SignalSet {
-        numbers.iter().filter_map(|&number| self.client.numbering().decode(number)).collect()
+        numbers.iter().filter_map(|&number| self.dialect.numbering.decode(number)).collect()
     }
 
     /// A thread's id, as this client writes one.

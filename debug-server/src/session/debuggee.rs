@@ -1,12 +1,14 @@
 //! The programs of a server, as they pass from one client to the next.
 
-use crate::backend::{Backend, Error, Execution, Result};
+use jitscope_debug_target::{Error, Log, Pid, Result, Target};
+use jitscope_jit_proxy::JitProxy;
+
 use crate::host::{Console, Launch, Launcher};
-use crate::ids::Pid;
-use crate::log::Log;
+
+pub(super) const NO_LIFECYCLE: Error = Error::Refused("this target can only be looked at");
 
 pub(crate) struct Debuggee {
-    pub(crate) backend: Box<dyn Backend>,
+    pub(crate) target: JitProxy,
     pub(crate) launcher: Launcher,
     pub(super) console: Console,
     /// Whether no client has had it yet.
@@ -14,18 +16,27 @@ pub(crate) struct Debuggee {
 }
 
 impl Debuggee {
-    pub(crate) fn new(launcher: Launcher, backend: Box<dyn Backend>) -> Self {
-        Self { backend, launcher, console: Console::Inherited, is_untouched: true }
+    pub(crate) fn new(launcher: Launcher, target: Box<dyn Target>) -> Self {
+        Self {
+            target: JitProxy::new(target),
+            launcher,
+            console: Console::Inherited,
+            is_untouched: true,
+        }
+    }
+
+    pub(crate) fn attach(&mut self, pid: Pid) -> Result<()> {
+        self.target.lifecycle().ok_or(NO_LIFECYCLE)?.attach(pid)
     }
 
     pub(crate) fn launch(&mut self, log: &Log) -> Result<Pid> {
-        launch(self.backend.as_mut(), &self.launcher, &mut self.console, false, log)
+        launch(&mut self.target, &self.launcher, &mut self.console, false, log)
     }
 }
 
 /// Launches the launcher's command, on a new terminal or on the server's.
 pub(super) fn launch(
-    backend: &mut dyn Execution,
+    target: &mut dyn Target,
     launcher: &Launcher,
     console: &mut Console,
     with_terminal: bool,
@@ -37,7 +48,7 @@ pub(super) fn launch(
     let failed = |source| Error::Launch { program: name.into(), source };
     let Launch { spawn, program, execs, terminal } =
         launcher.prepare(with_terminal).map_err(failed)?;
-    let pid = backend.launch(&spawn, program.clone(), execs)?;
+    let pid = target.lifecycle().ok_or(NO_LIFECYCLE)?.launch(&spawn, program.clone(), execs)?;
     log.notice(format_args!("Process {} created; pid = {pid}", program.display()));
     *console = terminal.map_or(Console::Inherited, Console::Forwarded);
     if !with_terminal && !launcher.stdio_is_taken {

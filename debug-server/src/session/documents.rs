@@ -1,11 +1,11 @@
 //! The documents that a client reads with `qXfer`. One is made when its first piece is asked for
 //! and kept for the rest, so the pieces agree even while threads come and go.
 
+use jitscope_debug_target::{Address, Error, Library, LibraryRange, Pid, Result, Target};
+
 use super::Session;
-use crate::backend::{Error, Library, LibraryRange, Result};
 use crate::host::{bytes, osdata, xml_text};
-use crate::ids::{Address, Pid};
-use crate::protocol::{Client, Reply};
+use crate::protocol::Reply;
 
 impl Session {
     pub(super) fn read_document(
@@ -31,29 +31,35 @@ impl Session {
 
     fn make_document(&mut self, object: &str, annex: &str) -> Result<Option<Vec<u8>>> {
         Ok(Some(match object {
-            // With no program, gdb keeps the architecture that the user chose.
-            "features" if self.client == Client::Gdb && self.backend.is_empty() => {
+            "features"
+                if self.dialect.waits_for_description && self.target.retained().is_empty() =>
+            {
                 return Err(Error::NoProcess);
             }
             "features" if annex == "target.xml" => {
                 self.features.knows_registers = self.features.reads_xml;
-                self.backend.cpu().description.clone().into()
+                self.cpu().description.clone().into()
             }
             "features" => return Err(Error::Refused("there is no such document")),
             "auxv" => {
                 let pid = self.process()?;
-                self.backend.auxiliary_vector(pid)?
+                self.target.system().map_or(Ok(Vec::new()), |it| it.auxiliary_vector(pid))?
             }
             "exec-file" => {
                 let pid = match i32::from_str_radix(annex, 16) {
                     Ok(pid) if self.features.multiprocess => Pid(pid),
                     _ => self.process()?,
                 };
-                bytes(&self.backend.executable(pid)?).to_vec()
+                bytes(&self.target.executable(pid)?).to_vec()
             }
             "siginfo" => {
                 let thread = self.thread(None)?;
-                self.backend.signal_info(thread)?.0.to_vec()
+                self.target
+                    .system()
+                    .ok_or(Error::Refused("this target has no signals"))?
+                    .signal_info(thread)?
+                    .0
+                    .to_vec()
             }
             "threads" => self.thread_list().into(),
             "libraries-svr4" => self.library_list(annex)?.into(),
@@ -64,12 +70,12 @@ impl Session {
 
     fn thread_list(&mut self) -> String {
         let mut xml = String::from("<threads>");
-        for thread in self.backend.threads() {
+        for thread in self.target.threads() {
             xml += &format!("<thread id=\"{}\"", self.name_of(thread));
-            if let Some((name, core)) = self.backend.name_and_core(thread) {
+            if let Some((name, core)) = self.target.name_and_core(thread) {
                 xml += &format!(" core=\"{core}\" name=\"{}\"", xml_text(&name));
             }
-            if let Some(handle) = self.backend.thread_handle(thread) {
+            if let Some(handle) = self.target.system().and_then(|it| it.thread_handle(thread)) {
                 xml += &format!(" handle=\"{:016x}\"", handle.0.swap_bytes());
             }
             xml += "/>";
@@ -83,7 +89,7 @@ impl Session {
             let value = annex.split(';').find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
             Address(value.and_then(|value| u64::from_str_radix(value, 16).ok()).unwrap_or(0))
         };
-        let is_gdb = self.client == Client::Gdb;
+        let is_gdbs = self.dialect.has_gdb_library_list;
         let range = match argument("start") {
             Address(0) => LibraryRange::All,
             link_map => LibraryRange::From {
@@ -93,15 +99,15 @@ impl Session {
             },
         };
         let pid = self.process()?;
-        let mut libraries = self.backend.libraries(pid, range)?;
+        let mut libraries = self.target.libraries(pid, range)?;
         let mut xml = String::from("<library-list-svr4 version=\"1.0\"");
         if argument("prev").0 == 0 && !libraries.is_empty() {
             let program = libraries.remove(0);
             // lldb would take this for the address of `r_debug`.
-            if is_gdb {
+            if is_gdbs {
                 xml += &format!(" main-lm=\"{}\"", program.link_map);
             }
-        } else if libraries.is_empty() && !is_gdb {
+        } else if libraries.is_empty() && !is_gdbs {
             // lldb would take an empty list as the last word.
             return Err(Error::NoLibraryList);
         }

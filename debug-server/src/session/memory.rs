@@ -1,81 +1,87 @@
 //! Requests about memory and the breakpoints in it.
 
+use jitscope_debug_target::{Address, Breakpoint, Error, Result, Target, ThreadId, Trigger};
+
 use super::Session;
-use crate::backend::{Backend, Error, Result};
-use crate::breakpoint::{Breakpoint, Trigger};
 use crate::host::bytes;
-use crate::ids::{Address, Pid};
 use crate::procfs::Mapping;
-use crate::protocol::{Client, Memory, PACKET_SIZE, Reply};
+use crate::protocol::{Memory, PACKET_SIZE, Reply};
 
 /// How much is read at a time for a search or a checksum.
 const BLOCK: u64 = 1 << 16;
 
 impl Session {
     pub(super) fn memory(&mut self, request: Memory) -> Result<Reply> {
-        let is_gdb = self.client == Client::Gdb;
-        if matches!(request, Memory::Read { length: 0, binary: true, .. }) && !is_gdb {
-            // This is how lldb asks whether binary reads work.
+        let dialect = self.dialect;
+        if matches!(request, Memory::Read { length: 0, binary: true, .. })
+            && !dialect.marks_binary_data
+        {
             return Ok(Reply::ok());
         }
         let pid = self.process()?;
-        let backend = self.backend.as_mut();
-        backend.focus(self.selected);
+        let thread = ThreadId { pid, tid: self.selected.tid.unwrap_or(pid.leader()) };
+        let target = &mut self.target;
         match request {
             Memory::Read { address, length, binary } => {
                 let mut bytes = vec![0; length.min(PACKET_SIZE as u64) as usize];
-                let readable = backend.read(pid, address, &mut bytes);
+                let readable = target.read(thread, address, &mut bytes);
                 let bytes = &bytes[..readable];
                 if bytes.is_empty() && length > 0 {
                     return Err(Error::Memory(address));
                 }
-                return Ok(match (binary, is_gdb) {
+                return Ok(match (binary, dialect.marks_binary_data) {
                     (false, _) => Reply::default().hex(bytes),
                     (true, true) => Reply::new('b').binary(bytes),
                     (true, false) => Reply::default().unmistakable(bytes),
                 });
             }
             Memory::Checksum(address, length) => {
-                let checksum = checksum(backend, pid, address, length)?;
+                let checksum = checksum(target, thread, address, length)?;
                 return Ok(Reply::new(format_args!("C{checksum:x}")));
             }
             Memory::Search { address, length, pattern } => {
-                let found = search(backend, pid, address, length, &pattern)?;
+                let found = search(target, thread, address, length, &pattern)?;
                 return Ok(Reply::new(found.map_or("0".to_owned(), |at| format!("1,{:x}", at.0))));
             }
-            Memory::Region(address) => return Ok(region(backend.mappings(pid)?, address)),
+            Memory::Region(address) => return Ok(region(target.mappings(pid)?, address)),
             Memory::Allocate { size, protection } => {
-                let address = backend.map(pid, size, protection)?;
+                let address = self.system()?.map(pid, size, protection)?;
                 self.allocations.insert((pid, address), size);
                 return Ok(Reply::new(format_args!("{:x}", address.0)));
             }
             Memory::Free(address) => {
                 let size = self.allocations.remove(&(pid, address));
                 let size = size.ok_or(Error::Refused("nothing was allocated there"))?;
-                backend.unmap(pid, address, size)?;
+                self.system()?.unmap(pid, address, size)?;
             }
-            Memory::Write(address, bytes) => backend.write(pid, address, &bytes)?,
-            // Told that reads alone cannot be watched, gdb watches any access and sorts them out.
+            Memory::Write(address, bytes) => target.write(thread, address, &bytes)?,
             Memory::Insert(Breakpoint::Hardware(watch), _)
-                if is_gdb && watch.trigger == Trigger::Read && !backend.cpu().watches_reads =>
+                if dialect.emulates_read_watchpoints
+                    && watch.trigger == Trigger::Read
+                    && !target.cpu(thread.into()).watches_reads =>
             {
                 return Ok(Reply::default());
             }
-            Memory::Insert(breakpoint, actions) => backend.insert(pid, breakpoint, actions)?,
-            Memory::Remove(breakpoint) => backend.remove(pid, breakpoint)?,
+            Memory::Insert(breakpoint, actions) => target.insert(pid, breakpoint, actions)?,
+            Memory::Remove(breakpoint) => target.remove(pid, breakpoint)?,
         }
         Ok(Reply::ok())
     }
 }
 
 /// gdb's CRC-32: most significant bit first, and not inverted at the end.
-fn checksum(backend: &mut dyn Backend, pid: Pid, address: Address, length: u64) -> Result<u32> {
+fn checksum(
+    target: &mut dyn Target,
+    thread: ThreadId,
+    address: Address,
+    length: u64,
+) -> Result<u32> {
     let shift = |crc: u32, _| crc << 1 ^ if crc >> 31 == 1 { 0x04c1_1db7 } else { 0 };
     let table: [u32; 256] = std::array::from_fn(|byte| (0..8).fold((byte as u32) << 24, shift));
     let mut crc = u32::MAX;
     for offset in (0..length).step_by(BLOCK as usize) {
         let mut block = vec![0; BLOCK.min(length - offset) as usize];
-        let readable = backend.read(pid, address + offset, &mut block);
+        let readable = target.read(thread, address + offset, &mut block);
         if readable < block.len() {
             return Err(Error::Memory(address + offset + readable as u64));
         }
@@ -87,8 +93,8 @@ fn checksum(backend: &mut dyn Backend, pid: Pid, address: Address, length: u64) 
 }
 
 fn search(
-    backend: &mut dyn Backend,
-    pid: Pid,
+    target: &mut dyn Target,
+    thread: ThreadId,
     address: Address,
     length: u64,
     pattern: &[u8],
@@ -97,7 +103,7 @@ fn search(
     let reach = BLOCK + pattern.len() as u64 - 1;
     for offset in (0..length).step_by(BLOCK as usize) {
         let mut block = vec![0; reach.min(length - offset) as usize];
-        let readable = backend.read(pid, address + offset, &mut block);
+        let readable = target.read(thread, address + offset, &mut block);
         if let Some(at) = memchr::memmem::find(&block[..readable], pattern) {
             return Ok(Some(address + offset + at as u64));
         } else if readable < block.len() {

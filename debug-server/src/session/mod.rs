@@ -1,4 +1,4 @@
-//! A debug session: one client's requests, carried out on a [`Backend`].
+//! A debug session: one client's requests, carried out on a [`Target`].
 //!
 //! Most requests are answered at once. One that has to wait for a process leaves an [`Awaited`],
 //! and [`Session::advance`] answers it when the time comes.
@@ -19,30 +19,45 @@ mod stop_reply;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
+use jitscope_debug_target::arch::Cpu;
+use jitscope_debug_target::{
+    Address, Client, Error, Lifecycle, Log, Pid, Policy, Result, Stop, System, Target, ThreadId,
+    Threads,
+};
+use jitscope_jit_proxy::{ClientConfig, JitProxy};
+
 use awaited::Awaited;
 pub use client::DisabledPacket;
 pub(crate) use debuggee::Debuggee;
 use parent::ParentGdb;
 
-use crate::backend::{Backend, Error, Result, Visit};
-use crate::event::Stop;
 use crate::host::{Console, Host};
-use crate::ids::{Address, Pid, ThreadId, Threads};
-use crate::log::Log;
-use crate::protocol::{Client, Link, Reply, Request};
+use crate::protocol::{Dialect, Link, Reply, Request, unescape};
+use crate::run_control::RunControl;
+
+#[derive(Default)]
+pub(crate) struct SessionOptions {
+    /// Whether the client started this server.
+    pub(crate) serves_parent: bool,
+    /// Whether the client can fetch files through a platform connection.
+    pub(crate) has_platform: bool,
+    /// Whether this is a second debugger, on a target that came of the first one's.
+    pub(crate) is_secondary: bool,
+    pub(crate) disabled: Vec<DisabledPacket>,
+}
 
 pub(crate) struct Session {
-    pub(crate) backend: Box<dyn Backend>,
+    pub(crate) target: JitProxy,
+    run_control: RunControl,
+    policy: Policy,
     host: Host,
     console: Console,
     parent: Option<ParentGdb>,
-    serves_parent: bool,
-    has_platform: bool,
+    options: SessionOptions,
     log: Rc<Log>,
 
-    client: Client,
+    dialect: &'static Dialect,
     features: client::Features,
-    disabled: Vec<DisabledPacket>,
     /// The thread that requests for registers and memory are about.
     selected: Threads,
     /// The threads that the old, one-letter resume packets are about.
@@ -69,30 +84,31 @@ pub(crate) struct Session {
 type Answer = Result<Option<Reply>>;
 
 impl Session {
-    pub(crate) fn new(
-        debuggee: Debuggee,
-        visit: Visit,
-        disabled: Vec<DisabledPacket>,
-        log: Rc<Log>,
-    ) -> Self {
-        let Debuggee { mut backend, mut launcher, console, is_untouched } = debuggee;
-        let Visit { client, is_parent, has_platform, .. } = visit;
-        let parent =
-            (is_parent && client == Client::Gdb).then(|| ParentGdb::new(visit.script.clone()));
-        launcher.keeps_descriptors = parent.is_some();
-        launcher.shares_environment = !is_parent || client == Client::Gdb;
-        backend.attend(visit);
+    pub(crate) fn new(debuggee: Debuggee, config: ClientConfig, options: SessionOptions) -> Self {
+        let Debuggee { mut target, mut launcher, console, is_untouched } = debuggee;
+        let dialect = Dialect::of(config.client);
+        let log = Rc::clone(&config.log);
+        let is_parent_gdb = options.serves_parent && config.client == Client::Gdb;
+        let parent = is_parent_gdb.then(|| ParentGdb::new(config.script.clone()));
+        launcher.keeps_descriptors = is_parent_gdb;
+        launcher.shares_environment = is_parent_gdb || !options.serves_parent;
+        let policy = Policy {
+            quiet_clones_are_threads: dialect.quiet_clones_are_threads,
+            ..Policy::attended()
+        };
+        target.serve(config);
+        target.set_policy(&policy);
         Self {
-            backend,
+            target,
+            run_control: RunControl::new(dialect.has_lldb_stops),
+            policy,
             host: Host::new(launcher),
             console,
             parent,
-            serves_parent: is_parent,
-            has_platform,
+            options,
             log,
-            client,
+            dialect,
             features: client::Features::default(),
-            disabled,
             selected: Threads::default(),
             resumed: Threads::default(),
             awaited: None,
@@ -109,13 +125,17 @@ impl Session {
 
     /// Ends the session, and leaves nothing of the client's in the inferiors.
     pub(crate) fn end(mut self) -> Debuggee {
-        self.backend.abandon();
-        let Self { backend, host, console, .. } = self;
-        Debuggee { backend, launcher: host.launcher, console, is_untouched: false }
+        self.target.disconnect();
+        let Self { target, host, console, .. } = self;
+        Debuggee { target, launcher: host.launcher, console, is_untouched: false }
     }
 
     pub(crate) fn is_dismissed(&self) -> bool {
         self.dismissed
+    }
+
+    pub(crate) fn is_secondary(&self) -> bool {
+        self.options.is_secondary
     }
 
     /// Whether the client has asked the server to stay after its programs have ended.
@@ -135,7 +155,7 @@ impl Session {
     }
 
     fn dispatch(&mut self, request: Request<'_>, packet: &[u8], link: &mut Link) -> Answer {
-        if self.disabled.iter().any(|disabled| disabled.covers(&request)) {
+        if self.options.disabled.iter().any(|disabled| disabled.covers(&request)) {
             return Ok(Some(Reply::default()));
         }
         Ok(Some(match request {
@@ -154,7 +174,13 @@ impl Session {
             Request::Host(request) => self.host.answer(request),
             Request::Platform(_) | Request::Unknown => {
                 let selected = self.process().ok();
-                self.backend.packet(selected, packet).unwrap_or_default()
+                let packet =
+                    unescape(packet).ok_or(Error::Refused("the packet ends in an escape"))?;
+                match self.target.packet(selected, &packet) {
+                    Some(Ok(text)) => Reply::default().binary(text),
+                    Some(Err(text)) => Reply::error().text(';').hex(text),
+                    None => Reply::default(),
+                }
             }
         }))
     }
@@ -181,12 +207,25 @@ impl Session {
 
     /// The selected process. The selected thread may have ended, and its process still be there.
     fn process(&mut self) -> Result<Pid> {
-        let mut processes = self.backend.processes().into_iter();
+        let mut processes = self.target.processes().into_iter();
         processes.find(|&pid| self.selected.pid.is_none_or(|it| it == pid)).ok_or(Error::NoProcess)
+    }
+
+    fn cpu(&self) -> &'static Cpu {
+        self.target.cpu(self.selected)
+    }
+
+    fn lifecycle(&mut self) -> Result<&mut dyn Lifecycle> {
+        self.target.lifecycle().ok_or(debuggee::NO_LIFECYCLE)
+    }
+
+    /// For a request that the client can do without.
+    fn system(&mut self) -> Result<&mut dyn System> {
+        self.target.system().ok_or(Error::Unsupported)
     }
 
     /// The thread that a packet names, or else the selected one.
     fn thread(&mut self, named: Option<Threads>) -> Result<ThreadId> {
-        self.backend.find(named.unwrap_or(self.selected))
+        self.target.find(named.unwrap_or(self.selected))
     }
 }

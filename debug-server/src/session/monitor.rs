@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use jitscope_debug_target::Target;
+
 use super::Session;
 use crate::protocol::{Link, Reply};
 
@@ -36,7 +38,9 @@ impl Session {
         let log = &self.log;
         let words: Vec<_> = command.split_whitespace().collect();
         let (switch, value, subject) = match words[..] {
-            ["help"] => return Some(format!("{HELP}{}", self.backend.monitor_help())),
+            ["help"] => {
+                return Some(format!("{HELP}{}", self.target.monitor("help").unwrap_or_default()));
+            }
             ["exit"] => {
                 self.dismissed = true;
                 return Some(String::new());
@@ -51,7 +55,7 @@ impl Session {
             ["set", "debug-format", value] => {
                 (&log.timestamps, value, "All extra debug format options")
             }
-            _ => return self.backend.monitor(command),
+            _ => return self.target.monitor(command),
         };
         switch.set(match value {
             "1" | "on" | "all" | "timestamp" => true,

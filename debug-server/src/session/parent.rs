@@ -2,10 +2,11 @@
 
 use std::rc::Rc;
 
-use crate::backend::{Backend, Error, Result};
+use jitscope_debug_target::{Error, Result, Target};
+use jitscope_jit_proxy::script::{Bytes, LaunchSettings, Script};
+
 use crate::host::{Keyboard, Launcher};
 use crate::protocol::LaunchSetting;
-use crate::script::{Bytes, LaunchOrder, Script};
 
 /// A gdb whose terminal and surroundings the server shares.
 pub(crate) struct ParentGdb {
@@ -19,18 +20,19 @@ impl ParentGdb {
     }
 
     /// The program has the keyboard while it runs, unless gdb is taking commands meanwhile.
-    pub(super) fn pass_keyboard(&mut self, backend: &mut dyn Backend) {
+    pub(super) fn pass_keyboard(&mut self, target: &dyn Target) {
         let is_taken = self.script.as_ref().is_some_and(|script| script.debugger_has_keyboard());
-        let is_free = !is_taken && !backend.is_at_rest();
-        self.keyboard.give_to(is_free.then(|| backend.processes().first().copied()).flatten());
+        let is_free = !is_taken && target.is_running();
+        self.keyboard.give_to(is_free.then(|| target.processes().first().copied()).flatten());
     }
 
     /// Has `launcher` run the program as gdb would, with what the packets have left out.
     pub(super) fn complete(&self, launcher: &mut Launcher) -> Result<()> {
-        let Some(order) = self.script.as_ref().and_then(|script| script.launch_order()) else {
+        let Some(settings) = self.script.as_ref().and_then(|script| script.launch_settings())
+        else {
             return Ok(());
         };
-        let LaunchOrder { program, directory, arguments, wrapper, terminal } = order;
+        let LaunchSettings { program, directory, arguments, wrapper, terminal } = settings;
         let program = program.text().ok_or(Error::Refused(NO_PROGRAM))?;
         launcher.command.splice(..launcher.command.len().min(1), [program]);
         launcher.apply(LaunchSetting::Directory(directory.text().unwrap_or_default().into()));

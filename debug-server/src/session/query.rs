@@ -2,49 +2,50 @@
 
 use std::path::PathBuf;
 
+use jitscope_debug_target::{Error, Result, Stop, Target};
+
 use super::Session;
-use crate::backend::{Error, Result};
-use crate::event::Stop;
 use crate::host::{self, bytes};
-use crate::protocol::{Client, Query, Reply};
+use crate::protocol::{Query, Reply};
 
 impl Session {
     pub(super) fn query(&mut self, query: Query<'_>) -> Result<Reply> {
         Ok(match query {
             Query::CurrentThread => {
                 let thread = self
-                    .backend
+                    .target
                     .find(self.selected)
-                    .or_else(|_| self.backend.find(Default::default()))?;
+                    .or_else(|_| self.target.find(Default::default()))?;
                 self.selected = thread.into();
                 Reply::new("QC").text(self.name_of(thread))
             }
             Query::FirstThreads => {
-                let threads = self.backend.threads();
+                let threads = self.target.threads();
                 let names: Vec<_> =
                     threads.into_iter().map(|thread| self.name_of(thread)).collect();
-                match (names.is_empty(), self.client) {
-                    // lldb takes an empty list for a stub with one nameless thread.
-                    (true, Client::Lldb) => Reply::ok(),
-                    (true, Client::Gdb) => Reply::new('l'),
-                    (false, _) => Reply::new('m').text(names.join(",")),
+                if names.is_empty() {
+                    Reply::new(self.dialect.no_threads)
+                } else {
+                    Reply::new('m').text(names.join(","))
                 }
             }
             Query::MoreThreads => Reply::new('l'),
-            Query::IsAlive(which) => self.backend.find(which).map(|_| Reply::ok())?,
+            Query::IsAlive(which) => self.target.find(which).map(|_| Reply::ok())?,
             Query::ThreadStop(which) => {
                 let thread = self.thread(Some(which))?;
-                let reason = self.backend.stop_reason(thread).ok_or(Error::Running(thread.tid))?;
+                let reason = self.target.stop_reason(thread).ok_or(Error::Running(thread.tid))?;
                 self.stop_reply(&Stop { thread, reason })
             }
             Query::AllThreadStops => self.all_thread_stops()?,
             Query::Attached(pid) => {
                 let pid = pid.map_or_else(|| self.process(), Ok)?;
-                Reply::new(u8::from(self.backend.was_attached(pid)?))
+                let was_attached =
+                    self.target.lifecycle().map_or(Ok(true), |it| it.was_attached(pid))?;
+                Reply::new(u8::from(was_attached))
             }
             Query::Process => host::describe_inferior(self.process()?),
             // The debugger that started the server knows better what to run.
-            Query::Command if self.serves_parent => Reply::default(),
+            Query::Command if self.options.serves_parent => Reply::default(),
             Query::Command => match self.host.launcher.command.first() {
                 Some(program) => (Reply::new("S;").hex(bytes(program.as_ref())).text(';'))
                     .hex(self.host.launcher.argument_line())
@@ -59,27 +60,27 @@ impl Session {
                 let thread = self.thread(Some(thread))?;
                 Reply::new(format_args!(
                     "{:x}",
-                    (self.backend.thread_storage(thread, link_map)? + offset).0
+                    (self.system()?.thread_storage(thread, link_map)? + offset).0
                 ))
             }
             Query::DebugPointer => {
                 let pid = self.process()?;
-                Reply::new(format_args!("{:x}", self.backend.debug_pointer(pid)?.0))
+                Reply::new(format_args!("{:x}", self.system()?.debug_pointer(pid)?.0))
             }
             Query::WatchpointCount => {
-                Reply::new(format_args!("num:{};", (self.backend.cpu().watchpoints)()))
+                Reply::new(format_args!("num:{};", (self.cpu().watchpoints)()))
             }
             Query::Read { object, annex, offset, length } => {
                 self.read_document(object, annex, offset, length)?
             }
             Query::WriteSignalInfo { offset, bytes } => {
                 let thread = self.thread(None)?;
-                let mut info = self.backend.signal_info(thread)?;
+                let mut info = self.system()?.signal_info(thread)?;
                 let place = info.0.get_mut(offset..).and_then(|rest| rest.get_mut(..bytes.len()));
                 place
                     .ok_or(Error::Refused("that is beyond the end of siginfo_t"))?
                     .copy_from_slice(&bytes);
-                self.backend.set_signal_info(thread, &info)?;
+                self.system()?.set_signal_info(thread, &info)?;
                 Reply::new(format_args!("{:x}", bytes.len()))
             }
         })
@@ -89,8 +90,9 @@ impl Session {
     fn save_core(&mut self, hint: Option<PathBuf>) -> Result<PathBuf> {
         let thread = self.thread(None)?;
         // A platform copies the file to the hint and removes it, and they may be on one machine.
-        let hint =
-            hint.filter(|_| !self.has_platform).map(|it| self.host.launcher.directory().join(it));
+        let hint = hint
+            .filter(|_| !self.options.has_platform)
+            .map(|it| self.host.launcher.directory().join(it));
         let hint = hint.filter(|path| path.is_file() || !path.exists());
         let mut builder = tempfile::Builder::new();
         builder.prefix("jitscope-core-");
@@ -100,7 +102,7 @@ impl Session {
             Some((file, hint)) => (file, Some(hint)),
             None => (builder.tempfile()?, None),
         };
-        self.backend.save_core(thread, file.as_file())?;
+        self.system()?.save_core(thread, file.as_file())?;
         let path = hint.unwrap_or_else(|| file.path().to_owned());
         file.persist(&path).map_err(|failure| failure.error)?;
         Ok(path)

@@ -1,9 +1,9 @@
 //! Requests about registers.
 
+use jitscope_debug_target::{Error, Result, Target, Threads};
+
 use super::Session;
-use crate::backend::{Error, Result};
-use crate::ids::Threads;
-use crate::protocol::{Client, Registers, Reply};
+use crate::protocol::{Registers, Reply};
 
 /// lldb saves the registers for each call that it makes, and never discards an abandoned set.
 const MOST_SAVED: usize = 1024;
@@ -15,7 +15,8 @@ impl Session {
         thread: Option<Threads>,
     ) -> Result<Reply> {
         self.is_only_stepping = false;
-        let (thread, cpu) = (self.thread(thread)?, self.backend.cpu());
+        let thread = self.thread(thread)?;
+        let cpu = self.target.cpu(thread.into());
         let in_bulk =
             if self.features.knows_registers { &cpu.in_bulk } else { &cpu.in_bulk_by_default };
         let add_value = |reply: Reply, (number, value): (usize, Vec<u8>)| match value.is_empty() {
@@ -24,19 +25,18 @@ impl Session {
         };
         match request {
             Registers::Read(number) => {
-                let value = self.backend.register(thread, number)?;
-                // lldb would make up a value.
-                if value.is_empty() && self.client == Client::Lldb {
+                let value = <dyn Target>::register(&mut self.target, thread, number)?;
+                if value.is_empty() && !self.dialect.knows_unavailable {
                     return Err(Error::Refused("that register's value is not known"));
                 }
                 return Ok(add_value(Reply::default(), (number, value)));
             }
             Registers::ReadAll => {
-                let values = self.backend.registers(thread, in_bulk.clone())?;
+                let values = self.target.registers(thread, in_bulk.clone())?;
                 return Ok(in_bulk.clone().zip(values).fold(Reply::default(), add_value));
             }
             Registers::Save => {
-                let values = self.backend.registers(thread, 0..cpu.register_sizes.len())?;
+                let values = self.target.registers(thread, 0..cpu.register_sizes.len())?;
                 let id =
                     self.saved_registers.last_key_value().map_or(1, |(id, _)| id.wrapping_add(1));
                 self.saved_registers.insert(id, values);
@@ -51,21 +51,21 @@ impl Session {
                     let value = rest.split_off(..cpu.register_sizes[number]);
                     Ok((number, value.ok_or(Error::NoRegister(number))?))
                 });
-                self.backend.set_registers(thread, &values.collect::<Result<Vec<_>>>()?)?;
+                self.target.set_registers(thread, &values.collect::<Result<Vec<_>>>()?)?;
             }
             Registers::Write(number, value) => {
                 let mut values = vec![(number, &value[..])];
-                // A restarted system call would move the thread back. gdb sees to this itself.
-                if number == cpu.pc && self.client == Client::Lldb {
+                // A restarted system call would move the thread back.
+                if number == cpu.pc && !self.dialect.cancels_syscalls {
                     values.extend(cpu.syscall_register.map(|number| (number, &[0xff; 8][..])));
                 }
-                self.backend.set_registers(thread, &values)?;
+                self.target.set_registers(thread, &values)?;
             }
             Registers::Restore(id) => {
                 let saved = self.saved_registers.remove(&id);
                 let saved = saved.ok_or(Error::Refused("no such saved state"))?;
                 let values: Vec<_> = saved.iter().map(Vec::as_slice).enumerate().collect();
-                self.backend.set_registers(thread, &values)?;
+                self.target.set_registers(thread, &values)?;
             }
         }
         Ok(Reply::ok())

@@ -2,21 +2,20 @@
 //!
 //! Both clients take registers from a stop reply, which saves gdb the packet of all registers.
 
+use jitscope_debug_target::{
+    Address, Exit, Pid, Reason, Result, Signal, Stop, Target, ThreadId, Trigger,
+};
+
 use super::{DisabledPacket, Session};
-use crate::backend::Result;
-use crate::breakpoint::Trigger;
-use crate::event::{Reason, Stop};
 use crate::host::bytes;
-use crate::ids::{Address, Pid, Signal, ThreadId};
-use crate::protocol::{Client, Reply};
-use crate::sys::signals::Exit;
+use crate::protocol::Reply;
 
 impl Session {
     pub(super) fn stop_reply(&mut self, stop: &Stop) -> Reply {
         let (thread, reason) = (stop.thread, &stop.reason);
         let status = |exit| match exit {
             Exit::Code(code) => ('W', code),
-            Exit::Signal(signal) => ('X', self.client.numbering().encode(signal)),
+            Exit::Signal(signal) => ('X', self.dialect.numbering.encode(signal)),
         };
         match *reason {
             Reason::Exited(exit) => {
@@ -33,58 +32,66 @@ impl Session {
                 return Reply::new('w').hex([status(exit).1]).text(';').text(self.name_of(thread));
             }
             Reason::NoneRunning => return Reply::new('N'),
-            Reason::Breakpoint(address) if self.client == Client::Gdb && !self.features.swbreak => {
+            Reason::Breakpoint(address)
+                if !self.dialect.has_lldb_stops && !self.features.swbreak =>
+            {
                 // Such a client backs up the program counter itself.
-                let _ = self.move_thread(thread, address + self.backend.cpu().breakpoint_overshoot);
+                let _ = self.move_thread(
+                    thread,
+                    address + self.target.cpu(thread.into()).breakpoint_overshoot,
+                );
             }
             _ => {}
         }
-        if self.disabled.contains(&DisabledPacket::DetailedStop) {
+        if self.options.disabled.contains(&DisabledPacket::DetailedStop) {
             return Reply::new('S').hex([self.signal_number(reason)]);
         }
         let mut reply = Reply::new('T').hex([self.signal_number(reason)]);
         reply = self.add_reason(reply, stop);
-        if !self.disabled.contains(&DisabledPacket::ThreadInStop) {
+        if !self.options.disabled.contains(&DisabledPacket::ThreadInStop) {
             reply = reply.text(format_args!("thread:{};", self.name_of(thread)));
         }
-        let cpu = self.backend.cpu();
-        let Ok(values) = self.backend.registers(thread, cpu.expedited.clone()) else {
+        let cpu = self.target.cpu(thread.into());
+        let Ok(values) = self.target.registers(thread, cpu.expedited.clone()) else {
             return reply;
         };
         // In a long run of steps gdb looks only at the frame, and reading the rest would slow it.
-        let is_step = *reason == Reason::Step && self.client == Client::Gdb;
+        let is_step = *reason == Reason::Step && !self.dialect.has_lldb_stops;
         let is_brief = std::mem::replace(&mut self.is_only_stepping, is_step) && is_step;
         // After `exec` gdb does not yet know what registers the new program has.
-        if !matches!(reason, Reason::Exec(_)) || self.client == Client::Lldb {
-            let registers = cpu.expedited.clone().zip(values);
+        if !matches!(reason, Reason::Exec(_)) || self.dialect.has_lldb_stops {
+            let registers =
+                cpu.expedited.clone().zip(values).filter(|(_, value)| !value.is_empty());
             for (number, value) in registers.filter(|it| !is_brief || cpu.starts_unwinding(it.0)) {
                 reply = reply.hex([number as u8]).hex_field("", value);
             }
         }
-        if self.client == Client::Lldb { self.add_for_lldb(reply, stop) } else { reply }
+        if self.dialect.has_lldb_stops { self.add_for_lldb(reply, stop) } else { reply }
     }
 
     pub(super) fn move_thread(&mut self, thread: ThreadId, pc: Address) -> Result<()> {
-        self.backend.set_registers(thread, &[(self.backend.cpu().pc, &pc.0.to_le_bytes())])
+        self.target
+            .set_registers(thread, &[(self.target.cpu(thread.into()).pc, &pc.0.to_le_bytes())])
     }
 
     pub(super) fn signal_number(&self, reason: &Reason) -> u8 {
-        self.client.numbering().encode(match (reason, self.client) {
-            (Reason::Paused, _) => return 0,
-            (Reason::Signal(signal), _) => *signal,
-            (Reason::Interrupted | Reason::Started, Client::Lldb) => Signal::STOP,
-            (Reason::Interrupted, Client::Gdb) => Signal::INT,
+        self.dialect.numbering.encode(match reason {
+            Reason::Paused => return 0,
+            Reason::Signal(signal) => *signal,
+            Reason::Started => self.dialect.signal_for_start,
+            Reason::Interrupted => self.dialect.signal_for_interrupt,
             _ => Signal::TRAP,
         })
     }
 
     fn add_reason(&self, reply: Reply, stop: &Stop) -> Reply {
         let child = |pid: Pid| self.name_of(ThreadId::leader_of(pid));
-        let (features, is_gdb) = (&self.features, self.client == Client::Gdb);
+        let features = &self.features;
         reply.text(match stop.reason {
             Reason::Fork(pid) => format!("fork:{};", child(pid)),
             Reason::Vfork(pid) => format!("vfork:{};", child(pid)),
-            _ if !is_gdb => String::new(),
+            _ if self.dialect.has_lldb_stops => String::new(),
+            Reason::LibrariesChanged => "library:;".to_owned(),
             Reason::VforkDone => "vforkdone:;".to_owned(),
             Reason::Breakpoint(_) if features.swbreak => "swbreak:;".to_owned(),
             Reason::Hardware(watch) => match watch.trigger {

@@ -29,7 +29,7 @@ impl fmt::Display for Tid {
 }
 
 /// A thread and its process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ThreadId {
     pub pid: Pid,
     pub tid: Tid,

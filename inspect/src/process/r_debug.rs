@@ -68,6 +68,7 @@ impl Node for LinkMap {
 }
 
 /// An entry of the dynamic linker's list.
+#[derive(Clone, Default)]
 pub struct Library {
     /// Empty for the program itself.
     pub name: PathBuf,

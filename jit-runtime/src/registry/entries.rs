@@ -2,12 +2,12 @@
 
 use std::ops::{Index, IndexMut};
 
+use jitscope_debug_object::schedule::{Origin, Schedule};
 use jitscope_debug_object::{Elf, Region, packing};
 
 use super::debugger::{Debugger, Waiting};
 use super::ids::EntryId;
 use super::member::{self, Member};
-use super::schedule::{Origin, Schedule};
 use super::slots::Slots;
 use crate::Address;
 use crate::list::{EMPTY_FILE, List, Listing};
@@ -61,7 +61,7 @@ impl Outgoing {
 
 pub(super) struct Entries {
     pub(super) list: List,
-    pub(super) schedule: Schedule,
+    pub(super) schedule: Schedule<EntryId>,
     entries: Slots<Entry>,
     bytes: usize,
 }

@@ -11,7 +11,6 @@ mod entries;
 mod ids;
 mod member;
 mod rewriting;
-mod schedule;
 mod slots;
 mod symbolizers;
 
@@ -20,6 +19,7 @@ use std::mem;
 use std::ops::Range;
 
 use jitscope_debug_object::ranges::RangeMap;
+use jitscope_debug_object::schedule::Origin;
 use jitscope_debug_object::{Region, Symbolizer, packing};
 
 pub(crate) use self::content::Content;
@@ -29,7 +29,6 @@ use self::ids::EntryId;
 pub(crate) use self::ids::MemberId;
 use self::member::{Member, Status};
 use self::rewriting::Postponed;
-use self::schedule::Origin;
 use self::slots::Slots;
 use self::symbolizers::Symbolizers;
 use crate::interface::Interface;
@@ -203,7 +202,7 @@ impl Registry {
 
     /// Merges the entries of a full tier.
     fn compact(&mut self) {
-        let due = self.entries.schedule.take_due();
+        let due = self.entries.schedule.take_due(2);
         if due.is_empty() {
             return;
         }

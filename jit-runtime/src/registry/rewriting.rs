@@ -10,6 +10,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use jitscope_debug_object::schedule::{LEAF, Origin, QUICK};
 use jitscope_debug_object::{Region, packing, prefetch, tiers};
 use smallvec::SmallVec;
 
@@ -17,7 +18,6 @@ use super::debugger::{Debugger, Waiting};
 use super::entries::covers;
 use super::ids::{EntryId, MemberId};
 use super::member::{self, Member, Status};
-use super::schedule::{LEAF, Origin, QUICK};
 use super::{Home, Registry, Release};
 use crate::Address;
 use crate::arch::PAGE_SIZE;

@@ -15,7 +15,7 @@ fn dependencies(package: &str) -> BTreeSet<String> {
 }
 
 /// What each crate may use, along with whatever those may.
-const ARROWS: [(&str, &[&str]); 12] = [
+const ARROWS: [(&str, &[&str]); 14] = [
     ("debug-object", &[]),
     ("rpc-schema", &[]),
     ("transport", &["rpc-schema"]),
@@ -25,7 +25,9 @@ const ARROWS: [(&str, &[&str]); 12] = [
     ("executor", &["jit-runtime", "rpc-schema"]),
     ("gpu", &["debug-object"]),
     ("inspect", &["gpu"]),
-    ("debug-server", &["inspect"]),
+    ("debug-target", &["inspect"]),
+    ("jit-proxy", &["debug-target"]),
+    ("debug-server", &["jit-proxy"]),
     ("jitscope", &["controller", "executor", "transport", "debug-server"]),
     ("capi", &["jitscope", "jit-runtime"]),
 ];

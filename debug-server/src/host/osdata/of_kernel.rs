@@ -3,9 +3,10 @@
 use std::fs;
 use std::net::IpAddr;
 
+use jitscope_debug_target::Pid;
+
 use super::row::{Row, row, short_name};
 use crate::host::processes::{Process, group_name, user_name};
-use crate::ids::Pid;
 
 /// A column's title, its place on the kernel's line, and how to word it.
 type Column = (&'static str, usize, fn(&str) -> Option<String>);

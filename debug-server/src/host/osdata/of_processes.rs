@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 
+use jitscope_debug_target::{Pid, Tid};
+
 use super::row::{Row, row, short_name};
 use crate::host::processes::{Process, user_name};
-use crate::ids::{Pid, Tid};
 use crate::procfs;
 
 pub(super) fn processes() -> Vec<Row> {

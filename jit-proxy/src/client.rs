@@ -1,0 +1,46 @@
+//! The debugger that the proxy works for.
+
+use std::rc::Rc;
+
+use jitscope_debug_target::{Address, Client, Log};
+use jitscope_inspect::sources::jit;
+
+use crate::script::{BreakpointFilter, Script};
+
+/// What is done about JIT engines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JitMode {
+    Off,
+    /// The client sees the engines' own entries, and is also shown those that it would miss.
+    Replay,
+    /// It is shown a few merged entries in their place, and only when it has to be.
+    Merge,
+}
+
+pub struct ClientConfig {
+    pub client: Client,
+    pub mode: JitMode,
+    pub script: Option<Rc<Script>>,
+    /// How lldb reaches the server's port. `None` if there is no listener.
+    pub connect_url: Option<String>,
+    pub log: Rc<Log>,
+}
+
+impl ClientConfig {
+    /// What its breakpoints could match, if that is known.
+    pub(crate) fn filter(&self) -> Option<Rc<BreakpointFilter>> {
+        self.script.as_ref()?.filter()
+    }
+
+    /// Whether the user has a breakpoint on a rendezvous, beside the debugger's own.
+    pub(crate) fn user_stops_at(&self, rendezvous: Address) -> bool {
+        self.filter().is_some_and(|filter| filter.stops_at(jit::RENDEZVOUS, rendezvous))
+    }
+
+    /// Tells the user if the script can, and otherwise the server's operator.
+    pub(crate) fn warn(&self, text: &str) {
+        if !self.script.as_ref().is_some_and(|script| script.warn(text)) {
+            self.log.complain(format_args!("warning: {text}"));
+        }
+    }
+}

@@ -1,0 +1,379 @@
+//! One process as the debugger sees it, and when the debugger must be told of its JIT code.
+
+use std::rc::Rc;
+
+use jitscope_debug_target::{
+    Actions, Address, Breakpoint, Client, Instrumented, Library, Motion, Pid, Reason, Result, Stop,
+    Target, ThreadId, overlay,
+};
+use jitscope_inspect::Memory;
+use jitscope_inspect::sources::jit::Descriptor;
+
+use crate::announcer::Announcer;
+use crate::client::{ClientConfig, JitMode};
+use crate::merge::{Merged, Scope};
+use crate::monitor::{Interface, Monitored};
+use crate::replay::Replay;
+use crate::synthetic::{self, SymbolFile};
+
+/// A longer read is not for a descriptor. It may be for a core file, which must get the truth.
+const LONGEST_PATCHED_READ: usize = 1024;
+
+const SYNTHETIC: Interface =
+    Interface { rendezvous: synthetic::RENDEZVOUS, descriptor: synthetic::DESCRIPTOR };
+
+/// Which entries the debugger is shown.
+enum View {
+    Replay(Replay),
+    Merged(Box<Merged>),
+}
+
+pub(crate) struct Process {
+    pid: Pid,
+    client: Rc<ClientConfig>,
+    view: View,
+    pub(crate) announcer: Announcer,
+    /// The engines' own.
+    interfaces: Vec<Interface>,
+    /// Where the debugger first set a breakpoint on a rendezvous. lldb watches no other.
+    first_watched: Option<Interface>,
+    /// Whether it seems to have the synthetic library. The first list of libraries decides.
+    has_library: Option<bool>,
+}
+
+impl Process {
+    /// `None` if the client wants nothing done about JIT engines.
+    pub(crate) fn new(pid: Pid, client: &Rc<ClientConfig>) -> Option<Self> {
+        let view = match client.mode {
+            JitMode::Off => return None,
+            JitMode::Replay => View::Replay(Replay::default()),
+            JitMode::Merge => View::Merged(Merged::new(pid, Rc::clone(client)).into()),
+        };
+        Some(Self {
+            pid,
+            client: Rc::clone(client),
+            view,
+            announcer: Announcer::default(),
+            interfaces: Vec::new(),
+            first_watched: None,
+            has_library: None,
+        })
+    }
+
+    pub(crate) fn fork(&self, child: Pid) -> Self {
+        Self {
+            pid: child,
+            client: Rc::clone(&self.client),
+            view: match &self.view {
+                View::Replay(_) => View::Replay(Replay::default()),
+                View::Merged(merged) => View::Merged(merged.fork(child).into()),
+            },
+            announcer: Announcer::default(),
+            interfaces: self.interfaces.clone(),
+            ..*self
+        }
+    }
+
+    fn merged(&mut self) -> Option<&mut Merged> {
+        if let View::Merged(merged) = &mut self.view { Some(merged) } else { None }
+    }
+
+    fn all_interfaces(&self) -> impl Iterator<Item = Interface> {
+        let synthetic = matches!(self.view, View::Merged(_)).then_some(SYNTHETIC);
+        synthetic.into_iter().chain(self.interfaces.iter().copied())
+    }
+
+    /// Every rendezvous at which the debugger would read an entry, the synthetic one first.
+    fn watched(&self, target: &dyn Instrumented) -> impl Iterator<Item = Address> {
+        let has_breakpoint = move |address: Address| {
+            matches!(&self.view, View::Merged(merged) if merged.is_deferred(address))
+                || target.has_breakpoint(self.pid, address..address + 1)
+        };
+        let watches_all = self.client.client == Client::Gdb;
+        let watched =
+            self.all_interfaces().filter(move |&it| watches_all || self.first_watched == Some(it));
+        watched
+            .map(|interface| interface.rendezvous)
+            .filter(move |&address| has_breakpoint(address))
+    }
+
+    fn is_watched(&self, target: &dyn Instrumented, address: Address) -> bool {
+        self.watched(target).any(|rendezvous| rendezvous == address)
+    }
+
+    /// Takes what the monitor has found, perhaps because a thread has `hit` an internal breakpoint.
+    pub(crate) fn take_changes(
+        &mut self,
+        target: &dyn Instrumented,
+        monitored: &mut Monitored,
+        hit: Option<Address>,
+    ) {
+        self.interfaces.clear();
+        self.interfaces.extend(monitored.interfaces());
+        let changes: Vec<_> = monitored.jit_changes.drain(..).map(|(_, change)| change).collect();
+        if !changes.is_empty() {
+            self.announcer.try_again();
+        }
+        let memory: &dyn Memory = &*monitored.program;
+        let descriptor = hit.and_then(|address| monitored.descriptor_for(address));
+        let is_watched_here = hit.is_some_and(|address| self.is_watched(target, address));
+        let is_listening = self.watched(target).next().is_some();
+        match &mut self.view {
+            View::Merged(merged) => {
+                changes.into_iter().for_each(|change| merged.take(target, memory, change));
+                if let (Some(script), Some(_)) = (&self.client.script, descriptor) {
+                    script.catch_up();
+                }
+            }
+            View::Replay(replay) => match descriptor.map(|it| Descriptor::read(memory, it)) {
+                Some(Ok(own)) if is_listening => {
+                    replay.rendezvous(memory, &changes, own, is_watched_here)
+                }
+                _ => drop(replay.forget_removed(&changes)),
+            },
+        }
+    }
+
+    /// Whether the debugger must be told what is new before the program runs on.
+    fn is_urgent(&mut self, target: &dyn Instrumented, is_only_process: bool) -> bool {
+        let is_urgent = match &mut self.view {
+            View::Replay(replay) => replay.owed() > 0,
+            View::Merged(merged) => merged.is_urgent(target, is_only_process),
+        };
+        is_urgent && !self.announcer.is_ignored()
+    }
+
+    /// Whether a stop is at the debugger's breakpoint on a rendezvous, and need not be reported.
+    pub(crate) fn hides(
+        &mut self,
+        target: &dyn Instrumented,
+        stop: &Stop,
+        is_only_process: bool,
+    ) -> bool {
+        let (Reason::Breakpoint(address), View::Merged(_)) = (&stop.reason, &self.view) else {
+            return false;
+        };
+        // On a rendezvous that the debugger does not watch, a breakpoint is the user's.
+        self.is_watched(target, *address)
+            && target.runs_freely(stop.thread.into())
+            && !self.client.user_stops_at(*address)
+            && !self.is_urgent(target, is_only_process)
+    }
+
+    /// Whether synthetic stops must be made now, though there is nothing to report.
+    pub(crate) fn must_announce(
+        &mut self,
+        target: &mut dyn Instrumented,
+        is_only_process: bool,
+    ) -> bool {
+        let is_urgent = self.is_urgent(target, is_only_process);
+        if self.announcer.is_busy() {
+            return false;
+        }
+        if let Some(merged) = self.merged().filter(|merged| !merged.has_news()) {
+            merged.settle(target);
+        }
+        is_urgent && self.watched(target).next().is_some()
+    }
+
+    /// Whether synthetic stops must come before a real one, whose thread could make them.
+    pub(crate) fn must_announce_before(
+        &mut self,
+        target: &mut dyn Instrumented,
+        stop: &Stop,
+    ) -> bool {
+        let is_at_rendezvous =
+            matches!(stop.reason, Reason::Breakpoint(address) if self.is_watched(target, address));
+        // An engine writes these files before it runs the code, but has no rendezvous.
+        if let Some(merged) = self.merged().filter(|_| !is_at_rendezvous) {
+            merged.read_perf_files(target);
+        }
+        // lldb shows the user the first stop after an interrupt, whatever it is.
+        if stop.reason == Reason::Interrupted && self.client.client == Client::Lldb {
+            if let Some(merged) = self.merged() {
+                merged.side_load(target);
+            }
+            return false;
+        }
+        let is_trapped = matches!(stop.reason, Reason::Breakpoint(_));
+        self.next_rendezvous(target, stop.thread, is_trapped, false).is_some()
+    }
+
+    /// Plans, and says where a synthetic stop must be made, if one must.
+    ///
+    /// A thread that `is_trapped` at a rendezvous has a real stop coming, which serves for a lone
+    /// notice. That cannot end a series that `has_begun`: other threads would be running by then,
+    /// and their breakpoints may be between two entries.
+    fn next_rendezvous(
+        &mut self,
+        target: &mut dyn Instrumented,
+        thread: ThreadId,
+        is_trapped: bool,
+        has_begun: bool,
+    ) -> Option<Address> {
+        if self.announcer.is_ignored() {
+            return None;
+        }
+        let [pc, _] = position(target, thread).ok()?;
+        let is_there = self.is_watched(target, pc);
+        let rendezvous = if is_there { pc } else { self.watched(target).next()? };
+        // Each further notice would be a further stop for a user who has a breakpoint there.
+        let is_users = self.client.user_stops_at(pc);
+        let owed = match &mut self.view {
+            View::Replay(replay) => replay.owed(),
+            View::Merged(merged) if is_users => merged.plan(target, Scope::Arrivals),
+            View::Merged(merged) => merged.plan(target, Scope::Everything),
+        };
+        let is_one_free = is_there && is_trapped && (is_users || !has_begun);
+        (owed > usize::from(is_one_free)).then_some(rendezvous)
+    }
+
+    /// The next synthetic stop of a thread that the client has resumed. `None` ends the series, as
+    /// it does once the thread has stepped off its rendezvous unless the others are `frozen`.
+    pub(crate) fn next_stop(
+        &mut self,
+        target: &mut dyn Instrumented,
+        thread: ThreadId,
+        motion: &Motion,
+        is_trapped: bool,
+        are_others_frozen: bool,
+    ) -> Option<Reason> {
+        if let Some(step) = self.announcer.step_off(thread.tid, motion) {
+            return Some(step);
+        }
+        self.announcer.leave(thread.tid);
+        if !are_others_frozen || *motion != Motion::Continue {
+            return None;
+        }
+        let rendezvous = self.next_rendezvous(target, thread, is_trapped, true);
+        if let Some(merged) = self.merged() {
+            merged.announcing();
+        }
+        self.announcer.enter(target, thread, rendezvous?).ok()
+    }
+
+    /// The client is about to hear of a real stop.
+    pub(crate) fn reporting(&mut self, target: &mut dyn Instrumented, stop: &Stop) {
+        let Ok([pc, sp]) = position(target, stop.thread) else { return };
+        let is_trap =
+            matches!(stop.reason, Reason::Breakpoint(_) | Reason::Step | Reason::Hardware(_));
+        if is_trap && self.is_watched(target, pc) {
+            if let Some(merged) = self.merged() {
+                merged.plan(target, Scope::Arrivals);
+                merged.announcing();
+            }
+            self.announcer.expect_read(stop.thread.tid);
+        } else if let Some(merged) = self.merged().filter(|_| stop.reason != Reason::Paused) {
+            merged.stopped_at(stop.thread.tid, pc, sp);
+        }
+    }
+
+    /// The client has resumed some of the threads, which are those that are not `held`.
+    pub(crate) fn resumed(&mut self, is_held: impl Fn(ThreadId) -> bool) {
+        let is_unread = self.announcer.resumed(|tid| !is_held(ThreadId { pid: self.pid, tid }));
+        match &mut self.view {
+            View::Merged(merged) => merged.resumed(),
+            View::Replay(replay) => {
+                replay.resumed();
+                if is_unread {
+                    replay.drop_notices();
+                }
+            }
+        }
+    }
+
+    /// Reads memory as the debugger is to see it.
+    pub(crate) fn read(
+        &mut self,
+        target: &mut dyn Instrumented,
+        thread: ThreadId,
+        address: Address,
+        into: &mut [u8],
+    ) -> usize {
+        let length = match &self.view {
+            _ if !synthetic::contains(address) => target.read(thread, address, into),
+            View::Merged(merged) if address >= synthetic::ENTRIES => {
+                merged.read_entries(address, into)
+            }
+            _ => synthetic::read(address, into),
+        };
+        let bytes = &mut into[..length];
+        self.announcer.show_frames(address, bytes);
+        match &mut self.view {
+            View::Merged(merged) => merged.reading(),
+            View::Replay(replay) => replay.patch(address, bytes),
+        }
+        if length <= LONGEST_PATCHED_READ {
+            self.show_descriptors(target, address, bytes);
+        }
+        length
+    }
+
+    /// A notice goes in any descriptor that is read, and not only in that of the rendezvous: gdb
+    /// takes a library's for the program's if both export one.
+    fn show_descriptors(&mut self, target: &dyn Instrumented, address: Address, bytes: &mut [u8]) {
+        let descriptors = self.all_interfaces().map(|interface| interface.descriptor);
+        let is_read =
+            |descriptor: &Address| descriptor.0.wrapping_sub(address.0) < bytes.len() as u64;
+        let read: Vec<_> = descriptors.filter(is_read).collect();
+        if read.is_empty() {
+            return;
+        }
+        let whole_list = self.merged().and_then(|merged| merged.whole_list(target));
+        let (offset, shown) = match (whole_list, &mut self.view) {
+            (Some(descriptor), _) => (0, descriptor),
+            _ if !self.announcer.take_read() => return,
+            (None, View::Merged(merged)) => (0, merged.next_notice()),
+            (None, View::Replay(replay)) => (Descriptor::ACTION, replay.next_notice()),
+        };
+        for descriptor in read {
+            overlay(bytes, address, descriptor + offset, &shown);
+        }
+    }
+
+    pub(crate) fn insert_breakpoint(
+        &mut self,
+        target: &mut dyn Instrumented,
+        memory: &dyn Memory,
+        address: Address,
+        actions: Actions,
+    ) -> Result<()> {
+        if !self.all_interfaces().any(|interface| Some(interface) == self.first_watched) {
+            let found = self.all_interfaces().find(|interface| interface.rendezvous == address);
+            self.first_watched = found;
+            if let (Some(watched), View::Replay(replay), Client::Lldb) =
+                (found, &mut self.view, self.client.client)
+            {
+                let others = self.interfaces.iter().filter(|&&other| other != watched);
+                let descriptors = [&watched].into_iter().chain(others).map(|it| it.descriptor);
+                replay.join_lists(memory, &Vec::from_iter(descriptors));
+            }
+        }
+        if self.merged().is_some_and(|merged| merged.defer(target, address, &actions)) {
+            return Ok(());
+        }
+        target.insert(self.pid, Breakpoint::Software(address), actions)
+    }
+
+    pub(crate) fn remove_breakpoint(&mut self, address: Address) {
+        if let Some(merged) = self.merged() {
+            merged.remove_deferred(address);
+        }
+    }
+
+    /// Adds the synthetic library to a whole list. It comes right after the program, because gdb
+    /// asks for what follows the last library that it knows.
+    pub(crate) fn add_library(&mut self, file: &SymbolFile, libraries: &mut Vec<Library>) {
+        if let [program, _, ..] = &libraries[..]
+            && *self.has_library.get_or_insert(self.interfaces.is_empty())
+        {
+            libraries.insert(1, file.as_library(program.namespace));
+        }
+    }
+}
+
+/// A thread's program counter and stack pointer.
+fn position(target: &mut dyn Target, thread: ThreadId) -> Result<[Address; 2]> {
+    let cpu = target.cpu(thread.into());
+    Ok([target.pointer(thread, cpu.pc)?, target.pointer(thread, cpu.sp)?])
+}

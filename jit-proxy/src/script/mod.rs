@@ -1,0 +1,221 @@
+//! The connection to a script inside the debugger, which knows what the remote protocol leaves out:
+//! pending breakpoints, the command line as the user typed it, and who is to read the keyboard.
+//!
+//! Each message is one line of JSON. The script reports changes as they happen. Where its debugger
+//! gives it no sure way to do that in time, it says so, and is asked before each decision.
+
+mod filter;
+mod location;
+mod message;
+
+use std::cell::{Cell, RefCell};
+use std::io::Write;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, recv};
+use serde_json::{Value, json};
+
+pub(crate) use self::filter::BreakpointFilter;
+use self::message::Message;
+pub use self::message::{Bytes, LaunchSettings};
+use jitscope_debug_target::Pid;
+
+/// How long an answer may take that the debugger could be holding up while it waits for us.
+const BRIEFLY: Duration = Duration::from_millis(250);
+/// How long one may take that only needs the processor.
+const PATIENTLY: Duration = Duration::from_secs(10);
+/// How long an answer about breakpoints holds while the program runs. Whoever sets one in that time
+/// is racing the engine, under any debugger, and the script reports it anyway.
+const FRESH: Duration = Duration::from_millis(2);
+/// Room for a hundred thousand breakpoints.
+const LONGEST_MESSAGE: usize = 16 << 20;
+
+pub struct Script {
+    socket: UnixStream,
+    unread: RefCell<Vec<u8>>,
+    is_closed: Cell<bool>,
+    /// `None` until the script has spoken, and after it has said something that makes no sense.
+    filter: RefCell<Option<Rc<BreakpointFilter>>>,
+    must_be_asked: Cell<bool>,
+    caught_up: Cell<Option<Instant>>,
+    last_asked: Cell<u64>,
+    last_answered: Cell<u64>,
+    /// Whether the debugger is held up until it hears that the server has acted.
+    is_waiting: Cell<bool>,
+    debugger_has_keyboard: Cell<bool>,
+    launch: Cell<Option<LaunchSettings>>,
+}
+
+impl Script {
+    pub fn new(socket: UnixStream) -> Self {
+        Self {
+            socket,
+            unread: RefCell::default(),
+            is_closed: Cell::new(false),
+            filter: RefCell::default(),
+            must_be_asked: Cell::new(false),
+            caught_up: Cell::new(None),
+            last_asked: Cell::new(0),
+            last_answered: Cell::new(0),
+            is_waiting: Cell::new(false),
+            debugger_has_keyboard: Cell::new(false),
+            launch: Cell::new(None),
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.get()
+    }
+
+    pub fn debugger_has_keyboard(&self) -> bool {
+        self.debugger_has_keyboard.get()
+    }
+
+    /// What the debugger's breakpoints could match, as last heard. `None` if that is not known.
+    pub(crate) fn filter(&self) -> Option<Rc<BreakpointFilter>> {
+        self.filter.borrow().clone().filter(|_| self.is_answering())
+    }
+
+    /// Makes sure that [`Self::filter`] covers every breakpoint that has been set by now.
+    pub(crate) fn catch_up(&self) {
+        self.receive();
+        if self.must_be_asked.get() && self.caught_up.get().is_none_or(|at| at.elapsed() > FRESH) {
+            self.ask(json!({"ask": "breakpoints"}), BRIEFLY);
+            self.caught_up.set(Some(Instant::now()));
+        }
+    }
+
+    /// The program has been stopped, so breakpoints may have been set however short a time ago.
+    pub(crate) fn expect_changes(&self) {
+        self.caught_up.set(None);
+    }
+
+    /// How the user has asked for the program to be run.
+    pub fn launch_settings(&self) -> Option<LaunchSettings> {
+        self.ask(json!({"ask": "launch"}), PATIENTLY);
+        self.launch.take()
+    }
+
+    /// Whether the debugger could load a symbol file now, with no word to the server.
+    pub(crate) fn can_load(&self) -> bool {
+        self.ask(json!({"ask": "ready"}), BRIEFLY)
+    }
+
+    /// Says whether the script has been asked, and so will do it sooner or later.
+    pub(crate) fn load(&self, pid: Pid, name: &str, path: &Path) -> bool {
+        let before = self.last_asked.get();
+        self.ask(json!({"ask": "load", "pid": pid.0, "name": name, "path": path}), PATIENTLY);
+        self.last_asked.get() != before
+    }
+
+    pub(crate) fn unload(&self, name: &str) {
+        self.insist(json!({"ask": "unload", "name": name}), BRIEFLY);
+    }
+
+    /// Shows the user a warning, and says whether it could.
+    pub(crate) fn warn(&self, text: &str) -> bool {
+        let is_listening = self.filter().is_some();
+        if is_listening {
+            self.send(&json!({"warn": text}));
+        }
+        is_listening
+    }
+
+    /// Takes in what has arrived.
+    pub fn receive(&self) {
+        let mut unread = self.unread.borrow_mut();
+        let mut block = [0; 4096];
+        while !self.is_closed() {
+            match recv(&self.socket, &mut block, RecvFlags::DONTWAIT) {
+                Err(Errno::AGAIN) => break,
+                Err(Errno::INTR) => {}
+                Ok((length @ 1.., _)) if unread.len() < LONGEST_MESSAGE => {
+                    unread.extend_from_slice(&block[..length]);
+                }
+                _ => self.is_closed.set(true),
+            }
+        }
+        let whole = memchr::memrchr(b'\n', &unread).map_or(0, |last| last + 1);
+        for line in unread.drain(..whole).as_slice().split_inclusive(|&byte| byte == b'\n') {
+            match serde_json::from_slice(line) {
+                Ok(message) => self.note(message),
+                Err(error) => {
+                    tracing::warn!("the debugger's script makes no sense: {error}");
+                    self.filter.take();
+                }
+            }
+        }
+    }
+
+    /// Lets the debugger go on, if it is waiting for the server to act on what it said.
+    pub fn acknowledge(&self) {
+        if self.is_waiting.take() {
+            self.send(&json!({"noted": true}));
+        }
+    }
+
+    fn note(&self, message: Message) {
+        if let Some(breakpoints) = message.breakpoints {
+            self.must_be_asked.set(breakpoints.must_be_asked);
+            self.filter.replace(Some(Rc::new(BreakpointFilter::new(breakpoints))));
+        }
+        self.launch.set(message.launch.or(self.launch.take()));
+        self.debugger_has_keyboard.update(|before| message.keyboard.unwrap_or(before));
+        self.last_answered.update(|before| message.answers.unwrap_or(before));
+        self.is_waiting.update(|before| before || message.waits);
+    }
+
+    fn is_answering(&self) -> bool {
+        !self.is_closed() && self.last_answered == self.last_asked
+    }
+
+    /// Says whether the answer came. Until it does, nothing more is asked or taken for known.
+    fn ask(&self, question: Value, timeout: Duration) -> bool {
+        self.receive();
+        self.filter().is_some() && self.insist(question, timeout)
+    }
+
+    fn insist(&self, mut question: Value, timeout: Duration) -> bool {
+        self.last_asked.update(|id| id + 1);
+        question["id"] = self.last_asked.get().into();
+        self.send(&question);
+        let deadline = Instant::now() + timeout;
+        while !self.is_answering() && !self.is_closed() && !self.is_waiting.get() {
+            let left = Timespec::try_from(deadline.saturating_duration_since(Instant::now()));
+            if poll(&mut [PollFd::new(self, PollFlags::IN)], left.ok().as_ref()) == Ok(0) {
+                break;
+            }
+            self.receive();
+        }
+        self.is_answering()
+    }
+
+    fn send(&self, message: &Value) {
+        if (&self.socket).write_all(format!("{message}\n").as_bytes()).is_err() {
+            self.is_closed.set(true);
+        }
+    }
+}
+
+impl AsFd for Script {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+/// Reads `bytes` as a message from a script, and as an image that its breakpoints might match.
+#[cfg(feature = "fuzzing")]
+pub fn fuzz(bytes: &[u8]) {
+    let location = String::from_utf8_lossy(bytes).into_owned();
+    let plain = message::Breakpoints { locations: vec![location], ..Default::default() };
+    let said = serde_json::from_slice(bytes).ok().and_then(|it: Message| it.breakpoints);
+    for breakpoints in said.into_iter().chain([plain]) {
+        BreakpointFilter::new(breakpoints).could_match(bytes);
+    }
+}
