@@ -118,6 +118,11 @@ impl Announcer {
         !self.calls.is_empty() || !self.expected.is_empty()
     }
 
+    /// Whether that is so only of threads that really are at one.
+    pub(crate) fn awaits_real_read(&self) -> bool {
+        self.calls.is_empty() && !self.expected.is_empty()
+    }
+
     /// Whether the debugger has a breakpoint on a rendezvous but reads no entries there.
     pub(crate) fn is_ignored(&self) -> bool {
         self.unread > MOST_UNREAD

@@ -167,13 +167,13 @@ impl Process {
         is_only_process: bool,
     ) -> bool {
         let is_urgent = self.is_urgent(target, is_only_process);
-        if self.announcer.is_busy() {
-            return false;
-        }
-        if let Some(merged) = self.merged().filter(|merged| !merged.has_news()) {
+        if !self.announcer.is_busy()
+            && let Some(merged) = self.merged().filter(|merged| !merged.has_news())
+        {
             merged.settle(target);
         }
-        is_urgent && self.watched(target).next().is_some()
+        // A real stop will tell what there is. A series that the client has left half done will not.
+        is_urgent && !self.announcer.awaits_real_read() && self.watched(target).next().is_some()
     }
 
     /// Whether synthetic stops must come before a real one, whose thread could make them.

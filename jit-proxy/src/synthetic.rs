@@ -15,6 +15,7 @@ use std::path::PathBuf;
 
 use jitscope_debug_object::RegionKind;
 use jitscope_debug_object::linked::{Binding, Builder, SymbolKind};
+use jitscope_debug_object::maps::Mapping;
 use jitscope_debug_target::arch::{NOP, UNMAPPABLE};
 use jitscope_debug_target::symbol_file::write_as_library;
 use jitscope_debug_target::{Address, Library, overlay};
@@ -29,6 +30,12 @@ pub(crate) const ENTRIES: Address = Address(UNMAPPABLE + 0x2000);
 
 pub(crate) fn contains(address: Address) -> bool {
     address.0.wrapping_sub(UNMAPPABLE) < 1 << 47
+}
+
+/// The page of the rendezvous, as a memory map would list it.
+pub(crate) fn code() -> Mapping {
+    let permissions = "rx".to_owned();
+    Mapping { start: RENDEZVOUS, end: DESCRIPTOR, permissions, offset: 0, name: PathBuf::new() }
 }
 
 /// Reads from below [`ENTRIES`], and returns how many bytes that was.

@@ -103,7 +103,7 @@ impl Intercepted {
     }
 
     /// The client has resumed some threads. Had it left out the one that they are frozen for, it
-    /// would wait for ever.
+    /// would wait for ever. One of those can then carry on in its place.
     pub(super) fn thaw_if_left_out(&mut self) {
         if self.exclusive.is_some_and(|thread| self.stop_reason(thread) != Some(None)) {
             self.exclusive = None;

@@ -12,6 +12,7 @@ use jitscope_inspect::process::procfs::Mapping;
 
 use super::JitProxy;
 use crate::monitor::Monitor;
+use crate::synthetic;
 
 impl Target for JitProxy {
     fn stop_reason(&self, thread: ThreadId) -> Option<Reason> {
@@ -170,6 +171,16 @@ impl Target for JitProxy {
         Ok(libraries)
     }
 
+    /// lldb takes a thread outside executable memory to have made no frame, and would lose its caller.
+    fn mappings(&self, pid: Pid) -> Result<Vec<Mapping>> {
+        let mut mappings = self.inner.mappings(pid)?;
+        if self.processes.get(&pid).is_some_and(|process| process.announcer.is_busy()) {
+            mappings.push(synthetic::code());
+            mappings.sort_by_key(|mapping| mapping.start);
+        }
+        Ok(mappings)
+    }
+
     // The rest is the inner target's alone.
 
     fn cpu(&self, which: Threads) -> &'static Cpu {
@@ -226,10 +237,6 @@ impl Target for JitProxy {
 
     fn executable(&self, pid: Pid) -> Result<PathBuf> {
         self.inner.executable(pid)
-    }
-
-    fn mappings(&self, pid: Pid) -> Result<Vec<Mapping>> {
-        self.inner.mappings(pid)
     }
 
     fn lifecycle(&mut self) -> Option<&mut dyn Lifecycle> {
