@@ -71,8 +71,8 @@ impl From<Box<LinkError>> for Error {
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
-const INTERPOSABLE: &str =
-    "compile it with -g -fPIC -fsemantic-interposition and default visibility, or with -O0";
+const INTERPOSABLE: &str = "compile it with -O0, or with default visibility and -g -fPIC \
+    (for clang, also -fsemantic-interposition -grecord-command-line)";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SessionError {

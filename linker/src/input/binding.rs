@@ -2,20 +2,19 @@
 //!
 //! An optimiser that sees a function's definition may inline it, jump straight to it, or count on
 //! the registers that it leaves alone. Replacing that function then misses its callers in the same
-//! file. Little of this shows in an object, so a function is taken to be bound unless something
-//! shows that it is not: the compiler's recorded options, unoptimised code, or a call by its name.
+//! file. Little of this shows in an object, so a function is taken to be bound unless the
+//! compiler's recorded options or its unoptimised code show that it is not. A call by its name shows
+//! nothing, since another call may have been inlined.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use foldhash::HashSet;
 use jitscope_debug_object::linked::DwarfSection;
 use object::elf;
 
 use super::fixup::Fixup;
 use super::object::Object;
-use super::section::{Class, Role};
-use super::symbol::{Binding, SectionId, Site, Symbol};
-use crate::relocation::Operand;
+use super::section::Role;
+use super::symbol::{Binding, Site, Symbol};
 
 /// How a compiler has treated the names that the file itself defines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,16 +26,20 @@ enum Optimisation {
 }
 
 impl Optimisation {
-    /// From the options that gcc records in `DW_AT_producer`. Of several, the last counts.
+    /// From the options in `DW_AT_producer`, which clang records only if asked. The last counts.
     fn of_producer(producer: &str) -> Option<Self> {
-        let options = producer.strip_prefix("GNU C").filter(|it| it.contains(" -"))?.split(' ');
+        let is_gcc = producer.starts_with("GNU C");
+        if !(is_gcc || producer.contains("clang version ")) || !producer.contains(" -") {
+            return None;
+        }
+        let options = producer.split(' ');
         let last = |names: &[&str]| {
             options.clone().rfind(|it| names.iter().any(|name| it.starts_with(name)))
         };
         let is_pic =
             matches!(last(&["-fpi", "-fPI", "-fno-pi", "-fno-PI"]), Some("-fpic" | "-fPIC"));
         let interposes = last(&["-fsemantic-interposition", "-fno-semantic-interposition"])
-            .is_none_or(|it| !it.starts_with("-fno"));
+            .map_or(is_gcc, |it| !it.starts_with("-fno"));
         Some(match last(&["-O"]) {
             None | Some("-O0") => Self::Off,
             Some(_) if is_pic && interposes => Self::Interposable,
@@ -58,23 +61,17 @@ impl<'a> Object<'a> {
     pub fn bound_functions(&self) -> Vec<&Symbol<'a>> {
         let mut functions: Vec<_> = self.own_functions().collect();
         match self.optimisation() {
-            Some(Optimisation::Off) => functions.clear(),
-            Some(Optimisation::Interposable) => functions.retain(|function| function.hidden),
-            Some(Optimisation::Bound) => {}
-            None => {
-                let calls = self.fixups().filter(|(section, fixup)| {
-                    self.is_call(*section, fixup)
-                        && !fixup.symbol.covers(*section, fixup.offset as u64)
-                });
-                let called: HashSet<_> = calls.map(|(_, fixup)| fixup.symbol.site).collect();
-                functions.retain(|function| function.hidden || !called.contains(&function.site));
-            }
+            Optimisation::Off => functions.clear(),
+            Optimisation::Interposable => functions.retain(|function| function.hidden),
+            Optimisation::Bound => {}
         }
         functions
     }
 
-    fn optimisation(&self) -> Option<Optimisation> {
-        self.recorded_optimisation().or_else(|| self.evident_optimisation())
+    fn optimisation(&self) -> Optimisation {
+        let evident =
+            || if self.looks_unoptimised() { Optimisation::Off } else { Optimisation::Bound };
+        self.recorded_optimisation().unwrap_or_else(evident)
     }
 
     fn recorded_optimisation(&self) -> Option<Optimisation> {
@@ -83,24 +80,14 @@ impl<'a> Object<'a> {
         strings.find_map(|string| Optimisation::of_producer(str::from_utf8(string).ok()?))
     }
 
-    fn evident_optimisation(&self) -> Option<Optimisation> {
+    fn looks_unoptimised(&self) -> bool {
         let code = |function: &Symbol<'_>| match function.site {
             Site::Section { section, offset } => self.section(section).bytes.get(offset as usize..),
             _ => None,
         };
         // A C++ thunk has no frame at any level of optimisation.
         let mut functions = self.own_functions().filter(|it| !it.name.starts_with(b"_ZT"));
-        if functions.all(|it| code(it).is_some_and(|code| self.cpu.looks_unoptimised(code))) {
-            return Some(Optimisation::Off);
-        }
-        // Interposable code takes the address of a visible name from the GOT.
-        let is_direct = |(section, fixup): (SectionId, Fixup<'_, '_>)| {
-            self.section(section).class() == Some(Class::Code)
-                && fixup.howto.formula.0 == Operand::Symbol
-                && fixup.symbol.binding != Binding::Local
-                && !fixup.symbol.hidden
-        };
-        self.fixups().any(is_direct).then_some(Optimisation::Bound)
+        functions.all(|it| code(it).is_some_and(|code| self.cpu.looks_unoptimised(code)))
     }
 
     /// Whether it may reach its own `variable` from a section anchor, and not by its name.
@@ -114,8 +101,8 @@ impl<'a> Object<'a> {
         self.cpu.has_section_anchors()
             && self.fixups().any(|(_, fixup)| is_anchor(fixup.symbol))
             && match self.optimisation() {
-                Some(Optimisation::Off) => false,
-                Some(Optimisation::Interposable) if !variable.hidden => false,
+                Optimisation::Off => false,
+                Optimisation::Interposable if !variable.hidden => false,
                 _ => !is_named(),
             }
     }
@@ -143,7 +130,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_last_of_gccs_options_counts() {
+    fn the_last_recorded_option_counts() {
         let calls = |options| Optimisation::of_producer(&format!("GNU C17 12.2.0 -g {options}"));
         assert_eq!(calls("-fPIC"), Some(Optimisation::Off));
         assert_eq!(calls("-O2 -O0"), Some(Optimisation::Off));
@@ -153,5 +140,10 @@ mod tests {
         assert_eq!(calls("-O2 -fPIC -fno-semantic-interposition"), Some(Optimisation::Bound));
         assert_eq!(Optimisation::of_producer("GNU C17 12.2.0"), None);
         assert_eq!(Optimisation::of_producer("Debian clang version 22.1.8"), None);
+        let clang = |options| {
+            Optimisation::of_producer(&format!("clang version 22 clang -O2 -fPIC {options}"))
+        };
+        assert_eq!(clang("-g"), Some(Optimisation::Bound));
+        assert_eq!(clang("-fsemantic-interposition"), Some(Optimisation::Interposable));
     }
 }

@@ -44,7 +44,7 @@ impl<'a> Object<'a> {
         relocations.iter().filter_map(|it| Fixup::decode(self, it, 0, bytes.len()).ok())
     }
 
-    pub(super) fn is_call(&self, section: SectionId, fixup: &Fixup<'_, '_>) -> bool {
+    fn is_call(&self, section: SectionId, fixup: &Fixup<'_, '_>) -> bool {
         match fixup.howto.formula.0 {
             Operand::GotEntry { .. } => {
                 self.cpu.calls_through_got(self.section(section).bytes, fixup.offset)

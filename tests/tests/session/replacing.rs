@@ -293,9 +293,10 @@ fn part_of_an_optimised_file_is_replaced_only_where_its_callers_follow() {
     for (compiler, flags, is_replaceable) in [
         ("gcc", "", true),
         ("clang", "", true),
-        ("gcc", "-O2 -fPIC", true),
+        ("gcc", "-O2 -fPIC", false),
         ("gcc", "-O2 -fPIC -g", true),
-        ("clang", "-O2 -fPIC -fsemantic-interposition", true),
+        ("clang", "-O2 -fPIC -fsemantic-interposition -g -grecord-command-line", true),
+        ("clang", "-O2 -fPIC -g -grecord-command-line", false),
         ("gcc", "-O2", false),
         ("gcc", "-O1 -g", false),
         ("gcc", "-O2 -g -fno-inline", false),
