@@ -1,4 +1,5 @@
 //! A debug server for gdb and lldb that understands JIT code and GPU code objects.
+//! This crate is internal to jitscope, and any release may change it.
 //!
 //! [`Server`] stands in for gdbserver and lldb-server on Linux. [`inspect`] reads the JIT
 //! entries and GPU code objects of a process, a core file or a file on disk.

@@ -157,7 +157,7 @@ class Gdb:
             self.tell(keyboard=is_ours)
 
     def answer(self) -> None:
-        for message in self.line.messages(patience=0.1):
+        for message in self.line.messages(timeout=0.1):
             question, number = message.get("ask"), message.get("id")
             if message.get("noted"):
                 self.noted.release()

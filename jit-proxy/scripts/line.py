@@ -25,11 +25,11 @@ class Line:
             except OSError:
                 pass  # The server has gone, and the debugger will say so.
 
-    def messages(self, patience: Optional[float] = None) -> Iterator[Message]:
-        """Gives an empty message after `patience` seconds of silence. Shows warnings itself."""
+    def messages(self, timeout: Optional[float] = None) -> Iterator[Message]:
+        """Gives an empty message after `timeout` seconds of silence. Shows warnings itself."""
         unread = b""
         while True:
-            if patience and not select.select([self.connection], [], [], patience)[0]:
+            if timeout and not select.select([self.connection], [], [], timeout)[0]:
                 yield {}
                 continue
             try:

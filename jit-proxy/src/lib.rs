@@ -17,6 +17,7 @@
 //! gpu              GPU code objects, and a second target that shows them
 //! client, script   the debugger, and the script that runs inside it
 //! ```
+#![forbid(unsafe_code)]
 #![expect(missing_docs, reason = "the crate is internal")]
 
 mod announcer;

@@ -1,7 +1,7 @@
 //! Writing entries, and the types that they refer to.
 //!
 //! Types can refer to each other in circles, so a reference is left blank at first. All types are
-//! written at the end of the unit, and the blanks filled in.
+//! written at the end of the unit, and the references filled in.
 
 use foldhash::HashMap;
 
@@ -13,14 +13,14 @@ use crate::debug_object::ObjectWriter;
 pub(super) struct Writer<'a> {
     pub(super) object: &'a mut ObjectWriter,
     pub(super) used: Used,
-    /// The place in the buffer of each blank, and the type that it is for.
-    blanks: Vec<(usize, TypeId)>,
+    /// The place in the buffer of each such reference, and the type that it is for.
+    unresolved: Vec<(usize, TypeId)>,
 }
 
 impl<'a> Writer<'a> {
     /// `object` is at the start of `.debug_info`, so its positions are offsets in the unit.
     pub(super) fn new(object: &'a mut ObjectWriter) -> Self {
-        Self { object, used: Used::default(), blanks: Vec::new() }
+        Self { object, used: Used::default(), unresolved: Vec::new() }
     }
 
     pub(super) fn begin(&mut self, entry: DieKind) -> &mut Self {
@@ -49,7 +49,7 @@ impl<'a> Writer<'a> {
     }
 
     pub(super) fn type_of(&mut self, of: impl Into<TypeId>) -> &mut Self {
-        self.blanks.push((self.object.buffer.len(), of.into()));
+        self.unresolved.push((self.object.buffer.len(), of.into()));
         self.bytes(&[0; 4])
     }
 
@@ -60,12 +60,12 @@ impl<'a> Writer<'a> {
             defined.push(self.object.position());
             self.defined(definition);
         }
-        while let Some((blank, of)) = self.blanks.pop() {
+        while let Some((place, of)) = self.unresolved.pop() {
             let offset = match of {
                 TypeId::Defined(index) => defined[index as usize],
                 TypeId::BuiltIn(of) => *built_in.entry(of).or_insert_with(|| self.built_in(of)),
             };
-            self.object.buffer[blank..][..4].copy_from_slice(&offset.to_le_bytes());
+            self.object.buffer[place..][..4].copy_from_slice(&offset.to_le_bytes());
         }
     }
 

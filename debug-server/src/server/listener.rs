@@ -78,7 +78,6 @@ impl Listener {
     }
 
     /// Listens at a socket file of mode 0600. The file is the caller's to remove.
-    #[doc(hidden)]
     pub fn bind_private(path: &Path) -> io::Result<UnixListener> {
         // A server that was killed leaves its socket behind.
         let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
@@ -98,7 +97,6 @@ impl Listener {
     }
 
     /// Takes over a socket that has no address to give.
-    #[doc(hidden)]
     pub fn unnamed(socket: OwnedFd) -> Self {
         Self { socket, address: ListenAddress::Stdio, users: None }
     }

@@ -170,7 +170,6 @@ impl ServerBuilder {
     }
 
     /// Hears from a script in the client what its breakpoints are, and so can put off merging.
-    #[doc(hidden)]
     pub fn script(mut self, connection: UnixStream) -> Self {
         self.options.script = Some(connection);
         self
@@ -178,7 +177,6 @@ impl ServerBuilder {
 
     /// Serves the debugger that started this process, and keeps out of its user's sight. `program`
     /// is for a gdb that names none, and `variables` are kept from every program.
-    #[doc(hidden)]
     pub fn for_parent(mut self, program: Option<OsString>, variables: [&str; 2]) -> Self {
         (self.options.serves_parent, self.log.is_quiet) = (true, true);
         self.launcher.command = program.into_iter().collect();

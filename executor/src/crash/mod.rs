@@ -131,10 +131,10 @@ fn park_other_threads() {
 impl Reporter {
     /// Whether a report was written.
     fn run(&self, info: *mut libc::siginfo_t, context: *mut c_void) -> bool {
-        let mut scene = [0; 64];
-        let _ = write!(&mut scene[..], "{},{},{}", self.process, info.addr(), context.addr());
-        let scene = CStr::from_bytes_until_nul(&scene).unwrap_or_default();
-        let [a, b, c, d] = [c"jitscope", c"executor", c"--report-crash", scene].map(CStr::as_ptr);
+        let mut details = [0; 64];
+        let _ = write!(&mut details[..], "{},{},{}", self.process, info.addr(), context.addr());
+        let details = CStr::from_bytes_until_nul(&details).unwrap_or_default();
+        let [a, b, c, d] = [c"jitscope", c"executor", c"--report-crash", details].map(CStr::as_ptr);
         let arguments = [a, b, c, d, ptr::null()];
         let environment = [ptr::null_mut()];
         // Yama lets a child read this process only if asked to. Without Yama this fails.

@@ -26,6 +26,12 @@ use self::message::Message;
 pub use self::message::{Bytes, LaunchSettings};
 use jitscope_debug_target::Pid;
 
+/// The Python that runs inside each debugger. It is started by calling `start`.
+pub const GDB_SCRIPT: &str =
+    concat!(include_str!("../../scripts/line.py"), include_str!("../../scripts/in_gdb.py"));
+pub const LLDB_SCRIPT: &str =
+    concat!(include_str!("../../scripts/line.py"), include_str!("../../scripts/in_lldb.py"));
+
 /// How long an answer may take that the debugger could be holding up while it waits for us.
 const BRIEFLY: Duration = Duration::from_millis(250);
 /// How long one may take that only needs the processor.

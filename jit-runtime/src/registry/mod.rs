@@ -55,8 +55,8 @@ pub(crate) struct Registry {
     /// For each member, or `None` while it is pending.
     homes: Slots<Option<Home>>,
     /// Who describes each address. Debuggers go wrong where two descriptions overlap.
-    claims: RangeMap<MemberId>,
-    /// The claims of a single byte: the only ones that can start right before another.
+    owners: RangeMap<MemberId>,
+    /// The ranges of a single byte: the only ones that can start right before another.
     single_bytes: BTreeSet<Address>,
     entries: Entries,
     arriving: BTreeMap<MemberId, Content>,
@@ -75,7 +75,7 @@ impl Registry {
     pub(crate) const fn new() -> Self {
         Self {
             homes: Slots::new(),
-            claims: RangeMap::new(),
+            owners: RangeMap::new(),
             single_bytes: BTreeSet::new(),
             entries: Entries::new(),
             arriving: BTreeMap::new(),
@@ -100,7 +100,7 @@ impl Registry {
         let id = self.claim(content.regions())?;
         if self.perf.is_enabled() || self.index.is_some() {
             let symbolizer = content.symbolizer();
-            self.perf.report(&symbolizer, &|range| self.claims.is_vacant(range));
+            self.perf.report(&symbolizer, &|range| self.owners.is_vacant(range));
             self.index.iter_mut().for_each(|index| index.add(&symbolizer, content.regions()));
         }
         match when {
@@ -150,13 +150,13 @@ impl Registry {
     /// Gives a new member all of `regions`, or none.
     fn claim(&mut self, regions: &[Region]) -> Result<MemberId, Error> {
         for Region { range, .. } in regions {
-            if let Some((registered, _)) = self.claims.overlapping(range).next() {
+            if let Some((registered, _)) = self.owners.overlapping(range).next() {
                 return Err(Error::Overlap { new: range.clone(), registered });
             }
         }
         let id = MemberId(self.homes.insert(None));
         for Region { range, .. } in regions {
-            self.claims.insert(range.clone(), id);
+            self.owners.insert(range.clone(), id);
             self.single_bytes.extend((range.end.0 - range.start.0 == 1).then_some(range.start));
         }
         Ok(id)
@@ -166,7 +166,7 @@ impl Registry {
     fn forget(&mut self, id: MemberId, regions: &[Region]) {
         self.homes.remove(id.0);
         for Region { range, .. } in regions {
-            self.claims.remove(range.start);
+            self.owners.remove(range.start);
             self.single_bytes.remove(&range.start);
         }
     }
@@ -226,7 +226,7 @@ impl Registry {
     /// Whether one section may cover both sides of `gap`. New code there has the entry rewritten,
     /// which a debugger is spared.
     fn may_span(&self, gap: &Range<Address>, debugger: Option<&Debugger>) -> bool {
-        (debugger.is_none() || gap.end.0 - gap.start.0 < PADDING) && self.claims.is_vacant(gap)
+        (debugger.is_none() || gap.end.0 - gap.start.0 < PADDING) && self.owners.is_vacant(gap)
     }
 
     fn replace(&mut self, old: Vec<Outgoing>, new: Vec<Packed>, origin: Origin) {
@@ -273,7 +273,7 @@ impl Registry {
 
     /// Only the member at `address` is parsed, however many share its entry.
     pub(crate) fn symbolize(&mut self, address: Address) -> Vec<Frame> {
-        let Some(&id) = self.claims.get(address) else { return Vec::new() };
+        let Some(&id) = self.owners.get(address) else { return Vec::new() };
         let Some(Home { entry, place }) = self.homes[id.0] else {
             let content = &self.arriving[&id];
             return self
@@ -298,7 +298,7 @@ impl Registry {
     pub(crate) fn enable_perf(&mut self, format: PerfFormat) -> Result<(), Error> {
         let listed = self.entries.iter().map(|entry| Symbolizer::new(entry.file()));
         let registered = listed.chain(self.arriving.values().map(Content::symbolizer));
-        self.perf.enable(format, registered, &|range| self.claims.is_vacant(range))
+        self.perf.enable(format, registered, &|range| self.owners.is_vacant(range))
     }
 
     pub(crate) fn enable_lookup(&mut self) {

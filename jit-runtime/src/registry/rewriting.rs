@@ -136,7 +136,7 @@ impl Registry {
     }
 
     fn postponed_over(&self, range: &Range<Address>) -> Option<Home> {
-        let (_, id) = self.claims.overlapping(range).next()?;
+        let (_, id) = self.owners.overlapping(range).next()?;
         let home = self.homes[id.0]?;
         self.entries[home.entry].members.get(home.place)?.has_left().then_some(home)
     }
@@ -144,7 +144,7 @@ impl Registry {
     /// Rewrites the entries that have a section over the gap where new code has landed.
     pub(super) fn uncover(&mut self, address: Address, debugger: Option<&Debugger>) {
         let page_before = Address(address.0.saturating_sub(PAGE_SIZE))..address;
-        let neighbours = self.claims.overlapping(&page_before).map(|(_, id)| id);
+        let neighbours = self.owners.overlapping(&page_before).map(|(_, id)| id);
         let neighbour = { neighbours }.find(|id| !self.arriving.contains_key(id));
         let beside = neighbour.and_then(|id| self.homes[id.0]).map(|home| home.entry);
         // One that other code overlaps already need not hold the nearest neighbour.
@@ -192,7 +192,7 @@ impl Registry {
         }
         let has_moved_code = debugger.is_some() && !new.is_empty();
         self.replace(vec![old], new, Origin::Remnant);
-        // The claims go last, so that no new section spans memory that is about to be reused.
+        // Their ranges are freed last, so that no new section spans memory that is about to be reused.
         gone.iter().for_each(|member| self.forget(member.id, member.object.regions()));
         if had_breakpoint.is_some() || has_moved_code {
             self.entries.refresh_breakpoints();

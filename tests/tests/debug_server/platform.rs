@@ -37,9 +37,9 @@ fn two_clients_upload_and_debug_at_once_through_one_port() {
         let (source, define) =
             ([fixture("debug_server/whereabouts.c")], format!("-DNAME=\"{name}\""));
         let local = scratch.build("gcc", &source, &["-g", &define], &format!("{name}/program"));
-        let patience = TIME_LIMIT.as_secs();
+        let timeout = TIME_LIMIT.as_secs();
         let commands = [
-            &format!("settings set plugin.process.gdb-remote.packet-timeout {patience}"),
+            &format!("settings set plugin.process.gdb-remote.packet-timeout {timeout}"),
             "platform select remote-linux",
             &format!("platform connect connect://127.0.0.1:{}", server.port),
             &format!("platform settings --working-dir {}", text(&remote)),
@@ -47,7 +47,7 @@ fn two_clients_upload_and_debug_at_once_through_one_port() {
             "breakpoint set --name located",
             "run",
             "target variable directory",
-            &format!("platform shell --timeout {patience} -- ls; cat {}", text(&gate)),
+            &format!("platform shell --timeout {timeout} -- ls; cat {}", text(&gate)),
             "continue",
         ];
         (name, remote, gate, lldb(&commands).env("HOME", scratch.path(name)).background())

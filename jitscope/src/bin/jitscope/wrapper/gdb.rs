@@ -6,11 +6,11 @@ use std::os::fd::RawFd;
 use std::os::unix::net::UnixListener;
 use std::process::Command;
 
+use jitscope_jit_proxy::script::GDB_SCRIPT;
+
 use super::launcher::{Launcher, RELINK_TIMEOUT};
 use super::unnamed::{UnnamedSocket, own_path, python_to_run};
 use super::{cores, server};
-
-const SCRIPT: &str = concat!(include_str!("line.py"), include_str!("in_gdb.py"));
 
 /// What the user's gdb was built with.
 struct Features {
@@ -46,7 +46,7 @@ fn add_script(
     private.push(gdb.inherit(socket.handle));
     let script = gdb.file(|itself| {
         private.push(itself);
-        format!("{SCRIPT}start({listener}, {private:?}, {arguments})\n")
+        format!("{GDB_SCRIPT}start({listener}, {private:?}, {arguments})\n")
     })?;
     gdb.command.arg("-iex").arg(format!("python {}", python_to_run(&script)));
     Ok(())

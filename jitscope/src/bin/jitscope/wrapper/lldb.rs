@@ -6,12 +6,12 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 
+use jitscope_jit_proxy::script::LLDB_SCRIPT;
+
 use super::installed::installed;
 use super::launcher::{Launcher, RELINK_TIMEOUT};
 use super::unnamed::{UnnamedSocket, own_path, python_to_run, unnamed_file};
 use super::{cores, server};
-
-const SCRIPT: &str = concat!(include_str!("line.py"), include_str!("in_lldb.py"));
 
 pub(super) fn find() -> Launcher {
     Launcher::new("JITSCOPE_LLDB", || plain_or_newest("lldb"))
@@ -47,7 +47,7 @@ fn add_script(lldb: &mut Launcher, socket: UnnamedSocket) -> io::Result<()> {
     // The script keeps these from the programs that lldb starts, and so must know their numbers.
     let mut commands = unnamed_file()?;
     let private = |script| [handle, commands.as_raw_fd(), script];
-    let script = lldb.file(|it| format!("{SCRIPT}start({listener}, {:?})\n", private(it)))?;
+    let script = lldb.file(|it| format!("{LLDB_SCRIPT}start({listener}, {:?})\n", private(it)))?;
     writeln!(commands, "script {}", python_to_run(&script))?;
     let commands = own_path(lldb.inherit(commands));
     let name = Path::new(lldb.command.get_program()).file_name().unwrap_or_default();

@@ -62,14 +62,14 @@ pub(super) fn spawn(
 /// Starts a server of a CUDA core for the debugger that this process is to become, and returns the
 /// path of its socket.
 pub(super) fn spawn_for_core(core: &Path) -> anyhow::Result<String> {
-    let door = UnnamedSocket::new()?;
-    let mut server = listening(&door.listener)?;
+    let socket = UnnamedSocket::new()?;
+    let mut server = listening(&socket.listener)?;
     server.arg(OsString::from_iter(["--core=".as_ref(), core.as_os_str()])).stdout(Stdio::piped());
     let output = server.spawn().context("cannot start the debug server")?.stdout;
     let is_ready = output.is_some_and(|mut output| output.read_exact(&mut [0]).is_ok());
     ensure!(is_ready, "the debugger was not started");
-    let path = door.path();
-    hand_down(door.handle)?;
+    let path = socket.path();
+    hand_down(socket.handle)?;
     Ok(path)
 }
 
