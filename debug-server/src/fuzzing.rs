@@ -36,3 +36,9 @@ fn frames(stream: &[u8], piece: usize) -> Vec<Frame> {
 pub fn script(bytes: &[u8]) {
     jitscope_jit_proxy::script::fuzz(bytes);
 }
+
+/// Reads `row` as one of the kernel's table of sockets.
+pub fn socket_row(row: &str) {
+    let end = std::net::SocketAddr::from(([127, 0, 0, 1], 1));
+    crate::server::peer::owner(row, [end; 2]);
+}

@@ -5,7 +5,7 @@ mod children;
 mod connection;
 mod event_loop;
 mod listener;
-mod peer;
+pub(crate) mod peer;
 
 use std::ffi::OsString;
 use std::io;

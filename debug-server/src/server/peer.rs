@@ -20,7 +20,8 @@ pub(super) fn user(peer: SocketAddr, local: SocketAddr) -> Option<u32> {
     })
 }
 
-fn owner(row: &str, ends: [SocketAddr; 2]) -> Option<u32> {
+/// From one row of the kernel's table.
+pub(crate) fn owner(row: &str, ends: [SocketAddr; 2]) -> Option<u32> {
     let fields: Vec<_> = row.split_whitespace().collect();
     let [_, from, to, _, _, _, _, user, _, inode, ..] = fields[..] else { return None };
     // A socket that has been closed has no inode, and is listed as root's.

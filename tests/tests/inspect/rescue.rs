@@ -178,7 +178,9 @@ fn step_through_a_rescue(scratch: &Scratch, clients: &[Client]) {
         (Gdb, &[][..], &gdb_start[..]),
         (Gdb, &["-iex", "set non-stop on"], &gdb_start),
         (Gdb, &[], &["tbreak announce", "continue", "stepi 100"]),
+        (Gdb, &[], &["tbreak announce", "continue", "finish"]),
         (Lldb, &[], &lldb_start),
+        (Lldb, &[], &["br set -n announce", "continue", "finish"]),
     ];
     for (client, options, start) in sessions.into_iter().filter(|it| clients.contains(&it.0)) {
         let server = Server::start(scratch, &[], &program);

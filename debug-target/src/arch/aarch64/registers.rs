@@ -79,14 +79,6 @@ impl General {
         }
     }
 
-    pub(crate) fn sp(&self) -> Address {
-        Address(self.get(SP))
-    }
-
-    pub(crate) fn set_sp(&mut self, sp: Address) {
-        self.set(SP, sp.0);
-    }
-
     pub(crate) fn thread_pointer(&self) -> Address {
         Address(self.get(THREAD_POINTER))
     }
