@@ -3,7 +3,7 @@
 //!
 //! A [`Target`] is some processes whose threads can be resumed one by one, and looked at once they
 //! have stopped. [`linux::Linux`] is the one for live processes, and [`cuda::CudaCore`] that for a
-//! crashed kernel. Nothing here knows of packets, JIT engines or all-stop replies.
+//! crashed kernel. Nothing here knows of connections or JIT engines.
 #![expect(missing_docs, reason = "the crate is internal")]
 
 pub mod arch;

@@ -81,7 +81,7 @@ impl Call {
 pub(crate) struct Announcer {
     calls: HashMap<Tid, Call>,
     /// The threads at a rendezvous for which the debugger has yet to read a descriptor.
-    expected: VecDeque<Tid>,
+    expected: VecDeque<(Tid, Reason)>,
     /// How many threads in a row it has let leave a rendezvous without reading anything.
     unread: usize,
 }
@@ -92,8 +92,8 @@ impl Announcer {
     }
 
     /// The debugger is being shown a thread at a rendezvous, in truth or not.
-    pub(crate) fn expect_read(&mut self, tid: Tid) {
-        self.expected.push_back(tid);
+    pub(crate) fn expect_read(&mut self, tid: Tid, reason: Reason) {
+        self.expected.push_back((tid, reason));
     }
 
     /// The debugger is reading a descriptor. Says whether that is for a thread at a rendezvous.
@@ -105,12 +105,15 @@ impl Announcer {
         is_expected
     }
 
-    /// Says whether the debugger has resumed a thread at a rendezvous without reading anything.
+    /// Says whether the debugger has resumed a thread from its breakpoint without reading anything.
+    /// After a step lldb waits for the trap itself, so that says nothing.
     pub(crate) fn resumed(&mut self, is_resumed: impl Fn(Tid) -> bool) -> bool {
-        let before = self.expected.len();
-        self.expected.retain(|&tid| !is_resumed(tid));
-        self.unread += before - self.expected.len();
-        self.expected.len() < before
+        let before = self.unread;
+        self.expected.retain(|(tid, reason)| {
+            self.unread += usize::from(is_resumed(*tid) && *reason != Reason::Step);
+            !is_resumed(*tid)
+        });
+        self.unread > before
     }
 
     /// Whether a thread is at a rendezvous in the debugger's eyes.
@@ -126,6 +129,11 @@ impl Announcer {
     /// Whether the debugger has a breakpoint on a rendezvous but reads no entries there.
     pub(crate) fn is_ignored(&self) -> bool {
         self.unread > MOST_UNREAD
+    }
+
+    /// Makes no more synthetic stops until there is something new.
+    pub(crate) fn give_up(&mut self) {
+        self.unread = MOST_UNREAD + 1;
     }
 
     /// There is something new, for which the debugger gets another chance.
@@ -151,7 +159,7 @@ impl Announcer {
             call.enter(rendezvous);
         }
         self.calls.insert(thread.tid, call);
-        self.expect_read(thread.tid);
+        self.expect_read(thread.tid, Reason::Breakpoint(rendezvous));
         Ok(Reason::Breakpoint(rendezvous))
     }
 

@@ -214,7 +214,11 @@ impl Process {
         if self.announcer.is_ignored() {
             return None;
         }
-        let [pc, _] = position(target, thread).ok()?;
+        let Ok([pc, _]) = position(target, thread) else {
+            // The thread has been killed, and would be picked again and again.
+            self.announcer.give_up();
+            return None;
+        };
         let is_there = self.is_watched(target, pc);
         let rendezvous = if is_there { pc } else { self.watched(target).next()? };
         // Each further notice would be a further stop for a user who has a breakpoint there.
@@ -228,8 +232,8 @@ impl Process {
         (owed > usize::from(is_one_free)).then_some(rendezvous)
     }
 
-    /// The next synthetic stop of a thread that the client has resumed. `None` ends the series, as
-    /// it does once the thread has stepped off its rendezvous unless the others are `frozen`.
+    /// The next synthetic stop of a thread that the client has resumed. `None` ends the series,
+    /// which goes on only while the other threads are frozen for it.
     pub(crate) fn next_stop(
         &mut self,
         target: &mut dyn Instrumented,
@@ -262,13 +266,13 @@ impl Process {
                 merged.plan(target, Scope::Arrivals);
                 merged.announcing();
             }
-            self.announcer.expect_read(stop.thread.tid);
+            self.announcer.expect_read(stop.thread.tid, stop.reason.clone());
         } else if let Some(merged) = self.merged().filter(|_| stop.reason != Reason::Paused) {
             merged.stopped_at(stop.thread.tid, pc, sp);
         }
     }
 
-    /// The client has resumed some of the threads, which are those that are not `held`.
+    /// The client has resumed some of the threads.
     pub(crate) fn resumed(&mut self, is_held: impl Fn(ThreadId) -> bool) {
         let is_unread = self.announcer.resumed(|tid| !is_held(ThreadId { pid: self.pid, tid }));
         match &mut self.view {

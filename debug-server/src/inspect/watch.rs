@@ -100,7 +100,8 @@ impl Watcher<'_> {
         }
         if event == Event::Started(pid) && !std::mem::replace(&mut self.is_ready, true) {
             self.output.emit("ready", json!({}), &format!("watching process {pid}\n"));
-            let held = held_threads(target);
+            let mut held = held_threads(target);
+            held.retain(|stop| stop.reason != Reason::Paused);
             target.resume(&mut |thread| {
                 // A signal that was on its way when the process was attached to is still its own.
                 let signal = held.iter().find_map(|stop| match stop.reason {

@@ -146,7 +146,8 @@ impl EventLoop {
         }
     }
 
-    /// Takes them oldest first, so a client that has left is gone before the next one is met.
+    /// Takes them oldest first, so a client that has left is gone before the next one is met, and
+    /// an accelerator target sees in the same pass what its native program has loaded.
     fn serve_connections(&mut self) {
         let mut index = 0;
         while let Some(connection) = self.connections.get_mut(index) {
@@ -208,7 +209,7 @@ impl EventLoop {
         }
         let mode = match self.options {
             Options { merge_jit: true, .. } => JitMode::Merge,
-            Options { no_jit_rescue: false, .. } => JitMode::Replay,
+            Options { no_jit_replay: false, .. } => JitMode::Replay,
             _ => JitMode::Off,
         };
         let config = ClientConfig {

@@ -172,7 +172,7 @@ impl Listener {
     }
 }
 
-/// Judges the next byte of `stream`, and leaves it unread if it starts a packet.
+/// Checks the next byte of `stream`, and leaves it unread if it starts a packet.
 fn next_opening(stream: &OwnedFd) -> Opening {
     let mut byte = [0];
     let opening = match net::recv(stream, &mut byte, RecvFlags::PEEK) {

@@ -85,7 +85,7 @@ struct Options {
     multi: bool,
     once: bool,
     platform: bool,
-    no_jit_rescue: bool,
+    no_jit_replay: bool,
     merge_jit: bool,
     script: Option<UnixStream>,
     serves_parent: bool,
@@ -156,8 +156,8 @@ impl ServerBuilder {
     }
 
     /// Whether to show a client the JIT entries that it would miss by itself. On by default.
-    pub fn jit_rescue(mut self, on: bool) -> Self {
-        self.options.no_jit_rescue = !on;
+    pub fn jit_replay(mut self, on: bool) -> Self {
+        self.options.no_jit_replay = !on;
         self
     }
 

@@ -157,11 +157,12 @@ impl Session {
     }
 
     fn kill(&mut self, pid: Pid) -> Result<()> {
-        self.run_control.forget_process(pid);
         match self.target.lifecycle() {
-            Some(lifecycle) => lifecycle.kill(pid),
-            None => self.target.detach(pid),
+            Some(lifecycle) => lifecycle.kill(pid)?,
+            None => self.target.detach(pid)?,
         }
+        self.run_control.forget_process(pid);
+        Ok(())
     }
 
     fn kill_all(&mut self) -> Result<Vec<Pid>> {

@@ -42,13 +42,14 @@ pub(super) fn launch(
     with_terminal: bool,
     log: &Log,
 ) -> Result<Pid> {
+    let lifecycle = target.lifecycle().ok_or(NO_LIFECYCLE)?;
     let Some(name) = launcher.command.first().filter(|name| !name.is_empty()) else {
         return Err(Error::Refused("no program is named; use `set remote exec-file`"));
     };
     let failed = |source| Error::Launch { program: name.into(), source };
     let Launch { spawn, program, execs, terminal } =
         launcher.prepare(with_terminal).map_err(failed)?;
-    let pid = target.lifecycle().ok_or(NO_LIFECYCLE)?.launch(&spawn, program.clone(), execs)?;
+    let pid = lifecycle.launch(&spawn, program.clone(), execs)?;
     log.notice(format_args!("Process {} created; pid = {pid}", program.display()));
     *console = terminal.map_or(Console::Inherited, Console::Forwarded);
     if !with_terminal && !launcher.stdio_is_taken {

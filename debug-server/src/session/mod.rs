@@ -130,8 +130,9 @@ impl Session {
         Debuggee { target, launcher: host.launcher, console, is_untouched: false }
     }
 
+    /// A second debugger has nothing to stay for once its target has gone.
     pub(crate) fn is_dismissed(&self) -> bool {
-        self.dismissed
+        self.dismissed || self.is_secondary() && self.target.retained().is_empty()
     }
 
     pub(crate) fn is_secondary(&self) -> bool {

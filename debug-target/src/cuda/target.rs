@@ -65,16 +65,20 @@ impl Target for CudaCore {
     }
 
     fn resume(&mut self, action: &mut dyn FnMut(ThreadId) -> Option<Action>) -> Result<Vec<Pid>> {
+        let mut is_named = false;
         for thread in self.all_threads() {
             match action(thread) {
                 Some(Action::Run(..)) if thread.tid == self.current => {
                     self.resumed.push_front(thread)
                 }
                 Some(Action::Run(..)) => self.resumed.push_back(thread),
-                _ => {}
+                Some(Action::Pause) => {}
+                None => continue,
             }
+            is_named = true;
         }
-        Ok(self.processes())
+        let resumed = self.resumed.front().map(|thread| thread.pid);
+        if is_named { Ok(resumed.into_iter().collect()) } else { Err(Error::NoThread) }
     }
 
     fn hold(&mut self, which: Threads) {

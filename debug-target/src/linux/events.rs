@@ -25,7 +25,7 @@ impl Linux {
 
     pub(super) fn find_simultaneous(&mut self, pid: Pid) -> Option<Event> {
         let (policy, log) = (&self.policy, &*self.log);
-        let filter = Filter { policy, log, unborn: Vec::new(), is_frozen: false };
+        let filter = Filter { policy, log, starting: Vec::new(), is_frozen: false };
         let found = self.inferiors.get_mut(&pid)?.next_simultaneous(&filter)?;
         Some(self.offer(pid, found))
     }
@@ -43,7 +43,8 @@ impl Linux {
     /// Picks a running thread to bear an interrupt, unless one does already.
     fn direct_interrupt(&mut self) {
         let bears_it = |inferior: &Inferior| {
-            inferior.events.iter().any(|event| event.reason == Reason::Interrupted)
+            let is_due = |tid| inferior.stop_reason(tid).is_none();
+            inferior.events.iter().any(|it| it.reason == Reason::Interrupted && is_due(it.tid))
                 || inferior
                     .threads
                     .values()
@@ -57,14 +58,25 @@ impl Linux {
         }
     }
 
+    /// Another thread may have been picked while the first was held.
+    fn end_interrupt(&mut self) {
+        self.interrupt = false;
+        for inferior in self.inferiors.values_mut() {
+            inferior.events.retain(|event| event.reason != Reason::Interrupted);
+            for thread in inferior.threads.values_mut() {
+                thread.requested_stop.take_if(|reason| *reason == Reason::Interrupted);
+            }
+        }
+    }
+
     fn next_to_report(&mut self, freeze: Freeze) -> Option<(Pid, Found)> {
-        let unborn = (self.inferiors.values())
+        let starting = (self.inferiors.values())
             .filter(|child| matches!(child.phase, Phase::Unannounced) && !child.is_still())
             .map(Inferior::pid);
         let filter = Filter {
             policy: &self.policy,
             log: &self.log,
-            unborn: unborn.collect(),
+            starting: starting.collect(),
             is_frozen: freeze != Freeze::None,
         };
         let mut order: Vec<_> = self.inferiors.values_mut().filter(|it| it.is_live()).collect();
@@ -107,7 +119,7 @@ impl Linux {
         self.last_served = pid;
         self.log.event(format_args!("reporting {stop:?}"));
         match stop.reason {
-            Reason::Interrupted => self.interrupt = false,
+            Reason::Interrupted => self.end_interrupt(),
             Reason::Exited(exit) => {
                 inferior.phase = Phase::Gone;
                 self.log.notice(format_args!("Process {pid} {exit}"));

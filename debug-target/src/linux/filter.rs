@@ -17,7 +17,7 @@ pub(super) struct Filter<'a> {
     pub(super) policy: &'a Policy,
     pub(super) log: &'a Log,
     /// Children of forks that have yet to stop, and so cannot be announced.
-    pub(super) unborn: Vec<Pid>,
+    pub(super) starting: Vec<Pid>,
     /// Whether only the threads that are stepping have a say.
     pub(super) is_frozen: bool,
 }
@@ -52,12 +52,13 @@ impl Inferior {
         {
             let event = &self.events[index];
             let is_due = self.threads.get(&event.tid).is_none_or(|thread| {
-                let waits = filter.is_frozen && !thread.is_stepping();
+                let waits =
+                    filter.is_frozen && !thread.is_stepping() && event.reason != Reason::Paused;
                 thread.motion.is_some() && thread.is_still() && !waits
             });
             let awaits_child = match event.reason {
                 Reason::Cloned(new) => self.threads.get(&new).is_some_and(|new| !new.is_still()),
-                ref other => other.child().is_some_and(|child| filter.unborn.contains(&child)),
+                ref other => other.child().is_some_and(|child| filter.starting.contains(&child)),
             };
             if !is_due || awaits_child {
                 index += 1;
@@ -155,6 +156,12 @@ impl Inferior {
                 let has_executed =
                     piece.trigger != Trigger::Execute && !arch::host().watches_before_access;
                 return if has_executed { self.stepped(tid) } else { None };
+            }
+            Reason::Hardware(piece)
+                if piece.trigger == Trigger::Execute
+                    && self.arrives_at_internal(tid, piece.address) =>
+            {
+                return Some(Outcome::Hit(piece.address));
             }
             Reason::Hardware(piece) => {
                 let watch = self.watches.iter().find(|(watch, _)| *watch == piece).cloned();

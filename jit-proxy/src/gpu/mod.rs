@@ -1,6 +1,6 @@
 //! GPU code objects in a traced program, and how debuggers get to see them.
 //!
-//! A [plug-in](plugin::Plugin) for each vendor learns of loads and unloads from breakpoints in the
+//! A plug-in for each vendor learns of loads and unloads from breakpoints in the
 //! native program, and records them in the inferior's [`Accelerator`]. That is shown by monitor
 //! commands, by LLDB's accelerator packets, and as a second target whose libraries are the code
 //! objects. Nothing here talks to a GPU or its driver.

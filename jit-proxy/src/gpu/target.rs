@@ -109,13 +109,16 @@ impl Target for CodeObjects {
     }
 
     fn resume(&mut self, action: &mut dyn FnMut(ThreadId) -> Option<Action>) -> Result<Vec<Pid>> {
-        match (action(THREAD), &self.state) {
-            (Some(Action::Run(Motion::Step(_), _)), _) => return Err(REFUSAL),
-            (Some(Action::Run(..)), State::Held(_)) => self.state = State::Running,
-            (Some(Action::Pause), State::Running) => self.is_interrupted = true,
+        match (action(THREAD).ok_or(Error::NoThread)?, &self.state) {
+            (Action::Run(Motion::Step(_), _), _) => return Err(REFUSAL),
+            (Action::Run(..), State::Held(_)) => {
+                self.state = State::Running;
+                return Ok(self.processes());
+            }
+            (Action::Pause, State::Running) => self.is_interrupted = true,
             _ => {}
         }
-        Ok(self.processes())
+        Ok(Vec::new())
     }
 
     fn hold(&mut self, _: Threads) {

@@ -8,7 +8,7 @@
 
 use std::collections::BTreeMap;
 
-use jitscope_debug_target::{Action, Freeze, Motion, Reason, Signal, Target, ThreadId, Threads};
+use jitscope_debug_target::{Action, Freeze, Motion, Reason, Target, ThreadId, Threads};
 
 enum State {
     /// The client believes it to be running.
@@ -21,8 +21,6 @@ enum State {
 
 struct Thread {
     state: State,
-    /// For it to receive when it really runs.
-    signal: Option<Signal>,
     /// Whether its real event is a breakpoint.
     is_trapped: bool,
 }
@@ -54,7 +52,7 @@ impl Intercepted {
     /// Starts on a thread that the client has told to continue.
     pub(super) fn begin(&mut self, thread: ThreadId, is_trapped: bool) {
         let state = State::Resumed { motion: Motion::Continue, is_pausing: false };
-        self.threads.insert(thread, Thread { state, signal: None, is_trapped });
+        self.threads.insert(thread, Thread { state, is_trapped });
         self.exclusive = Some(thread);
     }
 
@@ -87,13 +85,12 @@ impl Intercepted {
         }
     }
 
-    /// Takes the client's action for a thread, and says whether that resumed it.
+    /// Takes the client's action for a thread, less any signal, and says whether that resumed it.
     pub(super) fn apply(&mut self, thread: ThreadId, action: Action) -> bool {
         let Some(thread) = self.threads.get_mut(&thread) else { return false };
         match (action, &mut thread.state) {
-            (Action::Run(motion, signal), State::Held(_)) => {
+            (Action::Run(motion, _), State::Held(_)) => {
                 thread.state = State::Resumed { motion, is_pausing: false };
-                thread.signal = signal.or(thread.signal);
                 return true;
             }
             (Action::Pause, State::Resumed { is_pausing, .. }) => *is_pausing = true,
@@ -113,13 +110,13 @@ impl Intercepted {
     /// Gives a thread back to the target, to do as the client last asked.
     pub(super) fn end(&mut self, target: &mut dyn Target, id: ThreadId) {
         self.exclusive.take_if(|exclusive| *exclusive == id);
-        let Some(Thread { state: State::Resumed { motion, is_pausing }, signal, .. }) =
+        let Some(Thread { state: State::Resumed { motion, is_pausing }, .. }) =
             self.threads.remove(&id)
         else {
             return;
         };
         for action in
-            [Action::Run(motion, signal)].into_iter().chain(is_pausing.then_some(Action::Pause))
+            [Action::Run(motion, None)].into_iter().chain(is_pausing.then_some(Action::Pause))
         {
             if let Err(error) = target.resume(&mut |thread| (thread == id).then(|| action.clone()))
             {

@@ -157,7 +157,7 @@ impl JitProxy {
         false
     }
 
-    /// Takes the target's stop, unless synthetic stops `may` come first and must.
+    /// Takes the target's stop, unless synthetic stops may come first and must.
     fn take_real_stop(&mut self, may_announce: bool) -> Option<Stop> {
         if let Some(target) = self.inner.instrumented()
             && let Some(stop) = target.peek_stop().filter(|stop| is_looked_at(&stop.reason))

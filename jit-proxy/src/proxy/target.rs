@@ -75,15 +75,22 @@ impl Target for JitProxy {
     }
 
     fn resume(&mut self, action: &mut dyn FnMut(ThreadId) -> Option<Action>) -> Result<Vec<Pid>> {
-        let mut resumed = Vec::new();
+        let (mut resumed, mut signalled) = (Vec::new(), Vec::new());
         let really_resumed = self.inner.resume(&mut |thread| {
             let action = action(thread)?;
             if self.intercepted.stop_reason(thread).is_none() {
                 return Some(action);
             }
-            resumed.extend(self.intercepted.apply(thread, action).then_some(thread.pid));
-            None
+            let has_signal = matches!(action, Action::Run(_, Some(_)));
+            if !self.intercepted.apply(thread, action.clone()) {
+                return None;
+            }
+            resumed.push(thread.pid);
+            signalled.extend(has_signal.then_some(thread));
+            has_signal.then_some(action)
         })?;
+        // The target keeps the signal for when the thread really runs, or is detached.
+        signalled.into_iter().for_each(|thread| self.inner.hold(thread.into()));
         resumed.extend(really_resumed);
         resumed.sort_unstable();
         resumed.dedup();

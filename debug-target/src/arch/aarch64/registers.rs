@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use super::debug_registers;
-use super::layout::{self, PC, PSTATE, Place, REGISTERS, SP, THREAD_POINTER};
+use super::layout::{self, PC, PSTATE, Place, REGISTERS, THREAD_POINTER};
 use crate::ids::{Address, Tid};
 use crate::sys::ptrace;
 

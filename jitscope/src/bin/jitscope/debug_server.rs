@@ -136,7 +136,7 @@ fn configure(mut arguments: Arguments) -> anyhow::Result<ServerBuilder> {
         .wrapper(arguments.wrapper)
         .startup_with_shell(!arguments.no_startup_with_shell)
         .disable_randomization(!arguments.no_disable_randomization)
-        .jit_rescue(!arguments.no_jit_rescue)
+        .jit_replay(!arguments.no_jit_rescue)
         .merge_jit(arguments.merge_jit)
         .log_events(arguments.debug)
         .log_packets(arguments.remote_debug)
