@@ -36,6 +36,9 @@ impl SessionState {
         let stays_low =
             options.is_program && resolution.objects.iter().any(Object::has_low_addresses);
         let options = Options { stays_low, ..options };
+        // glibc 2.41 makes the stack executable only in a new process, so that cannot wait for a call.
+        let is_asked = || resolution.objects.iter().any(|object| object.asks_for_executable_stack);
+        let executable_stack = Some(options.executable_stack.unwrap_or_else(is_asked));
         // A forked child has no controller to call back.
         let forks =
             resolution.globals.iter().any(|it| matches!(it.name, b"fork" | b"forkpty" | b"daemon"));
@@ -64,7 +67,8 @@ impl SessionState {
         let versions = self.versions(module, &resolution, options)?;
         // A program's libraries may need any of it, so they come last.
         let first = if options.is_program { &[] } else { parts };
-        let stubs = self.add_stubs(module, Purpose::Lazy, functions.len(), first, options)?;
+        let at_start = Options { executable_stack, ..options };
+        let stubs = self.add_stubs(module, Purpose::Lazy, functions.len(), first, at_start)?;
 
         let (mut public, mut private) = (Vec::new(), HashMap::default());
         for ((id, global), index) in resolution.globals().zip(&indices) {

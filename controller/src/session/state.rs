@@ -143,7 +143,10 @@ impl SessionState {
         let plan = StubPlan { cpu: arch::cpu(self.db.platform.machine())?, purpose, count };
         let mut request = plan.request();
         request.near.extend(options.stays_low.then_some(ExecutorAddr(0)));
-        let prepared = self.prepare(request, options.is_program.then(Program::default), parts)?;
+        let executable_stack = options.executable_stack == Some(true);
+        let program =
+            options.is_program.then(|| Program { executable_stack, ..Program::default() });
+        let prepared = self.prepare(request, program, parts)?;
         let is_described = count > 0 && options.debug.info != DebugInfo::None;
         let table = plan.finish(&prepared).inspect_err(|_| self.channel.abandon(&prepared))?;
         let payload = CommitPayload {

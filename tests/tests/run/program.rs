@@ -241,6 +241,12 @@ fn the_stack_is_executable_only_if_an_object_or_a_flag_asks() {
     );
     run(&bench.scratch, "ret.o").status(139);
     run(&bench.scratch, "ret.o -z execstack").success();
+
+    // Under `--lazy`, the request counts even if it comes from an object that is never called.
+    bench.scratch.object("idle.c", "void idle(void) {}", &["-Wa,--execstack"]);
+    bench.check("ret.o idle.o", &EVERY_WAY, "");
+    run(&bench.scratch, "--lazy ret.o -z execstack").success();
+    run(&bench.scratch, "--lazy ret.o idle.o -z noexecstack").status(139);
 }
 
 #[test]
