@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use jitscope_tests::{Scratch, aarch64, jitscope};
+use jitscope_tests::{Run, Scratch, aarch64, jitscope};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Machine {
@@ -51,8 +51,8 @@ impl Machine {
             // Between them they have each size of page, and a CPU with no extensions.
             Self::Aarch64 => vec![
                 aarch64::run_remotely(""),
-                with(aarch64::run_remotely("-p 16384"), "--one-at-a-time"),
-                with(aarch64::run_remotely("-p 65536 -cpu cortex-a57"), "--lazy"),
+                with(with_pages(16384, ""), "--one-at-a-time"),
+                with(with_pages(65536, "-cpu cortex-a57"), "--lazy"),
                 aarch64::run_locally(),
                 with(aarch64::run_locally(), "--lazy"),
             ],
@@ -80,6 +80,17 @@ impl Machine {
         let special = at_each_level(&aarch64_flags(name, is_gcc)).into_iter();
         let special = special.map(|it| (it.starts_with("-O2") == is_gcc, it));
         plain.chain(special).map(|(is_usual, flags)| (flags, is_usual)).collect()
+    }
+}
+
+/// An AArch64 executor with pages of `size` bytes, and more `options` for qemu. Later versions of
+/// qemu-user, such as 10, have only the host's size, and warn if they are asked for another.
+fn with_pages(size: u32, options: &str) -> Command {
+    let help = aarch64::qemu().arg("-h").run().success().stdout;
+    if help.contains("set the host page size") {
+        aarch64::run_remotely(&format!("-p {size} {options}"))
+    } else {
+        aarch64::run_remotely(options)
     }
 }
 
