@@ -100,16 +100,22 @@ macro_rules! assembly {
     };
 }
 
-/// In COFF a weak symbol is an alias that falls back on the definition beside it. GNU ld takes no
-/// archive member for the sake of one, so the second names are strong, in a section that may repeat.
+/// In COFF a weak symbol is an alias that falls back on the definition beside it. GNU ld does not
+/// follow it for a reference from another object, and leaves its name undefined in the symbol table
+/// that debuggers read. So for MinGW the names are strong, in sections that may repeat.
 #[cfg(windows)]
 macro_rules! assembly {
     ($code:literal, $data:literal) => {
         concat!(
             ".ifndef __jit_debug_register_code
+            ",
+            cfg_select! {
+                target_env = "gnu" => ".globl",
+                _ => ".weak",
+            },
+            " __jit_debug_descriptor, __jit_debug_register_code
             .section .data$jitscope, \"dw\", discard, __jitscope_descriptor
             .globl __jitscope_descriptor
-            .weak __jit_debug_descriptor
             .balign {size}
             __jitscope_descriptor:
             __jit_debug_descriptor:
@@ -118,7 +124,6 @@ macro_rules! assembly {
             "
             .section .text$jitscope, \"xr\", discard, __jitscope_register_code
             .globl __jitscope_register_code
-            .weak __jit_debug_register_code
             .balign 4
             __jitscope_register_code:
             __jit_debug_register_code:
