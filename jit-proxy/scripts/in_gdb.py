@@ -6,7 +6,7 @@ import re
 import signal
 import tempfile
 import threading
-from typing import TYPE_CHECKING, Any, Dict, List, Optional, Set, Tuple
+from typing import TYPE_CHECKING, Any, Dict, List, Optional, Set, Tuple, cast
 
 import gdb
 
@@ -19,6 +19,12 @@ CATCHPOINT_FUNCTIONS = ["__cxa_throw", "__cxa_rethrow", "__cxa_begin_catch"]
 
 def execute(command: str) -> str:
     return gdb.execute(command, to_string=True) or ""
+
+
+def program_space() -> gdb.Progspace:
+    space = gdb.current_progspace()
+    assert space is not None, "gdb always has one"
+    return space
 
 
 def is_running() -> bool:
@@ -39,7 +45,7 @@ class Breakpoints:
         self.known: Dict[int, Tuple[List[str], List[int]]] = {}
         self.dprintfs: List[str] = []
         self.last_number = 0
-        self.told: Optional["Message"] = None
+        self.told: Message = {}
         for breakpoint in gdb.breakpoints():
             self.note(breakpoint)
         on("breakpoint_created", self.note)
@@ -70,7 +76,7 @@ class Breakpoints:
         self.last_number = last
         if new.difference(self.known):
             with tempfile.TemporaryFile() as saved:
-                execute("save breakpoints /proc/self/fd/{}".format(saved.fileno()))
+                execute(f"save breakpoints /proc/self/fd/{saved.fileno()}")
                 commands = saved.read().decode(errors="replace")
             self.dprintfs = re.findall(r'^dprintf (.*?)[, ]+"', commands, re.MULTILINE)
         self.tell(answers)
@@ -136,10 +142,10 @@ class Gdb:
     def disconnected(self, event: Any) -> None:
         if self.exit_code is None and event.connection.details == self.address:
             # Changing it reloads the libraries of the last run, and gdb is between two targets.
-            if any(it.filename != gdb.current_progspace().filename for it in gdb.objfiles()):
+            if any(it.filename != program_space().filename for it in gdb.objfiles()):
                 self.settings_before.pop("set sysroot", None)
             for setting, value in self.settings_before.items():
-                execute("{} {}".format(setting, value))
+                execute(f"{setting} {value}")
             self.settings_before = {}
 
     def resuming(self, _event: Any) -> None:
@@ -165,7 +171,7 @@ class Gdb:
                 try:
                     self.line.send(launch=launch_order())
                 except (gdb.error, ValueError) as error:
-                    os.write(2, "warning: cannot tell what to run: {}\n".format(error).encode())
+                    os.write(2, f"warning: cannot tell what to run: {error}\n".encode())
                 self.line.send(answers=number)
             elif question or (not message and self.breakpoints.told["must_be_asked"]):
                 self.post(number)
@@ -202,14 +208,14 @@ def launch_order() -> "Message":
     """Reads settings from outside gdb's own thread. That is asleep until the server has launched
     the program, and has no event between taking the arguments of `run` and asking for that."""
 
-    space = gdb.current_progspace()
+    space = program_space()
     # Before gdb 14, Python's view of these is stale, and only commands show them as they are.
     is_exact = hasattr(space, "executable_filename")
 
     def setting(name: str) -> Optional[str]:
         try:
             if is_exact:
-                return gdb.parameter(name) or ""
+                return str(gdb.parameter(name) or "")
             return execute("show " + name).partition('"')[2].rpartition('"')[0]
         except UnicodeError:
             return None
@@ -218,13 +224,13 @@ def launch_order() -> "Message":
         """Its links are not resolved: a virtual environment's Python depends on that."""
         if is_exact:
             return space.executable_filename or ""
-        titles, row = execute("info inferiors {}".format(gdb.selected_inferior().num)).split("\n")[:2]
+        titles, row = execute(f"info inferiors {gdb.selected_inferior().num}").split("\n")[:2]
         return row[titles.index("Executable") :].strip()
 
     order = {
         "program": program(),
         "arguments": setting("args"),
-        "wrapper": gdb.parameter("exec-wrapper"),
+        "wrapper": cast(Optional[str], gdb.parameter("exec-wrapper")),
         "terminal": setting("inferior-tty"),
         "directory": os.path.join(os.getcwd(), os.path.expanduser(setting("cwd") or "")),
     }

@@ -69,7 +69,7 @@ class Lldb:
 
     def tell(self) -> None:
         with self.telling:
-            state: "Message" = {"functions": [], "files": [], "must_be_asked": True}
+            state: Message = {"functions": [], "files": [], "must_be_asked": True}
             for target in self.targets():
                 for index in range(target.GetNumBreakpoints()):
                     try:
@@ -99,7 +99,7 @@ class Lldb:
                 try:
                     self.load(message["pid"], message["name"], message["path"])
                 except OSError as error:
-                    os.write(2, "warning: new JIT code cannot be shown: {}\n".format(error).encode())
+                    os.write(2, f"warning: new JIT code cannot be shown: {error}\n".encode())
             elif question == "unload":
                 for target in self.targets():
                     target.RemoveModule(self.modules.get(message["name"], lldb.SBModule()))

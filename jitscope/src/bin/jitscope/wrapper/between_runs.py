@@ -14,7 +14,7 @@ def jitscope_disable(_event: Any = None) -> None:
             breakpoint.enabled = False
 
 
-def jitscope_enable() -> None:
+def jitscope_enable(_event: Any = None) -> None:
     while jitscope_disabled:
         breakpoint = jitscope_disabled.pop()
         if breakpoint.is_valid():
