@@ -3,12 +3,10 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::sync::OnceLock;
 
-use once_cell::sync::Lazy;
-
-use crate::tools::as_a_user;
-use crate::{Run, Scratch, jitscope, tool, workspace};
+use crate::tools::built_program;
+use crate::{Scratch, built, jitscope, tool};
 
 /// Where Debian's cross packages put the target's libraries.
 pub const SYSROOT: &str = "/usr/aarch64-linux-gnu";
@@ -16,32 +14,19 @@ pub const SYSROOT: &str = "/usr/aarch64-linux-gnu";
 /// Every extension, with pointer authentication by a cipher that is quick to emulate.
 const CPU: &str = "max,pauth-impdef=on";
 
-const BUILD_TIME: Duration = Duration::from_secs(1800);
-
-/// The debug build of the command for AArch64, freshly built. `JITSCOPE_AARCH64` names another
-/// build, such as the release one, which is quicker to emulate.
+/// The debug build of the command for AArch64. `JITSCOPE_AARCH64` names another build, such as the
+/// release one, which is quicker to emulate.
 pub fn jitscope_path() -> &'static Path {
-    // A failure is kept too, or every test would build again.
-    static BUILT: Lazy<Result<PathBuf, String>> = Lazy::new(|| {
-        if let Some(path) = std::env::var_os("JITSCOPE_AARCH64") {
-            return Ok(path.into());
-        }
-        let mut script = as_a_user(workspace().join("scripts/build-aarch64"));
-        let build = script.arg("--debug").run_within(BUILD_TIME);
-        let path = build.stdout.lines().last().filter(|_| build.status == 0);
-        path.map(PathBuf::from).ok_or(build.stderr)
-    });
-    BUILT.as_ref().unwrap_or_else(|messages| panic!("jitscope does not cross-build:\n{messages}"))
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    PATH.get_or_init(|| match std::env::var_os("JITSCOPE_AARCH64") {
+        Some(path) => path.into(),
+        None => built_program("cross/aarch64-unknown-linux-gnu/debug/jitscope"),
+    })
 }
 
-/// `libjitscope.a` for AArch64, freshly built.
+/// `libjitscope.a` for AArch64.
 pub fn c_library() -> PathBuf {
-    // With the command's package, so that the features are the same and nothing is built twice.
-    let mut script = as_a_user(workspace().join("scripts/cross-cargo"));
-    script.args(["aarch64-unknown-linux-gnu", "build", "--locked", "--lib"]);
-    script.args(["--package=jitscope", "--package=jitscope-capi"]);
-    script.run_within(BUILD_TIME).success();
-    workspace().join("target/cross/aarch64-unknown-linux-gnu/debug/libjitscope.a")
+    built("cross/aarch64-unknown-linux-gnu/debug/libjitscope.a")
 }
 
 /// qemu, about to be given its own options, and then a program.

@@ -13,4 +13,4 @@ pub use debugger::{gdb, lldb};
 pub use executors::TcpExecutor;
 pub use process::{Background, Outcome, Run, TIME_LIMIT, assert_in_order, rounds};
 pub use scratch::Scratch;
-pub use tools::{AS_FOR_TESTS, cargo, fixture, jitscope, jitscope_path, tool, workspace};
+pub use tools::{built, cargo, fixture, jitscope, jitscope_path, tool, workspace};

@@ -1,14 +1,9 @@
 //! Where the programs and files that tests use are.
 
-use std::env;
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
-
-use once_cell::sync::Lazy;
-
-use crate::Run;
+use std::sync::OnceLock;
+use std::{env, fs};
 
 /// The root of the checkout.
 pub fn workspace() -> &'static Path {
@@ -32,14 +27,9 @@ pub fn tool(name: &str) -> Command {
     Command::new(found.unwrap_or_else(|| panic!("{name} is not installed; run scripts/test")))
 }
 
-/// Cargo, in the root of the checkout.
+/// Cargo, as it would be run by hand in the root of the checkout.
 pub fn cargo() -> Command {
-    as_a_user(env!("CARGO"))
-}
-
-/// `program`, which builds something, as it would be run by hand in the root of the checkout.
-pub(crate) fn as_a_user(program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(program);
+    let mut command = Command::new(env!("CARGO"));
     command.current_dir(workspace());
     // Cargo describes the running test in these, and build scripts that watch them would rerun.
     for (name, _) in env::vars_os() {
@@ -51,33 +41,37 @@ pub(crate) fn as_a_user(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// Options that make `cargo build` choose the features that `cargo test --workspace` does, so that
-/// it compiles no library a second time. Any test target brings in those of the dev-dependencies,
-/// and this one is the cheapest.
-pub const AS_FOR_TESTS: [&str; 2] = ["--workspace", "--test=golden"];
+/// A file under `target` that `scripts/build-for-tests` makes. A missing one fails the test.
+pub fn built(name: &str) -> PathBuf {
+    let path = workspace().join("target").join(name);
+    assert!(path.exists(), "{} is missing; run scripts/build-for-tests", path.display());
+    path
+}
 
-/// The `jitscope` binary, freshly built. Cargo hands a binary only to its own package's tests.
-/// Where there is no Cargo, `JITSCOPE_TEST_COMMAND` names it.
+/// As [`built`], for a program that must be newer than its sources. A plain `cargo test` does not
+/// build it, and would otherwise try the code as it was.
+pub(crate) fn built_program(name: &str) -> PathBuf {
+    let program = built(name);
+    // After `scripts/test` has built it, an edit is meant for the next run.
+    if env::var_os("TESTS_JUST_BUILT").is_some() {
+        return program;
+    }
+    let modified = |path: &Path| fs::metadata(path).and_then(|file| file.modified()).ok();
+    let rule = fs::read_to_string(program.with_extension("d")).unwrap();
+    let mut sources = rule.split_whitespace().skip(1).map(Path::new);
+    if let Some(source) = sources.find(|source| modified(source) > modified(&program)) {
+        panic!("{name} is older than {}; run scripts/build-for-tests", source.display());
+    }
+    program
+}
+
+/// The `jitscope` binary. `JITSCOPE_TEST_COMMAND` names another build.
 pub fn jitscope_path() -> &'static Path {
-    // A failure is kept too, or every test would build again.
-    static BUILT: Lazy<Result<PathBuf, String>> = Lazy::new(|| {
-        if let Some(path) = env::var_os("JITSCOPE_TEST_COMMAND") {
-            return Ok(path.into());
-        }
-        let build = cargo()
-            .args(["build", "--bin=jitscope", "--message-format=json-render-diagnostics"])
-            .args(AS_FOR_TESTS)
-            .run_within(Duration::from_secs(900));
-        let messages = build.stdout.lines().filter_map(|line| serde_json::from_str(line).ok());
-        let mut executables = messages.filter_map(|message: serde_json::Value| {
-            message["executable"].as_str().map(PathBuf::from)
-        });
-        executables
-            .find(|path| path.ends_with("jitscope"))
-            .filter(|_| build.status == 0)
-            .ok_or(build.stderr)
-    });
-    BUILT.as_ref().unwrap_or_else(|messages| panic!("jitscope does not build:\n{messages}"))
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    PATH.get_or_init(|| match env::var_os("JITSCOPE_TEST_COMMAND") {
+        Some(path) => path.into(),
+        None => built_program("debug/jitscope"),
+    })
 }
 
 /// A command for the `jitscope` binary.

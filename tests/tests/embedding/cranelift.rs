@@ -1,18 +1,14 @@
 //! The example: a two-tier engine on Cranelift, stepped by the lines of its own source.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
-use jitscope_tests::{Run, Scratch, assert_in_order, cargo, workspace};
+use jitscope_tests::{Run, Scratch, assert_in_order, built, workspace};
 
-use crate::support::{BUILD_LIMIT, assert_verified, dump_entries, entries, in_gdb, in_lldb};
+use crate::support::{assert_verified, dump_entries, entries, in_gdb, in_lldb};
 
 fn calc() -> PathBuf {
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-    let mut build = cargo();
-    build.args(["build", "--locked", "--manifest-path=examples/cranelift/Cargo.toml"]);
-    build.arg("--target-dir").arg(target).run_within(BUILD_LIMIT).success();
-    target.join("debug/calc")
+    built("debug/calc")
 }
 
 #[test]

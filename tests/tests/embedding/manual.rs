@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use jitscope_tests::{AS_FOR_TESTS, Run, Scratch, cargo, jitscope_path, tool, workspace};
+use jitscope_tests::{Run, Scratch, built, jitscope_path, tool, workspace};
 
-use crate::support::{BUILD_LIMIT, Linkage, assert_debuggable, c_host, with_jitscope};
+use crate::support::{Linkage, assert_debuggable, c_host, with_jitscope};
 
 fn blocks(language: &str) -> Vec<String> {
     let page = fs::read_to_string(workspace().join("docs/guide/embedding.md")).unwrap();
@@ -26,9 +26,7 @@ fn with_add_object() -> Scratch {
 
 /// The flags that let rustc use the libraries which the `jitscope` command was built from.
 fn library_flags() -> Vec<String> {
-    let mut build = cargo();
-    build.args(["build", "--bin=jitscope", "--message-format=json"]).args(AS_FOR_TESTS);
-    let messages = build.run_within(BUILD_LIMIT).success().stdout;
+    let messages = fs::read_to_string(built("for-tests/artifacts.json")).unwrap();
     let library = |line: &str| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
         let (name, file) = (message["target"]["name"].as_str()?, message["filenames"][0].as_str()?);

@@ -4,19 +4,18 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use jitscope_tests::{
-    AS_FOR_TESTS, Run, Scratch, assert_in_order, cargo, fixture, gdb, jitscope_path, lldb, tool,
-    workspace,
+    Run, Scratch, assert_in_order, built, cargo, fixture, gdb, jitscope_path, lldb, tool, workspace,
 };
-use once_cell::sync::OnceCell;
 
 pub const BUILD_LIMIT: Duration = Duration::from_secs(1200);
 
-/// Where builds are kept between runs.
-fn cache(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join("embedding").join(name)
+/// Where the builds of [`Outside`] crates are kept between runs.
+fn outside_target() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("embedding/target")
 }
 
 pub fn input(name: &str) -> PathBuf {
@@ -25,20 +24,8 @@ pub fn input(name: &str) -> PathBuf {
 
 /// The folder with the installed libraries.
 pub fn libraries() -> &'static Path {
-    static FOLDER: OnceCell<PathBuf> = OnceCell::new();
-    FOLDER.get_or_init(|| {
-        let mut install = Command::new(workspace().join("capi/install"));
-        for (name, _) in cargo().get_envs() {
-            install.env_remove(name);
-        }
-        install
-            .arg(cache("prefix"))
-            .arg("--lib")
-            .args(AS_FOR_TESTS)
-            .run_within(BUILD_LIMIT)
-            .success();
-        cache("prefix/lib")
-    })
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| built("for-tests/lib"))
 }
 
 #[derive(Clone, Copy)]
@@ -64,13 +51,8 @@ pub fn c_host(scratch: &Scratch, source: &Path, linkage: Linkage, extra: &[&str]
 
 /// `scenarios.c`, built.
 pub fn scenarios() -> &'static Path {
-    static PATH: OnceCell<PathBuf> = OnceCell::new();
-    PATH.get_or_init(|| {
-        let scratch = Scratch::new();
-        let built = c_host(&scratch, &input("scenarios.c"), Linkage::Static, &[]);
-        tool("install").arg("-C").arg(built).arg(cache("scenarios")).run().success();
-        cache("scenarios")
-    })
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    PATH.get_or_init(|| built("for-tests/scenarios"))
 }
 
 /// Whether libgcc keeps unwind tables in a list, as it did up to version 12.
@@ -118,13 +100,13 @@ impl Outside {
 
     pub fn cargo(&self, arguments: &[&str]) -> Command {
         let mut command = cargo();
-        command.current_dir(self.0.root()).env("CARGO_TARGET_DIR", cache("target"));
+        command.current_dir(self.0.root()).env("CARGO_TARGET_DIR", outside_target());
         command.arg("--offline").args(arguments);
         command
     }
 
     pub fn output(&self, path: &str) -> PathBuf {
-        cache("target").join(path)
+        outside_target().join(path)
     }
 }
 
