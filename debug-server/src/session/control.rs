@@ -95,8 +95,8 @@ impl Session {
     fn first_round(&mut self) -> Result<Reply> {
         self.run_control.forget_reports();
         let mut stops = held_threads(&self.target);
-        // gdb 13.1 crashes if this round holds two stops. Only later ones set thread options.
-        if !self.policy.thread_options {
+        // gdb 13 to 16 crash if this round holds two stops. Only later ones send arguments as one line.
+        if !self.features.argument_line {
             // As with its own gdbserver, it finds running the threads that nobody has asked to stop.
             let is_idle = |stop: &mut Stop| self.is_untouched && stop.reason == Reason::Paused;
             let run = |stop: Stop| (stop.thread.into(), Action::Run(Motion::Continue, None));
