@@ -1,6 +1,6 @@
 //! The plug-in for NVIDIA's CUDA.
 //!
-//! The driver keeps no list that ptrace can read, so images are caught as the program hands them
+//! The driver keeps no list that a debugger can read, so images are caught as the program hands them
 //! over, and are dropped when it gives back their handle. Where they lie on the GPU stays unknown.
 
 use std::ffi::OsStr;
