@@ -90,7 +90,9 @@ fn an_executor_that_cannot_be_linked_for_is_named() {
     let hello = Hello { triple: "riscv64-unknown-linux-gnu".into(), ..Hello::ours() };
     scratch.write("hello", [&MAGIC[..], &frame::encode(&hello).unwrap()].concat());
     let mut command = jitscope();
-    command.current_dir(scratch.root()).args(["run", "--executor=exec:cat hello", "a.o"]);
+    // Like a real executor, it stays to read our greeting.
+    let executor = "--executor=exec:cat hello; cat >/dev/null";
+    command.current_dir(scratch.root()).args(["run", executor, "a.o"]);
     let said = command.run().status(125).stderr;
     let ours = "x86_64-unknown-linux-gnu or aarch64-unknown-linux-gnu";
     let expected = format!("the executor targets {}, this controller {ours}\n", hello.triple);
