@@ -103,6 +103,15 @@ impl DebugObject {
         self.extent(Stream::Dwarf(DwarfSection::Info)).is_some()
     }
 
+    /// Whether a call in its code could return to `address`. A pointer to a function could not.
+    #[doc(hidden)]
+    pub fn could_return_to(&self, address: Address) -> bool {
+        let streams = self.extents.iter().filter(|extent| extent.stream.holds_symbols());
+        let mut symbols = streams.flat_map(|extent| symbols::records(self.bytes_in(extent)));
+        self.regions.iter().any(|it| it.kind.is_code() && it.range.contains(&(address - 1)))
+            && !symbols.any(|it| it.st_value.get(LE) == address.0 && it.st_size.get(LE) > 0)
+    }
+
     /// Makes one object that describes all that `objects` do.
     ///
     /// # Errors

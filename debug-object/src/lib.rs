@@ -59,5 +59,6 @@ pub use frame::index_eh_frame;
 pub use prefetch::prefetch;
 pub use region::{Region, RegionKind};
 pub use symbolize::{
-    Frame, FrameRules, FunctionSymbol, LineRow, Symbolizer, demangle, eh_frame_and_header,
+    Frame, FrameRules, FunctionSymbol, LineRow, NearestLine, Symbolizer, demangle,
+    eh_frame_and_header,
 };

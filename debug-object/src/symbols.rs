@@ -54,6 +54,11 @@ pub(crate) fn record(
 }
 
 /// The records in a stream that has been checked to hold whole ones.
+pub(crate) fn records(bytes: &[u8]) -> &[Symbol] {
+    pod::slice_from_all_bytes(bytes).unwrap_or_default()
+}
+
+/// As [`records`], to be changed.
 pub(crate) fn records_mut(bytes: &mut [u8]) -> &mut [Symbol] {
     pod::slice_from_all_bytes_mut(bytes).unwrap_or_default()
 }

@@ -1,250 +1,334 @@
-"""Runs inside gdb, and tells the debug server what gdb's packets leave out."""
+"""Runs inside gdb. It loads the shim, and tells the server what gdb does not tell its target."""
 
-import atexit
+import gc
+import json
 import os
 import re
-import signal
-import tempfile
-import threading
-from typing import TYPE_CHECKING, Any, Dict, List, Optional, Set, Tuple, cast
+import socket
+import sys
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Set
 
 import gdb
 
-if TYPE_CHECKING:
-    from line import Line, Message, in_background, take_listener
+Message = Dict[str, Any]
 
 # gdb finds its C++ catchpoints by these names.
 CATCHPOINT_FUNCTIONS = ["__cxa_throw", "__cxa_rethrow", "__cxa_begin_catch"]
+# Why the shim calls the script.
+CHECK_BREAKPOINTS, WANT_LIBRARY, ADD_LIBRARY, SHOW_WARNINGS = range(4)
 
 
 def execute(command: str) -> str:
     return gdb.execute(command, to_string=True) or ""
 
 
-def program_space() -> gdb.Progspace:
-    space = gdb.current_progspace()
-    assert space is not None, "gdb always has one"
-    return space
+def on(name: str, handler: Callable[..., None]) -> None:
+    """Older releases of gdb lack some events."""
+    if hasattr(gdb.events, name):
+        getattr(gdb.events, name).connect(handler)
 
 
 def is_running() -> bool:
     return any(thread.is_running() for inferior in gdb.inferiors() for thread in inferior.threads())
 
 
-def on(name: str, handler: Any) -> None:
-    """Older releases of gdb lack some events."""
-    if hasattr(gdb.events, name):
-        getattr(gdb.events, name).connect(handler)
+def warn(text: str) -> None:
+    gdb.write(f"warning: {text}\n", gdb.STDERR)
+
+
+class Server:
+    """One message of JSON to a line, in both directions."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.connection = connection
+        self.unread = b""
+        self.told: Message = {}
+
+    def tell(self, can_wait: bool, **state: Any) -> None:
+        """Sends what has changed. While the program runs, the server must act before gdb goes on."""
+        news = {name: value for name, value in state.items() if self.told.get(name) != value}
+        if not news:
+            return
+        self.told.update(news)
+        waits = can_wait and "breakpoints" in news and is_running()
+        try:
+            line = json.dumps({**news, "waits": waits}).encode() + b"\n"
+            self.connection.sendall(line, socket.MSG_NOSIGNAL)
+        except OSError:
+            return
+        while waits and self.receive(timeout=10) is False:
+            pass
+
+    def receive(self, timeout: float = 0) -> Optional[bool]:
+        """Shows any warnings, and says whether the server has acted. None if it has said nothing."""
+        try:
+            self.connection.settimeout(timeout)
+            block = self.connection.recv(1 << 16)
+        except OSError:
+            block = b""
+        finally:
+            self.connection.settimeout(None)
+        *lines, self.unread = (self.unread + block).split(b"\n")
+        messages = [json.loads(line) for line in lines]
+        for message in messages:
+            if "warn" in message:
+                warn(message["warn"])
+        return any("noted" in message for message in messages) if block else None
+
+
+class Known(NamedTuple):
+    hits: int
+    is_catchpoint: bool
+    locations: List[str]
+    watched: List[str]
+    addresses: List[int]
+
+
+def describe(breakpoint: gdb.Breakpoint) -> Known:
+    is_catchpoint = breakpoint.type == getattr(gdb, "BP_CATCHPOINT", None)
+    try:
+        locations = [breakpoint.location] if breakpoint.location else []
+        watched = [breakpoint.expression] if breakpoint.expression else []
+    except UnicodeError:
+        locations, watched = [""], []
+    if is_catchpoint:
+        locations = CATCHPOINT_FUNCTIONS
+    addresses = [place.address or 0 for place in getattr(breakpoint, "locations", [])]
+    return Known(breakpoint.hit_count, is_catchpoint, locations, watched, addresses)
 
 
 class Breakpoints:
-    """Tells the server of each change, before the command that made it ends."""
+    """All of them, with the dprintfs, of which Python hears nothing."""
 
-    def __init__(self, gdb_side: "Gdb") -> None:
-        self.gdb_side = gdb_side
-        self.known: Dict[int, Tuple[List[str], List[int]]] = {}
-        self.dprintfs: List[str] = []
+    def __init__(self, changed: Callable[[], None]) -> None:
+        self.changed = changed
+        self.known = {it.number: describe(it) for it in gdb.breakpoints()}
+        self.seen: Set[int] = set(self.known)
         self.last_number = 0
-        self.told: Message = {}
-        for breakpoint in gdb.breakpoints():
-            self.note(breakpoint)
+        # None if they cannot be found.
+        self.dprintfs: Optional[List[str]] = []
         on("breakpoint_created", self.note)
         on("breakpoint_modified", self.note)
         on("breakpoint_deleted", self.forget)
 
     def note(self, breakpoint: gdb.Breakpoint) -> None:
-        try:
-            if breakpoint.type == getattr(gdb, "BP_CATCHPOINT", None):
-                locations = CATCHPOINT_FUNCTIONS
-            else:
-                locations = [breakpoint.location] if breakpoint.location else []
-            addresses = [place.address or 0 for place in getattr(breakpoint, "locations", [])]
-        except UnicodeError:
-            locations, addresses = [""], []
-        if self.known.get(breakpoint.number) != (locations, addresses):
-            self.known[breakpoint.number] = (locations, addresses)
-            self.tell()
+        before = self.known.get(breakpoint.number)
+        if before and before.hits + 1 == breakpoint.hit_count:
+            self.known[breakpoint.number] = before._replace(hits=before.hits + 1)
+        else:
+            self.known[breakpoint.number] = describe(breakpoint)
+            self.seen.add(breakpoint.number)
+            self.changed()
 
     def forget(self, breakpoint: gdb.Breakpoint) -> None:
         self.known.pop(breakpoint.number, None)
-        self.tell()
+        self.changed()
 
-    def catch_up(self, answers: Optional[int] = None) -> None:
-        """Python hears nothing of a dprintf, which shows only as a number that it has not seen."""
-        last = int(gdb.convenience_variable("bpnum") or 0)
-        new: Set[int] = set(range(self.last_number + 1, last + 1))
-        self.last_number = last
-        if new.difference(self.known):
-            with tempfile.TemporaryFile() as saved:
+    def has_unseen(self) -> bool:
+        """A dprintf shows only as a number that Python has not seen."""
+        last = gdb.convenience_variable("bpnum")
+        number = int(last) if last is not None and last.type.code == gdb.TYPE_CODE_INT else 0
+        if self.seen.issuperset(range(self.last_number + 1, number + 1)):
+            self.last_number = number
+            return False
+        return True
+
+    def find_dprintfs(self) -> None:
+        if not self.has_unseen():
+            return
+        self.last_number = int(gdb.convenience_variable("bpnum") or 0)
+        if hasattr(gdb, "execute_mi"):
+            table: Any = gdb.execute_mi("-break-list")["BreakpointTable"]
+            rows = [row for row in table["body"] if row["type"] == "dprintf"]
+            self.dprintfs = [row.get("original-location", "") for row in rows]
+        elif any(it.is_catchpoint for it in self.known.values()):
+            # gdb 13 can crash in saving one.
+            self.dprintfs = None
+        else:
+            with open(os.memfd_create("breakpoints"), "rb") as saved:
                 execute(f"save breakpoints /proc/self/fd/{saved.fileno()}")
                 commands = saved.read().decode(errors="replace")
             self.dprintfs = re.findall(r'^dprintf (.*?)[, ]+"', commands, re.MULTILINE)
-        self.tell(answers)
 
-    def tell(self, answers: Optional[int] = None) -> None:
-        state = {
-            "locations": [it for some, _ in self.known.values() for it in some] + self.dprintfs,
-            "addresses": [it for _, some in self.known.values() for it in some],
-            # In non-stop mode the user can stop a thread and look, with no word of warning.
-            "unsure": gdb.parameter("non-stop")
-            or gdb.parameter("basenames-may-differ")
-            or gdb.parameter("case-sensitive") == "off",
-            # There a dprintf can be set while the program runs, with no prompt after it.
-            "must_be_asked": bool(gdb.parameter("mi-async")),
-        }
-        if state != self.told:
-            self.told = state
-            self.gdb_side.tell(breakpoints=state)
-        if answers is not None:
-            self.gdb_side.line.send(answers=answers)
+    def all(self, field: str) -> List[Any]:
+        return [it for known in self.known.values() for it in getattr(known, field)]
 
 
 class Gdb:
-    def __init__(self, line: "Line", address: Optional[str]) -> None:
-        self.line = line
-        self.address = address
-        self.noted = threading.Semaphore(0)
-        self.has_keyboard: Optional[bool] = None
-        self.settings_before: Dict[str, str] = {}
-        self.posted: List[Optional[int]] = []
-        self.exit_code: Optional[int] = None
-        self.breakpoints = Breakpoints(self)
-        self.breakpoints.catch_up()
-        in_background(self.answer)
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.shim: Optional[Shim] = None
+        self.breakpoints = Breakpoints(self.changed)
+        self.watches_frame = False
+        self.takes_commands = False
+        self.handlers: Optional[List[Any]] = None
+        self.own_handler = self.object_file_loaded
+        on("new_objfile", self.own_handler)
         on("cont", self.resuming)
         on("inferior_call", self.resuming)
+        on("stop", self.stopped)
         on("before_prompt", self.prompting)
-        on("connection_removed", self.disconnected)
-        on("gdb_exiting", self.exiting)
-        self.connect()
 
-    def tell(self, **message: Any) -> None:
-        """While the program runs, the server has to act before gdb goes on."""
-        waits = is_running()
-        self.line.send(waits=waits, **message)
-        if waits:
-            self.noted.acquire(timeout=10)
-
-    def connect(self) -> None:
-        """Connects to the server, unless the user has chosen another target."""
-        if not self.address or self.settings_before:
-            return
-        if getattr(gdb.selected_inferior(), "connection_num", None) is not None:
-            return
-        # As it does natively, gdb then takes commands while the program runs.
-        self.settings_before = {"maintenance set target-non-stop": "auto"}
-        execute("maintenance set target-non-stop on")
-        if gdb.parameter("sysroot") == "target:":
-            self.settings_before["set sysroot"] = "target:"
-            execute("set sysroot /")
-        execute("target extended-remote " + self.address)
-
-    def disconnected(self, event: Any) -> None:
-        if self.exit_code is None and event.connection.details == self.address:
-            # Changing it reloads the libraries of the last run, and gdb is between two targets.
-            if any(it.filename != program_space().filename for it in gdb.objfiles()):
-                self.settings_before.pop("set sysroot", None)
-            for setting, value in self.settings_before.items():
-                execute(f"{setting} {value}")
-            self.settings_before = {}
+    def changed(self) -> None:
+        if self.shim:
+            self.shim.select()
+        self.tell()
 
     def resuming(self, _event: Any) -> None:
-        self.breakpoints.catch_up()
-        self.set_keyboard(bool(gdb.parameter("mi-async")))
+        self.breakpoints.find_dprintfs()
+        self.watches_frame = bool(self.breakpoints.all("watched")) and (
+            len(gdb.inferiors()) > 1 or "watchpoint scope" in execute("maint info breakpoints")
+        )
+        self.takes_commands = bool(gdb.parameter("mi-async")) or "gdb.dap" in sys.modules
+        self.changed()
+
+    def stopped(self, _event: Any) -> None:
+        self.server.receive()
 
     def prompting(self) -> None:
-        self.breakpoints.catch_up()
-        self.set_keyboard(True)
-        self.connect()
+        if is_running():
+            self.breakpoints.find_dprintfs()
+            self.takes_commands = True
+            self.tell()
 
-    def set_keyboard(self, is_ours: bool) -> None:
-        if is_ours != self.has_keyboard:
-            self.has_keyboard = is_ours
-            self.tell(keyboard=is_ours)
+    def object_file_loaded(self, _event: Any) -> None:
+        if self.shim:
+            self.shim.add_library()
 
-    def answer(self) -> None:
-        for message in self.line.messages(timeout=0.1):
-            question, number = message.get("ask"), message.get("id")
-            if message.get("noted"):
-                self.noted.release()
-            elif question == "launch":
-                try:
-                    self.line.send(launch=launch_order())
-                except (gdb.error, ValueError) as error:
-                    os.write(2, f"warning: cannot tell what to run: {error}\n".encode())
-                self.line.send(answers=number)
-            elif question or (not message and self.breakpoints.told["must_be_asked"]):
-                self.post(number)
+    def has_hooks(self) -> bool:
+        """Whether a script expects to run as each entry is read. Only the collector can find their list."""
+        if self.handlers is None:
+            lists = [it for it in gc.get_referrers(self.own_handler) if isinstance(it, list)]
+            self.handlers = lists[0] if lists else []
+        others = [it for it in self.handlers if it is not self.own_handler]
+        return any(not str(getattr(it, "__module__", "")).startswith("gdb.dap") for it in others)
 
-    def post(self, number: Optional[int]) -> None:
-        """Has gdb's own thread look at the breakpoints."""
+    def doubt(self) -> Optional[str]:
+        """Why gdb must read each entry as soon as it is made, if it must."""
+        watches = bool(self.breakpoints.all("watched"))
+        if gdb.parameter("non-stop"):
+            return "gdb is in non-stop mode"
+        if gdb.parameter("basenames-may-differ") or gdb.parameter("case-sensitive") == "off":
+            return "gdb matches names loosely"
+        if self.has_hooks():
+            return "a script acts on each new object file"
+        if self.watches_frame or watches and not self.shim:
+            return "a watchpoint depends on a frame"
+        # Only the shim notices a dprintf that is set while the program runs.
+        if self.breakpoints.dprintfs is None or self.breakpoints.has_unseen():
+            return "the place of a dprintf is not known"
+        if self.takes_commands and not self.shim:
+            return "gdb takes commands while the program runs"
+        return None
 
-        def look() -> None:
-            self.posted.pop()
-            self.breakpoints.catch_up(number)
-
-        if self.exit_code is None and (number is not None or not self.posted):
-            self.posted.append(number)
-            gdb.post_event(look)
-
-    def exiting(self, event: Any) -> None:
-        self.exit_code = event.exit_code
-
-    def end(self, server: Optional[int]) -> None:
-        try:
-            # A script that calls `sys.exit` gets here with gdb still connected.
-            if server and os.waitpid(server, os.WNOHANG)[0] == 0:
-                os.kill(server, signal.SIGTERM)
-                os.waitpid(server, 0)
-        except ChildProcessError:
-            pass  # gdb has reaped it among its own.
-        # gdb would crash in freeing an event that it has not run, after Python has gone.
-        if self.posted and self.exit_code is not None:
-            gdb.flush()
-            os._exit(self.exit_code)
-
-
-def launch_order() -> "Message":
-    """Reads settings from outside gdb's own thread. That is asleep until the server has launched
-    the program, and has no event between taking the arguments of `run` and asking for that."""
-
-    space = program_space()
-    # Before gdb 14, Python's view of these is stale, and only commands show them as they are.
-    is_exact = hasattr(space, "executable_filename")
-
-    def setting(name: str) -> Optional[str]:
-        try:
-            if is_exact:
-                return str(gdb.parameter(name) or "")
-            return execute("show " + name).partition('"')[2].rpartition('"')[0]
-        except UnicodeError:
-            return None
-
-    def program() -> str:
-        """Its links are not resolved: a virtual environment's Python depends on that."""
-        if is_exact:
-            return space.executable_filename or ""
-        titles, row = execute(f"info inferiors {gdb.selected_inferior().num}").split("\n")[:2]
-        return row[titles.index("Executable") :].strip()
-
-    order = {
-        "program": program(),
-        "arguments": setting("args"),
-        "wrapper": cast(Optional[str], gdb.parameter("exec-wrapper")),
-        "terminal": setting("inferior-tty"),
-        "directory": os.path.join(os.getcwd(), os.path.expanduser(setting("cwd") or "")),
-    }
-    return {name: list(os.fsencode(text)) for name, text in order.items() if text is not None}
+    def tell(self, can_wait: bool = True) -> None:
+        watched = self.breakpoints.all("watched")
+        self.server.tell(
+            can_wait,
+            breakpoints={
+                "locations": self.breakpoints.all("locations") + (self.breakpoints.dprintfs or []),
+                "watched": watched,
+                "unsure": self.doubt(),
+            },
+            addresses=self.breakpoints.all("addresses"),
+            state={
+                "takes_commands": self.takes_commands,
+                "needs_true_frames": self.watches_frame or bool(watched) and not self.shim,
+                "has_library": self.shim and self.shim.has_library,
+            },
+        )
 
 
-def start(listener: int, others: List[int], address: Optional[str], server: Optional[int]) -> None:
-    """`address` is where to connect, and `server` the process to wait for at the end."""
-    connection, _ = take_listener(listener, *others).accept()
-    if server:
-        # gdb gives its programs these two, and tells a server only of what has been `set`.
-        for name in ("LINES", "COLUMNS"):
-            shown = execute("show environment " + name)
-            if shown.startswith(name + " = "):
-                execute("set environment " + shown.strip())
-    atexit.register(Gdb(Line(connection), address).end, server)
+class Shim:
+    """The library that stands between gdb and the kernel."""
 
+    def __init__(self, gdb_side: Gdb, path: str, library: str) -> None:
+        import ctypes
+
+        self.gdb_side = gdb_side
+        self.library = library
+        self.wants_library = False
+        self.is_posted = False
+        self.has_library: Optional[bool] = None
+        self.hooks = 0
+        self.functions = ctypes.PyDLL(path)
+        self.callback = ctypes.CFUNCTYPE(None, ctypes.c_int)(self.called)
+        # The shim keeps it for as long as gdb lives.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+        self.functions.jitscope_install.restype = ctypes.c_bool
+        self.functions.jitscope_install.argtypes = [
+            ctypes.c_int,
+            ctypes.c_int,
+            ctypes.c_uint64,
+            type(self.callback),
+        ]
+
+    def install(self, connection: int, server: int, synthetic: int) -> bool:
+        return bool(self.functions.jitscope_install(connection, server, synthetic, self.callback))
+
+    def select(self) -> None:
+        thread = gdb.selected_thread()
+        if thread is not None:
+            self.functions.jitscope_selected(thread.ptid[1])
+
+    def called(self, reason: int) -> None:
+        """gdb is in the middle of its own work, so no command may run."""
+        if reason == CHECK_BREAKPOINTS:
+            hooks = len(self.gdb_side.handlers or [])
+            if hooks != self.hooks or self.gdb_side.breakpoints.has_unseen():
+                self.hooks = hooks
+                self.gdb_side.tell(can_wait=False)
+        elif reason == WANT_LIBRARY:
+            self.wants_library = True
+        elif reason == SHOW_WARNINGS:
+            self.gdb_side.server.receive()
+        elif not self.is_posted:
+            self.is_posted = True
+            gdb.post_event(self.add_library_and_wake)
+
+    def add_library(self) -> None:
+        if self.wants_library and self.has_library is None:
+            self.has_library = False
+            try:
+                execute(f"with confirm off -- add-symbol-file {self.library}")
+                self.has_library = True
+            except gdb.error as error:
+                warn(f"perf files will not be read: {error}")
+            self.gdb_side.tell(can_wait=False)
+
+    def add_library_and_wake(self) -> None:
+        self.add_library()
+        self.functions.jitscope_wake()
+
+
+def start_remote(listener: int, private: List[int]) -> None:
+    """For a gdb that connects to the debug server."""
+    for descriptor in (listener, *private):
+        os.set_inheritable(descriptor, False)
+    Gdb(Server(socket.socket(fileno=listener).accept()[0])).tell()
+
+
+class Files(NamedTuple):
+    """The descriptors that jitscope has handed down."""
+
+    script: int
+    shim: int
+    library: int
+    script_socket: int
+    shim_socket: int
+
+
+def start_native(files: Files, server: int, synthetic: int) -> None:
+    """For a gdb that traces programs itself. The server ends if its sockets are closed."""
+    for descriptor in files:
+        os.set_inheritable(descriptor, False)
+    gdb_side = Gdb(Server(socket.socket(fileno=files.script_socket)))
+    try:
+        shim = Shim(gdb_side, f"/proc/self/fd/{files.shim}", f"/proc/self/fd/{files.library}")
+        if not shim.install(files.shim_socket, server, synthetic):
+            raise OSError("its calls of the C library cannot be redirected")
+        gdb_side.shim = shim
+        gdb_side.tell()
+    except (ImportError, OSError) as error:
+        warn(f"this gdb runs without jitscope: {error}")
+        gdb_side.server.connection.shutdown(socket.SHUT_RDWR)

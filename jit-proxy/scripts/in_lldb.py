@@ -6,36 +6,88 @@ it are made here.
 
 import json
 import os
+import signal
+import socket
 import tempfile
 import threading
-from typing import TYPE_CHECKING, Dict, List
+from typing import Any, Callable, Dict, Iterator, List
 
 import lldb
 
-if TYPE_CHECKING:
-    from line import Line, Message, in_background, take_listener
+Message = Dict[str, Any]
 
 
-def describe(breakpoint: lldb.SBBreakpoint, state: "Message") -> None:
+class Line:
+    """One message of JSON to a line, in both directions."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self.connection = connection
+        self.sending = threading.Lock()
+
+    def send(self, **message: Any) -> None:
+        with self.sending:
+            try:
+                self.connection.sendall(json.dumps(message).encode() + b"\n", socket.MSG_NOSIGNAL)
+            except OSError:
+                pass  # The server has gone, and the debugger will say so.
+
+    def messages(self) -> Iterator[Message]:
+        """Shows warnings itself."""
+        unread = b""
+        while True:
+            try:
+                block = self.connection.recv(4096)
+            except OSError:
+                return
+            if not block:
+                return
+            *lines, unread = (unread + block).split(b"\n")
+            for message in map(json.loads, lines):
+                if "warn" in message:
+                    os.write(2, "warning: {}\n".format(message["warn"]).encode())
+                yield message
+
+
+def take_listener(descriptor: int, *others: int) -> socket.socket:
+    """Keeps what jitscope has handed down from the programs that the debugger starts."""
+    for inherited in (descriptor, *others):
+        os.set_inheritable(inherited, False)
+    return socket.socket(fileno=descriptor)
+
+
+def in_background(work: Callable[[], None]) -> None:
+    """Starts a thread that takes none of the debugger's signals."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, range(1, 32))
+    try:
+        threading.Thread(target=work, name="jitscope", daemon=True).start()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def describe(breakpoint: lldb.SBBreakpoint, state: Message) -> None:
     """Adds to `state` where a breakpoint could be."""
     text = lldb.SBStream()
     if breakpoint.SerializeToStructuredData().GetAsJSON(text).Fail():
-        state["unsure"] = True
-        return
+        raise ValueError("it cannot be serialized")
     description = json.loads(text.GetData())["Breakpoint"]
     kind, options = (description["BKPTResolver"][key] for key in ("Type", "Options"))
+    files = description.get("SearchFilter", {}).get("Options", {}).get("CUList")
     if "SymbolNames" in options:
         state["functions"] += options["SymbolNames"]
+    elif kind == "SymbolName":
+        state["patterns"].append(options["RegexString"])
     elif kind == "FileAndLine":
-        state["files"].append(options["FileName"])
+        state["lines"].append([options["FileName"], options["LineNumber"]])
+    elif kind == "SourceRegex" and files:
+        state["lines"] += [[file, 0] for file in files]
     elif kind != "Address" and description["BKPTOptions"].get("EnabledState", True):
-        state["unsure"] = True
+        raise ValueError("it could be anywhere")
 
 
 class Lldb:
     """Serves one server. lldb starts a new one for each process."""
 
-    def __init__(self, debugger: lldb.SBDebugger, line: "Line") -> None:
+    def __init__(self, debugger: lldb.SBDebugger, line: Line) -> None:
         self.debugger = debugger
         self.line = line
         self.telling = threading.Lock()
@@ -69,14 +121,14 @@ class Lldb:
 
     def tell(self) -> None:
         with self.telling:
-            state: Message = {"functions": [], "files": [], "must_be_asked": True}
+            state: Message = {"functions": [], "lines": [], "patterns": []}
             for target in self.targets():
-                for index in range(target.GetNumBreakpoints()):
+                for breakpoint in map(target.GetBreakpointAtIndex, range(target.GetNumBreakpoints())):
                     try:
-                        describe(target.GetBreakpointAtIndex(index), state)
+                        describe(breakpoint, state)
                     except (KeyError, TypeError, ValueError):
-                        state["unsure"] = True
-            self.line.send(breakpoints=state)
+                        state["unsure"] = f"breakpoint {breakpoint.GetID()} could be in any of them"
+            self.line.send(breakpoints=state, state={"must_be_asked": True})
 
     def report_changes(self) -> None:
         event = lldb.SBEvent()
@@ -102,7 +154,8 @@ class Lldb:
                     os.write(2, f"warning: new JIT code cannot be shown: {error}\n".encode())
             elif question == "unload":
                 for target in self.targets():
-                    target.RemoveModule(self.modules.get(message["name"], lldb.SBModule()))
+                    module = self.modules.get(message["name"])
+                    target.RemoveModule(module or target.FindModule(lldb.SBFileSpec(message["name"], False)))
                 self.modules.pop(message["name"], None)
             if question:
                 self.line.send(answers=message["id"])

@@ -1,11 +1,12 @@
 //! The debugger that the proxy works for.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use jitscope_debug_target::{Address, Client, Log};
 use jitscope_inspect::sources::jit;
 
-use crate::script::{BreakpointFilter, Script};
+use crate::script::{BreakpointFilter, DebuggerState, Script};
 
 /// What is done about JIT engines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +25,8 @@ pub struct ClientConfig {
     /// How lldb reaches the server's port. `None` if there is no listener.
     pub connect_url: Option<String>,
     pub log: Rc<Log>,
+    /// Whether it has loaded a plug-in that reads entries in place of its own reader.
+    pub has_reader: Cell<bool>,
 }
 
 impl ClientConfig {
@@ -34,7 +37,12 @@ impl ClientConfig {
 
     /// Whether the user has a breakpoint on a rendezvous, beside the debugger's own.
     pub(crate) fn user_stops_at(&self, rendezvous: Address) -> bool {
-        self.filter().is_some_and(|filter| filter.stops_at(jit::RENDEZVOUS, rendezvous))
+        self.filter().is_some_and(|filter| filter.stops_at(jit::RENDEZVOUS))
+            || self.script.as_ref().is_some_and(|it| it.has_breakpoint(rendezvous..rendezvous + 1))
+    }
+
+    pub(crate) fn state(&self) -> DebuggerState {
+        self.script.as_ref().map(|script| script.state()).unwrap_or_default()
     }
 
     /// Tells the user if the script can, and otherwise the server's operator.

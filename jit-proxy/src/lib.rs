@@ -6,9 +6,12 @@
 //! debugger's read of the descriptor is answered with an entry. The entries are either those that
 //! the debugger would miss, or a few merged ones in place of all the engines' own.
 //!
+//! [`native`] shows the same merged entries to a gdb that traces the program itself.
+//!
 //! Each module knows only those below it:
 //!
 //! ```text
+//! native           the server for the shim inside gdb
 //! proxy            the trait, and the threads that are making synthetic stops
 //! process          when one process's debugger must be told
 //! merge, replay    what it is told
@@ -26,6 +29,7 @@ pub mod gpu;
 mod loaded_files;
 mod merge;
 pub mod monitor;
+pub mod native;
 mod process;
 mod proxy;
 mod replay;

@@ -67,6 +67,13 @@ impl LoadedFiles {
             .any(|&(function, state)| function == address && !state.is_some_and(is_busy))
     }
 
+    /// Whether a thread at `address` is anywhere in the dynamic linker, which is not amid a change.
+    /// gdb has its breakpoints on probes there.
+    pub(crate) fn is_linker_at_rest(&self, memory: &dyn Memory, address: Address) -> bool {
+        let function = self.at(address).and_then(|file| file.symbol(LINKER_FUNCTION));
+        function.is_some_and(|function| self.have_changed(memory, function))
+    }
+
     /// The file that `address` is in.
     pub(crate) fn at(&self, address: Address) -> Option<&LoadedFile> {
         let (_, file) = self.files.range(..=address).next_back()?;

@@ -45,7 +45,7 @@ impl Replay {
         let is_untold = self.forget_removed(changes).contains(&own.relevant);
         let added = changes.iter().filter_map(|change| match *change {
             Change::Added(entry, _) => Some(entry),
-            Change::Removed(_) => None,
+            _ => None,
         });
         let (named, missed): (Vec<_>, Vec<_>) = added.partition(|&entry| entry == own.relevant);
         let is_repeat = self.unannounced.remove(&own.relevant);
@@ -69,7 +69,7 @@ impl Replay {
     pub(crate) fn forget_removed(&mut self, changes: &[Change]) -> Vec<Address> {
         let mut untold = Vec::new();
         for change in changes {
-            if let Change::Removed(entry) = *change
+            if let Change::Removed(entry) | Change::Unlisted(entry) = *change
                 && let Some(index) =
                     self.notices.iter().position(|it| it.0 == Notice::Register(entry))
             {

@@ -22,11 +22,16 @@ use jitscope_debug_target::{Address, Library, overlay};
 use jitscope_inspect::sources::jit::{self, Descriptor};
 use rustix::fs::{MemfdFlags, memfd_create};
 
+use crate::monitor::Interface;
+
 pub(crate) const RENDEZVOUS: Address = Address(UNMAPPABLE);
 /// Where a thread is said to be once it has stepped off a rendezvous.
 pub(crate) const BEYOND: Address = Address(UNMAPPABLE + 0x100);
 pub(crate) const DESCRIPTOR: Address = Address(UNMAPPABLE + 0x1000);
 pub(crate) const ENTRIES: Address = Address(UNMAPPABLE + 0x2000);
+
+pub(crate) const INTERFACE: Interface =
+    Interface { rendezvous: RENDEZVOUS, descriptor: DESCRIPTOR };
 
 pub(crate) fn contains(address: Address) -> bool {
     address.0.wrapping_sub(UNMAPPABLE) < 1 << 47
@@ -78,5 +83,11 @@ impl SymbolFile {
     pub(crate) fn as_library(&self, namespace: Address) -> Library {
         let link_map = DESCRIPTOR + 0x800;
         Library { name: self.path(), link_map, bias: 0, dynamic: Address::NULL, namespace }
+    }
+}
+
+impl From<SymbolFile> for File {
+    fn from(file: SymbolFile) -> Self {
+        file.0
     }
 }

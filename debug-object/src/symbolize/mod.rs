@@ -6,6 +6,7 @@
 mod boundaries;
 mod demangle;
 mod frame_rules;
+mod places;
 
 use std::fmt;
 use std::ops::Range;
@@ -17,6 +18,7 @@ use object::{LittleEndian as LE, elf};
 
 pub use self::demangle::demangle;
 pub use self::frame_rules::{FrameRules, eh_frame_and_header};
+pub use self::places::NearestLine;
 use crate::image::Image;
 use crate::{Address, Elf};
 
@@ -166,6 +168,32 @@ impl Symbolizer {
         found
     }
 
+    /// Whether `is_wanted` holds for the name of a symbol that the file defines, or of a function or
+    /// label that its DWARF has code for. A damaged file may define anything.
+    pub fn may_define(&self, is_wanted: &dyn Fn(&[u8]) -> bool) -> bool {
+        let Some(image) = self.image() else { return true };
+        let mut defined =
+            image.symbols.iter().filter(|it| !it.is_undefined(LE) && it.st_type() != elf::STT_FILE);
+        let mut has_function = false;
+        defined.any(|symbol| image.symbols.symbol_name(LE, symbol).map_or(true, is_wanted))
+            || for_each_unit(&image, &mut |unit| {
+                has_function = has_function || places::has_function(unit, is_wanted)?;
+                Ok(())
+            })
+            .is_none()
+            || has_function
+    }
+
+    /// What each unit has of the source files called `name`, at or after the line `from`. `None` if
+    /// the DWARF is damaged.
+    pub fn nearest_lines(&self, name: &str, from: u64) -> Option<Vec<NearestLine>> {
+        let mut found = Vec::new();
+        for_each_unit(&self.image()?, &mut |unit| {
+            places::add_nearest_lines(unit, name, from, &mut found)
+        })?;
+        Some(found)
+    }
+
     /// The file's unwind rules, in order of address.
     pub fn frame_rules(&self) -> Vec<FrameRules<'_>> {
         self.image().as_ref().map_or_else(Vec::new, frame_rules::read)
@@ -226,6 +254,22 @@ fn dwarf<'a>(image: &Image<'a>) -> Option<gimli::Dwarf<Slice<'a>>> {
         Ok::<_, std::convert::Infallible>(Slice::new(bytes, LittleEndian))
     });
     Some(dwarf)
+}
+
+/// `None` if the image has units that cannot be read, or `visit` fails.
+fn for_each_unit(
+    image: &Image<'_>,
+    visit: &mut dyn FnMut(gimli::UnitRef<'_, Slice<'_>>) -> gimli::Result<()>,
+) -> Option<()> {
+    if !image.has_dwarf() {
+        return Some(());
+    }
+    let dwarf = dwarf(image)?;
+    let mut headers = dwarf.units();
+    while let Some(header) = headers.next().ok()? {
+        visit(dwarf.unit(header).ok()?.unit_ref(&dwarf)).ok()?;
+    }
+    Some(())
 }
 
 fn dwarf_frames(dwarf: &Dwarf<'_>, address: Address) -> Vec<Frame> {

@@ -24,17 +24,12 @@ pub(crate) struct Launcher {
     pub(crate) fixed_addresses: bool,
     /// Whether the server's standard input and output are its connection, and so not for lending.
     pub(crate) stdio_is_taken: bool,
-    /// Whether programs get the descriptors that the server inherited, as they would gdb's.
-    pub(crate) keeps_descriptors: bool,
     /// Whether the server's environment is theirs too. Otherwise the client gives all of it.
     pub(crate) shares_environment: bool,
     /// The variables that they never get.
     pub(crate) private_variables: Vec<OsString>,
-    /// What the shell is given as it is, before the program and in place of its arguments.
-    pub(crate) typed_wrapper: Option<OsString>,
+    /// What the shell is given as it is, in place of the program's arguments.
     pub(crate) typed_arguments: Option<OsString>,
-    /// A terminal for all three streams, which is also to control the program.
-    pub(crate) terminal: Option<PathBuf>,
     directory: Option<PathBuf>,
     /// Changes to the server's own environment.
     variables: BTreeMap<OsString, Option<OsString>>,
@@ -58,12 +53,9 @@ impl Default for Launcher {
             use_shell: true,
             fixed_addresses: true,
             stdio_is_taken: false,
-            keeps_descriptors: false,
             shares_environment: true,
             private_variables: Vec::new(),
-            typed_wrapper: None,
             typed_arguments: None,
-            terminal: None,
             directory: None,
             variables: BTreeMap::new(),
             streams: Default::default(),
@@ -126,7 +118,8 @@ impl Launcher {
             words.truncate(
                 words.len() - self.typed_arguments.as_ref().map_or(0, |_| arguments.len()),
             );
-            let line: Vec<_> = (["exec".into()].into_iter().chain(self.typed_wrapper.clone()))
+            let line: Vec<_> = ["exec".into()]
+                .into_iter()
                 .chain(words.iter().map(|word| quote(word)))
                 .chain(self.typed_arguments.clone())
                 .collect();
@@ -138,9 +131,8 @@ impl Launcher {
         let (terminal, programs_end) = opened.unzip();
         let stream = |number| self.stream(number, programs_end.as_ref());
         let mut spawn = self.spawn(&words, [stream(0)?, stream(1)?, stream(2)?])?;
-        spawn.own_terminal = needs_terminal || self.terminal.is_some();
-        let is_wrapped = !self.wrapper.is_empty() || self.use_shell && self.typed_wrapper.is_some();
-        let execs = 1 + usize::from(self.use_shell) + usize::from(is_wrapped);
+        spawn.own_terminal = needs_terminal;
+        let execs = 1 + usize::from(self.use_shell) + usize::from(!self.wrapper.is_empty());
         Ok(Launch { spawn, program, execs, terminal })
     }
 
@@ -170,7 +162,6 @@ impl Launcher {
             directory: self.directory.as_ref().map(|it| c_string(it.as_os_str())).transpose()?,
             streams,
             own_terminal: false,
-            keeps_descriptors: self.keeps_descriptors,
             fixed_addresses: self.fixed_addresses,
         })
     }
@@ -194,24 +185,17 @@ impl Launcher {
             let writes = number > 0;
             let mut options = File::options();
             options.read(!writes).write(writes).create(writes).truncate(writes);
-            if self.terminal.is_some() {
-                options.read(true).write(true).create(false);
-            }
             options.custom_flags(libc::O_NOCTTY);
             let named = |error| io::Error::other(format!("{}: {error}", path.display()));
             options.open(self.directory().join(path)).map(OwnedFd::from).map_err(named)
         };
-        Ok(Some(Stream::Open(
-            match (self.terminal.as_ref().or(self.streams[number].as_ref()), terminal, number) {
-                (Some(path), ..) => open(path)?,
-                (None, Some(terminal), _) => terminal.try_clone()?,
-                (None, None, 0) if self.stdio_is_taken => open(Path::new("/dev/null"))?,
-                (None, None, 1) if self.stdio_is_taken => {
-                    io::stderr().as_fd().try_clone_to_owned()?
-                }
-                (None, None, _) => return Ok(None),
-            },
-        )))
+        Ok(Some(Stream::Open(match (&self.streams[number], terminal, number) {
+            (Some(path), ..) => open(path)?,
+            (None, Some(terminal), _) => terminal.try_clone()?,
+            (None, None, 0) if self.stdio_is_taken => open(Path::new("/dev/null"))?,
+            (None, None, 1) if self.stdio_is_taken => io::stderr().as_fd().try_clone_to_owned()?,
+            (None, None, _) => return Ok(None),
+        })))
     }
 }
 

@@ -4,7 +4,6 @@
 //! them may `chdir` it.
 
 mod files;
-mod keyboard;
 mod launch;
 mod osdata;
 mod processes;
@@ -20,7 +19,6 @@ use jitscope_debug_target::arch;
 use object::Object;
 
 pub(crate) use files::Files;
-pub(crate) use keyboard::Keyboard;
 pub(crate) use launch::{Launch, Launcher};
 pub(crate) use osdata::osdata;
 use processes::Process;

@@ -134,9 +134,12 @@ struct Output<'a> {
 
 impl Output<'_> {
     fn changes(&mut self, process: &mut Monitored) {
-        for (engine, change) in process.jit_changes.drain(..) {
+        for (engine, change) in process.engines.changes.drain(..) {
             match change {
-                Change::Removed(address) => self.unload(Key::Entry(address)),
+                Change::Removed(address) | Change::Unlisted(address) => {
+                    self.unload(Key::Entry(address))
+                }
+                Change::Repeated(..) => {}
                 Change::Added(address, entry) => {
                     let (mut findings, budget) = (Findings::default(), &mut Budget::default());
                     engine.collect_entry(&*process.program, address, entry, budget, &mut findings);

@@ -218,6 +218,7 @@ impl EventLoop {
             script: self.script.clone(),
             connect_url: self.connect_url(),
             log: Rc::clone(&self.log),
+            has_reader: false.into(),
         };
         let options = SessionOptions {
             serves_parent: self.options.serves_parent && !is_secondary,

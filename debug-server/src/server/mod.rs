@@ -175,11 +175,10 @@ impl ServerBuilder {
         self
     }
 
-    /// Serves the debugger that started this process, and keeps out of its user's sight. `program`
-    /// is for a gdb that names none, and `variables` are kept from every program.
-    pub fn for_parent(mut self, program: Option<OsString>, variables: [&str; 2]) -> Self {
+    /// Serves the debugger that started this process, and keeps out of its user's sight. The
+    /// `variables` are kept from every program.
+    pub fn for_parent(mut self, variables: [&str; 2]) -> Self {
         (self.options.serves_parent, self.log.is_quiet) = (true, true);
-        self.launcher.command = program.into_iter().collect();
         self.launcher.private_variables = variables.map(Into::into).into();
         self
     }
@@ -225,7 +224,7 @@ impl ServerBuilder {
             debuggee.attach(pid)?;
             children.await_start(&mut debuggee.target, pid)?;
             log.notice(format_args!("Attached; pid = {pid}"));
-        } else if !debuggee.launcher.command.is_empty() && !self.options.serves_parent {
+        } else if !debuggee.launcher.command.is_empty() {
             let pid = debuggee.launch(&log)?;
             children.await_start(&mut debuggee.target, pid)?;
         }

@@ -84,10 +84,7 @@ impl Session {
 
     /// Lets the target do what it can, and sends whatever the client has been waiting for.
     pub(crate) fn advance(&mut self, link: &mut Link) {
-        // The keyboard changes hands before the program runs, and before gdb hears of a stop.
-        self.parent.iter_mut().for_each(|gdb| gdb.pass_keyboard(&self.target));
         self.run_control.advance(&mut self.target);
-        self.parent.iter_mut().for_each(|gdb| gdb.pass_keyboard(&self.target));
         if let Some(awaited) = self.awaited.take() {
             self.awaited = self.settle(awaited, link);
         }

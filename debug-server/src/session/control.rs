@@ -139,13 +139,10 @@ impl Session {
         {
             program.clone_from(last);
         }
-        if command.first().is_some_and(|program| !program.is_empty() || self.parent.is_some()) {
+        if command.first().is_some_and(|program| !program.is_empty()) {
             let line = command.get(1).filter(|_| self.features.argument_line).cloned();
             (launcher.command, launcher.typed_arguments) = (command, None);
             line.map(|line| launcher.type_arguments(line)).transpose()?;
-        }
-        if let Some(gdb) = &self.parent {
-            gdb.complete(launcher).inspect_err(|error| self.log.complain(error))?;
         }
         let on_terminal = self.dialect.launches_on_terminal;
         launcher.use_shell &= !on_terminal;

@@ -11,7 +11,6 @@ mod documents;
 mod lldb_stops;
 mod memory;
 mod monitor;
-mod parent;
 mod query;
 mod registers;
 mod stop_reply;
@@ -21,15 +20,13 @@ use std::rc::Rc;
 
 use jitscope_debug_target::arch::Cpu;
 use jitscope_debug_target::{
-    Address, Client, Error, Lifecycle, Log, Pid, Policy, Result, Stop, System, Target, ThreadId,
-    Threads,
+    Address, Error, Lifecycle, Log, Pid, Policy, Result, Stop, System, Target, ThreadId, Threads,
 };
 use jitscope_jit_proxy::{ClientConfig, JitProxy};
 
 use awaited::Awaited;
 pub use client::DisabledPacket;
 pub(crate) use debuggee::Debuggee;
-use parent::ParentGdb;
 
 use crate::host::{Console, Host};
 use crate::protocol::{Dialect, Link, Reply, Request, unescape};
@@ -52,7 +49,6 @@ pub(crate) struct Session {
     policy: Policy,
     host: Host,
     console: Console,
-    parent: Option<ParentGdb>,
     options: SessionOptions,
     log: Rc<Log>,
 
@@ -88,10 +84,7 @@ impl Session {
         let Debuggee { mut target, mut launcher, console, is_untouched } = debuggee;
         let dialect = Dialect::of(config.client);
         let log = Rc::clone(&config.log);
-        let is_parent_gdb = options.serves_parent && config.client == Client::Gdb;
-        let parent = is_parent_gdb.then(|| ParentGdb::new(config.script.clone()));
-        launcher.keeps_descriptors = is_parent_gdb;
-        launcher.shares_environment = is_parent_gdb || !options.serves_parent;
+        launcher.shares_environment = !options.serves_parent;
         let policy = Policy {
             quiet_clones_are_threads: dialect.quiet_clones_are_threads,
             ..Policy::attended()
@@ -104,7 +97,6 @@ impl Session {
             policy,
             host: Host::new(launcher),
             console,
-            parent,
             options,
             log,
             dialect,

@@ -7,6 +7,7 @@
 pub(crate) mod aarch64;
 mod cpu;
 mod register;
+mod trivial;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod x86_64;
 mod xml;
@@ -14,7 +15,8 @@ mod xml;
 #[cfg(target_arch = "aarch64")]
 pub(crate) use aarch64 as native;
 pub use cpu::Cpu;
-pub use native::{NOP, UNMAPPABLE};
+pub use native::{BREAKPOINT, NOP, UNMAPPABLE, may_have_shadow_stack, trivial};
+pub use trivial::Trivial;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use x86_64 as native;
 

@@ -6,8 +6,11 @@
 
 use std::collections::BTreeSet;
 
+use jitscope_inspect::Memory;
+
 use super::inferior::{Inferior, StepOver};
 use super::thread::{State, Thread};
+use crate::arch::Trivial;
 use crate::arch::native::{self, SYSCALL};
 use crate::event::{Freeze, Motion, Syscalls};
 use crate::ids::{Address, Tid};
@@ -87,8 +90,7 @@ impl Inferior {
         thread.skips_at = Some(address);
         let has_shadow_stack =
             *thread.has_shadow_stack.get_or_insert_with(|| native::has_shadow_stack(tid));
-        if let Some(after) =
-            thread.general().ok().and_then(|it| native::skip(it, self, has_shadow_stack))
+        if let Some(after) = thread.general().ok().and_then(|it| skip(it, self, has_shadow_stack))
             && let Ok(thread) = self.thread(tid)
             && thread.set_general(after).is_ok()
         {
@@ -120,4 +122,20 @@ impl Inferior {
 
 fn wants_to_run(thread: &Thread) -> bool {
     thread.motion.is_some() && thread.requested_stop.is_none()
+}
+
+/// The registers after the instruction at the program counter, if that is trivial.
+fn skip(
+    mut registers: native::General,
+    memory: &dyn Memory,
+    has_shadow_stack: bool,
+) -> Option<native::General> {
+    let mut code = [0; 4];
+    memory.read(registers.pc(), &mut code).ok()?;
+    match native::trivial(code)? {
+        Trivial::Nothing(length) => registers.set_pc(registers.pc() + length),
+        Trivial::Return if has_shadow_stack => return None,
+        Trivial::Return => return native::returned(memory, registers),
+    }
+    Some(registers)
 }

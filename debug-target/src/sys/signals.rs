@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::{null, null_mut};
 
 use super::checked;
-use crate::ids::{Pid, Tid};
+use crate::ids::{Pid, ThreadId, Tid};
 use crate::signal::{Exit, Signal};
 
 /// What `waitpid` says of a thread.
@@ -52,6 +52,12 @@ pub fn wait(block: bool) -> Option<(Tid, Status)> {
 pub fn signal_thread(tid: Tid, signal: Signal) {
     // SAFETY: the call takes only numbers.
     unsafe { libc::syscall(libc::SYS_tkill, tid.0, signal.0) };
+}
+
+/// Sends SIGSTOP to a thread that another process traces, and says whether there was one.
+pub fn stop(thread: ThreadId) -> bool {
+    // SAFETY: the call takes only numbers.
+    unsafe { libc::syscall(libc::SYS_tgkill, thread.pid.0, thread.tid.0, libc::SIGSTOP) == 0 }
 }
 
 /// Kills a child or tracee that has not been reaped, so that its number is still its own.

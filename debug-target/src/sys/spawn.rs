@@ -27,8 +27,6 @@ pub struct Spawn {
     /// Whether to start a session whose terminal is standard input, not only a process group.
     pub own_terminal: bool,
     pub fixed_addresses: bool,
-    /// Whether descriptors beyond the three streams stay open, unless they close on `exec`.
-    pub keeps_descriptors: bool,
 }
 
 pub enum Stream {
@@ -98,11 +96,9 @@ impl Spawn {
                     libc::dup2(stream.as_raw_fd(), number);
                 }
             }
-            if !self.keeps_descriptors {
-                libc::dup3(channel, 3, libc::O_CLOEXEC);
-                libc::syscall(libc::SYS_close_range, 4, u32::MAX, 0);
-                channel = 3;
-            }
+            libc::dup3(channel, 3, libc::O_CLOEXEC);
+            libc::syscall(libc::SYS_close_range, 4, u32::MAX, 0);
+            channel = 3;
             if self.own_terminal {
                 libc::setsid();
                 libc::ioctl(0, libc::TIOCSCTTY, 0);

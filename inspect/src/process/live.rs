@@ -28,6 +28,11 @@ impl Process {
         Ok(Self { pid, memory: File::open(procfs::path(live_thread(pid), "mem"))? })
     }
 
+    /// With a handle on its `mem` file that its tracer has opened.
+    pub fn with_memory(pid: Pid, memory: File) -> Self {
+        Self { pid, memory }
+    }
+
     /// As [`open`](Self::open), with an error that says what stands in the way.
     pub fn open_or_explain(pid: Pid) -> Result<Self, Error> {
         Self::open(pid).map_err(|error| match error.kind() {

@@ -1,110 +1,109 @@
-//! What the engines have registered, and the few entries in which the debugger is shown it.
+//! What the engines have registered, and how it is divided among the debugger's entries.
 //!
-//! An arrival costs nothing until the next [plan](Catalogue::plan), which turns all that has come
-//! and gone into *notices*: entries for the debugger to read or to forget. Few images are shown as
-//! they are. Many are merged, on the same [`Schedule`] as inside the runtime.
+//! An arrival costs nothing until the next [plan](Catalogue::plan). Code that the user can touch then
+//! gets an entry of its own. The rest is merged, on the same [`Schedule`] as inside the runtime.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use indexmap::IndexMap;
 use jitscope_debug_object::DebugObject;
 use jitscope_debug_object::packing::{Packed, pack};
 use jitscope_debug_object::ranges::RangeMap;
 use jitscope_debug_object::schedule::{LEAF, Origin, Schedule};
 use jitscope_debug_object::tiers::split_down_to;
-use jitscope_debug_target::{Address, Tid, overlay};
-use jitscope_inspect::sources::jit::CodeEntry;
+use jitscope_debug_target::Address;
 
-use super::entry::{Code, Entry, File, Key, Member, ranges};
-use crate::announcer::Notice;
-use crate::synthetic;
+use super::entry::{Code, Entry, File, Id, Member};
+use super::list::List;
+use super::stacks::Stack;
 
 /// Fewer files than this are not worth merging, and the debugger gets exactly the engine's own.
 const FEWEST_MERGED: usize = 8;
 
-/// How much a plan may rearrange.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Scope {
-    /// Only what has come is merged, so that there is as little as possible to tell.
-    Arrivals,
-    /// Earlier entries are merged with it.
-    Everything,
-}
-
-/// Whether the debugger has a breakpoint in a range.
-pub(super) type HasBreakpoint<'a> = &'a dyn Fn(Range<Address>) -> bool;
-
-#[derive(Clone)]
-struct Arrival {
-    code: Code,
-    /// Whether a breakpoint may be set in it, so that it should not share an entry.
-    could_match: bool,
+/// What the debugger is using.
+pub(super) trait Usage {
+    fn stacks(&self) -> &[Stack];
+    fn holds_breakpoint(&self, member: &Member) -> bool;
+    /// Whether replacing an entry could pull something from under the debugger.
+    fn is_pinned(&self, address: Address, entry: &Entry) -> bool;
 }
 
 #[derive(Clone)]
 pub(super) struct Catalogue {
-    waiting: IndexMap<Key, Arrival>,
-    /// By their addresses in the [synthetic] range, which are never reused.
-    entries: BTreeMap<Address, Entry>,
-    next_address: Address,
-    /// Each key's entry, and its place among the members there.
-    homes: HashMap<Key, (Address, usize)>,
+    pub(super) list: List,
+    waiting: BTreeMap<Id, Code>,
+    /// Each member's entry, and its place there.
+    homes: HashMap<Id, (Address, usize)>,
     /// The memory of the members that are still registered.
-    live: RangeMap<()>,
-    /// The memory that each entry's sections cover, with gaps and departed members.
+    live: RangeMap<Id>,
+    /// The memory that each merged entry's sections cover, with gaps and departed members.
     covered: RangeMap<Address>,
-    /// The entries that have a departed member.
-    stale: BTreeSet<Address>,
-    has_departures: bool,
+    /// The members that have, or are to have, an entry of their own for as long as they live.
+    kept_apart: HashSet<Id>,
+    /// Those that their engine no longer lists, though it has not unregistered them.
+    unlisted: HashSet<Id>,
+    /// The entries that have lost a member, are to give one up, or have new code in their way.
+    due: BTreeSet<Address>,
+    /// Whether one has become due since the last plan.
+    has_changes: bool,
     schedule: Schedule<Address>,
-    notices: VecDeque<Notice>,
-    /// The entries that the debugger is being told to forget.
-    leaving: BTreeMap<Address, Entry>,
 }
 
 impl Catalogue {
     pub(super) fn new() -> Self {
+        let (waiting, homes, live, covered, kept_apart, unlisted, due, schedule) =
+            Default::default();
+        let list = List::new();
         Self {
-            waiting: IndexMap::new(),
-            entries: BTreeMap::new(),
-            next_address: synthetic::ENTRIES,
-            homes: HashMap::new(),
-            live: RangeMap::default(),
-            covered: RangeMap::default(),
-            stale: BTreeSet::new(),
-            has_departures: false,
-            schedule: Schedule::new(),
-            notices: VecDeque::new(),
-            leaving: BTreeMap::new(),
+            list,
+            waiting,
+            homes,
+            live,
+            covered,
+            kept_apart,
+            unlisted,
+            due,
+            has_changes: false,
+            schedule,
         }
     }
 
-    pub(super) fn add(&mut self, key: Key, code: Code, could_match: bool) {
-        self.waiting.insert(key, Arrival { code, could_match });
+    pub(super) fn add(&mut self, id: Id, code: Code) {
+        self.waiting.insert(id, code);
     }
 
-    /// Says whether the debugger must hear of it before the memory is used again.
-    pub(super) fn remove(&mut self, key: Key, has_breakpoint: HasBreakpoint) -> bool {
-        self.waiting.swap_remove(&key);
-        let Some((address, index)) = self.homes.remove(&key) else { return false };
-        let Some(entry) = self.entries.get_mut(&address) else { return false };
-        self.stale.insert(address);
-        self.has_departures = true;
-        // Where an image that could not be adopted lies is not known.
-        let Some(member) = entry.members.get(index) else { return true };
-        entry.departed.push(index);
-        ranges(member.object.regions()).for_each(|range| _ = self.live.remove(range.start));
-        ranges(member.object.regions()).any(has_breakpoint)
-    }
-
-    /// Marks the waiting images for which `could_match` holds, and says whether there are any.
-    pub(super) fn mark_matches(&mut self, could_match: impl Fn(&[u8]) -> bool) -> bool {
-        for arrival in self.waiting.values_mut() {
-            arrival.could_match = matches!(&arrival.code, Code::Image(image) if could_match(image));
+    pub(super) fn remove(&mut self, id: Id) {
+        self.waiting.remove(&id);
+        self.kept_apart.remove(&id);
+        self.unlisted.remove(&id);
+        let Some((address, index)) = self.homes.remove(&id) else { return };
+        let Some(entry) = self.list.entries.get_mut(&address) else { return };
+        if let Some(member) = entry.members.get(index) {
+            member.ranges().for_each(|range| _ = self.live.remove(range.start));
+            entry.departed.push(index);
         }
-        self.waiting.values().any(|arrival| arrival.could_match)
+        self.has_changes = true;
+        self.due.insert(address);
+    }
+
+    /// A debugger would keep it for ever. Here it goes once other code takes its place.
+    pub(super) fn unlist(&mut self, id: Id) {
+        self.unlisted.insert(id);
+    }
+
+    pub(super) fn keep_apart(&mut self, id: Id) {
+        self.kept_apart.insert(id);
+        match self.homes.get(&id) {
+            Some(&(address, _)) if self.list.entries[&address].is_merged() => {
+                self.has_changes |= self.due.insert(address);
+            }
+            Some(&(address, _)) => self.schedule.remove(address),
+            None => {}
+        }
+    }
+
+    pub(super) fn is_waiting(&self, id: Id) -> bool {
+        self.waiting.contains_key(&id)
     }
 
     pub(super) fn has_arrivals(&self) -> bool {
@@ -113,45 +112,18 @@ impl Catalogue {
 
     /// Whether the debugger's view is behind.
     pub(super) fn has_news(&self) -> bool {
-        self.has_arrivals() || self.has_departures || !self.notices.is_empty()
+        self.has_arrivals() || self.has_changes || !self.list.notices.is_empty()
     }
 
-    pub(super) fn notices(&mut self) -> &mut VecDeque<Notice> {
-        &mut self.notices
+    /// Whether some code shares an entry, or may come to.
+    pub(super) fn is_merging(&self) -> bool {
+        self.homes.len() + self.waiting.len() > self.kept_apart.len() || !self.due.is_empty()
     }
 
-    /// The head of the list that the debugger sees.
-    pub(super) fn first(&self) -> Address {
-        self.entries.keys().next().copied().unwrap_or(Address::NULL)
-    }
-
-    /// Reads up to the end of one entry, even one on its way out, and returns how many bytes that was.
-    pub(super) fn read(&self, address: Address, into: &mut [u8]) -> usize {
-        let nearest = [&self.entries, &self.leaving].map(|it| it.range(..=address).next_back());
-        let Some((&start, entry)) = nearest.into_iter().flatten().max_by_key(|it| it.0) else {
-            return 0;
-        };
-        let length = into.len().min((start + entry.extent()).0.saturating_sub(address.0) as usize);
-        let bytes = &mut into[..length];
-        bytes.fill(0);
-        let links =
-            [self.entries.range(start + 1..).next(), self.entries.range(..start).next_back()];
-        let [next, previous] = links.map(|link| link.map_or(Address::NULL, |(&at, _)| at));
-        let (image, size) = (start + Entry::FILE_OFFSET, entry.bytes().len() as u64);
-        overlay(bytes, address, start, &CodeEntry { next, previous, image, size }.encode());
-        overlay(bytes, address, image, entry.bytes());
-        length
-    }
-
-    pub(super) fn entry_mut(&mut self, address: Address) -> Option<&mut Entry> {
-        self.entries.get_mut(&address)
-    }
-
-    /// Frees the entries that the debugger has forgotten.
-    pub(super) fn sweep(&mut self) {
-        if self.notices.is_empty() {
-            self.leaving.clear();
-        }
+    /// `None` for code that is waiting, and for an image that could not be adopted.
+    pub(super) fn member(&self, id: Id) -> Option<&Member> {
+        let &(address, index) = self.homes.get(&id)?;
+        self.list.entries[&address].members.get(index)
     }
 
     pub(super) fn is_live(&self, address: Address) -> bool {
@@ -160,170 +132,221 @@ impl Catalogue {
 
     /// Whether the debugger still takes `address` for part of something that has gone.
     pub(super) fn is_stale(&self, address: Address) -> bool {
-        let stale = self.covered.get(address).filter(|entry| self.stale.contains(entry));
-        stale.is_some_and(|it| {
-            self.entries[it].departed_ranges().any(|range| range.contains(&address))
-        })
+        let mut departed = self.due.iter().flat_map(|it| self.list.entries[it].departed_ranges());
+        departed.any(|range| range.contains(&address))
     }
 
-    /// The debugger is being shown a stop. It may keep pointers into the entry that the thread is
-    /// in, for `finish`, `display` or `watch`, until it has seen that frame left.
-    pub(super) fn stopped_at(&mut self, tid: Tid, pc: Address, sp: Address) {
-        for (address, entry) in &mut self.entries {
-            let was_left =
-                entry.frames.extract_if(.., |&thread, frame| thread == tid && *frame < sp).count()
-                    > 0;
-            self.has_departures |= was_left && self.stale.contains(address);
-        }
-        if let Some(entry) = self.covered.get(pc).and_then(|at| self.entries.get_mut(at)) {
-            entry.frames.entry(tid).or_insert(sp);
-        }
+    /// Keeps apart the code in which `stack` has frames. Returns the merged entries that have it now.
+    pub(super) fn keep_frames_apart(&mut self, stack: &Stack) -> BTreeSet<Address> {
+        self.keep_frames_apart_among(stack, &BTreeMap::new())
     }
 
-    /// Queues the notices that bring the debugger up to date. Old entries go before new ones come:
-    /// no thread runs between the two, and lldb loses a section that replaces one at its address.
-    pub(super) fn plan(&mut self, scope: Scope, has_breakpoint: HasBreakpoint) {
-        if self.waiting.is_empty() && !std::mem::take(&mut self.has_departures) {
-            return;
-        }
-        let (mut alone, mut together, mut opaque) = (Vec::new(), Vec::new(), Vec::new());
-        let mut intruded = BTreeSet::new();
-        for (key, Arrival { code, could_match }) in std::mem::take(&mut self.waiting) {
-            match self.admit(key, code) {
-                Ok(member) => {
-                    for range in ranges(member.object.regions()) {
-                        intruded.extend(self.covered.overlapping(&range).map(|(_, &entry)| entry));
-                    }
-                    self.schedule.earn(member.weight());
-                    if could_match { &mut alone } else { &mut together }.push(member);
-                }
-                Err(image) => opaque.extend(image.map(|image| (key, image))),
+    fn keep_frames_apart_among(
+        &mut self,
+        stack: &Stack,
+        arrivals: &BTreeMap<Id, Member>,
+    ) -> BTreeSet<Address> {
+        let caller = |&address: &Address| {
+            let id = *self.live.get(address - 1)?;
+            let member = arrivals.get(&id).or_else(|| self.member(id))?;
+            member.object.could_return_to(address).then_some(id)
+        };
+        let ids: Vec<_> = stack
+            .returns
+            .iter()
+            .filter_map(caller)
+            .chain(self.live.get(stack.pc).copied())
+            .collect();
+        ids.iter().for_each(|&id| self.keep_apart(id));
+        let homes = ids.iter().filter_map(|id| Some(self.homes.get(id)?.0));
+        homes.filter(|address| self.list.entries[address].is_merged()).collect()
+    }
+
+    /// Brings the list up to date. Merged entries are replaced only if it `may_rearrange`.
+    ///
+    /// Returns the address of any new code that lies in one that had to stay.
+    pub(super) fn plan(&mut self, usage: &dyn Usage, may_rearrange: bool) -> Option<Address> {
+        let (mut arrivals, mut opaque) = (BTreeMap::new(), Vec::new());
+        for (id, code) in std::mem::take(&mut self.waiting) {
+            match self.admit(id, code, &mut arrivals) {
+                Ok(()) => {}
+                Err(image) => opaque.extend(image.map(|image| (id, image))),
             }
         }
-        // An image that could not be adopted may lie anywhere.
-        intruded.extend(self.stale.iter().filter(|_| !opaque.is_empty()));
-        let has_arrivals = !(together.is_empty() && alone.is_empty());
-        for remnant in self.dissolve(&intruded, has_breakpoint) {
-            self.show(remnant, Origin::Remnant);
+        for stack in usage.stacks() {
+            self.keep_frames_apart_among(stack, &arrivals);
         }
-        if together.len() >= FEWEST_MERGED {
-            self.show(together, Origin::Whole);
-        } else {
-            together.into_iter().for_each(|member| self.show(vec![member], Origin::Whole));
+        let has_arrivals = !arrivals.is_empty();
+        let is_replaceable =
+            |&address: &Address, entry: &Entry| may_rearrange && !usage.is_pinned(address, entry);
+        let due = self.due.iter().filter(|it| {
+            let entry = &self.list.entries[*it];
+            entry.is_spent() || is_replaceable(it, entry)
+        });
+        let runs: Vec<_> =
+            due.copied().collect::<Vec<_>>().into_iter().map(|it| self.withdraw(it)).collect();
+
+        let mut intruder = None;
+        for member in arrivals.values() {
+            if let Some(range) = member.ranges().find(|range| !self.covered.is_vacant(range)) {
+                self.kept_apart.insert(member.id);
+                intruder = Some(range.start);
+            }
         }
-        if scope == Scope::Everything && has_arrivals {
-            self.merge_due(has_breakpoint);
+        // New code comes first: it may be what a breakpoint of gdb's has been missing.
+        self.show_arrivals(arrivals.into_values().collect());
+        for (id, image) in opaque {
+            self.kept_apart.insert(id);
+            let address = self.list.insert(Entry::new(File::Original(image), Vec::new()));
+            self.homes.insert(id, (address, 0));
         }
-        // These come after the merge, since the debugger has yet to set its breakpoints in them.
-        alone.into_iter().for_each(|member| self.show(vec![member], Origin::Whole));
-        for (key, image) in opaque {
-            let address = self.insert(Entry::new(File::Original(image), Vec::new()), Origin::Whole);
-            self.homes.insert(key, (address, 0));
+        runs.into_iter().for_each(|members| self.show_remnants(members, usage));
+        if may_rearrange && has_arrivals {
+            self.merge_tier(usage);
         }
-        self.has_departures = false;
+        self.has_changes = false;
+        intruder
     }
 
     /// Claims the memory of an arrival. Failing that, gives back its image, to be shown as it is.
-    fn admit(&mut self, key: Key, code: Code) -> Result<Member, Option<Rc<[u8]>>> {
-        let (object, original) = match code {
-            Code::Record(object) => (*object, None),
+    fn admit(
+        &mut self,
+        id: Id,
+        code: Code,
+        arrivals: &mut BTreeMap<Id, Member>,
+    ) -> Result<(), Option<Rc<[u8]>>> {
+        let member = match code {
+            Code::Record(object) => Member { id, object: *object, original: None },
             Code::Image(image) => match DebugObject::adopt(&image) {
-                Ok(object) => (object, Some(image)),
+                Ok(object) => Member { id, object, original: Some(image) },
                 Err(error) => {
                     tracing::debug!("an image is passed on as it is: {error}");
                     return Err(Some(image));
                 }
             },
         };
-        if ranges(object.regions()).any(|range| !self.live.is_vacant(&range)) {
-            return Err(original);
+        let overlapped =
+            member.ranges().flat_map(|range| self.live.overlapping(&range)).map(|(_, &id)| id);
+        let overlapped: BTreeSet<_> = overlapped.collect();
+        if overlapped.iter().any(|id| !self.unlisted.contains(id)) {
+            return Err(member.original);
         }
-        ranges(object.regions()).for_each(|range| self.live.insert(range, ()));
-        Ok(Member { key, object, original })
+        for id in overlapped {
+            let early = arrivals.remove(&id);
+            early
+                .iter()
+                .flat_map(Member::ranges)
+                .for_each(|range| _ = self.live.remove(range.start));
+            self.remove(id);
+        }
+        for range in member.ranges() {
+            self.due.extend(self.covered.overlapping(&range).map(|(_, &entry)| entry));
+            self.live.insert(range, id);
+        }
+        self.schedule.earn(member.weight());
+        arrivals.insert(id, member);
+        Ok(())
     }
 
-    /// Withdraws the entries that have lost a member or that new code lies in, and returns what is
-    /// left of them. One that the debugger may be using stays for as long as it does no harm.
-    fn dissolve(
+    fn show_arrivals(&mut self, members: Vec<Member>) {
+        // A program with so little code pays nothing for merging, not even a look at its stacks.
+        if self.homes.len() + members.len() < FEWEST_MERGED {
+            self.kept_apart.extend(members.iter().map(|member| member.id));
+        }
+        let (mut alone, together): (Vec<_>, Vec<_>) =
+            members.into_iter().partition(|it| self.kept_apart.contains(&it.id));
+        if together.len() >= FEWEST_MERGED {
+            self.show(together, Origin::Whole);
+        } else {
+            alone.extend(together);
+            alone.sort_by_key(|member| member.id);
+        }
+        alone.into_iter().for_each(|member| self.show(vec![member], Origin::Whole));
+    }
+
+    /// Shows what is left of a merged entry in pieces, which are smallest where it has changed.
+    fn show_remnants(&mut self, Remnants { members, near }: Remnants, usage: &dyn Usage) {
+        self.schedule.charge(members.iter().map(Member::weight).sum(), self.homes.len());
+        let near = near.or_else(|| members.iter().position(|it| self.kept_apart.contains(&it.id)));
+        let (alone, rest) = self.take_touched(members, usage);
+        for run in split_down_to(LEAF, rest, near.unwrap_or(0)) {
+            self.show(run, Origin::Remnant);
+        }
+        alone.into_iter().for_each(|member| self.show(vec![member], Origin::Whole));
+    }
+
+    /// The members that must not share an entry, and the others.
+    fn take_touched(
         &mut self,
-        intruded: &BTreeSet<Address>,
-        has_breakpoint: HasBreakpoint,
-    ) -> Vec<Vec<Member>> {
-        let is_due = |address: &&Address| {
-            let entry = &self.entries[*address];
-            intruded.contains(address)
-                || !entry.is_pinned()
-                || entry.departed.len() >= entry.members.len()
-                || entry.departed_ranges().any(has_breakpoint)
-        };
-        let due: Vec<_> = self.stale.union(intruded).filter(is_due).copied().collect();
-        let mut runs = Vec::new();
-        for address in due {
-            let near = self.entries[&address].departed.last().copied().unwrap_or(0);
-            let members = self.withdraw(address);
-            self.schedule.charge(members.iter().map(Member::weight).sum(), self.homes.len());
-            runs.extend(split_down_to(LEAF, members, near));
-        }
-        runs
+        members: Vec<Member>,
+        usage: &dyn Usage,
+    ) -> (Vec<Member>, Vec<Member>) {
+        self.kept_apart
+            .extend(members.iter().filter(|it| usage.holds_breakpoint(it)).map(|it| it.id));
+        members.into_iter().partition(|member| self.kept_apart.contains(&member.id))
     }
 
-    /// Merges the entries that fill a tier. One that the debugger may be using is left out for good.
-    fn merge_due(&mut self, has_breakpoint: HasBreakpoint) {
-        let mut due = self.schedule.take_due(FEWEST_MERGED);
-        due.retain(|address| {
-            let entry = &self.entries[address];
-            !self.stale.contains(address)
-                && !entry.is_pinned()
-                && !entry.ranges().any(has_breakpoint)
+    /// Merges the entries that fill a tier. One that the debugger is using is left out for good.
+    fn merge_tier(&mut self, usage: &dyn Usage) {
+        let mut tier = self.schedule.take_due(FEWEST_MERGED);
+        tier.retain(|&address| {
+            let entry = &self.list.entries[&address];
+            !self.due.contains(&address)
+                && !entry.members.iter().any(|member| usage.holds_breakpoint(member))
+                && !usage.is_pinned(address, entry)
         });
-        if due.len() >= FEWEST_MERGED {
-            let members = due.into_iter().flat_map(|address| self.withdraw(address)).collect();
+        if tier.len() >= FEWEST_MERGED {
+            let members =
+                tier.into_iter().flat_map(|address| self.withdraw(address).members).collect();
             self.show(members, Origin::Whole);
         } else {
-            for address in due {
-                self.schedule.insert(address, self.entries[&address].weight, Origin::Whole);
+            for address in tier {
+                self.schedule.insert(address, self.list.entries[&address].weight(), Origin::Whole);
             }
         }
     }
 
-    /// Has the debugger forget an entry, and returns its members that are still registered.
-    fn withdraw(&mut self, address: Address) -> Vec<Member> {
-        let Some(mut entry) = self.entries.remove(&address) else { return Vec::new() };
-        self.stale.remove(&address);
+    /// Has the debugger forget an entry.
+    fn withdraw(&mut self, address: Address) -> Remnants {
+        self.due.remove(&address);
         self.schedule.remove(address);
-        entry.ranges().for_each(|range| _ = self.covered.remove(range.start));
+        let Some(mut entry) = self.list.entries.remove(&address) else {
+            return Remnants::default();
+        };
+        entry.merged_ranges().for_each(|range| _ = self.covered.remove(range.start));
+        let near = entry.departed.last().copied();
         let members = entry.take_remaining();
-        match self.notices.iter().position(|&notice| notice == Notice::Register(address)) {
-            Some(untold) => drop(self.notices.remove(untold)),
-            None => {
-                self.notices.push_back(Notice::Unregister(address));
-                self.leaving.insert(address, entry);
-            }
-        }
-        members
+        members.iter().for_each(|member| _ = self.homes.remove(&member.id));
+        self.list.remove(address, entry, !members.is_empty());
+        Remnants { members, near }
     }
 
     /// Makes one entry of `members`, or several if ELF cannot hold that many.
     fn show(&mut self, members: Vec<Member>, origin: Origin) {
         if let [Member { original: Some(image), .. }] = &members[..] {
-            self.insert(Entry::new(File::Original(Rc::clone(image)), members), origin);
-            return;
+            return self.insert(Entry::new(File::Original(Rc::clone(image)), members), origin);
         }
         let is_vacant = |gap| self.live.is_vacant(&gap) && self.covered.is_vacant(&gap);
-        for Packed { file, mut members } in pack(members, &is_vacant) {
-            members.iter_mut().for_each(|member| member.original = None);
-            self.insert(Entry::new(File::Merged(file), members), origin);
+        for Packed { file, members } in pack(members, &is_vacant) {
+            self.insert(Entry::new(File::Written(file), members), origin);
         }
     }
 
-    fn insert(&mut self, entry: Entry, origin: Origin) -> Address {
-        let address = self.next_address;
-        self.next_address = address + entry.extent();
-        entry.ranges().for_each(|range| self.covered.insert(range, address));
-        self.homes.extend(entry.members.iter().zip(0..).map(|(it, at)| (it.key, (address, at))));
-        self.schedule.insert(address, entry.weight, origin);
-        self.entries.insert(address, entry);
-        self.notices.push_back(Notice::Register(address));
-        address
+    fn insert(&mut self, entry: Entry, origin: Origin) {
+        let address = self.list.insert(entry);
+        let entry = &self.list.entries[&address];
+        entry.merged_ranges().for_each(|range| self.covered.insert(range, address));
+        self.homes.extend(entry.members.iter().zip(0..).map(|(it, at)| (it.id, (address, at))));
+        if entry.members.iter().all(|member| !self.kept_apart.contains(&member.id)) {
+            self.schedule.insert(address, entry.weight(), origin);
+        }
     }
+}
+
+/// The members of a withdrawn entry that are still registered.
+#[derive(Default)]
+struct Remnants {
+    members: Vec<Member>,
+    /// About where among them the last one left.
+    near: Option<usize>,
 }

@@ -1,25 +1,17 @@
 //! One entry as the debugger is shown it, and the engines' code that it stands for.
 
 use std::borrow::{Borrow, BorrowMut};
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
 use jitscope_debug_object::{DebugObject, Elf, Region, tiers};
-use jitscope_inspect::sources::perf::RecordId;
+use jitscope_debug_target::Address;
 
-use jitscope_debug_target::{Address, Tid};
+/// One registration or perf record. They are numbered as they come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Id(pub(super) u64);
 
-/// How the program knows a piece of code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Key {
-    /// By the address of an entry on an engine's list.
-    Listed(Address),
-    /// By a record in a perf map or jitdump file.
-    Recorded(RecordId),
-}
-
-/// What describes it.
+/// What describes a piece of code.
 #[derive(Clone)]
 pub(super) enum Code {
     Image(Rc<[u8]>),
@@ -28,15 +20,19 @@ pub(super) enum Code {
 
 #[derive(Clone)]
 pub(super) struct Member {
-    pub(super) key: Key,
+    pub(super) id: Id,
     pub(super) object: DebugObject,
-    /// The engine's own image, until the member is first merged.
+    /// The engine's own image. A perf record has none.
     pub(super) original: Option<Rc<[u8]>>,
 }
 
 impl Member {
     pub(super) fn weight(&self) -> usize {
         tiers::weight(&self.object)
+    }
+
+    pub(super) fn ranges(&self) -> impl Iterator<Item = Range<Address>> {
+        ranges(self.object.regions())
     }
 }
 
@@ -55,7 +51,7 @@ impl BorrowMut<DebugObject> for Member {
 #[derive(Clone)]
 pub(super) enum File {
     Original(Rc<[u8]>),
-    Merged(Elf),
+    Written(Elf),
 }
 
 #[derive(Clone)]
@@ -65,11 +61,6 @@ pub(super) struct Entry {
     pub(super) members: Rc<Vec<Member>>,
     /// Which of them have been unregistered since.
     pub(super) departed: Vec<usize>,
-    pub(super) weight: usize,
-    /// Each thread's stack pointer at its outermost stop in it whose frame may still be live.
-    pub(super) frames: BTreeMap<Tid, Address>,
-    /// Whether the debugger's script loaded it, and so no notice can unload it.
-    pub(super) is_side_loaded: bool,
 }
 
 impl Entry {
@@ -77,23 +68,18 @@ impl Entry {
     pub(super) const FILE_OFFSET: u64 = 64;
 
     pub(super) fn new(file: File, members: Vec<Member>) -> Self {
-        let weight = members.iter().map(Member::weight).sum();
-        let members = Rc::new(members);
-        Self {
-            file,
-            members,
-            departed: Vec::new(),
-            weight,
-            frames: BTreeMap::new(),
-            is_side_loaded: false,
-        }
+        Self { file, members: Rc::new(members), departed: Vec::new() }
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
         match &self.file {
             File::Original(image) => image,
-            File::Merged(file) => file.bytes(),
+            File::Written(file) => file.bytes(),
         }
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.members.iter().map(Member::weight).sum()
     }
 
     /// How much of the synthetic range it takes: whole pages, since debuggers read ahead.
@@ -101,22 +87,25 @@ impl Entry {
         (Self::FILE_OFFSET + self.bytes().len() as u64).next_multiple_of(4096)
     }
 
-    /// Whether replacing it could pull something from under the debugger.
-    pub(super) fn is_pinned(&self) -> bool {
-        !self.frames.is_empty() || self.is_side_loaded
+    pub(super) fn is_merged(&self) -> bool {
+        self.members.len() > 1
     }
 
-    /// The memory that its sections cover, where that is known.
-    pub(super) fn ranges(&self) -> impl Iterator<Item = Range<Address>> {
-        ranges(match (&self.file, self.members.first()) {
-            (File::Merged(file), _) => file.regions(),
-            (File::Original(_), Some(only)) => only.object.regions(),
-            (File::Original(_), None) => &[],
+    /// Whether none of its code is still registered.
+    pub(super) fn is_spent(&self) -> bool {
+        self.departed.len() >= self.members.len()
+    }
+
+    /// The memory that the sections of a merged entry cover.
+    pub(super) fn merged_ranges(&self) -> impl Iterator<Item = Range<Address>> {
+        ranges(match &self.file {
+            File::Written(file) if self.is_merged() => file.regions(),
+            _ => &[],
         })
     }
 
     pub(super) fn departed_ranges(&self) -> impl Iterator<Item = Range<Address>> {
-        self.departed.iter().flat_map(|&index| ranges(self.members[index].object.regions()))
+        self.departed.iter().flat_map(|&index| self.members[index].ranges())
     }
 
     /// Takes the members that are still registered.
@@ -129,6 +118,6 @@ impl Entry {
     }
 }
 
-pub(super) fn ranges(regions: &[Region]) -> impl Iterator<Item = Range<Address>> {
+fn ranges(regions: &[Region]) -> impl Iterator<Item = Range<Address>> {
     regions.iter().map(|region| region.range.clone())
 }

@@ -1,127 +1,228 @@
-//! One process's JIT code, and how far the debugger has been told of it.
+//! One process's JIT code, and when the debugger must be told of it.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
-use jitscope_debug_target::{Actions, Address, Breakpoint, Instrumented, Pid, Tid};
-use jitscope_inspect::sources::jit::Descriptor;
-use jitscope_inspect::sources::perf::PerfFiles;
+use jitscope_debug_target::{Address, Client, Pid};
+use jitscope_inspect::sources::jit::{CodeEntry, Descriptor};
+use jitscope_inspect::sources::perf::{PerfFiles, RecordId};
 use jitscope_inspect::{Budget, Memory};
+use object::elf::ELFMAG;
 
-use super::catalogue::{Catalogue, Scope};
-use super::entry::{Code, Key};
+use super::catalogue::Catalogue;
+use super::entry::{Code, Id};
 use super::side_loading::SideLoaded;
+use super::stacks::Stack;
+use super::usage::{HasBreakpoint, InUse, Matches, ShownFrames};
 use crate::announcer::Notice;
 use crate::client::ClientConfig;
 use crate::monitor::Change;
-use crate::script::BreakpointFilter;
 use crate::synthetic;
 
-/// How far the debugger is with its first look at a process, in which it reads whole lists.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum FirstLook {
-    /// An attach in non-stop mode lets the process run on before the debugger has looked at all.
-    Awaited,
-    Begun,
-    Over,
+/// After so many entries that could not be merged for one reason, the user is told why.
+const NOTICEABLY_MANY: usize = 256;
+
+/// How the program knows a piece of code.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    /// By the address of an entry on an engine's list.
+    Listed(Address),
+    /// By a record in a perf map or jitdump file.
+    Recorded(RecordId),
 }
 
+/// How much a plan may do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// Merged entries stay as they are, so that there is as little as possible to tell.
+    Arrivals,
+    /// Those that have no breakpoint may be replaced.
+    Unused,
+    Everything,
+}
+
+#[derive(Clone)]
 pub(crate) struct Merged {
-    pid: Pid,
     client: Rc<ClientConfig>,
     catalogue: Catalogue,
+    ids: HashMap<Key, Id>,
+    next_id: Id,
+    matches: Matches,
+    shown: ShownFrames,
+    side_loaded: SideLoaded,
     /// Whether the debugger must be told before the program runs on.
     is_urgent: bool,
-    /// What the waiting images have been held against.
-    filter: Option<Rc<BreakpointFilter>>,
-    first_look: FirstLook,
-    /// The breakpoints that are not in memory: at synthetic addresses, or in code that has gone.
-    deferred: Vec<(Address, Actions)>,
-    perf: Option<PerfFiles>,
-    side_loaded: SideLoaded,
+    /// gdb disables a breakpoint whose code has gone when it next reads an entry. So it hears of such
+    /// a departure last, and then of no entry until the engine has made one.
+    parting: Vec<Id>,
+    has_parted: bool,
+    /// How many images have been passed on one by one for want of a filter that could judge them.
+    unjudged: usize,
 }
 
 impl Merged {
-    pub(crate) fn new(pid: Pid, client: Rc<ClientConfig>) -> Self {
+    pub(crate) fn new(client: Rc<ClientConfig>) -> Self {
         Self {
-            pid,
-            client,
             catalogue: Catalogue::new(),
-            is_urgent: false,
-            filter: None,
-            first_look: FirstLook::Awaited,
-            deferred: Vec::new(),
-            perf: PerfFiles::of(pid).ok(),
+            ids: HashMap::new(),
+            next_id: Id(0),
+            matches: Matches::new(client.client),
+            shown: ShownFrames::default(),
             side_loaded: SideLoaded::default(),
+            is_urgent: false,
+            parting: Vec::new(),
+            has_parted: false,
+            unjudged: 0,
+            client,
         }
     }
 
     /// A debugger that follows a fork keeps what it knew, so the child has the same entries.
-    pub(crate) fn fork(&self, child: Pid) -> Self {
-        Self {
-            catalogue: self.catalogue.clone(),
-            deferred: self.deferred.clone(),
-            side_loaded: self.side_loaded.clone(),
-            ..Self::new(child, Rc::clone(&self.client))
-        }
+    pub(crate) fn fork(&self) -> Self {
+        let mut child = self.clone();
+        // The child has perf files of its own, which number their records anew.
+        let records = child.ids.extract_if(|key, _| matches!(key, Key::Recorded(_)));
+        records.for_each(|(_, id)| child.catalogue.unlist(id));
+        child
     }
 
     /// Copies a new image while the thread that registered it is stopped, and so it is whole.
-    pub(crate) fn take(&mut self, target: &dyn Instrumented, memory: &dyn Memory, change: Change) {
+    pub(crate) fn take(
+        &mut self,
+        memory: &dyn Memory,
+        change: Change,
+        has_breakpoint: HasBreakpoint,
+    ) {
+        self.follow_breakpoints();
         match change {
-            Change::Removed(address) => self.remove(target, Key::Listed(address)),
-            Change::Added(address, entry) => {
-                match memory.copy(entry.image, entry.size, &mut Budget::default()) {
-                    Ok(image) => {
-                        let could_match =
-                            self.filter.as_ref().is_some_and(|it| it.could_match(&image));
-                        self.is_urgent |= could_match;
-                        self.catalogue.add(
-                            Key::Listed(address),
-                            Code::Image(image.into()),
-                            could_match,
-                        );
-                    }
-                    Err(error) => self.client.warn(&format!("JIT entry {address}: {error}")),
-                }
+            Change::Added(address, entry) => self.add_entry(memory, address, entry, false),
+            Change::Repeated(address, entry) => self.add_entry(memory, address, entry, true),
+            Change::Removed(address) => self.remove(Key::Listed(address), has_breakpoint),
+            Change::Unlisted(address) => {
+                self.ids.get(&Key::Listed(address)).inspect(|&&id| self.catalogue.unlist(id));
             }
         }
     }
 
-    /// Takes in what the perf files have gained.
-    pub(crate) fn read_perf_files(&mut self, target: &dyn Instrumented) {
-        let changes = self.perf.as_mut().map(PerfFiles::changes).unwrap_or_default();
-        changes.warnings.iter().for_each(|text| self.client.warn(text));
-        for record in changes.removed {
-            self.remove(target, Key::Recorded(record));
+    fn add_entry(
+        &mut self,
+        memory: &dyn Memory,
+        address: Address,
+        entry: CodeEntry,
+        is_repeat: bool,
+    ) {
+        let image: Rc<[u8]> = match memory.copy(entry.image, entry.size, &mut Budget::default()) {
+            Ok(image) => image.into(),
+            Err(_) if is_repeat => return,
+            Err(error) => return self.client.warn(&format!("JIT entry {address}: {error}")),
+        };
+        let earlier = self.ids.get(&Key::Listed(address)).and_then(|&id| self.matches.image(id));
+        if is_repeat && earlier == Some(&image) {
+            return;
         }
-        for (record, object) in changes.added {
-            self.catalogue.add(Key::Recorded(record), Code::Record(object.into()), false);
+        let id = self.add(Key::Listed(address), Code::Image(Rc::clone(&image)));
+        // Only a plug-in can read another format, and it may follow pointers that will not last.
+        let is_foreign = !image.starts_with(&ELFMAG) || self.client.has_reader.get();
+        let doubt = self.matches.filter().and_then(|filter| filter.doubt());
+        self.unjudged += usize::from(doubt.is_some());
+        if let Some(doubt) = doubt.filter(|_| self.unjudged == NOTICEABLY_MANY) {
+            self.client.warn(&format!("JIT entries are not being merged, because {doubt}"));
+        }
+        let is_doubtful = is_foreign || doubt.is_some();
+        if self.matches.add(id, image) || is_doubtful {
+            self.catalogue.keep_apart(id);
+            self.is_urgent = true;
         }
     }
 
-    fn remove(&mut self, target: &dyn Instrumented, key: Key) {
-        self.is_urgent |=
-            self.catalogue.remove(key, &|range| target.has_breakpoint(self.pid, range));
+    fn add(&mut self, key: Key, code: Code) -> Id {
+        self.part();
+        self.has_parted = false;
+        let id = self.next_id;
+        self.next_id.0 += 1;
+        if let Some(earlier) = self.ids.insert(key, id) {
+            self.catalogue.unlist(earlier);
+        }
+        self.catalogue.add(id, code);
+        id
+    }
+
+    fn remove(&mut self, key: Key, has_breakpoint: HasBreakpoint) {
+        let Some(id) = self.ids.remove(&key) else { return };
+        // Where an image that could not be adopted lies is not known.
+        let holds_breakpoint = !self.catalogue.is_waiting(id)
+            && (self.matches.contains(id)
+                || self.catalogue.member(id).is_none_or(|it| it.ranges().any(has_breakpoint)));
+        let is_doubtful = self.matches.filter().is_some_and(|filter| filter.doubt().is_some());
+        self.is_urgent |= holds_breakpoint || is_doubtful;
+        if holds_breakpoint && self.client.client == Client::Gdb {
+            self.catalogue.keep_apart(id);
+            self.parting.push(id);
+        } else {
+            self.matches.remove(id);
+            self.catalogue.remove(id);
+        }
+    }
+
+    fn part(&mut self) {
+        for id in self.parting.drain(..) {
+            self.matches.remove(id);
+            self.catalogue.remove(id);
+            self.has_parted = true;
+        }
+    }
+
+    /// Takes in what the perf files have gained.
+    pub(crate) fn read_perf_files(&mut self, files: &mut PerfFiles, has_breakpoint: HasBreakpoint) {
+        let changes = files.changes();
+        changes.warnings.iter().for_each(|text| self.client.warn(text));
+        for record in changes.removed {
+            self.remove(Key::Recorded(record), has_breakpoint);
+        }
+        for (record, object) in changes.added {
+            self.add(Key::Recorded(record), Code::Record(object.into()));
+        }
+    }
+
+    /// Judges the images again if the breakpoints have changed.
+    fn follow_breakpoints(&mut self) {
+        if !self.matches.set_filter(self.client.filter()) {
+            return;
+        }
+        // lldb finds one nearest line in each module, so there its code must be apart before it runs.
+        let is_lldb = self.client.client == Client::Lldb;
+        for id in self
+            .matches
+            .ids()
+            .filter(|&id| is_lldb || self.catalogue.is_waiting(id))
+            .collect::<Vec<_>>()
+        {
+            self.catalogue.keep_apart(id);
+            self.is_urgent |= self.catalogue.has_news();
+        }
     }
 
     /// Whether the debugger's view is behind.
     pub(crate) fn has_news(&self) -> bool {
-        self.catalogue.has_news()
+        self.catalogue.has_news() || !self.parting.is_empty()
     }
 
-    /// Whether the debugger must be told what is new before the program runs on.
-    pub(crate) fn is_urgent(&mut self, target: &dyn Instrumented, is_only_process: bool) -> bool {
-        let filter = self.client.filter().filter(|filter| !filter.is_everything());
-        if let Some(filter) = &filter
-            && !self.filter.as_ref().is_some_and(|last| Rc::ptr_eq(last, filter))
-        {
-            self.is_urgent |= self.catalogue.mark_matches(|image| filter.could_match(image));
-        }
-        self.filter = filter;
-        // A stop in one process has the user look at the others, which have had no chance to tell.
-        let is_sure =
-            || self.filter.is_some() && is_only_process && target.runs_freely(self.pid.into());
-        self.has_news() && (self.is_urgent || !is_sure())
+    pub(crate) fn has_arrivals(&self) -> bool {
+        self.catalogue.has_arrivals()
+    }
+
+    /// Whether it matters where threads have frames.
+    pub(crate) fn wants_stacks(&self) -> bool {
+        self.catalogue.is_merging()
+    }
+
+    /// Whether the debugger must be told what is new before the program runs on. `can_wait` says
+    /// whether there will be a chance to tell it before the user looks.
+    pub(crate) fn is_urgent(&mut self, can_wait: impl FnOnce() -> bool) -> bool {
+        self.follow_breakpoints();
+        let is_sure = self.matches.filter().is_some_and(|filter| filter.doubt().is_none());
+        self.is_urgent &= self.has_news();
+        self.has_news() && (self.is_urgent || !is_sure || !can_wait())
     }
 
     /// The debugger is hearing some of what is new, and so is to hear all of it.
@@ -130,106 +231,115 @@ impl Merged {
     }
 
     /// Returns how many notices the debugger is owed.
-    pub(crate) fn plan(&mut self, target: &dyn Instrumented, scope: Scope) -> usize {
-        self.catalogue.plan(scope, &|range| target.has_breakpoint(self.pid, range));
-        if let Some(script) = &self.client.script {
-            self.side_loaded.unload(&mut self.catalogue, script);
+    pub(crate) fn plan(
+        &mut self,
+        scope: Scope,
+        stacks: &[Stack],
+        has_breakpoint: HasBreakpoint,
+    ) -> usize {
+        self.follow_breakpoints();
+        self.plan_once(scope, stacks, has_breakpoint);
+        if !self.parting.is_empty() {
+            self.part();
+            self.plan_once(scope, &[], has_breakpoint);
         }
-        self.catalogue.notices().len()
+        if let Some(script) = &self.client.script {
+            self.side_loaded.unload(&mut self.catalogue.list, script);
+        }
+        self.owed()
     }
 
-    /// Has the script load what is new as symbol files, if it can.
-    pub(crate) fn side_load(&mut self, target: &dyn Instrumented) {
+    fn plan_once(&mut self, scope: Scope, stacks: &[Stack], has_breakpoint: HasBreakpoint) {
+        // Unloading a file by the script has lldb send packets, while the server waits for the script.
+        let can_move_breakpoints =
+            &|entry| scope == Scope::Everything && !self.side_loaded.contains(entry);
+        let usage = InUse {
+            matches: &self.matches,
+            shown: &self.shown,
+            stacks,
+            has_breakpoint,
+            can_move_breakpoints,
+        };
+        if let Some(address) =
+            self.catalogue.plan(&usage, scope != Scope::Arrivals && !self.has_parted)
+        {
+            self.client.warn(&format!(
+                "the JIT code at {address} may be shown under the names of the code that it has replaced, \
+                 until the debugger has finished with their neighbours"
+            ));
+        }
+        self.catalogue.list.commit(self.client.client);
+    }
+
+    pub(crate) fn owed(&self) -> usize {
+        self.catalogue.list.notices.len()
+    }
+
+    /// Has lldb's script carry out a plan, if it can.
+    pub(crate) fn side_load(&mut self, pid: Pid, stacks: &[Stack], has_breakpoint: HasBreakpoint) {
+        stacks.iter().for_each(|stack| _ = self.catalogue.keep_frames_apart(stack));
         if let Some(script) = self.client.script.clone()
             && self.has_news()
             && script.can_load()
         {
-            self.plan(target, Scope::Arrivals);
-            self.side_loaded.load(&mut self.catalogue, &script, self.pid);
+            self.plan(Scope::Unused, stacks, has_breakpoint);
+            self.side_loaded.load(&mut self.catalogue.list, &script, pid);
         }
     }
 
-    /// The user is being shown a thread that has stopped.
-    pub(crate) fn stopped_at(&mut self, tid: Tid, pc: Address, sp: Address) {
-        self.catalogue.stopped_at(tid, pc, sp);
+    /// The user is being shown a thread's frames.
+    pub(crate) fn show_frames(&mut self, stack: Stack) {
+        let entries = self.catalogue.keep_frames_apart(&stack);
+        self.shown.set(stack, entries);
     }
 
-    /// The debugger is reading something of the process.
-    pub(crate) fn reading(&mut self) {
-        if self.first_look == FirstLook::Awaited {
-            self.first_look = FirstLook::Begun;
-        }
-    }
-
-    pub(crate) fn resumed(&mut self) {
-        if self.first_look == FirstLook::Begun {
-            self.first_look = FirstLook::Over;
-        }
-        if let Some(script) = &self.client.script {
-            script.expect_changes();
-        }
-    }
-
-    /// A descriptor that heads the whole list, if the debugger is having its first look. Every
-    /// descriptor shows the same, since lldb reads only one. gdb skips repeats.
-    pub(crate) fn whole_list(&mut self, target: &dyn Instrumented) -> Option<Vec<u8>> {
-        if self.first_look == FirstLook::Over {
-            return None;
-        }
-        self.read_perf_files(target);
-        self.plan(target, Scope::Arrivals);
-        self.catalogue.notices().retain(|notice| matches!(notice, Notice::Unregister(_)));
-        Some(Descriptor::at_rest(self.catalogue.first()).encode())
-    }
-
-    /// The descriptor for a debugger that is at a rendezvous.
-    pub(crate) fn next_notice(&mut self) -> Vec<u8> {
-        let (action, relevant) = Notice::fields(self.catalogue.notices().pop_front());
-        Descriptor { action, relevant, first: self.catalogue.first() }.encode()
-    }
-
-    /// Reads from the synthetic entries, and returns how many bytes that was.
-    pub(crate) fn read_entries(&self, address: Address, into: &mut [u8]) -> usize {
-        self.catalogue.read(address, into)
-    }
-
-    pub(crate) fn is_deferred(&self, address: Address) -> bool {
-        self.deferred.iter().any(|(deferred, _)| *deferred == address)
-    }
-
-    /// Keeps a new breakpoint out of memory if need be, and says whether it has.
-    pub(crate) fn defer(
+    /// A descriptor that heads the whole list, for a debugger that is about to walk it.
+    pub(crate) fn whole_list(
         &mut self,
-        target: &dyn Instrumented,
-        address: Address,
-        actions: &Actions,
-    ) -> bool {
-        // Code that the debugger has yet to hear of may lie there, with no instruction starting here.
-        let is_stale = self.catalogue.has_arrivals()
-            && self.catalogue.is_stale(address)
-            && !target.has_breakpoint(self.pid, address..address + 1);
-        let is_deferred = is_stale || synthetic::contains(address);
-        if is_deferred {
-            self.remove_deferred(address);
-            self.deferred.push((address, actions.clone()));
-        }
-        is_deferred
+        stacks: &[Stack],
+        has_breakpoint: HasBreakpoint,
+    ) -> Vec<u8> {
+        self.plan(Scope::Arrivals, stacks, has_breakpoint);
+        let list = &mut self.catalogue.list;
+        list.notices.retain(
+            |notice| !matches!(notice, Notice::Register(it) if list.entries.contains_key(it)),
+        );
+        Descriptor::at_rest(list.first()).encode()
     }
 
-    pub(crate) fn remove_deferred(&mut self, address: Address) {
-        self.deferred.retain(|(deferred, _)| *deferred != address);
+    /// The descriptor for a debugger that is at a rendezvous. It has read the last entry by now.
+    pub(crate) fn next_notice(&mut self) -> Vec<u8> {
+        let list = &mut self.catalogue.list;
+        let (action, relevant) = Notice::fields(list.notices.pop_front());
+        Descriptor { action, relevant, first: list.first() }.encode()
     }
 
-    /// The debugger is up to date. A breakpoint that it has kept in code that had gone is meant for
-    /// the code that is there now.
-    pub(crate) fn settle(&mut self, target: &mut dyn Instrumented) {
-        self.is_urgent = false;
-        self.catalogue.sweep();
-        let is_due = |&mut (at, _): &mut _| !synthetic::contains(at) && self.catalogue.is_live(at);
-        for (address, actions) in self.deferred.extract_if(.., is_due) {
-            if let Err(error) = target.insert(self.pid, Breakpoint::Software(address), actions) {
-                tracing::warn!("cannot set a breakpoint in new code: {error}");
-            }
+    /// Reads [synthetic] memory, and returns how many bytes that was.
+    pub(crate) fn read(&self, address: Address, into: &mut [u8]) -> usize {
+        if address < synthetic::ENTRIES {
+            synthetic::read(address, into)
+        } else {
+            self.catalogue.list.read(address, into)
         }
+    }
+
+    /// How many bytes there are from `address` to the end of its entry.
+    pub(crate) fn rest_of_entry(&self, address: Address) -> usize {
+        self.catalogue.list.rest_of_entry(address)
+    }
+
+    /// Whether code that the debugger has yet to hear of may lie where it believes other code to be.
+    pub(crate) fn is_stale(&self, address: Address) -> bool {
+        self.catalogue.has_arrivals() && self.catalogue.is_stale(address)
+    }
+
+    pub(crate) fn is_live(&self, address: Address) -> bool {
+        self.catalogue.is_live(address)
+    }
+
+    /// The debugger has read all that it was told of.
+    pub(crate) fn settle(&mut self) {
+        self.is_urgent &= self.has_news();
+        self.catalogue.list.sweep();
     }
 }

@@ -6,13 +6,29 @@
 //! - at once, if a breakpoint could lie in the new code or lay in code that has gone;
 //! - at once, if that is not known: a thread is being stepped, or no [script](crate::script) says
 //!   what the breakpoints are.
+//!
+//! A debugger keeps pointers into the entries that hold its breakpoints and frames. So such code gets
+//! an entry of its own, as the engine made it, and that is never moved. Merged entries serve lookups.
+//! Where the debugger has got into one all the same, that is *pinned* until it has left.
+//!
+//! ```text
+//! merged         when the debugger must be told
+//! usage          what it is using
+//! catalogue      how the code is divided among entries
+//! list, entry    the entries as the debugger reads them
+//! stacks         where the threads have frames
+//! side_loading   telling lldb with no rendezvous
+//! ```
 
 mod catalogue;
 mod entry;
+mod list;
 mod merged;
 mod side_loading;
+mod stacks;
 #[cfg(test)]
 mod tests;
+mod usage;
 
-pub(crate) use self::catalogue::Scope;
-pub(crate) use self::merged::Merged;
+pub(crate) use self::merged::{Merged, Scope};
+pub(crate) use self::stacks::{Stack, Stacks};

@@ -1,11 +1,12 @@
-//! Having lldb's script load entries as symbol files, where no synthetic stop can be made.
+//! Having lldb's script load and unload entries as symbol files, where no synthetic stop can be made.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use jitscope_debug_target::{Address, Pid};
 
-use super::catalogue::Catalogue;
+use super::entry::Entry;
+use super::list::List;
 use crate::announcer::Notice;
 use crate::script::Script;
 use crate::synthetic::SymbolFile;
@@ -15,28 +16,32 @@ use crate::synthetic::SymbolFile;
 pub(super) struct SideLoaded(BTreeMap<Address, Rc<SymbolFile>>);
 
 impl SideLoaded {
-    /// Carries out the notices of new entries.
-    pub(super) fn load(&mut self, catalogue: &mut Catalogue, script: &Script, pid: Pid) {
-        for notice in std::mem::take(catalogue.notices()) {
-            if let Notice::Register(address) = notice
-                && let Some(entry) = catalogue.entry_mut(address)
-                && let Ok(file) = SymbolFile::new(entry.bytes())
-                && script.load(pid, &module_name(address), &file.path())
-            {
-                entry.is_side_loaded = true;
-                self.0.insert(address, Rc::new(file));
-            } else {
-                catalogue.notices().push_back(notice);
+    pub(super) fn contains(&self, entry: Address) -> bool {
+        self.0.contains_key(&entry)
+    }
+
+    /// Carries out every notice that it can.
+    pub(super) fn load(&mut self, list: &mut List, script: &Script, pid: Pid) {
+        list.notices.retain(|&notice| match notice {
+            Notice::Unregister(entry) => {
+                script.unload(&module_name(entry));
+                false
             }
-        }
+            Notice::Register(entry) => {
+                let file = list.entries.get(&entry).and_then(|it| SymbolFile::new(it.bytes()).ok());
+                let loaded =
+                    file.filter(|file| script.load(pid, &module_name(entry), &file.path()));
+                loaded.map(|file| self.0.insert(entry, Rc::new(file))).is_none()
+            }
+        });
     }
 
     /// Carries out the notices that withdraw such a file, which the debugger would not understand.
-    pub(super) fn unload(&mut self, catalogue: &mut Catalogue, script: &Script) {
+    pub(super) fn unload(&mut self, list: &mut List, script: &Script) {
         if self.0.is_empty() {
             return;
         }
-        catalogue.notices().retain(|notice| match notice {
+        list.notices.retain(|notice| match notice {
             Notice::Unregister(entry) if self.0.remove(entry).is_some() => {
                 script.unload(&module_name(*entry));
                 false
@@ -48,5 +53,5 @@ impl SideLoaded {
 
 /// As lldb names the entries that it reads itself.
 fn module_name(entry: Address) -> String {
-    format!("JIT({entry})")
+    format!("JIT({})", entry + Entry::FILE_OFFSET)
 }

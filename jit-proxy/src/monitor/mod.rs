@@ -5,26 +5,19 @@
 //! of an engine or a runtime. Each part only says which it wants, and `set_breakpoints` makes it so.
 
 mod commands;
+mod engines;
 mod tracker;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jitscope_debug_target::{Address, Event, Instrumented, PacketReply, Pid, Target, ThreadId};
-use jitscope_inspect::Memory;
 use jitscope_inspect::process::Program;
-use jitscope_inspect::sources::jit::Engine;
 
+pub use self::engines::Engines;
+pub(crate) use self::engines::Interface;
 pub use self::tracker::Change;
-use self::tracker::Tracker;
 use crate::gpu::{Accelerator, Invitations, NativeProgram, Plugins};
 use crate::loaded_files::LoadedFiles;
-
-/// A rendezvous and its descriptor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Interface {
-    pub(crate) rendezvous: Address,
-    pub(crate) descriptor: Address,
-}
 
 pub struct Monitor {
     follows_engines: bool,
@@ -35,11 +28,9 @@ pub struct Monitor {
 /// What is known of one program. None of it is shared with another process.
 pub struct Monitored {
     pub program: Box<dyn Program>,
-    /// For the monitor's owner to take.
-    pub jit_changes: Vec<(Engine, Change)>,
+    pub engines: Engines,
     files: LoadedFiles,
     breakpoints: BTreeSet<Address>,
-    engines: Vec<Tracker>,
     plugins: Plugins,
 }
 
@@ -61,10 +52,9 @@ impl Monitor {
                 let Ok(program) = target.program(pid) else { return };
                 let mut process = Monitored {
                     program,
-                    jit_changes: Vec::new(),
                     files: LoadedFiles::default(),
                     breakpoints: BTreeSet::new(),
-                    engines: Vec::new(),
+                    engines: Engines::default(),
                     plugins: Plugins::new(pid),
                 };
                 process.look_at_files(self.follows_engines);
@@ -108,26 +98,9 @@ impl Monitored {
         &self.plugins.accelerator
     }
 
-    pub(crate) fn interfaces(&self) -> impl Iterator<Item = Interface> {
-        self.engines
-            .iter()
-            .map(|it| Interface { rendezvous: it.rendezvous, descriptor: it.engine.descriptor })
-    }
-
-    /// The descriptor that the callers of `rendezvous` use, which the loader may have taken from
-    /// another file.
-    pub(crate) fn descriptor_for(&self, rendezvous: Address) -> Option<Address> {
-        let own = self.engines.iter().find(|tracker| tracker.rendezvous == rendezvous)?;
-        let memory: &dyn Memory = &*self.program;
-        let bound = own.slot.and_then(|slot| memory.words(slot).ok()).map(|[word]| Address(word));
-        let mut descriptors = self.interfaces().map(|interface| interface.descriptor);
-        Some(descriptors.find(|&it| Some(it) == bound).unwrap_or(own.engine.descriptor))
-    }
-
     fn fork(&self, child: Pid, program: Box<dyn Program>) -> Self {
         Self {
             program,
-            jit_changes: Vec::new(),
             files: self.files.clone(),
             breakpoints: self.breakpoints.clone(),
             engines: self.engines.clone(),
@@ -146,35 +119,21 @@ impl Monitored {
         if self.files.have_changed(&*self.program, address) {
             self.look_at_files(follows_engines);
         }
-        if let Some(descriptor) = self.descriptor_for(address)
-            && let Some(tracker) =
-                self.engines.iter_mut().find(|it| it.engine.descriptor == descriptor)
-        {
-            let changes = tracker.changes(&*self.program).into_iter();
-            self.jit_changes.extend(changes.map(|change| (tracker.engine.clone(), change)));
-        }
+        self.engines.hit(&*self.program, address);
         let native = NativeProgram { program: &*self.program, files: &self.files };
         self.plugins.hit(&native, target, thread, address);
     }
 
     fn look_at_files(&mut self, follows_engines: bool) {
         let added = self.files.refresh(&*self.program, &self.plugins.symbols());
-        for gone in self.engines.extract_if(.., |it| self.files.at(it.rendezvous).is_none()) {
-            let removed = gone.entries().map(|(address, _)| Change::Removed(address));
-            self.jit_changes.extend(removed.map(|change| (gone.engine.clone(), change)));
-        }
-        for file in added.iter().filter(|_| follows_engines) {
-            for tracker in Tracker::all_in(file, &*self.program) {
-                let added = tracker.entries().map(|(at, entry)| Change::Added(at, entry));
-                self.jit_changes.extend(added.map(|change| (tracker.engine.clone(), change)));
-                self.engines.push(tracker);
-            }
+        if follows_engines {
+            self.engines.files_changed(&*self.program, &self.files, &added);
         }
         self.plugins.files_changed(&NativeProgram { program: &*self.program, files: &self.files });
     }
 
     fn set_breakpoints(&mut self, target: &mut dyn Instrumented, pid: Pid) {
-        let engines = self.engines.iter().map(|engine| engine.rendezvous);
+        let engines = self.engines.interfaces().map(|interface| interface.rendezvous);
         let needed: BTreeSet<_> =
             self.files.breakpoints().chain(engines).chain(self.plugins.breakpoints()).collect();
         self.breakpoints

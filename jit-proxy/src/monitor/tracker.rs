@@ -22,7 +22,12 @@ const SHORT_LIST: usize = 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
     Added(Address, CodeEntry),
+    /// A known entry has been announced, perhaps again. Its image may have been rewritten in place.
+    Repeated(Address, CodeEntry),
+    /// The engine has announced its removal, whether or not it was still known.
     Removed(Address),
+    /// It has gone from the list, or been given another image, without a word.
+    Unlisted(Address),
 }
 
 #[derive(Clone)]
@@ -75,7 +80,7 @@ impl Tracker {
             if walk.faults.is_empty() {
                 let listed: HashMap<_, _> = walk.entries.iter().copied().collect();
                 let gone = self.known.extract_if(|address, _| !listed.contains_key(address));
-                changes.extend(gone.map(|(address, _)| Change::Removed(address)));
+                changes.extend(gone.map(|(address, _)| Change::Unlisted(address)));
             }
             for (address, entry) in walk.entries.into_iter().filter(|it| Some(it.0) != leaving) {
                 self.note(address, entry, &mut changes);
@@ -85,11 +90,16 @@ impl Tracker {
         }
 
         if let Some(address) = leaving {
-            changes.extend(self.known.remove(&address).map(|_| Change::Removed(address)));
+            self.known.remove(&address);
+            changes.push(Change::Removed(address));
         } else if action == Action::Register
             && let Ok(entry) = list::read_aligned::<CodeEntry>(memory, relevant)
         {
             self.note(relevant, entry, &mut changes);
+            if !changes.iter().any(|it| matches!(it, Change::Added(added, _) if *added == relevant))
+            {
+                changes.push(Change::Repeated(relevant, entry));
+            }
             self.note_run(memory, entry.previous(), CodeEntry::previous, None, &mut changes);
             self.note_run(memory, entry.next(), CodeEntry::next, None, &mut changes);
         }
@@ -118,7 +128,7 @@ impl Tracker {
     fn note(&mut self, address: Address, entry: CodeEntry, changes: &mut Vec<Change>) -> bool {
         match self.known.insert(address, entry) {
             Some(old) if (old.image, old.size) == (entry.image, entry.size) => return false,
-            Some(_) => changes.push(Change::Removed(address)),
+            Some(_) => changes.push(Change::Unlisted(address)),
             None => {}
         }
         changes.push(Change::Added(address, entry));
@@ -166,10 +176,13 @@ mod tests {
         fn announce(&mut self, tracker: &mut Tracker, action: Action, entry: u64) -> BTreeSet<i64> {
             self.head = [action as u64, 32 * entry];
             let number = |change| match change {
-                Change::Added(address, _) => address.0 as i64 / 32,
-                Change::Removed(address) => address.0 as i64 / -32,
+                Change::Added(address, _) => Some(address.0 as i64 / 32),
+                Change::Repeated(..) => None,
+                Change::Removed(address) | Change::Unlisted(address) => {
+                    Some(address.0 as i64 / -32)
+                }
             };
-            tracker.changes(self).into_iter().map(number).collect()
+            tracker.changes(self).into_iter().filter_map(number).collect()
         }
     }
 

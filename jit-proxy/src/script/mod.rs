@@ -1,5 +1,5 @@
-//! The connection to a script inside the debugger, which knows what the remote protocol leaves out:
-//! pending breakpoints, the command line as the user typed it, and who is to read the keyboard.
+//! The connection to a script inside the debugger, which knows what the debugger does not tell its
+//! target: above all, the breakpoints that are still pending.
 //!
 //! Each message is one line of JSON. The script reports changes as they happen. Where its debugger
 //! gives it no sure way to do that in time, it says so, and is asked before each decision.
@@ -7,9 +7,12 @@
 mod filter;
 mod location;
 mod message;
+mod needle;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::io::Write;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -21,16 +24,14 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 use serde_json::{Value, json};
 
-pub(crate) use self::filter::BreakpointFilter;
-use self::message::Message;
-pub use self::message::{Bytes, LaunchSettings};
-use jitscope_debug_target::Pid;
+pub(crate) use self::filter::{BreakpointFilter, NearestLines};
+pub(crate) use self::message::DebuggerState;
+use self::message::{Breakpoints, Message};
+use jitscope_debug_target::{Address, Pid};
 
 /// The Python that runs inside each debugger. It is started by calling `start`.
-pub const GDB_SCRIPT: &str =
-    concat!(include_str!("../../scripts/line.py"), include_str!("../../scripts/in_gdb.py"));
-pub const LLDB_SCRIPT: &str =
-    concat!(include_str!("../../scripts/line.py"), include_str!("../../scripts/in_lldb.py"));
+pub const GDB_SCRIPT: &str = include_str!("../../scripts/in_gdb.py");
+pub const LLDB_SCRIPT: &str = include_str!("../../scripts/in_lldb.py");
 
 /// How long an answer may take that the debugger could be holding up while it waits for us.
 const BRIEFLY: Duration = Duration::from_millis(250);
@@ -47,15 +48,15 @@ pub struct Script {
     unread: RefCell<Vec<u8>>,
     is_closed: Cell<bool>,
     /// `None` until the script has spoken, and after it has said something that makes no sense.
-    filter: RefCell<Option<Rc<BreakpointFilter>>>,
-    must_be_asked: Cell<bool>,
+    filter: RefCell<Option<(Breakpoints, Rc<BreakpointFilter>)>>,
+    addresses: RefCell<BTreeSet<Address>>,
+    state: Cell<DebuggerState>,
     caught_up: Cell<Option<Instant>>,
     last_asked: Cell<u64>,
     last_answered: Cell<u64>,
     /// Whether the debugger is held up until it hears that the server has acted.
     is_waiting: Cell<bool>,
-    debugger_has_keyboard: Cell<bool>,
-    launch: Cell<Option<LaunchSettings>>,
+    has_warned: Cell<bool>,
 }
 
 impl Script {
@@ -65,13 +66,13 @@ impl Script {
             unread: RefCell::default(),
             is_closed: Cell::new(false),
             filter: RefCell::default(),
-            must_be_asked: Cell::new(false),
+            addresses: RefCell::default(),
+            state: Cell::default(),
             caught_up: Cell::new(None),
             last_asked: Cell::new(0),
             last_answered: Cell::new(0),
             is_waiting: Cell::new(false),
-            debugger_has_keyboard: Cell::new(false),
-            launch: Cell::new(None),
+            has_warned: Cell::new(false),
         }
     }
 
@@ -79,19 +80,34 @@ impl Script {
         self.is_closed.get()
     }
 
-    pub fn debugger_has_keyboard(&self) -> bool {
-        self.debugger_has_keyboard.get()
+    pub(crate) fn state(&self) -> DebuggerState {
+        self.state.get()
+    }
+
+    /// Whether the debugger is held up until it is [acknowledged](Self::acknowledge).
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.is_waiting.get()
+    }
+
+    /// Whether it has said that the user has a breakpoint in `range`, enabled or not.
+    pub(crate) fn has_breakpoint(&self, range: Range<Address>) -> bool {
+        self.addresses.borrow().range(range).next().is_some()
     }
 
     /// What the debugger's breakpoints could match, as last heard. `None` if that is not known.
     pub(crate) fn filter(&self) -> Option<Rc<BreakpointFilter>> {
-        self.filter.borrow().clone().filter(|_| self.is_answering())
+        self.filter
+            .borrow()
+            .as_ref()
+            .filter(|_| self.is_answering())
+            .map(|(_, filter)| Rc::clone(filter))
     }
 
     /// Makes sure that [`Self::filter`] covers every breakpoint that has been set by now.
     pub(crate) fn catch_up(&self) {
         self.receive();
-        if self.must_be_asked.get() && self.caught_up.get().is_none_or(|at| at.elapsed() > FRESH) {
+        if self.state().must_be_asked && self.caught_up.get().is_none_or(|at| at.elapsed() > FRESH)
+        {
             self.ask(json!({"ask": "breakpoints"}), BRIEFLY);
             self.caught_up.set(Some(Instant::now()));
         }
@@ -100,12 +116,6 @@ impl Script {
     /// The program has been stopped, so breakpoints may have been set however short a time ago.
     pub(crate) fn expect_changes(&self) {
         self.caught_up.set(None);
-    }
-
-    /// How the user has asked for the program to be run.
-    pub fn launch_settings(&self) -> Option<LaunchSettings> {
-        self.ask(json!({"ask": "launch"}), PATIENTLY);
-        self.launch.take()
     }
 
     /// Whether the debugger could load a symbol file now, with no word to the server.
@@ -129,8 +139,14 @@ impl Script {
         let is_listening = self.filter().is_some();
         if is_listening {
             self.send(&json!({"warn": text}));
+            self.has_warned.set(true);
         }
         is_listening
+    }
+
+    /// Whether there has been a warning since this was last asked.
+    pub(crate) fn take_has_warned(&self) -> bool {
+        self.has_warned.take()
     }
 
     /// Takes in what has arrived.
@@ -167,12 +183,16 @@ impl Script {
     }
 
     fn note(&self, message: Message) {
-        if let Some(breakpoints) = message.breakpoints {
-            self.must_be_asked.set(breakpoints.must_be_asked);
-            self.filter.replace(Some(Rc::new(BreakpointFilter::new(breakpoints))));
+        let is_new =
+            |new: &Breakpoints| self.filter.borrow().as_ref().is_none_or(|(old, _)| old != new);
+        if let Some(breakpoints) = message.breakpoints.filter(is_new) {
+            let filter = Rc::new(BreakpointFilter::new(&breakpoints));
+            self.filter.replace(Some((breakpoints, filter)));
         }
-        self.launch.set(message.launch.or(self.launch.take()));
-        self.debugger_has_keyboard.update(|before| message.keyboard.unwrap_or(before));
+        if let Some(addresses) = message.addresses {
+            self.addresses.replace(addresses.into_iter().map(Address).collect());
+        }
+        self.state.update(|before| message.state.unwrap_or(before));
         self.last_answered.update(|before| message.answers.unwrap_or(before));
         self.is_waiting.update(|before| before || message.waits);
     }
@@ -218,10 +238,18 @@ impl AsFd for Script {
 /// Reads `bytes` as a message from a script, and as an image that its breakpoints might match.
 #[cfg(feature = "fuzzing")]
 pub fn fuzz(bytes: &[u8]) {
-    let location = String::from_utf8_lossy(bytes).into_owned();
-    let plain = message::Breakpoints { locations: vec![location], ..Default::default() };
+    use jitscope_debug_target::Client;
+
+    let text = || String::from_utf8_lossy(bytes).into_owned();
+    let typed =
+        Breakpoints { locations: vec![text()], patterns: vec![text()], ..Default::default() };
+    let usual = Breakpoints { locations: vec!["f".into(), "a.c:3".into()], ..Default::default() };
     let said = serde_json::from_slice(bytes).ok().and_then(|it: Message| it.breakpoints);
-    for breakpoints in said.into_iter().chain([plain]) {
-        BreakpointFilter::new(breakpoints).could_match(bytes);
+    for breakpoints in said.into_iter().chain([typed, usual]) {
+        let filter = BreakpointFilter::new(&breakpoints);
+        filter.could_match(bytes, Client::Gdb, &mut NearestLines::default());
+        filter.could_be_watched(bytes);
     }
+    let _ = jitscope_gdb_shim::wire::read_words(&mut &*bytes)
+        .map(|it| jitscope_gdb_shim::wire::Request::decode(&it));
 }

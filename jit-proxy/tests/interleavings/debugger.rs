@@ -41,6 +41,7 @@ impl<'a> Debugger<'a> {
             script: Some(Rc::clone(&script)),
             connect_url: None,
             log,
+            has_reader: false.into(),
         };
         proxy.serve(config);
         let (entries, pending, inserted) = Default::default();

@@ -15,7 +15,7 @@ fn dependencies(package: &str) -> BTreeSet<String> {
 }
 
 /// What each crate may use, along with whatever those may.
-const ARROWS: [(&str, &[&str]); 14] = [
+const ARROWS: [(&str, &[&str]); 15] = [
     ("debug-object", &[]),
     ("rpc-schema", &[]),
     ("transport", &["rpc-schema"]),
@@ -26,7 +26,8 @@ const ARROWS: [(&str, &[&str]); 14] = [
     ("gpu", &["debug-object"]),
     ("inspect", &["gpu"]),
     ("debug-target", &["inspect"]),
-    ("jit-proxy", &["debug-target"]),
+    ("gdb-shim", &[]),
+    ("jit-proxy", &["debug-target", "gdb-shim"]),
     ("debug-server", &["jit-proxy"]),
     ("jitscope", &["controller", "executor", "transport", "debug-server"]),
     ("capi", &["jitscope", "jit-runtime"]),

@@ -4,11 +4,12 @@ use jitscope_inspect::Memory;
 
 use super::layout::LR;
 use super::registers::General;
+use crate::arch::Trivial;
 use crate::ids::Address;
 use crate::signal::SignalInfo;
 
 /// `brk #0`. When it traps, the program counter is still on it.
-pub(crate) const BREAKPOINT: [u8; 4] = BRK.to_le_bytes();
+pub const BREAKPOINT: [u8; 4] = BRK.to_le_bytes();
 /// `nop`.
 pub const NOP: [u8; 4] = 0xd503_201f_u32.to_le_bytes();
 /// `svc #0`.
@@ -39,20 +40,19 @@ pub(crate) fn starts_atomic_sequence(memory: &dyn Memory, address: Address) -> b
     instruction(memory, address).is_some_and(|code| code & 0x3fc0_0000 == 0x0840_0000)
 }
 
-/// The registers after the instruction at the program counter, if that is one of the few that an
-/// empty function starts with. A return is left to the thread if it has a shadow stack to pop.
-pub(crate) fn skip(
-    mut registers: General,
-    memory: &dyn Memory,
-    has_shadow_stack: bool,
-) -> Option<General> {
-    let next = match instruction(memory, registers.pc())? {
+/// What the instruction `code` does, if it is trivial.
+pub fn trivial(code: [u8; 4]) -> Option<Trivial> {
+    match u32::from_le_bytes(code) {
         // `nop`, `bti c` and `bti jc`.
-        0xd503_201f | 0xd503_245f | 0xd503_24df => registers.pc() + 4,
-        RET if !has_shadow_stack => Address(registers.get(LR)),
-        _ => return None,
-    };
-    registers.set_pc(next);
+        0xd503_201f | 0xd503_245f | 0xd503_24df => Some(Trivial::Nothing(4)),
+        RET => Some(Trivial::Return),
+        _ => None,
+    }
+}
+
+/// A thread that is at the start of a function, as it would be had that returned.
+pub(crate) fn returned(_: &dyn Memory, mut registers: General) -> Option<General> {
+    registers.set_pc(Address(registers.get(LR)));
     Some(registers)
 }
 

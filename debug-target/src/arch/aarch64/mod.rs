@@ -7,9 +7,9 @@ mod layout;
 mod registers;
 mod tls;
 
-pub use code::NOP;
+pub use code::{BREAKPOINT, NOP, trivial};
 pub(crate) use code::{
-    BREAKPOINT, SYSCALL, is_breakpoint, is_other_trap, is_step, skip, starts_atomic_sequence,
+    SYSCALL, is_breakpoint, is_other_trap, is_step, returned, starts_atomic_sequence,
 };
 pub(crate) use debug_registers::Slots;
 pub(crate) use registers::{General, RegisterFile, has_shadow_stack};
@@ -48,4 +48,10 @@ pub(super) fn cpu() -> Cpu {
         watches_reads: true,
         watches_before_access: true,
     }
+}
+
+/// Only a thread's tracer can ask for its guarded control stack. Others go by whether the CPU has them.
+pub fn may_have_shadow_stack(_: crate::ids::Tid) -> bool {
+    const HWCAP_GCS: usize = 1 << 32;
+    rustix::param::linux_hwcap().0 & HWCAP_GCS != 0
 }

@@ -3,11 +3,12 @@
 use jitscope_inspect::Memory;
 
 use super::registers::General;
+use crate::arch::Trivial;
 use crate::ids::Address;
 use crate::signal::SignalInfo;
 
 /// `int3`. When it traps, the program counter is already past it.
-pub(crate) const BREAKPOINT: [u8; 1] = [0xcc];
+pub const BREAKPOINT: [u8; 1] = [0xcc];
 /// `nop`.
 pub const NOP: [u8; 1] = [0x90];
 /// `syscall`.
@@ -36,29 +37,20 @@ pub(crate) fn starts_atomic_sequence(_: &dyn Memory, _: Address) -> bool {
     false
 }
 
-/// The registers after the instruction at the program counter, if that is one of the few that an
-/// empty function starts with. A return is left to the thread if it has a shadow stack to pop.
-pub(crate) fn skip(
-    mut registers: General,
-    memory: &dyn Memory,
-    has_shadow_stack: bool,
-) -> Option<General> {
-    let mut code = [0; 4];
-    memory.read(registers.pc(), &mut code).ok()?;
-    let length = match code {
-        [0x90, ..] => 1,
+/// What the instruction that starts with `code` does, if it is trivial.
+pub fn trivial(code: [u8; 4]) -> Option<Trivial> {
+    Some(match code {
+        [0x90, ..] => Trivial::Nothing(1),
         // `endbr64`, and a `nop` with a 32-bit displacement.
-        [0xf3, 0x0f, 0x1e, 0xfa] => 4,
-        [0x0f, 0x1f, 0x80, _] => 7,
-        [RET, ..] if !has_shadow_stack => return returned(memory, registers),
+        [0xf3, 0x0f, 0x1e, 0xfa] => Trivial::Nothing(4),
+        [0x0f, 0x1f, 0x80, _] => Trivial::Nothing(7),
+        [RET, ..] => Trivial::Return,
         _ => return None,
-    };
-    registers.set_pc(registers.pc() + length);
-    Some(registers)
+    })
 }
 
 /// A thread that is at the start of a function, as it would be had that returned.
-fn returned(memory: &dyn Memory, mut registers: General) -> Option<General> {
+pub(crate) fn returned(memory: &dyn Memory, mut registers: General) -> Option<General> {
     let [caller] = memory.words(registers.sp()).ok()?;
     registers.set_pc(Address(caller));
     registers.set_sp(registers.sp() + 8);

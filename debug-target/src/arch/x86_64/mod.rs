@@ -8,9 +8,9 @@ mod layout;
 mod registers;
 mod tls;
 
-pub use code::NOP;
+pub use code::{BREAKPOINT, NOP, trivial};
 pub(crate) use code::{
-    BREAKPOINT, SYSCALL, is_breakpoint, is_other_trap, is_step, skip, starts_atomic_sequence,
+    SYSCALL, is_breakpoint, is_other_trap, is_step, returned, starts_atomic_sequence,
 };
 pub(crate) use debug_registers::Slots;
 pub(crate) use registers::{General, RegisterFile};
@@ -53,7 +53,10 @@ pub(super) fn cpu() -> Cpu {
 }
 
 /// A shadow stack makes a return fault unless a real `call` came before it.
-pub(crate) fn has_shadow_stack(tid: crate::ids::Tid) -> bool {
+pub(crate) use may_have_shadow_stack as has_shadow_stack;
+
+/// The same, for a caller that is not the thread's tracer.
+pub fn may_have_shadow_stack(tid: crate::ids::Tid) -> bool {
     let status = crate::procfs::Status::read(tid);
     status.is_ok_and(|it| it.text("x86_Thread_features").is_some_and(|on| on.contains("shstk")))
 }

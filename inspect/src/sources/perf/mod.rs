@@ -47,8 +47,16 @@ pub struct Changes {
 
 impl PerfFiles {
     pub fn of(pid: Pid) -> io::Result<Self> {
-        let process = Process::open(pid)?;
+        Self::following(Process::open(pid)?)
+    }
+
+    pub fn following(process: Process) -> io::Result<Self> {
         Ok(Self { files: Files::new(process.identity()?.pid), process, sizes: Vec::new() })
+    }
+
+    /// Whether the process had any at the last look.
+    pub fn exist(&self) -> bool {
+        !self.files.paths.is_empty()
     }
 
     /// It costs a few system calls if no file has grown and no memory has been mapped.

@@ -1,4 +1,4 @@
-//! Setting gdb up to use the server as it would use the kernel.
+//! Setting gdb up: with the shim for the programs that it traces, or to connect to a server.
 
 use std::ffi::OsString;
 use std::io;
@@ -6,25 +6,20 @@ use std::os::fd::RawFd;
 use std::os::unix::net::UnixListener;
 use std::process::Command;
 
+use jitscope_jit_proxy::native::{SHIM, SYNTHETIC_MEMORY, synthetic_library};
 use jitscope_jit_proxy::script::GDB_SCRIPT;
 
 use super::launcher::{Launcher, RELINK_TIMEOUT};
-use super::unnamed::{UnnamedSocket, own_path, python_to_run};
-use super::{cores, server};
+use super::unnamed::{UnnamedSocket, python_to_run};
+use super::{cores, server, shim_server};
 
-/// What the user's gdb was built with.
-struct Features {
-    python: bool,
-    xml: bool,
-}
-
-fn find() -> anyhow::Result<(Launcher, Features)> {
+/// The user's gdb, and whether it has Python.
+fn find() -> anyhow::Result<(Launcher, bool)> {
     let gdb = Launcher::new("JITSCOPE_GDB", || "gdb".into());
     let answer = Command::new(gdb.command.get_program()).arg("--configuration").output();
     let answer = answer.map_err(|cause| gdb.cannot_start(cause))?;
     let options = String::from_utf8_lossy(&answer.stdout);
-    let has = |part| !options.split_whitespace().any(|it| it == format!("--without-{part}"));
-    Ok((gdb, Features { python: has("python"), xml: has("expat") }))
+    Ok((gdb, options.split_whitespace().all(|it| it != "--without-python")))
 }
 
 /// Has gdb run `commands`: with `-ix` before it loads the program, and with `-x` afterwards.
@@ -34,27 +29,16 @@ fn source(gdb: &mut Launcher, option: &str, commands: String) -> io::Result<()> 
     Ok(())
 }
 
-/// Has gdb load the script, which listens at `socket` and keeps the `private` descriptors, and its
-/// own, from the programs that gdb starts.
-fn add_script(
-    gdb: &mut Launcher,
-    socket: UnnamedSocket,
-    mut private: Vec<RawFd>,
-    arguments: &str,
-) -> io::Result<()> {
-    let listener = gdb.inherit(socket.listener);
-    private.push(gdb.inherit(socket.handle));
-    let script = gdb.file(|itself| {
-        private.push(itself);
-        format!("{GDB_SCRIPT}start({listener}, {private:?}, {arguments})\n")
-    })?;
+/// Has gdb load the script, and make the call that `start` writes for the script's own descriptor.
+fn add_script(gdb: &mut Launcher, start: impl FnOnce(RawFd) -> String) -> io::Result<()> {
+    let script = gdb.file(|itself| format!("{GDB_SCRIPT}{}\n", start(itself)))?;
     gdb.command.arg("-iex").arg(format!("python {}", python_to_run(&script)));
     Ok(())
 }
 
 /// gdb for `jitscope gdb WORDS`.
 pub(super) fn wrapped(words: &[OsString]) -> anyhow::Result<Launcher> {
-    let (mut gdb, features) = find()?;
+    let (mut gdb, has_python) = find()?;
     let (own, debugged) = words.split_at(words.iter().position(is_args).unwrap_or(words.len()));
     let mut own = own.to_vec();
     if let Some(core) = cores::take_cuda_core(&mut own) {
@@ -65,45 +49,44 @@ pub(super) fn wrapped(words: &[OsString]) -> anyhow::Result<Launcher> {
             let add = format!("pipe add-symbol-file {perf_code} | cat >/dev/null");
             source(&mut gdb, "-ix", format!("with confirm off -- {add}\n"))?;
         }
-        let program = debugged.get(1).or_else(|| own.iter().find(|word| cores::is_program(word)));
-        add_server(&mut gdb, features, program)?;
+        if has_python {
+            add_shim(&mut gdb)?;
+        } else {
+            crate::tell("warning: this gdb was built without Python, so it runs without jitscope");
+        }
     }
     gdb.command.args(own).args(debugged);
     Ok(gdb)
 }
 
-fn add_server(gdb: &mut Launcher, has: Features, program: Option<&OsString>) -> anyhow::Result<()> {
-    if !has.xml {
-        crate::tell("warning: this gdb was built without XML support, so it runs without jitscope");
-        return Ok(());
-    }
-    let (remote, script) = (UnnamedSocket::new()?, UnnamedSocket::new()?);
-    // The script names the program at each `run`.
-    let server = server::spawn(remote.listener, &script.path(), program.filter(|_| !has.python))?;
-    let handle = gdb.inherit(remote.handle);
-    let address = own_path(handle);
-    if has.python {
-        return Ok(add_script(gdb, script, vec![handle], &format!("'{address}', {server}"))?);
-    }
-    gdb.inherit(script.listener);
-    gdb.inherit(script.handle);
-    Ok(source(gdb, "-ix", format!("set sysroot /\ntarget extended-remote {address}\n"))?)
+fn add_shim(gdb: &mut Launcher) -> anyhow::Result<()> {
+    let (server, sockets) = shim_server::spawn()?;
+    let [shim_socket, script_socket] = sockets.map(|socket| gdb.inherit(socket));
+    let (shim, library) = (gdb.descriptor(|_| SHIM)?, gdb.inherit(synthetic_library()?));
+    let start = |script| {
+        let files = format!("Files({script}, {shim}, {library}, {script_socket}, {shim_socket})");
+        format!("start_native({files}, {server}, {SYNTHETIC_MEMORY})")
+    };
+    Ok(add_script(gdb, start)?)
 }
 
 /// gdb for `jitscope run --debug`, and the listeners that it connects to.
 pub(super) fn for_executor(
     script: Option<UnnamedSocket>,
 ) -> anyhow::Result<(Launcher, Vec<UnixListener>)> {
-    let (mut gdb, features) = find()?;
+    let (mut gdb, has_python) = find()?;
     // With `--lazy`, code arrives after the breakpoints are set.
     gdb.command.args(["-quiet", "-iex", "set breakpoint pending on"]);
     if let Some(script) = script {
         gdb.command.args(["-iex", "set sysroot /"]);
-        if features.python {
-            add_script(&mut gdb, script, Vec::new(), "None, None")?;
+        if has_python {
+            let (listener, handle) = (gdb.inherit(script.listener), gdb.inherit(script.handle));
+            add_script(&mut gdb, |itself| {
+                format!("start_remote({listener}, [{handle}, {itself}])")
+            })?;
         }
     }
-    let (disable, enable) = if features.python {
+    let (disable, enable) = if has_python {
         source(&mut gdb, "-ix", format!("python\n{}end\n", include_str!("between_runs.py")))?;
         ("python jitscope_disable()", "python jitscope_enable()")
     } else {

@@ -1,5 +1,5 @@
-//! `jitscope gdb` and `jitscope lldb`: the user's own debugger, with the merging debug server
-//! between it and the program.
+//! `jitscope gdb` and `jitscope lldb`: the user's own debugger, with a server that merges JIT entries.
+//! gdb reaches that through a shim, and lldb starts it in place of lldb-server.
 //!
 //! This process becomes the debugger, so its signals, terminal and exit status are the debugger's
 //! own. The server is the debugger's child. What they share has no name in the file system, and
@@ -13,6 +13,7 @@ mod installed;
 mod launcher;
 mod lldb;
 pub(crate) mod server;
+pub(crate) mod shim_server;
 mod unnamed;
 
 use std::ffi::OsString;

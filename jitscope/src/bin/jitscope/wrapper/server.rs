@@ -3,8 +3,8 @@
 
 use std::ffi::OsString;
 use std::io::{Read, Write};
-use std::os::fd::{OwnedFd, RawFd};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -24,13 +24,9 @@ pub(super) const SCRIPT_VARIABLE: &str = "JITSCOPE_SCRIPT_SOCKET";
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// An inherited socket: lldb's connection, or a listener for gdb's.
+    /// An inherited socket: lldb's connection, or a listener for a debugger of `core`.
     #[arg(long)]
     fd: RawFd,
-    #[arg(long)]
-    listen: bool,
-    #[arg(long)]
-    script: Option<PathBuf>,
     #[arg(long)]
     setsid: bool,
     #[arg(long)]
@@ -38,7 +34,6 @@ pub(crate) struct Arguments {
     /// A CUDA core to serve. A byte on standard output says that it has been read.
     #[arg(long)]
     core: Option<PathBuf>,
-    program: Option<OsString>,
 }
 
 pub(super) fn command() -> anyhow::Result<Command> {
@@ -48,22 +43,14 @@ pub(super) fn command() -> anyhow::Result<Command> {
     Ok(command)
 }
 
-/// Starts a server for the gdb that this process is to become, and returns its id.
-pub(super) fn spawn(
-    listener: UnixListener,
-    script: &str,
-    program: Option<&OsString>,
-) -> anyhow::Result<u32> {
-    let mut server = listening(&listener)?;
-    server.args(["--script", script, "--"]).args(program);
-    Ok(server.spawn().context("cannot start the debug server")?.id())
-}
-
 /// Starts a server of a CUDA core for the debugger that this process is to become, and returns the
 /// path of its socket.
 pub(super) fn spawn_for_core(core: &Path) -> anyhow::Result<String> {
     let socket = UnnamedSocket::new()?;
-    let mut server = listening(&socket.listener)?;
+    let mut server = command()?;
+    fcntl_setfd(&socket.listener, FdFlags::empty())?;
+    // In a group of its own, it is spared the Ctrl-C and Ctrl-Z that are typed at the debugger.
+    server.args(["--fd", &socket.listener.as_raw_fd().to_string()]).process_group(0);
     server.arg(OsString::from_iter(["--core=".as_ref(), core.as_os_str()])).stdout(Stdio::piped());
     let output = server.spawn().context("cannot start the debug server")?.stdout;
     let is_ready = output.is_some_and(|mut output| output.read_exact(&mut [0]).is_ok());
@@ -73,33 +60,20 @@ pub(super) fn spawn_for_core(core: &Path) -> anyhow::Result<String> {
     Ok(path)
 }
 
-fn listening(listener: &UnixListener) -> anyhow::Result<Command> {
-    fcntl_setfd(listener, FdFlags::empty())?;
-    let descriptor = std::os::fd::AsRawFd::as_raw_fd(listener).to_string();
-    let mut server = command()?;
-    // In a group of its own, it is spared the Ctrl-C and Ctrl-Z that are typed at the debugger.
-    server.args(["--listen", "--fd", &descriptor]).process_group(0);
-    Ok(server)
-}
-
 pub(crate) fn perform(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let socket = inherited(arguments.fd).context("--fd names no open descriptor")?;
     let mut server = Server::builder().merge_jit(true).on_notice(|line| {
         let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
     });
-    let script = arguments.script.or_else(|| env::var_os(SCRIPT_VARIABLE).map(PathBuf::from));
-    if let Some(script) = script {
+    if let Some(script) = env::var_os(SCRIPT_VARIABLE) {
         server = server.script(UnixStream::connect(script).context("the debugger has gone")?);
     }
-    server = server.for_parent(arguments.program, [LLDB_VARIABLE, SCRIPT_VARIABLE]);
+    server = server.for_parent([LLDB_VARIABLE, SCRIPT_VARIABLE]);
     if let Some(core) = arguments.core {
         set_parent_process_death_signal(Some(Signal::TERM))?;
         let server = server.core(core).multi(true).start()?;
         io::stdout().write_all(b"\n")?;
         server.listen(Listener::unnamed(socket))?;
-    } else if arguments.listen {
-        set_parent_process_death_signal(Some(Signal::TERM))?;
-        server.multi(true).start()?.listen(Listener::unnamed(socket))?;
     } else {
         // This fails for the leader of a group, as it does for lldb-server.
         let _ = arguments.setsid.then(setsid);

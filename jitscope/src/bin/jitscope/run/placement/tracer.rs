@@ -21,7 +21,6 @@ fn serves_lldb(command_line: &[u8]) -> bool {
     let mut arguments = command_line.split(|byte| *byte == 0).skip(1);
     // lldb-server's own documentation shortens the mode to `g`.
     matches!(arguments.next(), Some(b"gdbserver" | b"g"))
-        && !arguments.take_while(|word| *word != b"--").any(|word| word == b"--listen")
 }
 
 #[cfg(test)]
@@ -31,8 +30,7 @@ mod tests {
         let serves_lldb = |line: &str| super::serves_lldb(line.replace(' ', "\0").as_bytes());
         assert!(serves_lldb("lldb-server-22.1.8 gdbserver --native-regs --setsid --fd=7"));
         assert!(serves_lldb("jitscope gdbserver --native-regs --setsid --fd=7"));
-        assert!(serves_lldb("lldb-server g :1234 -- jitscope run a.o -- --listen"));
-        assert!(!serves_lldb("jitscope gdbserver --listen --fd 3 --script /proc/1/fd/4 --"));
+        assert!(serves_lldb("lldb-server g :1234 -- jitscope run a.o"));
         assert!(!serves_lldb("gdbserver :1234 jitscope run a.o"));
         assert!(!serves_lldb("lldb-or-not --args jitscope run a.o"));
     }

@@ -1,5 +1,7 @@
 //! One process as the debugger sees it, and when the debugger must be told of its JIT code.
 
+mod merging;
+
 use std::rc::Rc;
 
 use jitscope_debug_target::{
@@ -9,9 +11,10 @@ use jitscope_debug_target::{
 use jitscope_inspect::Memory;
 use jitscope_inspect::sources::jit::Descriptor;
 
+use self::merging::Merging;
 use crate::announcer::Announcer;
 use crate::client::{ClientConfig, JitMode};
-use crate::merge::{Merged, Scope};
+use crate::merge::Scope;
 use crate::monitor::{Interface, Monitored};
 use crate::replay::Replay;
 use crate::synthetic::{self, SymbolFile};
@@ -19,13 +22,10 @@ use crate::synthetic::{self, SymbolFile};
 /// A longer read is not for a descriptor. It may be for a core file, which must get the truth.
 const LONGEST_PATCHED_READ: usize = 1024;
 
-const SYNTHETIC: Interface =
-    Interface { rendezvous: synthetic::RENDEZVOUS, descriptor: synthetic::DESCRIPTOR };
-
 /// Which entries the debugger is shown.
 enum View {
     Replay(Replay),
-    Merged(Box<Merged>),
+    Merged(Box<Merging>),
 }
 
 pub(crate) struct Process {
@@ -47,7 +47,7 @@ impl Process {
         let view = match client.mode {
             JitMode::Off => return None,
             JitMode::Replay => View::Replay(Replay::default()),
-            JitMode::Merge => View::Merged(Merged::new(pid, Rc::clone(client)).into()),
+            JitMode::Merge => View::Merged(Merging::new(pid, Rc::clone(client)).into()),
         };
         Some(Self {
             pid,
@@ -66,7 +66,7 @@ impl Process {
             client: Rc::clone(&self.client),
             view: match &self.view {
                 View::Replay(_) => View::Replay(Replay::default()),
-                View::Merged(merged) => View::Merged(merged.fork(child).into()),
+                View::Merged(merged) => View::Merged(merged.fork(child, self.client.client).into()),
             },
             announcer: Announcer::default(),
             interfaces: self.interfaces.clone(),
@@ -74,12 +74,12 @@ impl Process {
         }
     }
 
-    fn merged(&mut self) -> Option<&mut Merged> {
+    fn merged(&mut self) -> Option<&mut Merging> {
         if let View::Merged(merged) = &mut self.view { Some(merged) } else { None }
     }
 
     fn all_interfaces(&self) -> impl Iterator<Item = Interface> {
-        let synthetic = matches!(self.view, View::Merged(_)).then_some(SYNTHETIC);
+        let synthetic = matches!(self.view, View::Merged(_)).then_some(synthetic::INTERFACE);
         synthetic.into_iter().chain(self.interfaces.iter().copied())
     }
 
@@ -109,21 +109,21 @@ impl Process {
         hit: Option<Address>,
     ) {
         self.interfaces.clear();
-        self.interfaces.extend(monitored.interfaces());
-        let changes: Vec<_> = monitored.jit_changes.drain(..).map(|(_, change)| change).collect();
+        self.interfaces.extend(monitored.engines.interfaces());
+        let changes = monitored.engines.take_changes();
         if !changes.is_empty() {
             self.announcer.try_again();
         }
         let memory: &dyn Memory = &*monitored.program;
-        let descriptor = hit.and_then(|address| monitored.descriptor_for(address));
+        let descriptor = hit.and_then(|address| monitored.engines.descriptor_for(memory, address));
         let is_watched_here = hit.is_some_and(|address| self.is_watched(target, address));
         let is_listening = self.watched(target).next().is_some();
         match &mut self.view {
             View::Merged(merged) => {
-                changes.into_iter().for_each(|change| merged.take(target, memory, change));
                 if let (Some(script), Some(_)) = (&self.client.script, descriptor) {
                     script.catch_up();
                 }
+                changes.into_iter().for_each(|change| merged.take(target, memory, change));
             }
             View::Replay(replay) => match descriptor.map(|it| Descriptor::read(memory, it)) {
                 Some(Ok(own)) if is_listening => {
@@ -168,7 +168,7 @@ impl Process {
     ) -> bool {
         let is_urgent = self.is_urgent(target, is_only_process);
         if !self.announcer.is_busy()
-            && let Some(merged) = self.merged().filter(|merged| !merged.has_news())
+            && let Some(merged) = self.merged().filter(|it| !it.merged.has_news())
         {
             merged.settle(target);
         }
@@ -188,11 +188,17 @@ impl Process {
         if let Some(merged) = self.merged().filter(|_| !is_at_rendezvous) {
             merged.read_perf_files(target);
         }
-        // lldb shows the user the first stop after an interrupt, whatever it is.
-        if stop.reason == Reason::Interrupted && self.client.client == Client::Lldb {
-            if let Some(merged) = self.merged() {
-                merged.side_load(target);
+        let is_put_off = match self.client.client {
+            // It shows the user the first stop after an interrupt, whatever it is.
+            Client::Lldb => stop.reason == Reason::Interrupted,
+            // It would read the watched value afresh, or fail to find the watched frame.
+            Client::Gdb => {
+                let has_arrivals = self.merged().is_none_or(|it| it.merged.has_arrivals());
+                !is_at_rendezvous && !has_arrivals && matches!(stop.reason, Reason::Hardware(_))
+                    || !is_at_rendezvous && self.client.state().needs_true_frames
             }
+        };
+        if is_put_off {
             return false;
         }
         let is_trapped = matches!(stop.reason, Reason::Breakpoint(_));
@@ -214,7 +220,7 @@ impl Process {
         if self.announcer.is_ignored() {
             return None;
         }
-        let Ok([pc, _]) = position(target, thread) else {
+        let Ok(pc) = program_counter(target, thread) else {
             // The thread has been killed, and would be picked again and again.
             self.announcer.give_up();
             return None;
@@ -250,31 +256,39 @@ impl Process {
             return None;
         }
         let rendezvous = self.next_rendezvous(target, thread, is_trapped, true);
-        if let Some(merged) = self.merged() {
-            merged.announcing();
+        if let Some(merging) = self.merged() {
+            merging.merged.announcing();
         }
         self.announcer.enter(target, thread, rendezvous?).ok()
     }
 
     /// The client is about to hear of a real stop.
     pub(crate) fn reporting(&mut self, target: &mut dyn Instrumented, stop: &Stop) {
-        let Ok([pc, sp]) = position(target, stop.thread) else { return };
+        let Ok(pc) = program_counter(target, stop.thread) else { return };
+        let is_lldb = self.client.client == Client::Lldb;
         let is_trap =
             matches!(stop.reason, Reason::Breakpoint(_) | Reason::Step | Reason::Hardware(_));
         if is_trap && self.is_watched(target, pc) {
             if let Some(merged) = self.merged() {
                 merged.plan(target, Scope::Arrivals);
-                merged.announcing();
+                merged.merged.announcing();
             }
             self.announcer.expect_read(stop.thread.tid, stop.reason.clone());
         } else if let Some(merged) = self.merged().filter(|_| stop.reason != Reason::Paused) {
-            merged.stopped_at(stop.thread.tid, pc, sp);
+            // No synthetic stop could come before these.
+            if is_lldb
+                && (stop.reason == Reason::Interrupted || !target.runs_freely(stop.thread.into()))
+            {
+                merged.side_load(target);
+            }
+            merged.show_frames(target);
         }
     }
 
     /// The client has resumed some of the threads.
     pub(crate) fn resumed(&mut self, is_held: impl Fn(ThreadId) -> bool) {
         let is_unread = self.announcer.resumed(|tid| !is_held(ThreadId { pid: self.pid, tid }));
+        self.client.script.iter().for_each(|script| script.expect_changes());
         match &mut self.view {
             View::Merged(merged) => merged.resumed(),
             View::Replay(replay) => {
@@ -296,10 +310,8 @@ impl Process {
     ) -> usize {
         let length = match &self.view {
             _ if !synthetic::contains(address) => target.read(thread, address, into),
-            View::Merged(merged) if address >= synthetic::ENTRIES => {
-                merged.read_entries(address, into)
-            }
-            _ => synthetic::read(address, into),
+            View::Merged(merging) => merging.merged.read(address, into),
+            View::Replay(_) => synthetic::read(address, into),
         };
         let bytes = &mut into[..length];
         self.announcer.show_frames(address, bytes);
@@ -315,7 +327,12 @@ impl Process {
 
     /// A notice goes in any descriptor that is read, and not only in that of the rendezvous: gdb
     /// takes a library's for the program's if both export one.
-    fn show_descriptors(&mut self, target: &dyn Instrumented, address: Address, bytes: &mut [u8]) {
+    fn show_descriptors(
+        &mut self,
+        target: &mut dyn Instrumented,
+        address: Address,
+        bytes: &mut [u8],
+    ) {
         let descriptors = self.all_interfaces().map(|interface| interface.descriptor);
         let is_read =
             |descriptor: &Address| descriptor.0.wrapping_sub(address.0) < bytes.len() as u64;
@@ -327,7 +344,7 @@ impl Process {
         let (offset, shown) = match (whole_list, &mut self.view) {
             (Some(descriptor), _) => (0, descriptor),
             _ if !self.announcer.take_read() => return,
-            (None, View::Merged(merged)) => (0, merged.next_notice()),
+            (None, View::Merged(merging)) => (0, merging.merged.next_notice()),
             (None, View::Replay(replay)) => (Descriptor::ACTION, replay.next_notice()),
         };
         for descriptor in read {
@@ -376,8 +393,6 @@ impl Process {
     }
 }
 
-/// A thread's program counter and stack pointer.
-fn position(target: &mut dyn Target, thread: ThreadId) -> Result<[Address; 2]> {
-    let cpu = target.cpu(thread.into());
-    Ok([target.pointer(thread, cpu.pc)?, target.pointer(thread, cpu.sp)?])
+fn program_counter(target: &mut dyn Target, thread: ThreadId) -> Result<Address> {
+    target.pointer(thread, target.cpu(thread.into()).pc)
 }

@@ -1,0 +1,130 @@
+//! What gdb believes of each thread.
+
+use std::collections::BTreeMap;
+use std::ffi::c_uint;
+use std::time::{Duration, Instant};
+
+use crate::sys::{self, Registers};
+use crate::wire::{Freedom, Pid, Position, Tid, position_if_still};
+
+/// Looking at every thread may take one part in so many of the time, after the first few looks.
+const SURVEY_SHARE: u32 = 20;
+const SURVEY_BURST: Duration = Duration::from_millis(20);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// Resumed by this ptrace request.
+    Running(c_uint),
+    /// At a trap for which gdb has not read a descriptor.
+    Trapped,
+    Stopped,
+}
+
+struct Thread {
+    state: State,
+    /// Whether gdb has sent it a SIGSTOP that has yet to arrive.
+    is_stopping: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Threads {
+    threads: BTreeMap<Tid, Thread>,
+    /// Whether gdb has been given a stop since it last resumed a thread.
+    is_handling_stop: bool,
+    /// When the looks at all threads so far will have been paid for.
+    surveys_paid: Option<Instant>,
+}
+
+impl Threads {
+    fn get(&mut self, tid: Tid) -> &mut Thread {
+        self.threads
+            .entry(tid)
+            .or_insert(Thread { state: State::Running(sys::CONT), is_stopping: false })
+    }
+
+    pub(crate) fn resumed(&mut self, tid: Tid, request: c_uint) {
+        self.get(tid).state = State::Running(request);
+        self.is_handling_stop = false;
+    }
+
+    pub(crate) fn stopped(&mut self, tid: Tid, is_trap: bool) {
+        self.get(tid).state = if is_trap { State::Trapped } else { State::Stopped };
+        self.is_handling_stop = true;
+    }
+
+    pub(crate) fn set_stopping(&mut self, tid: Tid, is_stopping: bool) {
+        self.get(tid).is_stopping = is_stopping;
+    }
+
+    pub(crate) fn remove(&mut self, tid: Tid) {
+        self.threads.remove(&tid);
+    }
+
+    pub(crate) fn is_stopping(&self, tid: Tid) -> bool {
+        self.threads.get(&tid).is_some_and(|thread| thread.is_stopping)
+    }
+
+    /// How gdb has resumed a thread, unless that is stopped or has never run.
+    pub(crate) fn request(&self, tid: Tid) -> Option<c_uint> {
+        match self.threads.get(&tid)?.state {
+            State::Running(request) => Some(request),
+            State::Trapped | State::Stopped => None,
+        }
+    }
+
+    /// Whether gdb has told a thread to continue, and can do without its next stop for a while.
+    pub(crate) fn runs_freely(&self, tid: Tid) -> bool {
+        self.threads.get(&tid).is_some_and(Thread::runs_freely)
+    }
+
+    pub(crate) fn freedom(&self) -> Freedom {
+        let is_awaited = |it: &Thread| matches!(it.state, State::Running(_)) && !it.runs_freely();
+        if self.threads.values().all(Thread::runs_freely) {
+            Freedom::Hide
+        } else if self.is_handling_stop || self.threads.values().any(is_awaited) {
+            Freedom::None
+        } else {
+            Freedom::Announce
+        }
+    }
+
+    /// The rendezvous at which a thread of `pid` has trapped or ended a step. Each counts once.
+    pub(crate) fn take_rendezvous(
+        &mut self,
+        pid: Pid,
+        is_rendezvous: impl Fn(u64) -> bool,
+    ) -> Option<u64> {
+        let mut trapped = self.threads.iter_mut().filter(|(_, it)| it.state == State::Trapped);
+        trapped.find_map(|(&tid, thread)| {
+            let pc = Registers::read(tid)?.position().pc;
+            (is_rendezvous(pc) && sys::is_in_process(tid, pid))
+                .then(|| thread.state = State::Stopped)?;
+            Some(pc)
+        })
+    }
+
+    /// Where the other threads of `pid` are, as far as the kernel can tell without stopping them.
+    /// That is none of them if stops are coming too fast, as at a breakpoint with a condition.
+    pub(crate) fn survey(&mut self, pid: Pid, except: Tid) -> Vec<(Tid, Position)> {
+        let start = Instant::now();
+        let paid = self.surveys_paid.map_or(start, |paid| paid.max(start));
+        if paid > start + SURVEY_BURST * SURVEY_SHARE {
+            return Vec::new();
+        }
+        let others = self.threads.keys().filter(|&&tid| tid != except);
+        let found = others.filter_map(|&tid| Some((tid, position_if_still(pid, tid)?))).collect();
+        self.surveys_paid = Some(paid + start.elapsed() * SURVEY_SHARE);
+        found
+    }
+
+    /// The user has given a command, so the next stop is worth a look at every thread.
+    pub(crate) fn allow_survey(&mut self) {
+        self.surveys_paid = None;
+    }
+}
+
+impl Thread {
+    fn runs_freely(&self) -> bool {
+        matches!(self.state, State::Running(sys::CONT | sys::SYSCALL)) && !self.is_stopping
+    }
+}

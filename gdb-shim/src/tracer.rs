@@ -1,0 +1,373 @@
+//! Which stops gdb gets, and when.
+//!
+//! The server may hide a rendezvous only while gdb has every thread running freely. It is asked about
+//! each stop that gdb could show, and has the held code announced first. So whenever the user can
+//! look at a thread, gdb is up to date.
+
+use std::collections::VecDeque;
+use std::ffi::{c_int, c_uint};
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use crate::announcement::Announcement;
+use crate::arch;
+use crate::link::{Call, Link};
+use crate::memory::{Source, Synthetic};
+use crate::sys::{self, Change, Registers, SignalInfo, Status};
+use crate::threads::Threads;
+use crate::watched::Watched;
+use crate::wire::{Freedom, Pid, Request, Stop, Tid, Verdict};
+
+/// How often a server with nothing to announce hears of one stop that keeps coming. It looks for
+/// perf files then.
+const IDLE_INTERVAL: Duration = Duration::from_millis(1);
+/// `struct jit_descriptor`, which gdb reads whole.
+const DESCRIPTOR_SIZE: usize = 24;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    New,
+    /// The server has had something done first.
+    Asked,
+    /// It is for gdb as it is.
+    Ready,
+}
+
+#[derive(Clone, Copy)]
+struct Event {
+    tid: Tid,
+    status: Status,
+    stage: Stage,
+}
+
+pub(crate) struct Tracer {
+    link: Link,
+    threads: Threads,
+    /// What has been collected or made up, and gdb has yet to be given.
+    queue: VecDeque<Event>,
+    announcement: Option<Announcement>,
+    synthetic: Synthetic,
+    watched: Watched,
+    /// A process that is served from gdb's first `pread` of it on. Without those, it cannot be.
+    starting: Option<Pid>,
+    last_asked: Option<(Status, u64, Instant)>,
+}
+
+impl Tracer {
+    pub(crate) fn new(link: Link, synthetic: Range<u64>) -> Self {
+        Self {
+            link,
+            threads: Threads::default(),
+            queue: VecDeque::new(),
+            announcement: None,
+            synthetic: Synthetic::new(synthetic),
+            watched: Watched::default(),
+            starting: None,
+            last_asked: None,
+        }
+    }
+
+    /// `waitpid`.
+    pub(crate) fn wait(&mut self, which: Tid, flags: c_int) -> Result<(Tid, Status), Tid> {
+        // gdb waits for one thread, or without its event loop, only when it cannot be put off.
+        let can_defer = which == -1 && flags & sys::WNOHANG != 0;
+        let mut is_waiting = false;
+        loop {
+            let is_deferring = can_defer && (is_waiting || self.announcement.is_some());
+            let is_due = |event: &Event| {
+                let can_wait = event.stage != Stage::Ready && self.threads.runs_freely(event.tid);
+                [-1, event.tid].contains(&which) && !(is_deferring && can_wait)
+            };
+            let Some(event) =
+                self.queue.iter().position(is_due).and_then(|at| self.queue.remove(at))
+            else {
+                let (tid, status) = sys::wait(which, flags)?;
+                self.collect(tid, status);
+                continue;
+            };
+            match self.judge(event, can_defer && !is_deferring) {
+                Outcome::Report(status) => {
+                    self.reporting(event.tid, status);
+                    return Ok((event.tid, status));
+                }
+                Outcome::Hidden => {}
+                Outcome::Waiting => is_waiting = true,
+            }
+        }
+    }
+
+    fn collect(&mut self, tid: Tid, status: Status) {
+        // A thread that had stopped can only have been killed.
+        self.queue.retain(|event| event.tid != tid);
+        self.announcement.take_if(|it| it.tid == tid && !(it.is_there && status == Status::TRAP));
+        let is_known = self.threads.request(tid).is_some();
+        let stage =
+            if is_known && status.change() != Change::Ended { Stage::New } else { Stage::Ready };
+        self.queue.push_back(Event { tid, status, stage });
+    }
+
+    fn judge(&mut self, event: Event, can_defer: bool) -> Outcome {
+        let Event { tid, status, stage } = event;
+        if stage == Stage::Ready {
+            return Outcome::Report(status);
+        }
+        let is_ours = status.change() == Change::Signal(sys::SIGSTOP) && self.is_our_stop(tid);
+        let is_shown = match status.change() {
+            Change::Signal(sys::SIGSTOP) => !self.threads.is_stopping(tid),
+            Change::Clone | Change::Exec | Change::Ended => false,
+            Change::Signal(_) | Change::Fork | Change::Other => true,
+        };
+        // A stop that gdb did not expect would derail a step.
+        let is_stepping = self.threads.request(tid) == Some(sys::SINGLESTEP);
+        let verdict = if is_shown && !is_stepping { self.ask(event, can_defer) } else { None };
+        match verdict.unwrap_or_default() {
+            Verdict::Report if is_ours => self.pass(tid),
+            Verdict::Report => Outcome::Report(status),
+            Verdict::Skip { pc, sp } => {
+                Registers::read(tid).inspect(|registers| registers.at(pc, sp).write(tid));
+                self.pass(tid)
+            }
+            Verdict::StepOver { original, length } => self.step_over(tid, original, length),
+            Verdict::Announce(rendezvous) if self.announcement.is_none() => {
+                self.announcement = Announcement::begin(tid, status, rendezvous);
+                Outcome::Report(if self.announcement.is_some() { Status::TRAP } else { status })
+            }
+            Verdict::Announce(_) => Outcome::Report(status),
+            Verdict::Wait => {
+                self.queue.push_front(event);
+                (self.link.script)(Call::AddLibrary);
+                Outcome::Waiting
+            }
+        }
+    }
+
+    /// Whether the SIGSTOP at which a thread has stopped is one that gdb is not waiting for. The
+    /// server sends them when news cannot wait. One of those may have been taken for gdb's own.
+    fn is_our_stop(&self, tid: Tid) -> bool {
+        let senders = [self.link.server, std::process::id().cast_signed()];
+        !self.threads.is_stopping(tid)
+            && SignalInfo::read(tid)
+                .and_then(|it| it.sender())
+                .is_some_and(|it| senders.contains(&it))
+    }
+
+    /// `None` if the server has no interest.
+    fn ask(&mut self, Event { tid, status, stage }: Event, can_defer: bool) -> Option<Verdict> {
+        let mut position = Registers::read(tid)?.position();
+        let is_breakpoint =
+            status == Status::TRAP && SignalInfo::read(tid)?.code() == arch::BREAKPOINT_CODE;
+        let place = if is_breakpoint { position.pc.wrapping_sub(arch::PAST_BREAKPOINT) } else { 0 };
+        position.pc = if is_breakpoint { place } else { position.pc };
+        let is_rendezvous = self.link.is_rendezvous(place);
+        let is_repetitive = |(last, at, time): (_, _, Instant)| {
+            (last, at) == (status, place) && time.elapsed() < IDLE_INTERVAL
+        };
+        if !self.link.reply.wants_every_stop
+            && !is_rendezvous
+            && self.last_asked.is_some_and(is_repetitive)
+        {
+            return None;
+        }
+
+        let pid = self.link.process_of(tid)?;
+        let freedom = if can_defer { self.threads.freedom() } else { Freedom::None };
+        if is_rendezvous {
+            (self.link.script)(Call::CheckBreakpoints);
+        }
+        let is_surveyed = self.link.reply.wants_stacks && stage == Stage::New && !is_rendezvous;
+        let others = if is_surveyed { self.threads.survey(pid, tid) } else { Vec::new() };
+        let is_repeat = stage == Stage::Asked;
+        let stop = Stop { pid, tid, position, is_breakpoint, freedom, is_repeat, others };
+        let verdict = self.link.ask(&Request::Stopped(stop));
+        self.last_asked = Some((status, place, Instant::now()));
+        Some(verdict)
+    }
+
+    /// Has a thread go on as gdb last told it to.
+    fn pass(&mut self, tid: Tid) -> Outcome {
+        sys::request(self.threads.request(tid).unwrap_or(sys::CONT), tid, 0, 0);
+        Outcome::Hidden
+    }
+
+    /// The engine's lock keeps other threads from the rendezvous while its breakpoint is out.
+    fn step_over(&mut self, tid: Tid, original: u64, length: u64) -> Outcome {
+        let stepped = Registers::read(tid).and_then(|registers| {
+            let own = registers.position();
+            let pc = own.pc - arch::PAST_BREAKPOINT;
+            let trap = sys::request(sys::PEEKTEXT, tid, pc as usize, 0)?;
+            let mask = u64::MAX >> (64 - 8 * length);
+            registers.at(pc, own.sp).write(tid);
+            sys::request(
+                sys::POKETEXT,
+                tid,
+                pc as usize,
+                (trap & !mask | original & mask) as usize,
+            )?;
+            sys::request(sys::SINGLESTEP, tid, 0, 0)?;
+            let status = sys::wait_through_signals(tid);
+            sys::request(sys::POKETEXT, tid, pc as usize, trap as usize);
+            status
+        });
+        match stepped {
+            // After a signal the thread comes to the breakpoint again, with no change to its list.
+            Some(status) if status != Status::TRAP => self.collect(tid, status),
+            _ => return self.pass(tid),
+        }
+        Outcome::Hidden
+    }
+
+    /// gdb is being given a status.
+    fn reporting(&mut self, tid: Tid, status: Status) {
+        self.synthetic.invalidate();
+        let is_new = self.threads.request(tid).is_none() && !self.threads.is_stopping(tid);
+        match status.change() {
+            Change::Ended => return self.forget(tid),
+            // gdb resumes both threads without a look.
+            Change::Clone => return,
+            Change::Signal(sys::SIGSTOP) if is_new => return,
+            Change::Signal(sys::SIGSTOP) => self.threads.set_stopping(tid, false),
+            Change::Exec => {
+                // The thread has taken its leader's id.
+                self.threads.remove(sys::event_message(tid).unwrap_or(tid));
+                if self.link.process_of(tid).is_some() {
+                    self.link.ask(&Request::Started(tid));
+                }
+            }
+            Change::Fork => {
+                if let (Some(parent), Some(child)) =
+                    (self.link.process_of(tid), sys::event_message(tid))
+                {
+                    self.link.ask(&Request::Forked { parent, child });
+                }
+            }
+            Change::Signal(_) | Change::Other => {}
+        }
+        self.threads.stopped(tid, status == Status::TRAP);
+    }
+
+    fn forget(&mut self, tid: Tid) {
+        self.threads.remove(tid);
+        self.link.forget(tid);
+    }
+
+    /// gdb is resuming a thread. Says whether that is to reach the kernel.
+    pub(crate) fn resume(&mut self, tid: Tid, request: c_uint) -> bool {
+        self.starting.take_if(|pid| *pid == tid);
+        self.threads.resumed(tid, request);
+        let Some(mut announcement) = self.announcement.take_if(|it| it.tid == tid) else {
+            return true;
+        };
+        let is_step = request == sys::SINGLESTEP;
+        if is_step && !std::mem::replace(&mut announcement.has_stepped, true) {
+            let is_real = announcement.is_there;
+            if !is_real {
+                // No breakpoint lies there, whatever gdb adds for a displaced step.
+                announcement.seem_to_step(self.synthetic.range.start + 0x100);
+                self.enqueue(Event { tid, status: Status::TRAP, stage: Stage::Ready });
+            }
+            self.announcement = Some(announcement);
+            return is_real;
+        }
+        if is_step && announcement.is_there {
+            // The user has taken over, and the thread really is where it seems to be.
+            sys::wake_debugger();
+            return true;
+        }
+        announcement.restore();
+        self.enqueue(Event { tid, status: announcement.status, stage: Stage::Asked });
+        false
+    }
+
+    fn enqueue(&mut self, event: Event) {
+        self.queue.push_front(event);
+        sys::wake_debugger();
+    }
+
+    /// gdb is detaching from a thread. Returns a signal that it has not heard of.
+    pub(crate) fn detach(&mut self, tid: Tid) -> Option<c_int> {
+        let unheard = self.announcement.take_if(|it| it.tid == tid).filter(|it| !it.is_there);
+        self.forget(tid);
+        unheard?.abandon()
+    }
+
+    /// gdb is sending a thread SIGSTOP, and will wait for its next status.
+    pub(crate) fn stopping(&mut self, tid: Tid) {
+        self.threads.set_stopping(tid, true);
+        if self.queue.iter().any(|event| event.tid == tid) {
+            sys::wake_debugger();
+        }
+    }
+
+    /// gdb has launched or attached to a thread, and is setting its ptrace options.
+    pub(crate) fn adopted(&mut self, tid: Tid) {
+        if sys::is_in_process(tid, tid) && self.link.process_of(tid).is_none() {
+            self.starting = Some(tid);
+        }
+    }
+
+    pub(crate) fn watched(&mut self) -> &mut Watched {
+        &mut self.watched
+    }
+
+    pub(crate) fn is_synthetic(&self, address: u64) -> bool {
+        self.synthetic.range.contains(&address)
+    }
+
+    /// Answers a read that is not for the kernel, and returns how many bytes that was.
+    pub(crate) fn read(&mut self, source: Source, address: u64, into: &mut [u8]) -> Option<usize> {
+        if let Some(pid) = self
+            .starting
+            .take_if(|pid| matches!(source, Source::File(_)) && source.thread() == Some(*pid))
+        {
+            self.synthetic.invalidate();
+            self.link.ask(&Request::Started(pid));
+        }
+        if into.len() == DESCRIPTOR_SIZE && self.link.is_descriptor(address) {
+            let pid = source.process(&self.link)?;
+            let rendezvous = self.threads.take_rendezvous(pid, |pc| self.link.is_rendezvous(pc));
+            self.synthetic.invalidate();
+            self.link.ask(&Request::ReadDescriptor { pid, rendezvous });
+            if self.link.reply.bytes.len() == into.len() {
+                into.copy_from_slice(&self.link.reply.bytes);
+                return Some(into.len());
+            }
+        }
+        self.is_synthetic(address)
+            .then(|| self.synthetic.read(&mut self.link, source, address, into))?
+    }
+
+    /// The kernel has answered a read.
+    pub(crate) fn has_read(&mut self, address: u64, bytes: &mut [u8]) {
+        match self.announcement {
+            Some(_) => self.watched.recall(address, bytes),
+            None => self.watched.remember(address, bytes),
+        }
+    }
+
+    pub(crate) fn breakpoint_failed(&mut self, source: Source, address: u64) {
+        if let Some(pid) = source.process(&self.link) {
+            self.link.ask(&Request::Unwritable { pid, address });
+        }
+    }
+
+    pub(crate) fn reader_loaded(&mut self) {
+        self.link.ask(&Request::ReaderLoaded);
+    }
+
+    /// The user has given a command with this thread selected.
+    pub(crate) fn selected(&mut self, tid: Tid) {
+        self.threads.allow_survey();
+        self.last_asked = None;
+        if self.link.reply.wants_stacks
+            && let (Some(pid), Some(registers)) = (self.link.process_of(tid), Registers::read(tid))
+        {
+            self.link.ask(&Request::Selected { pid, tid, position: registers.position() });
+        }
+    }
+}
+
+enum Outcome {
+    Report(Status),
+    Hidden,
+    Waiting,
+}

@@ -1,0 +1,241 @@
+//! The messages between the shim and the server, which are built together.
+//!
+//! The shim asks and the server answers. A message is a count of 64-bit words, and then those.
+
+use std::fs;
+use std::io::{self, Read};
+use std::os::unix::net::UnixStream;
+
+pub type Tid = i32;
+pub type Pid = i32;
+
+/// Where a thread is. `link` is its link register, or zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub pc: u64,
+    pub sp: u64,
+    pub link: u64,
+}
+
+/// Where a thread is, unless it is running. The kernel says without stopping it.
+pub fn position_if_still(pid: Pid, tid: Tid) -> Option<Position> {
+    let line = fs::read_to_string(format!("/proc/{pid}/task/{tid}/syscall")).ok()?;
+    let mut numbers =
+        line.trim_end().rsplit(" 0x").map(|digits| u64::from_str_radix(digits, 16).ok());
+    Some(Position { pc: numbers.next()??, sp: numbers.next()??, link: 0 })
+}
+
+/// A stop that gdb has yet to hear of, of a thread that it had told to continue.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stop {
+    pub pid: Pid,
+    pub tid: Tid,
+    /// After a breakpoint, the program counter is that breakpoint's.
+    pub position: Position,
+    pub is_breakpoint: bool,
+    pub freedom: Freedom,
+    /// Whether the server has been asked about this stop before.
+    pub is_repeat: bool,
+    /// The process's other threads that are asleep or stopped, if the server has asked for them.
+    pub others: Vec<(Tid, Position)>,
+}
+
+/// How much can be done behind gdb's back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Freedom {
+    /// It may be about to show the user a stop, so the thread must not seem to be elsewhere.
+    None,
+    /// It has dealt with every stop that it was given.
+    Announce,
+    /// It also has every thread running freely, so new code can be held back.
+    Hide,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// A program has been launched or attached to, or has replaced another. Its memory file comes
+    /// with this, since only its tracer may be able to open that.
+    Started(Pid),
+    /// So does the child's.
+    Forked {
+        parent: Pid,
+        child: Pid,
+    },
+    Ended(Pid),
+    Stopped(Stop),
+    /// The user has given a command that may keep pointers to this thread's frames.
+    Selected {
+        pid: Pid,
+        tid: Tid,
+        position: Position,
+    },
+    /// gdb has loaded a plug-in that reads entries, and will walk the lists again.
+    ReaderLoaded,
+    /// gdb is reading a descriptor, perhaps for a thread that is at a `rendezvous`.
+    ReadDescriptor {
+        pid: Pid,
+        rendezvous: Option<u64>,
+    },
+    /// It is reading memory that only the server has.
+    Read {
+        pid: Pid,
+        address: u64,
+    },
+    /// It has failed to write a breakpoint.
+    Unwritable {
+        pid: Pid,
+        address: u64,
+    },
+}
+
+/// What is to become of a stop.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Verdict {
+    #[default]
+    Report,
+    /// Resume the thread from here, past its breakpoint.
+    Skip { pc: u64, sp: u64 },
+    /// Resume it, after a step with `original` in place of the first `length` bytes at its breakpoint.
+    StepOver { original: u64, length: u64 },
+    /// Report a stop at this rendezvous first, and then ask again.
+    Announce(u64),
+    /// Ask again once gdb's event loop has run.
+    Wait,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reply {
+    pub verdict: Verdict,
+    /// Whether the server needs to hear of every stop, and not only of those at a rendezvous.
+    pub wants_every_stop: bool,
+    /// Whether it needs to know where threads are.
+    pub wants_stacks: bool,
+    /// Whether gdb must be given a rendezvous to watch, since the program has none.
+    pub wants_library: bool,
+    /// Whether the script has been sent a warning for the user.
+    pub has_warned: bool,
+    /// Each rendezvous of any process, and its descriptor.
+    pub interfaces: Vec<[u64; 2]>,
+    /// What was read. None of a descriptor means that the program's own bytes will do.
+    pub bytes: Vec<u8>,
+}
+
+impl Request {
+    pub fn encode(&self) -> Vec<u8> {
+        let thread = |tid: Tid, Position { pc, sp, link }| [tid as u64, pc, sp, link];
+        let words = match *self {
+            Self::Started(pid) => vec![0, pid as u64],
+            Self::Forked { parent, child } => vec![1, parent as u64, child as u64],
+            Self::Ended(pid) => vec![2, pid as u64],
+            Self::Stopped(ref stop) => {
+                let head = [3, stop.pid as u64, stop.freedom as u64];
+                let flags = [stop.is_breakpoint, stop.is_repeat].map(u64::from);
+                let threads = [(stop.tid, stop.position)].into_iter().chain(stop.others.clone());
+                let threads = threads.flat_map(|(tid, position)| thread(tid, position));
+                head.into_iter().chain(flags).chain(threads).collect()
+            }
+            Self::Selected { pid, tid, position } => {
+                [&[4, pid as u64], &thread(tid, position)[..]].concat()
+            }
+            Self::ReaderLoaded => vec![5],
+            Self::ReadDescriptor { pid, rendezvous } => {
+                vec![6, pid as u64, rendezvous.unwrap_or(0)]
+            }
+            Self::Read { pid, address } => vec![7, pid as u64, address],
+            Self::Unwritable { pid, address } => vec![8, pid as u64, address],
+        };
+        frame(&words)
+    }
+
+    pub fn decode(words: &[u64]) -> Option<Self> {
+        let thread = |&[tid, pc, sp, link]: &[u64; 4]| (tid as Tid, Position { pc, sp, link });
+        Some(match *words {
+            [0, pid] => Self::Started(pid as Pid),
+            [1, parent, child] => Self::Forked { parent: parent as Pid, child: child as Pid },
+            [2, pid] => Self::Ended(pid as Pid),
+            [3, pid, freedom, is_breakpoint, is_repeat, ref threads @ ..] => {
+                let mut threads = threads.as_chunks().0.iter().map(thread);
+                let (tid, position) = threads.next()?;
+                Self::Stopped(Stop {
+                    pid: pid as Pid,
+                    tid,
+                    position,
+                    is_breakpoint: is_breakpoint != 0,
+                    freedom: *[Freedom::None, Freedom::Announce, Freedom::Hide]
+                        .get(freedom as usize)?,
+                    is_repeat: is_repeat != 0,
+                    others: threads.collect(),
+                })
+            }
+            [4, pid, ref rest @ ..] => {
+                let (tid, position) = thread(rest.first_chunk()?);
+                Self::Selected { pid: pid as Pid, tid, position }
+            }
+            [5] => Self::ReaderLoaded,
+            [6, pid, at] => {
+                Self::ReadDescriptor { pid: pid as Pid, rendezvous: (at != 0).then_some(at) }
+            }
+            [7, pid, address] => Self::Read { pid: pid as Pid, address },
+            [8, pid, address] => Self::Unwritable { pid: pid as Pid, address },
+            _ => return None,
+        })
+    }
+}
+
+impl Reply {
+    /// The bytes follow the words.
+    pub fn encode(&self) -> Vec<u8> {
+        let verdict = match self.verdict {
+            Verdict::Report => [0, 0, 0],
+            Verdict::Skip { pc, sp } => [1, pc, sp],
+            Verdict::StepOver { original, length } => [2, original, length],
+            Verdict::Announce(rendezvous) => [3, rendezvous, 0],
+            Verdict::Wait => [4, 0, 0],
+        };
+        let flags = [self.wants_every_stop, self.wants_stacks, self.wants_library, self.has_warned]
+            .map(u64::from);
+        let length = [self.bytes.len() as u64];
+        let words = [&verdict[..], &flags, &length[..], self.interfaces.as_flattened()].concat();
+        [&frame(&words)[..], &self.bytes].concat()
+    }
+
+    pub(crate) fn read(from: &mut io::BufReader<UnixStream>) -> Option<Self> {
+        let words = read_words(from).ok()?;
+        let (&[kind, first, second, every_stop, stacks, library, warned, length], rest) =
+            words.split_first_chunk()?;
+        let verdict = match kind {
+            0 => Verdict::Report,
+            1 => Verdict::Skip { pc: first, sp: second },
+            2 => Verdict::StepOver { original: first, length: second },
+            3 => Verdict::Announce(first),
+            _ => Verdict::Wait,
+        };
+        let mut bytes = vec![0; length as usize];
+        from.read_exact(&mut bytes).ok()?;
+        let [wants_every_stop, wants_stacks, wants_library, has_warned] =
+            [every_stop, stacks, library, warned].map(|it| it != 0);
+        let interfaces = rest.as_chunks().0.to_vec();
+        Some(Self {
+            verdict,
+            wants_every_stop,
+            wants_stacks,
+            wants_library,
+            has_warned,
+            interfaces,
+            bytes,
+        })
+    }
+}
+
+fn frame(words: &[u64]) -> Vec<u8> {
+    [words.len() as u64].iter().chain(words).flat_map(|word| word.to_ne_bytes()).collect()
+}
+
+/// Reads one message.
+pub fn read_words(from: &mut impl Read) -> io::Result<Vec<u64>> {
+    let mut word = || {
+        let mut bytes = [0; size_of::<u64>()];
+        from.read_exact(&mut bytes).map(|()| u64::from_ne_bytes(bytes))
+    };
+    (0..word()?).map(|_| word()).collect()
+}

@@ -1,0 +1,145 @@
+//! Serving a gdb that traces the program itself, through the [shim](jitscope_gdb_shim) inside it.
+//!
+//! gdb keeps its native target, so all that has nothing to do with JIT code is exactly as it is
+//! without jitscope, and as fast. The shim asks about the stops and reads that may have to do with it.
+
+mod connection;
+mod process;
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::rc::Rc;
+
+use jitscope_debug_target::{Address, Client, Log, Pid};
+use jitscope_gdb_shim::wire::{Reply, Request};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use self::connection::Connection;
+use self::process::Process;
+use crate::client::{ClientConfig, JitMode};
+use crate::script::Script;
+use crate::synthetic;
+
+pub use jitscope_gdb_shim::LIBRARY as SHIM;
+
+/// Where the memory starts that only the server has.
+pub const SYNTHETIC_MEMORY: Address = synthetic::RENDEZVOUS;
+
+/// While the user can give commands, code is held back only until the engine pauses for this long.
+const LULL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+
+/// A library that gives gdb a rendezvous to watch, where a program has only perf files.
+pub fn synthetic_library() -> io::Result<File> {
+    Ok(synthetic::SymbolFile::with_rendezvous()?.into())
+}
+
+/// Answers the `shim` until gdb has gone.
+pub fn serve(shim: UnixStream, script: UnixStream, warn: fn(&str)) -> io::Result<()> {
+    let script = Rc::new(Script::new(script));
+    let client = ClientConfig {
+        client: Client::Gdb,
+        mode: JitMode::Merge,
+        script: Some(Rc::clone(&script)),
+        connect_url: None,
+        log: Rc::new(Log::new(Box::new(warn))),
+        has_reader: Cell::new(false),
+    };
+    let mut server = Server { client: Rc::new(client), processes: BTreeMap::new() };
+    let mut shim = Connection::new(shim);
+    let mut is_holding = false;
+    while !script.is_closed() {
+        let mut ready = [PollFd::new(&shim, PollFlags::IN), PollFd::new(&*script, PollFlags::IN)];
+        let count = match poll(
+            &mut ready,
+            (is_holding && script.state().takes_commands).then_some(&LULL),
+        ) {
+            Err(Errno::INTR) => continue,
+            count => count?,
+        };
+        let [has_request, has_message] = ready.map(|it| !it.revents().is_empty());
+        if count == 0 {
+            server.processes.values().for_each(Process::interrupt_engine);
+            is_holding = false;
+        }
+        // What the script said came before whatever request has arrived with it.
+        if has_message {
+            script.receive();
+            if script.is_waiting() {
+                server.processes.values_mut().for_each(Process::interrupt_if_urgent);
+                script.acknowledge();
+            }
+        }
+        if has_request {
+            let Some((request, memory)) = shim.receive()? else { break };
+            shim.send(&server.answer(request, memory))?;
+            is_holding = server.processes.values().any(Process::is_holding);
+        }
+    }
+    Ok(())
+}
+
+struct Server {
+    client: Rc<ClientConfig>,
+    processes: BTreeMap<Pid, Process>,
+}
+
+impl Server {
+    /// A process that cannot be read is left to gdb.
+    fn answer(&mut self, request: Request, memory: Option<File>) -> Reply {
+        let mut reply = Reply::default();
+        let is_only_process = self.processes.len() == 1;
+        match request {
+            Request::Started(pid) => {
+                let process = memory.and_then(|it| Process::start(Pid(pid), it, &self.client));
+                self.processes.remove(&Pid(pid));
+                self.processes.extend(process.map(|it| (Pid(pid), it)));
+            }
+            Request::Forked { parent, child } => {
+                let parent = self.processes.get(&Pid(parent)).zip(memory);
+                let process = parent.and_then(|(parent, memory)| parent.fork(Pid(child), memory));
+                self.processes.extend(process.map(|it| (Pid(child), it)));
+            }
+            Request::Ended(pid) => drop(self.processes.remove(&Pid(pid))),
+            Request::ReaderLoaded => {
+                self.client.has_reader.set(true);
+                self.processes.values_mut().for_each(Process::expect_walk);
+            }
+            Request::Stopped(stop) => {
+                let process = self.processes.get_mut(&Pid(stop.pid));
+                reply.verdict =
+                    process.map(|it| it.judge(&stop, is_only_process)).unwrap_or_default();
+            }
+            Request::Selected { pid, tid, position } => {
+                if let Some(process) = self.processes.get_mut(&Pid(pid)) {
+                    process.select(tid, position);
+                }
+            }
+            Request::ReadDescriptor { pid, rendezvous } => {
+                let process = self.processes.get_mut(&Pid(pid));
+                reply.bytes = process
+                    .and_then(|it| it.descriptor(rendezvous.map(Address)))
+                    .unwrap_or_default();
+            }
+            Request::Read { pid, address } => {
+                reply.bytes = self
+                    .processes
+                    .get(&Pid(pid))
+                    .map(|it| it.read(Address(address)))
+                    .unwrap_or_default();
+            }
+            Request::Unwritable { pid, address } => {
+                if let Some(process) = self.processes.get_mut(&Pid(pid)) {
+                    process.breakpoint_failed(Address(address));
+                }
+            }
+        }
+        self.processes.values().for_each(|process| process.describe(&mut reply));
+        reply.has_warned =
+            self.client.script.as_ref().is_some_and(|script| script.take_has_warned());
+        reply
+    }
+}

@@ -1,0 +1,327 @@
+//! One process that gdb traces: what becomes of each of its stops, and what gdb reads of it.
+
+use std::cell::{LazyCell, OnceCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use jitscope_debug_target::arch::{self, BREAKPOINT, Trivial};
+use jitscope_debug_target::sys::signals;
+use jitscope_debug_target::{Address, Pid, ThreadId, Tid};
+use jitscope_gdb_shim::wire::{self, Freedom, Position, Reply, Stop, Verdict};
+use jitscope_inspect::Memory;
+use jitscope_inspect::process::{Process as Live, procfs};
+use jitscope_inspect::sources::perf::PerfFiles;
+
+use crate::client::ClientConfig;
+use crate::loaded_files::LoadedFiles;
+use crate::merge::{Merged, Scope, Stack, Stacks};
+use crate::monitor::Engines;
+use crate::synthetic;
+
+/// How long a stop may wait for the script to load the synthetic library.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) struct Process {
+    pid: Pid,
+    client: Rc<ClientConfig>,
+    program: Rc<Live>,
+    files: LoadedFiles,
+    engines: Engines,
+    /// The first instruction of each rendezvous, from before gdb's breakpoint.
+    instructions: BTreeMap<Address, [u8; 4]>,
+    has_shadow_stack: OnceCell<bool>,
+    merged: Merged,
+    perf: PerfFiles,
+    stacks: Stacks,
+    /// How many descriptors gdb has read in its walk of the lists, if one is due.
+    walked: Option<usize>,
+    /// Whether a thread seems to be at a rendezvous, and gdb has yet to read the descriptor.
+    is_announcing: bool,
+    /// The thread that last passed a rendezvous.
+    engine_thread: Option<Tid>,
+    waiting_since: Option<Instant>,
+    /// The breakpoints that the user has been warned of.
+    unwritable: BTreeSet<Address>,
+}
+
+impl Process {
+    pub(super) fn start(pid: Pid, memory: File, client: &Rc<ClientConfig>) -> Option<Self> {
+        let mut process = Self::new(pid, memory, client)?;
+        process.look_at_files();
+        process.read_perf_files();
+        Some(process)
+    }
+
+    pub(super) fn fork(&self, child: Pid, memory: File) -> Option<Self> {
+        Some(Self {
+            files: self.files.clone(),
+            engines: self.engines.clone(),
+            instructions: self.instructions.clone(),
+            merged: self.merged.fork(),
+            ..Self::new(child, memory, &self.client)?
+        })
+    }
+
+    fn new(pid: Pid, memory: File, client: &Rc<ClientConfig>) -> Option<Self> {
+        Some(Self {
+            pid,
+            client: Rc::clone(client),
+            perf: PerfFiles::following(Live::with_memory(pid, memory.try_clone().ok()?)).ok()?,
+            program: Rc::new(Live::with_memory(pid, memory)),
+            files: LoadedFiles::default(),
+            engines: Engines::default(),
+            instructions: BTreeMap::new(),
+            has_shadow_stack: OnceCell::new(),
+            merged: Merged::new(Rc::clone(client)),
+            stacks: Stacks::default(),
+            walked: Some(0),
+            is_announcing: false,
+            engine_thread: None,
+            waiting_since: None,
+            unwritable: BTreeSet::new(),
+        })
+    }
+
+    /// Adds what the shim must know of this process.
+    pub(super) fn describe(&self, reply: &mut Reply) {
+        reply.wants_stacks |= self.merged.wants_stacks();
+        reply.wants_every_stop |=
+            self.merged.wants_stacks() || self.merged.has_news() || self.perf.exist();
+        reply.wants_library |= self.wants_library();
+        let interfaces = self.engines.interfaces().chain([synthetic::INTERFACE]);
+        reply.interfaces.extend(interfaces.map(|it| [it.rendezvous.0, it.descriptor.0]));
+    }
+
+    fn wants_library(&self) -> bool {
+        self.client.state().has_library.is_none()
+            && self.instructions.is_empty()
+            && self.merged.has_news()
+    }
+
+    pub(super) fn judge(&mut self, stop: &Stop, is_only_process: bool) -> Verdict {
+        let pc = Address(stop.position.pc);
+        // gdb has resumed the thread from a rendezvous without reading an entry there.
+        if std::mem::take(&mut self.is_announcing) && stop.is_repeat {
+            return Verdict::Report;
+        }
+        self.merged.settle();
+        self.walked = None;
+        if stop.is_breakpoint && self.instructions.contains_key(&pc) {
+            return self.judge_rendezvous(stop, pc, is_only_process);
+        }
+        if stop.is_breakpoint && self.files.is_linker_at_rest(&*self.program, pc) {
+            self.look_at_files();
+        }
+        if stop.freedom == Freedom::None || self.client.state().needs_true_frames {
+            return Verdict::Report;
+        }
+        // An engine writes these files before it runs the code, but has no rendezvous.
+        if !stop.is_repeat {
+            self.read_perf_files();
+        }
+        if self.wants_library()
+            && self.waiting_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
+        {
+            return Verdict::Wait;
+        }
+        match self.watched_rendezvous() {
+            Some(rendezvous) if self.plan(stop, Scope::Everything) > 0 => self.announce(rendezvous),
+            _ => Verdict::Report,
+        }
+    }
+
+    /// gdb reads one entry at a real stop there.
+    fn judge_rendezvous(&mut self, stop: &Stop, pc: Address, is_only_process: bool) -> Verdict {
+        if !stop.is_repeat {
+            self.take_changes(pc);
+        }
+        self.engine_thread = Some(Tid(stop.tid));
+        // Each further notice would be a further stop for a user who has a breakpoint there.
+        if self.client.user_stops_at(pc) {
+            self.plan(stop, Scope::Arrivals);
+            return Verdict::Report;
+        }
+        // A stop in one process has the user look at the others, which have had no chance to tell.
+        let can_wait = || is_only_process && stop.freedom == Freedom::Hide && !stop.is_repeat;
+        if !self.merged.is_urgent(can_wait)
+            && let Some(verdict) = self.pass(stop, pc)
+        {
+            return verdict;
+        }
+        if self.plan(stop, Scope::Everything) > 1 { self.announce(pc) } else { Verdict::Report }
+    }
+
+    fn announce(&mut self, rendezvous: Address) -> Verdict {
+        self.is_announcing = true;
+        Verdict::Announce(rendezvous.0)
+    }
+
+    /// How a thread gets past gdb's breakpoint on a rendezvous.
+    fn pass(&self, stop: &Stop, rendezvous: Address) -> Option<Verdict> {
+        let code = *self.instructions.get(&rendezvous).filter(|it| !it.starts_with(&BREAKPOINT))?;
+        let Position { pc, sp, link } = stop.position;
+        let has_shadow_stack =
+            || *self.has_shadow_stack.get_or_init(|| arch::may_have_shadow_stack(Tid(stop.tid)));
+        Some(match arch::trivial(code) {
+            Some(Trivial::Nothing(length)) => Verdict::Skip { pc: pc + length, sp },
+            Some(Trivial::Return) if !has_shadow_stack() => match arch::host().link_register {
+                Some(_) => Verdict::Skip { pc: link, sp },
+                None => {
+                    Verdict::Skip { pc: self.memory().words::<1>(Address(sp)).ok()?[0], sp: sp + 8 }
+                }
+            },
+            _ => Verdict::StepOver {
+                original: u32::from_le_bytes(code).into(),
+                length: BREAKPOINT.len() as u64,
+            },
+        })
+    }
+
+    /// One at which gdb would read an entry, and the user would not stop.
+    fn watched_rendezvous(&self) -> Option<Address> {
+        let engines = self.instructions.keys().copied().filter(|&it| is_trap(self.memory(), it));
+        let library =
+            (self.client.state().has_library == Some(true)).then_some(synthetic::RENDEZVOUS);
+        engines.chain(library).find(|&it| !self.client.user_stops_at(it))
+    }
+
+    /// Returns how many notices gdb is owed.
+    fn plan(&mut self, stop: &Stop, scope: Scope) -> usize {
+        let threads = [(stop.tid, stop.position)].into_iter().chain(stop.others.iter().copied());
+        let is_scanned = self.merged.wants_stacks() && !stop.is_repeat;
+        let stacks: Vec<_> =
+            threads.filter(|_| is_scanned).map(|(tid, at)| self.read_stack(tid, at)).collect();
+        self.merged.plan(scope, &stacks, &self.breakpoints())
+    }
+
+    fn read_stack(&mut self, tid: wire::Tid, Position { pc, sp, link }: Position) -> Stack {
+        let mappings = || procfs::mappings(Tid(tid)).unwrap_or_default();
+        self.stacks.read(&*self.program, mappings, Tid(tid), [pc, sp, link].map(Address))
+    }
+
+    /// The script knows the user's breakpoints. gdb's own, on return addresses, show only in memory.
+    fn breakpoints(&self) -> impl Fn(Range<Address>) -> bool + use<> {
+        let (client, program, pid) = (Rc::clone(&self.client), Rc::clone(&self.program), self.pid);
+        let code = LazyCell::new(move || {
+            let mut mappings = procfs::mappings(pid.leader()).unwrap_or_default();
+            mappings.retain(|mapping| mapping.permissions.contains('x'));
+            mappings
+        });
+        move |range| {
+            let is_code = || code.iter().any(|it| (it.start..it.end).contains(&range.start));
+            client.script.as_ref().is_some_and(|script| script.has_breakpoint(range.clone()))
+                || range.end == range.start + 1 && is_code() && is_trap(&*program, range.start)
+        }
+    }
+
+    fn memory(&self) -> &dyn Memory {
+        &*self.program
+    }
+
+    /// gdb has yet to set a breakpoint in any file that is new.
+    fn look_at_files(&mut self) {
+        let added = self.files.refresh(&*self.program, &[]);
+        self.engines.files_changed(&*self.program, &self.files, &added);
+        let mut earlier = std::mem::take(&mut self.instructions);
+        for rendezvous in self.engines.interfaces().map(|interface| interface.rendezvous) {
+            let mut code = [0; 4];
+            if self.program.read(rendezvous, &mut code).is_ok() {
+                let known = earlier.remove(&rendezvous).filter(|_| code.starts_with(&BREAKPOINT));
+                self.instructions.insert(rendezvous, known.unwrap_or(code));
+            }
+        }
+        self.take_changes(Address::NULL);
+    }
+
+    /// A thread is at `address`, which may be a rendezvous.
+    fn take_changes(&mut self, address: Address) {
+        self.engines.hit(&*self.program, address);
+        let breakpoints = self.breakpoints();
+        for change in self.engines.take_changes() {
+            self.merged.take(&*self.program, change, &breakpoints);
+        }
+    }
+
+    fn read_perf_files(&mut self) {
+        let breakpoints = self.breakpoints();
+        self.merged.read_perf_files(&mut self.perf, &breakpoints);
+    }
+
+    pub(super) fn select(&mut self, tid: wire::Tid, position: Position) {
+        let stack = self.read_stack(tid, position);
+        self.merged.show_frames(stack);
+    }
+
+    /// In an entry's code, gdb takes that for a library that has gone, and says nothing.
+    pub(super) fn breakpoint_failed(&mut self, address: Address) {
+        if self.merged.is_live(address) && self.unwritable.insert(address) {
+            let advice = "the program's code cannot be written to; use `hbreak`";
+            self.client.warn(&format!("cannot insert the breakpoint at {address}: {advice}"));
+        }
+    }
+
+    pub(super) fn expect_walk(&mut self) {
+        self.walked = Some(0);
+    }
+
+    /// What gdb is to read in place of a descriptor. `None` if it is the user who is reading.
+    pub(super) fn descriptor(&mut self, rendezvous: Option<Address>) -> Option<Vec<u8>> {
+        if let Some(rendezvous) = rendezvous {
+            // The shim asks nothing about a step that ends at a rendezvous.
+            if !std::mem::take(&mut self.is_announcing) {
+                self.take_changes(rendezvous);
+                self.merged.plan(Scope::Arrivals, &[], &self.breakpoints());
+            }
+            return Some(self.merged.next_notice());
+        }
+        // Each descriptor heads the whole list, and gdb skips the repeats.
+        let descriptors =
+            self.instructions.len() + usize::from(self.client.state().has_library == Some(true));
+        let walked = self.walked.as_mut().filter(|walked| **walked < descriptors)?;
+        *walked += 1;
+        let threads = procfs::threads(self.pid).into_iter().filter(|_| self.merged.wants_stacks());
+        let positions: Vec<_> = threads
+            .filter_map(|tid| Some((tid.0, wire::position_if_still(self.pid.0, tid.0)?)))
+            .collect();
+        let stacks: Vec<_> =
+            positions.into_iter().map(|(tid, at)| self.read_stack(tid, at)).collect();
+        Some(self.merged.whole_list(&stacks, &self.breakpoints()))
+    }
+
+    /// Synthetic memory, up to the end of one entry.
+    pub(super) fn read(&self, address: Address) -> Vec<u8> {
+        let length = synthetic::ENTRIES.0.saturating_sub(address.0) as usize;
+        let mut bytes = vec![0; length.max(self.merged.rest_of_entry(address))];
+        self.merged.read(address, &mut bytes);
+        bytes
+    }
+
+    pub(super) fn is_holding(&self) -> bool {
+        self.merged.has_arrivals()
+    }
+
+    /// Brings about a stop, before which the held code is announced. The shim hides the stop itself.
+    pub(super) fn interrupt_engine(&self) {
+        let threads = self.engine_thread.into_iter().chain([self.pid.leader()]);
+        let _ = threads.filter(|_| self.is_holding()).any(|tid| self.interrupt(tid));
+    }
+
+    /// Stops every thread, if held code may have a breakpoint by now.
+    pub(super) fn interrupt_if_urgent(&mut self) {
+        if self.is_holding() && self.merged.is_urgent(|| true) {
+            procfs::threads(self.pid).into_iter().for_each(|tid| _ = self.interrupt(tid));
+        }
+    }
+
+    fn interrupt(&self, tid: Tid) -> bool {
+        signals::stop(ThreadId { pid: self.pid, tid })
+    }
+}
+
+fn is_trap(memory: &dyn Memory, address: Address) -> bool {
+    let mut code = [0; BREAKPOINT.len()];
+    memory.read(address, &mut code).is_ok() && code == BREAKPOINT
+}
