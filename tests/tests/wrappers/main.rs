@@ -1,5 +1,6 @@
 //! `jitscope gdb` and `jitscope lldb`, with the plain debuggers as the oracle.
 
+mod adapter;
 mod editors;
 mod engines;
 mod running;

@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixListener;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 
 use jitscope_jit_proxy::script::LLDB_SCRIPT;
 
-use super::installed::installed;
+use super::installed::{in_path, installed};
 use super::launcher::{Launcher, RELINK_TIMEOUT};
 use super::unnamed::{UnnamedSocket, own_path, python_to_run, unnamed_file};
 use super::{cores, server};
@@ -19,7 +20,13 @@ pub(super) fn find() -> Launcher {
 
 /// lldb's adapter for editors.
 pub(super) fn find_adapter() -> Launcher {
-    Launcher::new("JITSCOPE_LLDB_DAP", || plain_or_newest("lldb-dap"))
+    let mut adapter = Launcher::new("JITSCOPE_LLDB_DAP", || plain_or_newest("lldb-dap"));
+    // To run a program in the editor's terminal it starts itself again, and takes its first
+    // argument for its path.
+    if let Some(path) = in_path(adapter.command.get_program()) {
+        adapter.command.arg0(path);
+    }
+    adapter
 }
 
 fn plain_or_newest(name: &str) -> OsString {

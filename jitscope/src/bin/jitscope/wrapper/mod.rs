@@ -18,6 +18,7 @@ mod unnamed;
 use std::ffi::OsString;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Child;
 
 pub(crate) use self::installed::installed;
@@ -36,14 +37,25 @@ pub(crate) struct Arguments {
 /// Runs a debugger if the command line asks for one, and then returns only if that fails.
 /// No parser may see these words, since even `--` and `@FILE` are the debugger's.
 pub(crate) fn become_debugger(words: &[OsString]) -> Option<anyhow::Error> {
-    let (command, words) = words.get(1..)?.split_first()?;
-    let debugger = match command.to_str()? {
+    let (command, words) = command_of(words)?;
+    let debugger = match command {
         "gdb" => gdb::wrapped(words),
         "lldb" => lldb::wrapped(lldb::find(), words),
         "lldb-dap" => lldb::wrapped(lldb::find_adapter(), words),
         _ => return None,
     };
     debugger.and_then(|it| it.start(|command| Err::<(), _>(command.exec()))).err()
+}
+
+/// The command and its arguments. A link to this program named `jitscope-gdb` means `jitscope gdb`.
+fn command_of(words: &[OsString]) -> Option<(&str, &[OsString])> {
+    let (program, words) = words.split_first()?;
+    let name = Path::new(program).file_name().and_then(|it| it.to_str()?.strip_prefix("jitscope-"));
+    if let Some(command @ ("gdb" | "lldb" | "lldb-dap")) = name {
+        return Some((command, words));
+    }
+    let (command, words) = words.split_first()?;
+    Some((command.to_str()?, words))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -1,0 +1,5 @@
+//! `jitscope lldb` as one file, for an editor that takes no more than a debugger's path.
+
+#![no_main]
+
+mod forward;
