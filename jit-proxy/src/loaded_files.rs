@@ -23,7 +23,8 @@ pub(crate) struct LoadedFiles {
 }
 
 impl LoadedFiles {
-    /// Reads the files that are new, looking for `more` symbols too, and returns them.
+    /// Reads the files that are new, looking for `more` symbols too, and returns them. A file that
+    /// has taken another's place is new, though no refresh saw the other go.
     pub(crate) fn refresh(
         &mut self,
         program: &dyn Program,
@@ -36,7 +37,9 @@ impl LoadedFiles {
         let mut added = Vec::new();
         for (index, mapping) in mappings.iter().enumerate() {
             let start = mapping.range.start;
-            if let Some(file) = earlier.remove(&start) {
+            if let Some(file) = earlier.remove(&start)
+                && file.is_mapped_by(program, mapping)
+            {
                 self.files.insert(start, file);
                 continue;
             }
@@ -80,5 +83,67 @@ impl LoadedFiles {
     /// Every definition of a symbol that was asked for.
     pub(crate) fn symbols(&self, name: &str) -> impl Iterator<Item = Address> {
         self.all().flat_map(move |file| file.symbols(name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::Path;
+
+    use jitscope_debug_object::linked::{Binding, Builder, SymbolKind};
+    use jitscope_debug_object::{RegionKind, SharedLibrary};
+    use jitscope_debug_target::fake::FakeProgram;
+    use jitscope_inspect::PAGE_SIZE;
+    use jitscope_inspect::process::FileMapping;
+
+    use super::*;
+
+    const START: Address = Address(0x10_0000);
+
+    /// A program whose one library has its rendezvous after `padding` words, and that address.
+    fn program_with(path: &Path, padding: usize) -> (FakeProgram, Address) {
+        let mut library = SharedLibrary::new(PAGE_SIZE);
+        library.append(8, &vec![0_u64; padding]);
+        let start = Address(library.code(&[0; 16]));
+        let mut symbols = Builder::new();
+        symbols.region(RegionKind::Code, start..start + 16);
+        symbols.symbol(
+            jit::RENDEZVOUS.as_bytes(),
+            start,
+            16,
+            SymbolKind::Function,
+            Binding::Global,
+        );
+        library.describe(&symbols.finish().unwrap().to_elf());
+        let bytes = library.finish();
+        fs::write(path, &bytes).unwrap();
+        let mut program = FakeProgram::default();
+        for at in [START, START + PAGE_SIZE] {
+            let range = at..at + PAGE_SIZE;
+            program.mappings.push(FileMapping { range, offset: 0, path: path.into() });
+            program.write(at, &bytes);
+        }
+        (program, START + start.0)
+    }
+
+    #[test]
+    fn a_file_that_takes_the_place_of_another_is_new() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut files = LoadedFiles::default();
+        // The first, a rebuild of it, and a copy of that.
+        for (name, padding) in [("a.so", 2), ("a.so", 8), ("b.so", 8)] {
+            let (mut program, rendezvous) = program_with(&folder.path().join(name), padding);
+            assert_eq!(files.refresh(&program, &[]).len(), 1, "{name} {padding}");
+            assert_eq!(files.symbols(jit::RENDEZVOUS).collect::<Vec<_>>(), [rendezvous]);
+
+            assert!(files.refresh(&program, &[]).is_empty());
+            program
+                .mappings
+                .iter_mut()
+                .for_each(|it| it.path.as_mut_os_string().push(" (deleted)"));
+            assert!(files.refresh(&program, &[]).is_empty());
+            assert!(files.at(rendezvous).is_some());
+        }
     }
 }

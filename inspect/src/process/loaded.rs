@@ -1,9 +1,11 @@
 //! The ELF files loaded in a program, and the symbols in them that lead to JIT and GPU code.
 //!
-//! Engines often keep those symbols local, so they are looked up in each file on disk and not in
-//! the dynamic linker's tables. The files come from the memory map, which needs no cooperation
-//! from the program and covers static programs and every `dlmopen` namespace.
+//! Engines often keep those symbols local, so they are looked up in each file on disk, or in its
+//! separate debug file, and not in the dynamic linker's tables. The files come from the memory map,
+//! which needs no cooperation from the program and covers static programs and every `dlmopen`
+//! namespace.
 
+use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -11,8 +13,9 @@ use jitscope_debug_object::Address;
 use jitscope_gpu::input::{PAGE_SIZE, ReadError};
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
-use object::{LittleEndian as LE, ReadCache};
+use object::{LittleEndian as LE, ReadCache, ReadRef, pod};
 
+use super::debug_file::{DebugLink, Sections};
 use super::program::{FileMapping, Program};
 
 /// Libraries that the executor writes itself. They have no code, and no file on disk.
@@ -22,8 +25,10 @@ const GOT_RELOCATIONS: [elf::RelocationType; 2] = [elf::R_X86_64_GLOB_DAT, elf::
 #[derive(Clone, Debug)]
 pub struct LoadedFile {
     pub path: PathBuf,
+    pub start: Address,
     /// Where its last segment ends.
     pub end: Address,
+    build: Option<Vec<u8>>,
     symbols: Vec<(&'static str, Address)>,
     /// The GOT slots through which its code reaches those of `symbols` that another file can preempt.
     slots: Vec<(&'static str, Address)>,
@@ -53,25 +58,10 @@ impl LoadedFile {
         };
 
         let sections = header.sections(LE, data)?;
-        let (mut symbols, mut exported) = (Vec::new(), Vec::new());
-        for table in sections.iter() {
-            if ![elf::SHT_SYMTAB, elf::SHT_DYNSYM].contains(&table.sh_type(LE)) {
-                continue;
-            }
-            let names = sections.section(table.link(LE))?.data(LE, data)?;
-            for (symbol, number) in table.data_as_array::<Sym64<LE>, _>(LE, data)?.iter().zip(0..) {
-                let name = names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
-                let Some(name) = wanted.iter().find(|wanted| is_named(name, wanted)) else {
-                    continue;
-                };
-                let found = (*name, bias + symbol.st_value(LE));
-                if !symbol.is_undefined(LE) && !symbols.contains(&found) {
-                    symbols.push(found);
-                }
-                if table.sh_type(LE) == elf::SHT_DYNSYM && symbol.st_type() == elf::STT_OBJECT {
-                    exported.push((*name, number));
-                }
-            }
+        let Found { mut symbols, exported } = Found::in_tables(&sections, data, wanted, bias)?;
+        if let Some(link) = DebugLink::read(&sections, data) {
+            let stripped = stripped_symbols(program, first, &link, wanted, bias, &symbols);
+            symbols.extend(stripped);
         }
 
         let mut slots = Vec::new();
@@ -87,7 +77,15 @@ impl LoadedFile {
             }
         }
         let end = bias + last.p_vaddr(LE) + last.p_memsz(LE);
-        Ok(Some(Self { path: first.path.clone(), end, symbols, slots }))
+        let (path, start) = (first.path.clone(), first.range.start);
+        Ok(Some(Self { path, start, end, build: build_marks(program, start), symbols, slots }))
+    }
+
+    /// Whether `mapping` still shows this file, and not another that has taken its place. Its inode
+    /// would not tell: a library that is deleted and built again often gets the same one.
+    pub fn is_mapped_by(&self, program: &dyn Program, mapping: &FileMapping) -> bool {
+        (mapping.path == self.path || mapping.original_path() == self.path)
+            && build_marks(program, mapping.range.start) == self.build
     }
 
     /// Every loaded file, with the mapping that it starts at. Those that cannot be read go to `failed`.
@@ -118,6 +116,79 @@ impl LoadedFile {
     pub fn slot(&self, name: &str) -> Option<Address> {
         self.slots.iter().find(|(found, _)| *found == name).map(|&(_, address)| address)
     }
+}
+
+/// The wanted symbols of one ELF file.
+struct Found {
+    symbols: Vec<(&'static str, Address)>,
+    /// The variables in `.dynsym`, with their numbers there.
+    exported: Vec<(&'static str, u32)>,
+}
+
+impl Found {
+    fn in_tables<'a, R: ReadRef<'a>>(
+        sections: &Sections<'a, R>,
+        data: R,
+        wanted: &[&'static str],
+        bias: Address,
+    ) -> object::Result<Self> {
+        let (mut symbols, mut exported) = (Vec::new(), Vec::new());
+        for table in sections.iter() {
+            if ![elf::SHT_SYMTAB, elf::SHT_DYNSYM].contains(&table.sh_type(LE)) {
+                continue;
+            }
+            let names = sections.section(table.link(LE))?.data(LE, data)?;
+            for (symbol, number) in table.data_as_array::<Sym64<LE>, _>(LE, data)?.iter().zip(0..) {
+                let name = names.get(symbol.st_name(LE) as usize..).unwrap_or_default();
+                let Some(name) = wanted.iter().find(|wanted| is_named(name, wanted)) else {
+                    continue;
+                };
+                let found = (*name, bias + symbol.st_value(LE));
+                if !symbol.is_undefined(LE) && !symbols.contains(&found) {
+                    symbols.push(found);
+                }
+                if table.sh_type(LE) == elf::SHT_DYNSYM && symbol.st_type() == elf::STT_OBJECT {
+                    exported.push((*name, number));
+                }
+            }
+        }
+        Ok(Self { symbols, exported })
+    }
+}
+
+/// The `wanted` symbols that a file's separate debug file adds to those `known`.
+fn stripped_symbols(
+    program: &dyn Program,
+    first: &FileMapping,
+    link: &DebugLink<'_>,
+    wanted: &[&'static str],
+    bias: Address,
+    known: &[(&'static str, Address)],
+) -> Vec<(&'static str, Address)> {
+    let added_by = |file: File| {
+        let data = &ReadCache::new(&file);
+        let sections = FileHeader64::<LE>::parse(data).ok()?.sections(LE, data).ok()?;
+        let mut added = Found::in_tables(&sections, data, wanted, bias).ok()?.symbols;
+        added.retain(|symbol| !known.contains(symbol));
+        // A checksum takes the whole file, so one that adds nothing is not checked that way.
+        let is_right = link.has_build_id_of(&sections, data);
+        is_right
+            .unwrap_or_else(|| !added.is_empty() && link.has_checksum_of(&file))
+            .then_some(added)
+    };
+    link.candidates(program, first.original_path()).find_map(added_by).unwrap_or_default()
+}
+
+/// What tells one build of a file from another: its headers, and the notes that hold its build ID.
+fn build_marks(program: &dyn Program, start: Address) -> Option<Vec<u8>> {
+    let page = &mut [0; PAGE_SIZE as usize][..];
+    program.read(start, page).ok()?;
+    let header = FileHeader64::<LE>::parse(&*page).ok()?;
+    let segments = header.program_headers(LE, &*page).ok()?;
+    let mut marks = [pod::bytes_of(header), pod::bytes_of_slice(segments)].concat();
+    let notes = segments.iter().filter(|segment| segment.p_type(LE) == elf::PT_NOTE);
+    marks.extend(notes.filter_map(|segment| segment.data(LE, &*page).ok()).flatten());
+    Some(marks)
 }
 
 /// Where each loaded file has its contents. The zeros after them may hold an engine's own code.

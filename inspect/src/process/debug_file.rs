@@ -1,0 +1,101 @@
+//! The separate file in which a distribution keeps what it stripped from a program or library.
+//!
+//! It is looked for where gdb and lldb look: by build ID under `/usr/lib/debug`, and by the name in
+//! `.gnu_debuglink`. For a library that has none, that costs a few failed opens.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use jitscope_gpu::input::open_regular;
+use object::elf::{self, FileHeader64};
+use object::read::elf::{SectionHeader, SectionTable};
+use object::{LittleEndian as LE, ReadRef};
+
+use super::program::Program;
+
+const DEBUG_ROOT: &str = "/usr/lib/debug";
+
+pub(super) type Sections<'a, R> = SectionTable<'a, FileHeader64<LE>, R>;
+
+/// What a stripped file says of its debug file.
+pub(super) struct DebugLink<'a> {
+    build_id: Option<&'a [u8]>,
+    /// A file name, and the CRC-32 of the file.
+    named: Option<(&'a OsStr, u32)>,
+}
+
+impl<'a> DebugLink<'a> {
+    /// `None` for a file that has all its symbols.
+    pub(super) fn read<R: ReadRef<'a>>(sections: &Sections<'a, R>, data: R) -> Option<Self> {
+        let named = sections.section_by_name(LE, b".gnu_debuglink").and_then(|(_, section)| {
+            let (name, checksum) = section.data(LE, data).ok()?.split_last_chunk()?;
+            let name = name.split(|&byte| byte == 0).next()?;
+            Some((OsStr::from_bytes(name), u32::from_le_bytes(*checksum)))
+        });
+        // A file with a link may have kept the table and lost the local symbols.
+        let has_table = sections.iter().any(|section| section.sh_type(LE) == elf::SHT_SYMTAB);
+        (named.is_some() || !has_table).then(|| Self { build_id: build_id(sections, data), named })
+    }
+
+    /// The files that could be meant, for a stripped file at `path` in `program`.
+    pub(super) fn candidates(
+        &self,
+        program: &dyn Program,
+        path: &Path,
+    ) -> impl Iterator<Item = File> {
+        // A program in a container may have its debug files with it, or be debugged with ours.
+        let open = |place: PathBuf| [program.open(&place).ok(), open_regular(&place).ok()];
+        self.places(path).into_iter().flat_map(open).flatten()
+    }
+
+    fn places(&self, path: &Path) -> Vec<PathBuf> {
+        let mut places = Vec::new();
+        if let Some((first, rest)) = self.build_id.and_then(<[u8]>::split_first) {
+            let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+            places.push(format!("{DEBUG_ROOT}/.build-id/{first:02x}/{rest}.debug").into());
+        }
+        if let (Some((name, _)), Some(folder)) = (self.named, path.parent()) {
+            let mirrored = Path::new(DEBUG_ROOT).join(folder.strip_prefix("/").unwrap_or(folder));
+            places.extend([folder.into(), folder.join(".debug"), mirrored].map(|it| it.join(name)));
+        }
+        // A link often has the stripped file's own name.
+        places.retain(|place| place != path);
+        places
+    }
+
+    /// Whether a candidate is of the same build, if both have IDs. Symbols from another build would
+    /// point at garbage.
+    pub(super) fn has_build_id_of<'b, R: ReadRef<'b>>(
+        &self,
+        sections: &Sections<'b, R>,
+        data: R,
+    ) -> Option<bool> {
+        Some(self.build_id? == build_id(sections, data)?)
+    }
+
+    /// The same, for files without IDs.
+    pub(super) fn has_checksum_of(&self, file: &File) -> bool {
+        self.named.is_some_and(|(_, expected)| checksum(file) == Some(expected))
+    }
+}
+
+fn build_id<'a, R: ReadRef<'a>>(sections: &Sections<'a, R>, data: R) -> Option<&'a [u8]> {
+    let notes = sections.iter().filter_map(|section| section.notes(LE, data).ok()?);
+    let mut notes = notes.flat_map(|notes| notes.map_while(Result::ok));
+    let found = notes
+        .find(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID);
+    found.map(|note| note.desc())
+}
+
+fn checksum(file: &File) -> Option<u32> {
+    let (mut hasher, mut offset) = (crc32fast::Hasher::new(), 0);
+    let mut block = vec![0; 1 << 16];
+    while let length @ 1.. = file.read_at(&mut block, offset).ok()? {
+        hasher.update(&block[..length]);
+        offset += length as u64;
+    }
+    Some(hasher.finalize())
+}
