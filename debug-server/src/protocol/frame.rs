@@ -95,7 +95,7 @@ impl Decoder {
 }
 
 /// Appends a frame. It opens with `$` for a reply and `%` for a notification.
-pub(super) fn encode(opening: u8, payload: &[u8], into: &mut Vec<u8>) {
+pub(crate) fn encode(opening: u8, payload: &[u8], into: &mut Vec<u8>) {
     into.push(opening);
     into.extend_from_slice(payload);
     into.push(b'#');

@@ -16,9 +16,7 @@ mod signals;
 mod tests;
 
 pub(crate) use client::{Dialect, identify_client};
-#[cfg(any(test, feature = "fuzzing"))]
-pub(crate) use frame::{Decoder, Frame};
-pub(crate) use frame::{Opening, PACKET_SIZE};
+pub(crate) use frame::{Decoder, Frame, Opening, PACKET_SIZE, encode};
 pub(crate) use link::Link;
 pub(crate) use reply::Reply;
 pub(crate) use request::*;

@@ -7,6 +7,7 @@ use std::os::fd::BorrowedFd;
 
 use jitscope_debug_target::Client;
 
+use super::fallback::Fallback;
 use crate::host;
 use crate::platform::{Invitation, Platform};
 use crate::protocol::{Link, identify_client};
@@ -40,7 +41,7 @@ impl Connection {
     }
 
     /// Serves the requests that have arrived, as far as it can without waiting.
-    pub(super) fn serve(&mut self, invitation: &mut Option<Invitation>) {
+    pub(super) fn serve(&mut self, invitation: &mut Option<Invitation>, fallback: &mut Fallback) {
         let link = &mut self.link;
         loop {
             let is_busy = match &mut self.role {
@@ -55,6 +56,7 @@ impl Connection {
                 }
             };
             match (if is_busy { None } else { link.next() }, &mut self.role) {
+                (Some(packet), Role::Debugger(_)) if fallback.takes(&packet) => return,
                 (Some(packet), Role::Debugger(session)) => session.handle(&packet, link),
                 (Some(packet), Role::Platform(platform)) => platform.handle(&packet, link),
                 _ => return,

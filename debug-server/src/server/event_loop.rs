@@ -1,6 +1,7 @@
 //! The one loop: wait on every descriptor, then let everything move as far as it can.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Instant;
 
@@ -13,6 +14,7 @@ use rustix::io::retry_on_intr;
 
 use super::children::Children;
 use super::connection::{Connection, Kind, Role};
+use super::fallback::{self, Fallback, Handover};
 use super::listener::{MOST_CONNECTIONS, is_out_of_descriptors};
 use super::{ListenAddress, Listener, Options};
 use crate::host::{Launcher, bytes};
@@ -31,6 +33,7 @@ pub(super) struct EventLoop {
     /// The programs of clients that have left, on their way to being killed or detached.
     closing: Vec<JitProxy>,
     invitation: Option<Invitation>,
+    fallback: Fallback,
     /// What each client of a platform starts with.
     launcher: Launcher,
     /// Whether descriptors have run out, so that the listener must wait for something to change.
@@ -57,6 +60,7 @@ impl EventLoop {
             unclaimed: Some(debuggee),
             closing: Vec::new(),
             invitation: None,
+            fallback: Fallback::Unneeded,
             is_refusing: false,
             is_done: false,
             log,
@@ -66,7 +70,26 @@ impl EventLoop {
 
     pub(super) fn serve(&mut self, links: impl IntoIterator<Item = Link>) -> io::Result<()> {
         self.connections.extend(links.into_iter().map(Connection::new));
+        // Only lldb starts a server with its connection already made.
+        if self.options.serves_parent {
+            let private = self.launcher.private_variables.clone();
+            self.fallback = Fallback::Undecided { packets: Vec::new(), private };
+        }
         self.run()
+    }
+
+    /// If the loop has ended because lldb-server is to go on, what that needs.
+    pub(super) fn into_handover(mut self) -> Option<(Handover, OwnedFd)> {
+        let Fallback::Needed(handover) = std::mem::replace(&mut self.fallback, Fallback::Unneeded)
+        else {
+            return None;
+        };
+        // lldb shows nothing that its server prints.
+        if let Some(script) = &self.script {
+            let message = serde_json::json!({ "warn": fallback::WARNING });
+            let _ = rustix::io::write(&**script, format!("{message}\n").as_bytes());
+        }
+        Some((handover, self.connections.pop()?.link.into_socket()))
     }
 
     pub(super) fn listen(&mut self, listener: Listener) -> io::Result<()> {
@@ -84,6 +107,7 @@ impl EventLoop {
             self.script.iter().for_each(|script| script.acknowledge());
             let has_left = self.script.as_ref().is_some_and(|script| script.is_closed());
             self.is_done |= (self.listener.is_none() || has_left) && self.connections.is_empty();
+            self.is_done |= matches!(self.fallback, Fallback::Needed(_));
         }
         Ok(())
     }
@@ -158,7 +182,7 @@ impl EventLoop {
                     .for_each(|it| self.connections.insert(index, it));
                 continue;
             }
-            connection.serve(&mut self.invitation);
+            connection.serve(&mut self.invitation, &mut self.fallback);
             if !connection.is_over() {
                 index += 1;
             } else if let Role::Debugger(session) = self.connections.remove(index).role {

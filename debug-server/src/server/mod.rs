@@ -4,6 +4,7 @@ mod address;
 mod children;
 mod connection;
 mod event_loop;
+mod fallback;
 mod listener;
 pub(crate) mod peer;
 
@@ -266,7 +267,12 @@ impl Server {
         mut self,
         sockets: impl IntoIterator<Item = OwnedFd>,
     ) -> Result<(), ServerError> {
-        Ok(self.0.serve(sockets.into_iter().map(|socket| Link::new(socket, None)))?)
+        self.0.serve(sockets.into_iter().map(|socket| Link::new(socket, None)))?;
+        // The loop ends first, so that lldb-server inherits no blocked signal.
+        if let Some((handover, lldb)) = self.0.into_handover() {
+            handover.perform(lldb)?;
+        }
+        Ok(())
     }
 
     /// Serves one client on standard input and output until it leaves.

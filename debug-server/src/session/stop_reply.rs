@@ -52,8 +52,17 @@ impl Session {
             reply = reply.text(format_args!("thread:{};", self.name_of(thread)));
         }
         let cpu = self.target.cpu(thread.into());
-        let Ok(values) = self.target.registers(thread, cpu.expedited.clone()) else {
-            return reply;
+        let values = match self.target.registers(thread, cpu.expedited.clone()) {
+            Ok(values) => values,
+            // lldb would show a bare SIGTRAP, and then miss every breakpoint.
+            Err(error) if self.dialect.has_lldb_stops && matches!(reason, Reason::Exec(_)) => {
+                let why = format!(
+                    "exec: jitscope cannot debug the new program: {error}; \
+                     launch it directly, or use the plain lldb"
+                );
+                return reply.text("reason:exception;").hex_field("description", why);
+            }
+            Err(_) => return reply,
         };
         // In a long run of steps gdb looks only at the frame, and reading the rest would slow it.
         let is_step = *reason == Reason::Step && !self.dialect.has_lldb_stops;

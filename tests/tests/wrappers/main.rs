@@ -1,9 +1,12 @@
 //! `jitscope gdb` and `jitscope lldb`, with the plain debuggers as the oracle.
 
 mod adapter;
+mod containers;
 mod debug_files;
 mod editors;
 mod engines;
+#[cfg(target_arch = "x86_64")]
+mod i386;
 mod running;
 mod session;
 mod stops;
