@@ -22,6 +22,10 @@ pub enum Error {
     NoRegister(usize),
     #[error("cannot access memory at {0}")]
     Memory(Address),
+    #[error(
+        "cannot insert a breakpoint at {0}: the code is read-only, and no debug register is free"
+    )]
+    Unwritable(Address),
     #[error("the four debug registers cannot cover that as well; watch fewer or smaller objects")]
     NoDebugRegister,
     #[error("the program has no list of libraries")]

@@ -62,7 +62,14 @@ impl Session {
             {
                 return Ok(Reply::default());
             }
-            Memory::Insert(breakpoint, actions) => target.insert(pid, breakpoint, actions)?,
+            Memory::Insert(breakpoint, actions) => {
+                let outcome = target.insert(pid, breakpoint, actions);
+                // In JIT code or a library, gdb disables such a breakpoint without a word.
+                if let Err(error @ Error::Unwritable(_)) = &outcome {
+                    self.log.complain(format_args!("warning: {error}"));
+                }
+                outcome?;
+            }
             Memory::Remove(breakpoint) => target.remove(pid, breakpoint)?,
         }
         Ok(Reply::ok())

@@ -14,13 +14,26 @@ use crate::error::{Error, Result};
 use crate::ids::{Address, Tid};
 
 impl Inferior {
+    /// Code in a shared read-only mapping cannot be written even by its tracer, so a breakpoint
+    /// there takes a debug register.
     pub(super) fn insert_breakpoint(&mut self, address: Address, actions: Actions) -> Result<()> {
-        self.space.borrow_mut().insert(address)?.client = Some(actions);
+        let outcome = self.space.borrow_mut().insert(address).map(|site| {
+            site.client = Some(actions.clone());
+        });
+        if !matches!(outcome, Err(Error::Unwritable(_))) {
+            return outcome;
+        }
+        self.insert_watch(execution_of(address), actions).or(outcome)?;
+        self.unwritable.insert(address);
         Ok(())
     }
 
-    pub(super) fn remove_breakpoint(&mut self, address: Address) {
+    pub(super) fn remove_breakpoint(&mut self, address: Address) -> Result<()> {
         self.space.borrow_mut().release(address, |site| site.client = None);
+        if self.unwritable.remove(&address) {
+            self.remove_watch(execution_of(address))?;
+        }
+        Ok(())
     }
 
     /// Whether the client has a software breakpoint here at this moment.
@@ -78,7 +91,7 @@ impl Inferior {
         if !self.borrows_space || Rc::strong_count(&self.space) == 1 {
             self.space.borrow_mut().remove_all();
         }
-        (self.watches, self.slots) = Default::default();
+        (self.watches, self.unwritable, self.slots) = Default::default();
     }
 
     /// Whether a hit should be reported. What commands print is added to `printed`.
@@ -90,6 +103,10 @@ impl Inferior {
         let ran = |command: &Bytecode| command.evaluate(&mut context).is_some();
         counts && (actions.commands.is_empty() || !actions.commands.iter().all(ran))
     }
+}
+
+fn execution_of(address: Address) -> Watch {
+    Watch { trigger: Trigger::Execute, address, length: 1 }
 }
 
 struct StoppedThread<'a> {

@@ -179,7 +179,7 @@ impl Inferior {
         let leader = self.pid().leader();
         self.thread(leader)?.stopped(State::Stopped);
         self.space = Rc::new(RefCell::new(Space::open(leader)?));
-        (self.watches, self.slots, self.step_over) = Default::default();
+        (self.watches, self.unwritable, self.slots, self.step_over) = Default::default();
         (self.borrows_space, self.is_known) = (false, false);
         self.glibc.take();
         Ok(())

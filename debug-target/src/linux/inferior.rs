@@ -1,7 +1,7 @@
 //! One traced process, and access to its memory and registers.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::{fs, io};
@@ -70,6 +70,8 @@ pub(super) struct Inferior {
     /// Whether `space` is its parent's, as after `vfork`.
     pub(super) borrows_space: bool,
     pub(super) watches: Vec<(Watch, Actions)>,
+    /// The software breakpoints that are among `watches`, since they could not be written.
+    pub(super) unwritable: BTreeSet<Address>,
     /// What every thread's debug registers should hold, for `watches`.
     pub(super) slots: Slots,
     pub(super) step_over: Option<StepOver>,
@@ -94,6 +96,7 @@ impl Inferior {
             space: Rc::new(RefCell::new(Space::open(pid.leader())?)),
             borrows_space: false,
             watches: Vec::new(),
+            unwritable: BTreeSet::new(),
             slots: Slots::default(),
             step_over: None,
             glibc: OnceCell::new(),

@@ -89,7 +89,7 @@ impl Space {
         let intact = self.sites.contains_key(&address)
             && (code == BREAKPOINT || self.lifted == Some(address));
         if !intact && self.lifted != Some(address) {
-            self.memory.write_all_at(&BREAKPOINT, address.0).map_err(|_| Error::Memory(address))?;
+            self.memory.write_all_at(&BREAKPOINT, address.0).or(Err(Error::Unwritable(address)))?;
         }
         let site = self.sites.entry(address).or_default();
         if !intact {

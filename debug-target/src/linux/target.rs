@@ -66,7 +66,7 @@ impl Target for Linux {
     fn remove(&mut self, pid: Pid, breakpoint: Breakpoint) -> Result<()> {
         let inferior = self.inferior_mut(pid)?;
         match breakpoint {
-            Breakpoint::Software(address) => inferior.remove_breakpoint(address),
+            Breakpoint::Software(address) => inferior.remove_breakpoint(address)?,
             Breakpoint::Hardware(watch) => inferior.remove_watch(watch)?,
         }
         Ok(())

@@ -11,6 +11,7 @@ mod non_stop;
 mod platform;
 mod robustness;
 mod round_trips;
+mod shared_code;
 mod support;
 mod with_gdb;
 mod with_lldb;
