@@ -1,6 +1,7 @@
 //! `jitscope gdb` and `jitscope lldb`, with the plain debuggers as the oracle.
 
 mod adapter;
+mod benchmark;
 mod containers;
 mod debug_files;
 mod editors;
