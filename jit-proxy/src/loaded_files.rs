@@ -1,9 +1,10 @@
 //! Keeping up with the files that a traced program has loaded.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use jitscope_inspect::Memory;
-use jitscope_inspect::process::r_debug::RDebug;
+use jitscope_inspect::process::r_debug::{RDebug, Tail};
 use jitscope_inspect::process::{LoadedFile, Program};
 use jitscope_inspect::sources::jit;
 
@@ -20,6 +21,18 @@ pub(crate) struct LoadedFiles {
     files: BTreeMap<Address, LoadedFile>,
     /// The linker's function, and its `r_debug` if that has a name.
     linkers: Vec<(Address, Option<Address>)>,
+    /// The last `link_map` on the linker's list at the last refresh.
+    last_link: Option<Address>,
+    /// What the linker has been seen doing since.
+    activity: Cell<Activity>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Activity {
+    #[default]
+    Unknown,
+    OnlyAdding,
+    Removing,
 }
 
 impl LoadedFiles {
@@ -30,7 +43,13 @@ impl LoadedFiles {
         program: &dyn Program,
         more: &[&'static str],
     ) -> Vec<LoadedFile> {
-        let Ok(mappings) = program.mappings() else { return Vec::new() };
+        // Looking at every file again would make a run of `dlopen`s quadratic.
+        let limit = self.follow_linker(program);
+        let mappings = limit.map_or_else(|| program.mappings(), |it| program.mappings_through(it));
+        let Ok(mappings) = mappings else {
+            self.last_link = None;
+            return Vec::new();
+        };
         let own = [LINKER_FUNCTION, LINKER_STATE, jit::DESCRIPTOR, jit::RENDEZVOUS];
         let wanted = [&own, more].concat();
         let mut earlier = std::mem::take(&mut self.files);
@@ -38,7 +57,7 @@ impl LoadedFiles {
         for (index, mapping) in mappings.iter().enumerate() {
             let start = mapping.range.start;
             if let Some(file) = earlier.remove(&start)
-                && file.is_mapped_by(program, mapping)
+                && (limit.is_some() || file.is_mapped_by(program, mapping))
             {
                 self.files.insert(start, file);
                 continue;
@@ -52,19 +71,41 @@ impl LoadedFiles {
                 Err(fault) => tracing::debug!("{}: {fault}", mapping.path.display()),
             }
         }
+        if limit.is_some() {
+            self.files.append(&mut earlier);
+        }
         let linker =
             |file: &LoadedFile| Some((file.symbol(LINKER_FUNCTION)?, file.symbol(LINKER_STATE)));
         self.linkers = self.all().filter_map(linker).collect();
         added
     }
 
+    /// If the linker has only added files since the last call, an address in the highest of them.
+    fn follow_linker(&mut self, memory: &dyn Memory) -> Option<Address> {
+        let has_only_added = self.activity.take() == Activity::OnlyAdding;
+        let known = self.last_link.take().filter(|_| has_only_added);
+        let [(_, Some(state))] = self.linkers[..] else { return None };
+        let start = known.or_else(|| Some(RDebug::read(memory, state).ok()?.first))?;
+        let tail = Tail::read(memory, start)?;
+        self.last_link = Some(tail.last);
+        known.and(tail.highest)
+    }
+
     pub(crate) fn breakpoints(&self) -> impl Iterator<Item = Address> {
         self.linkers.iter().map(|&(function, _)| function)
     }
 
-    /// Whether a thread at `address` is the dynamic linker, at the end of a change.
+    /// Whether a thread at `address` is the dynamic linker, at the end of a change. Asking also at
+    /// the start of every change makes the next refresh cheaper.
     pub(crate) fn have_changed(&self, memory: &dyn Memory, address: Address) -> bool {
-        let is_busy = |state| RDebug::read(memory, state).is_ok_and(|it| !it.consistent);
+        let is_busy = |state| {
+            let change = RDebug::read(memory, state).ok().filter(|it| !it.consistent);
+            if let Some(change) = &change {
+                let seen = if change.is_adding { Activity::OnlyAdding } else { Activity::Removing };
+                self.activity.set(seen.max(self.activity.get()));
+            }
+            change.is_some()
+        };
         self.linkers
             .iter()
             .any(|&(function, state)| function == address && !state.is_some_and(is_busy))

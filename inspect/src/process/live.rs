@@ -71,6 +71,13 @@ fn is_ours_but_hidden(pid: Pid) -> bool {
         && fs::metadata(procfs::path(pid.leader(), "mem")).is_ok_and(|it| it.uid() != user)
 }
 
+fn of_files(all: Vec<procfs::Mapping>) -> Vec<FileMapping> {
+    let files = all.into_iter().filter(|mapping| mapping.name.is_absolute());
+    files
+        .map(|it| FileMapping { range: it.start..it.end, offset: it.offset, path: it.name })
+        .collect()
+}
+
 impl Memory for Process {
     fn read(&self, address: Address, buffer: &mut [u8]) -> Result<(), ReadError> {
         self.memory.read(address, buffer)
@@ -93,11 +100,11 @@ impl Program for Process {
     }
 
     fn mappings(&self) -> Result<Vec<FileMapping>, ReadError> {
-        let all = procfs::mappings(self.live_thread())?.into_iter();
-        let files = all.filter(|mapping| mapping.name.is_absolute());
-        Ok(files
-            .map(|it| FileMapping { range: it.start..it.end, offset: it.offset, path: it.name })
-            .collect())
+        Ok(of_files(procfs::mappings(self.live_thread())?))
+    }
+
+    fn mappings_through(&self, address: Address) -> Result<Vec<FileMapping>, ReadError> {
+        Ok(of_files(procfs::mappings_through(self.live_thread(), address)?))
     }
 
     fn open_mapped(&self, mapping: &FileMapping) -> Result<File, ReadError> {

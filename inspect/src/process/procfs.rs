@@ -2,13 +2,13 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::{self, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use jitscope_debug_object::maps;
 pub use jitscope_debug_object::maps::Mapping;
+use jitscope_debug_object::{Address, maps};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::ids::{Pid, ThreadId, Tid};
@@ -100,12 +100,34 @@ pub(crate) fn start_time(pid: Pid) -> Option<SystemTime> {
 }
 
 pub fn mappings(tid: Tid) -> io::Result<Vec<Mapping>> {
-    let convert = |line: maps::Line| Mapping {
+    Ok(maps::lines(&fs::read(path(tid, "maps"))?).map(owned).collect())
+}
+
+/// The mappings up to the end of the file that holds `address`. The kernel formats only the lines
+/// that are read, and a new library is usually below all the others.
+pub(crate) fn mappings_through(tid: Tid, address: Address) -> io::Result<Vec<Mapping>> {
+    let mut mappings: Vec<Mapping> = Vec::new();
+    for line in BufReader::new(fs::File::open(path(tid, "maps"))?).split(b'\n') {
+        let Some(mapping) = maps::lines(&line?).next().map(owned) else { continue };
+        // A file's segments may have nameless gaps between them.
+        let is_named = |mapping: &Mapping| mapping.name.is_absolute();
+        if mapping.start > address
+            && is_named(&mapping)
+            && mappings.iter().rfind(|it| is_named(it)).is_none_or(|it| it.name != mapping.name)
+        {
+            break;
+        }
+        mappings.push(mapping);
+    }
+    Ok(mappings)
+}
+
+fn owned(line: maps::Line<'_>) -> Mapping {
+    Mapping {
         start: line.range.start,
         end: line.range.end,
         permissions: line.permissions.matches(['r', 'w', 'x']).collect(),
         offset: line.offset,
         name: OsString::from_vec(line.name.into()).into(),
-    };
-    Ok(maps::lines(&fs::read(path(tid, "maps"))?).map(convert).collect())
+    }
 }

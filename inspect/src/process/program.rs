@@ -76,6 +76,11 @@ pub trait Program: Memory {
     /// The mapped files, by ascending address.
     fn mappings(&self) -> Result<Vec<FileMapping>, ReadError>;
 
+    /// The first of them, at least as far as the end of the file that holds `address`.
+    fn mappings_through(&self, _address: Address) -> Result<Vec<FileMapping>, ReadError> {
+        self.mappings()
+    }
+
     /// Opens the file behind a mapping.
     fn open_mapped(&self, mapping: &FileMapping) -> Result<File, ReadError>;
 

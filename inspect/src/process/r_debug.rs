@@ -27,6 +27,8 @@ pub struct RDebug {
     pub function: Address,
     /// False in the middle of a change.
     pub consistent: bool,
+    /// Whether that change only loads files.
+    pub is_adding: bool,
     version: i32,
 }
 
@@ -37,6 +39,7 @@ impl RDebug {
             first: Address(first),
             function: Address(function),
             consistent: state as u32 == 0,
+            is_adding: state as u32 == 1,
             version: version as i32,
         })
     }
@@ -64,6 +67,25 @@ impl Node for LinkMap {
 
     fn previous(&self) -> Address {
         self.previous
+    }
+}
+
+/// The end of a list of `link_map`s, which is where the dynamic linker adds to it.
+#[derive(Clone, Copy)]
+pub struct Tail {
+    pub last: Address,
+    /// The highest dynamic section of the files that follow the one at which reading started.
+    pub highest: Option<Address>,
+}
+
+impl Tail {
+    pub fn read(memory: &dyn Memory, start: Address) -> Option<Self> {
+        let entries = list::walk::<LinkMap>(memory, start).entries;
+        let (last, _) = entries.last().filter(|(_, map)| map.next == Address::NULL)?;
+        Some(Self {
+            last: *last,
+            highest: entries.iter().skip(1).map(|(_, map)| map.dynamic).max(),
+        })
     }
 }
 

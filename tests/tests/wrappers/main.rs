@@ -8,6 +8,7 @@ mod editors;
 mod engines;
 #[cfg(target_arch = "x86_64")]
 mod i386;
+mod libraries;
 mod running;
 mod session;
 mod stops;
