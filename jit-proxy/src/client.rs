@@ -47,8 +47,9 @@ impl ClientConfig {
 
     /// Tells the user if the script can, and otherwise the server's operator.
     pub(crate) fn warn(&self, text: &str) {
-        if !self.script.as_ref().is_some_and(|script| script.warn(text)) {
-            self.log.complain(format_args!("warning: {text}"));
+        match &self.script {
+            Some(script) if script.filter().is_some() => script.warn(text),
+            _ => self.log.complain(format_args!("warning: {text}")),
         }
     }
 }

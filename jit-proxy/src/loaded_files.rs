@@ -111,11 +111,10 @@ impl LoadedFiles {
             .any(|&(function, state)| function == address && !state.is_some_and(is_busy))
     }
 
-    /// Whether a thread at `address` is anywhere in the dynamic linker, which is not amid a change.
-    /// gdb has its breakpoints on probes there.
-    pub(crate) fn is_linker_at_rest(&self, memory: &dyn Memory, address: Address) -> bool {
-        let function = self.at(address).and_then(|file| file.symbol(LINKER_FUNCTION));
-        function.is_some_and(|function| self.have_changed(memory, function))
+    /// The dynamic linker's function, if `address` is anywhere in the linker. gdb has its breakpoints
+    /// on probes there.
+    pub(crate) fn linker_at(&self, address: Address) -> Option<Address> {
+        self.at(address)?.symbol(LINKER_FUNCTION)
     }
 
     /// The file that `address` is in.

@@ -85,10 +85,7 @@ impl EventLoop {
             return None;
         };
         // lldb shows nothing that its server prints.
-        if let Some(script) = &self.script {
-            let message = serde_json::json!({ "warn": fallback::WARNING });
-            let _ = rustix::io::write(&**script, format!("{message}\n").as_bytes());
-        }
+        self.script.iter().for_each(|script| script.warn(fallback::WARNING));
         Some((handover, self.connections.pop()?.link.into_socket()))
     }
 

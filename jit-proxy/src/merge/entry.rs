@@ -78,6 +78,14 @@ impl Entry {
         }
     }
 
+    /// The same as a linked file. lldb would give a relocatable one on disk addresses of its own.
+    pub(super) fn linked(&self) -> Option<Elf> {
+        match &self.file {
+            File::Original(_) => Some(self.members.first()?.object.to_elf()),
+            File::Written(file) => Some(file.clone()),
+        }
+    }
+
     pub(super) fn weight(&self) -> usize {
         self.members.iter().map(Member::weight).sum()
     }

@@ -98,6 +98,11 @@ impl Monitored {
         &self.plugins.accelerator
     }
 
+    /// The function that the dynamic linker calls around each change.
+    pub(crate) fn linker(&self) -> Option<Address> {
+        self.files.breakpoints().next()
+    }
+
     fn fork(&self, child: Pid, program: Box<dyn Program>) -> Self {
         Self {
             program,

@@ -13,6 +13,7 @@ use jitscope_debug_target::{Address, Pid, ThreadId, Tid};
 use jitscope_gdb_shim::wire::{self, Freedom, Position, Reply, Stop, Verdict};
 use jitscope_inspect::Memory;
 use jitscope_inspect::process::{Process as Live, procfs};
+use jitscope_inspect::sources::jit;
 use jitscope_inspect::sources::perf::PerfFiles;
 
 use crate::client::ClientConfig;
@@ -40,6 +41,8 @@ pub(super) struct Process {
     walked: Option<usize>,
     /// Whether a thread seems to be at a rendezvous, and gdb has yet to read the descriptor.
     is_announcing: bool,
+    /// Whether the last stop was in the dynamic linker, whose next may be at the same place.
+    is_in_linker: bool,
     /// The thread that last passed a rendezvous.
     engine_thread: Option<Tid>,
     waiting_since: Option<Instant>,
@@ -79,6 +82,7 @@ impl Process {
             stacks: Stacks::default(),
             walked: Some(0),
             is_announcing: false,
+            is_in_linker: false,
             engine_thread: None,
             waiting_since: None,
             unwritable: BTreeSet::new(),
@@ -88,8 +92,7 @@ impl Process {
     /// Adds what the shim must know of this process.
     pub(super) fn describe(&self, reply: &mut Reply) {
         reply.wants_stacks |= self.merged.wants_stacks();
-        reply.wants_every_stop |=
-            self.merged.wants_stacks() || self.merged.has_news() || self.perf.exist();
+        reply.wants_every_stop |= self.is_in_linker || self.merged.wants_stacks() || self.merged.has_news() || self.perf.exist();
         reply.wants_library |= self.wants_library();
         let interfaces = self.engines.interfaces().chain([synthetic::INTERFACE]);
         reply.interfaces.extend(interfaces.map(|it| [it.rendezvous.0, it.descriptor.0]));
@@ -112,14 +115,16 @@ impl Process {
         if stop.is_breakpoint && self.instructions.contains_key(&pc) {
             return self.judge_rendezvous(stop, pc, is_only_process);
         }
-        if stop.is_breakpoint && self.files.is_linker_at_rest(&*self.program, pc) {
+        let linker = self.files.linker_at(pc).filter(|_| stop.is_breakpoint);
+        self.is_in_linker = linker.is_some();
+        if linker.is_some_and(|function| self.files.have_changed(&*self.program, function)) {
             self.look_at_files();
         }
         if stop.freedom == Freedom::None || self.client.state().needs_true_frames {
             return Verdict::Report;
         }
         // An engine writes these files before it runs the code, but has no rendezvous.
-        if !stop.is_repeat {
+        if !stop.is_repeat && (!self.is_in_linker || self.perf.exist()) {
             self.read_perf_files();
         }
         if self.wants_library()
@@ -161,7 +166,7 @@ impl Process {
 
     /// How a thread gets past gdb's breakpoint on a rendezvous.
     fn pass(&self, stop: &Stop, rendezvous: Address) -> Option<Verdict> {
-        let code = *self.instructions.get(&rendezvous).filter(|it| !it.starts_with(&BREAKPOINT))?;
+        let code = *self.instructions.get(&rendezvous)?;
         let Position { pc, sp, link } = stop.position;
         let has_shadow_stack =
             || *self.has_shadow_stack.get_or_init(|| arch::may_have_shadow_stack(Tid(stop.tid)));
@@ -221,9 +226,11 @@ impl Process {
         &*self.program
     }
 
-    /// gdb has yet to set a breakpoint in any file that is new.
+    /// An engine whose rendezvous has a breakpoint already was loaded unseen, as during a step. gdb
+    /// may have read its entries, so it is left to gdb.
     fn look_at_files(&mut self) {
-        let added = self.files.refresh(&*self.program, &[]);
+        let mut added = self.files.refresh(&*self.program, &[]);
+        added.retain(|file| !file.symbols(jit::RENDEZVOUS).any(|it| is_trap(self.memory(), it)));
         self.engines.files_changed(&*self.program, &self.files, &added);
         let mut earlier = std::mem::take(&mut self.instructions);
         for rendezvous in self.engines.interfaces().map(|interface| interface.rendezvous) {

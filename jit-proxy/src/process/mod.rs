@@ -35,6 +35,8 @@ pub(crate) struct Process {
     pub(crate) announcer: Announcer,
     /// The engines' own.
     interfaces: Vec<Interface>,
+    /// The dynamic linker's function, at which the debugger stops twice for each library.
+    linker: Option<Address>,
     /// Where the debugger first set a breakpoint on a rendezvous. lldb watches no other.
     first_watched: Option<Interface>,
     /// Whether it seems to have the synthetic library. The first list of libraries decides.
@@ -55,6 +57,7 @@ impl Process {
             view,
             announcer: Announcer::default(),
             interfaces: Vec::new(),
+            linker: None,
             first_watched: None,
             has_library: None,
         })
@@ -110,6 +113,7 @@ impl Process {
     ) {
         self.interfaces.clear();
         self.interfaces.extend(monitored.engines.interfaces());
+        self.linker = monitored.linker();
         let changes = monitored.engines.take_changes();
         if !changes.is_empty() {
             self.announcer.try_again();
@@ -185,7 +189,8 @@ impl Process {
         let is_at_rendezvous =
             matches!(stop.reason, Reason::Breakpoint(address) if self.is_watched(target, address));
         // An engine writes these files before it runs the code, but has no rendezvous.
-        if let Some(merged) = self.merged().filter(|_| !is_at_rendezvous) {
+        let is_in_linker = matches!(stop.reason, Reason::Breakpoint(it) if self.linker == Some(it));
+        if let Some(merged) = self.merged().filter(|_| !is_at_rendezvous && !is_in_linker) {
             merged.read_perf_files(target);
         }
         let is_put_off = match self.client.client {

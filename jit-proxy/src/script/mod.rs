@@ -134,14 +134,10 @@ impl Script {
         self.insist(json!({"ask": "unload", "name": name}), BRIEFLY);
     }
 
-    /// Shows the user a warning, and says whether it could.
-    pub(crate) fn warn(&self, text: &str) -> bool {
-        let is_listening = self.filter().is_some();
-        if is_listening {
-            self.send(&json!({"warn": text}));
-            self.has_warned.set(true);
-        }
-        is_listening
+    /// Shows the user a warning.
+    pub fn warn(&self, text: &str) {
+        self.send(&json!({"warn": text}));
+        self.has_warned.set(true);
     }
 
     /// Whether there has been a warning since this was last asked.
