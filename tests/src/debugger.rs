@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::tool;
+use crate::{jitscope, tool};
 
 /// gdb, about to run `commands` and quit. Add `--args PROGRAM...`, `--pid` or a core file.
 pub fn gdb(commands: &[&str]) -> Command {
@@ -29,4 +29,21 @@ pub fn lldb(commands: &[&str]) -> Command {
     lldb.env_remove("DEBUGINFOD_URLS").env_remove("RUST_LOG");
     lldb.args(commands.iter().flat_map(|command| ["-o", command]));
     lldb
+}
+
+/// The same command with `jitscope` in front.
+pub fn wrapped(plain: &Command) -> Command {
+    let mut command = jitscope();
+    let path = plain.get_program().to_str().unwrap();
+    let name = ["lldb-dap", "lldb", "gdb"].into_iter().find(|name| path.contains(name)).unwrap();
+    command.arg(name).args(plain.get_args());
+    command.env(format!("JITSCOPE_{}", name.to_uppercase().replace('-', "_")), path);
+    for (name, value) in plain.get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    plain.get_current_dir().map(|folder| command.current_dir(folder));
+    command
 }

@@ -9,7 +9,7 @@ mod process;
 mod scratch;
 mod tools;
 
-pub use debugger::{gdb, lldb};
+pub use debugger::{gdb, lldb, wrapped};
 pub use executors::TcpExecutor;
 pub use process::{Background, Outcome, Run, TIME_LIMIT, assert_in_order, rounds};
 pub use scratch::Scratch;

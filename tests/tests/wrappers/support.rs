@@ -3,7 +3,8 @@
 use std::fs;
 use std::process::Command;
 
-use jitscope_tests::{Run, Scratch, assert_in_order, fixture, jitscope, tool};
+pub use jitscope_tests::wrapped;
+use jitscope_tests::{Run, Scratch, assert_in_order, fixture, tool};
 
 /// A folder with `engine`, which `tests/fixtures/wrappers/engine.c` explains.
 pub struct Engine(pub Scratch);
@@ -49,23 +50,6 @@ impl Engine {
         lldb.current_dir(self.0.root()).args(["--", "./engine"]).args(orders.split_whitespace());
         lldb
     }
-}
-
-/// The same command with `jitscope` in front.
-pub fn wrapped(plain: &Command) -> Command {
-    let mut command = jitscope();
-    let path = plain.get_program().to_str().unwrap();
-    let name = ["lldb-dap", "lldb", "gdb"].into_iter().find(|name| path.contains(name)).unwrap();
-    command.arg(name).args(plain.get_args());
-    command.env(format!("JITSCOPE_{}", name.to_uppercase().replace('-', "_")), path);
-    for (name, value) in plain.get_envs() {
-        match value {
-            Some(value) => command.env(name, value),
-            None => command.env_remove(name),
-        };
-    }
-    plain.get_current_dir().map(|folder| command.current_dir(folder));
-    command
 }
 
 /// Fails the test unless the wrapper changes nothing that the session shows, and that has `pieces`.
