@@ -95,10 +95,34 @@ pub extern "C" fn jitscope_selected(tid: Tid) {
     with_tracer(|tracer| tracer.selected(tid));
 }
 
-/// Has gdb look again for a stop that was waiting for the script.
+/// gdb has shown the user a stop, or the script has done what a stop was waiting for.
 #[cfg_attr(shared_library, unsafe(no_mangle))]
 pub extern "C" fn jitscope_wake() {
-    sys::wake_debugger();
+    with_tracer(Tracer::wake);
+}
+
+/// Whether gdb is handling a synthetic stop.
+#[cfg_attr(shared_library, unsafe(no_mangle))]
+pub extern "C" fn jitscope_is_announcing() -> bool {
+    with_tracer(|tracer| tracer.is_announcing()) == Some(true)
+}
+
+/// Calls one of the script's handlers with no Ctrl-C pending or arriving. Python's two functions `take`
+/// the one that is pending, and `give` it back.
+#[cfg_attr(shared_library, unsafe(no_mangle))]
+pub extern "C" fn jitscope_call_uninterrupted(
+    take: extern "C" fn() -> c_int,
+    give: extern "C" fn(),
+    handler: extern "C" fn(*mut c_void),
+    event: *mut c_void,
+) {
+    sys::with_interrupt_blocked(|| {
+        let was_pending = take() != 0;
+        handler(event);
+        if was_pending {
+            give();
+        }
+    });
 }
 
 unsafe extern "C" fn waitpid(which: Tid, status: *mut c_int, flags: c_int) -> Tid {
@@ -152,10 +176,14 @@ unsafe extern "C" fn syscall(
     e: c_long,
     f: c_long,
 ) -> c_long {
+    let is_stop = (number, b as c_int) == (arch::SYS_TKILL, sys::SIGSTOP);
+    if is_stop && with_tracer(|tracer| tracer.stopping(a as Tid)) == Some(false) {
+        return 0;
+    }
     // SAFETY: it is the caller's own call, and the kernel ignores the arguments that it lacked.
     let outcome = unsafe { sys::syscall(number, a, b, c, d, e, f) };
-    if (number, b as c_int, outcome) == (arch::SYS_TKILL, sys::SIGSTOP, 0) {
-        with_tracer(|tracer| tracer.stopping(a as Tid));
+    if is_stop && outcome != 0 {
+        with_tracer(|tracer| tracer.forget(a as Tid));
     }
     outcome
 }

@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_long, c_uint, c_void};
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::ptr;
+use std::time::{Duration, Instant};
 
 use crate::arch;
 use crate::wire::{Position, Tid};
@@ -23,8 +24,10 @@ const GETREGSET: c_uint = 0x4204;
 const SETREGSET: c_uint = 0x4205;
 pub(crate) const O_TRACEEXEC: usize = 0x10;
 
+const SIGINT: c_int = 2;
 pub(crate) const SIGTRAP: c_int = 5;
 const SIGCHLD: c_int = 17;
+const SIGCONT: c_int = 18;
 pub(crate) const SIGSTOP: c_int = 19;
 pub(crate) const TRAP_TRACE: c_int = 2;
 const SI_TKILL: c_int = -6;
@@ -33,11 +36,14 @@ pub(crate) const EINTR: c_int = 4;
 pub(crate) const WNOHANG: c_int = 1;
 const WALL: c_int = 0x4000_0000;
 
+type SignalSet = [u64; 16];
+
 unsafe extern "C" {
     pub(crate) fn ptrace(request: c_uint, ...) -> c_long;
     pub(crate) fn syscall(number: c_long, ...) -> c_long;
     fn waitpid(pid: Tid, status: *mut c_int, flags: c_int) -> Tid;
     fn sendmsg(socket: c_int, message: *const MessageHeader, flags: c_int) -> isize;
+    fn pthread_sigmask(how: c_int, set: &SignalSet, before: Option<&mut SignalSet>) -> c_int;
     safe fn raise(signal: c_int) -> c_int;
     safe fn __errno_location() -> *mut c_int;
 }
@@ -100,16 +106,51 @@ pub(crate) fn wait_through_signals(tid: Tid) -> Option<Status> {
     }
 }
 
+/// The same, for one that might instead block for long in the kernel, or end unreported as a leader does.
+pub(crate) fn wait_briefly(tid: Tid) -> Option<Status> {
+    let deadline = Instant::now() + Duration::from_millis(100);
+    loop {
+        match wait(tid, WALL | WNOHANG) {
+            Err(0) if Instant::now() < deadline => std::thread::sleep(Duration::from_micros(20)),
+            outcome => return outcome.ok().map(|(_, status)| status),
+        }
+    }
+}
+
 /// Has gdb's event loop call `waitpid`.
 pub(crate) fn wake_debugger() {
     raise(SIGCHLD);
 }
 
+pub(crate) fn with_interrupt_blocked(work: impl FnOnce()) {
+    const SIG_BLOCK: c_int = 0;
+    const SIG_SETMASK: c_int = 2;
+    let (mut interrupt, mut before): (SignalSet, SignalSet) = Default::default();
+    interrupt[0] = 1 << (SIGINT - 1);
+    // SAFETY: both sets are whole.
+    unsafe { pthread_sigmask(SIG_BLOCK, &interrupt, Some(&mut before)) };
+    work();
+    // SAFETY: so is this one.
+    unsafe { pthread_sigmask(SIG_SETMASK, &before, None) };
+}
+
+fn signal(pid: Tid, tid: Tid, signal: c_int) -> bool {
+    // SAFETY: the call takes only numbers.
+    unsafe { syscall(arch::SYS_TGKILL, pid, tid, signal) == 0 }
+}
+
 pub(crate) fn is_in_process(tid: Tid, pid: Tid) -> bool {
     const ESRCH: c_int = 3;
-    // SAFETY: the call takes only numbers, and signal 0 is not sent.
-    let outcome = unsafe { syscall(arch::SYS_TGKILL, pid, tid, 0) };
-    outcome == 0 || errno() != ESRCH
+    signal(pid, tid, 0) || errno() != ESRCH
+}
+
+pub(crate) fn stop(pid: Tid, tid: Tid) -> bool {
+    signal(pid, tid, SIGSTOP)
+}
+
+/// Takes back every SIGSTOP that is pending in a process.
+pub(crate) fn cancel_stops(pid: Tid, tid: Tid) {
+    signal(pid, tid, SIGCONT);
 }
 
 /// A request that takes only numbers. It is `None` if it fails.

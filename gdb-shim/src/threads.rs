@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::c_uint;
 use std::time::{Duration, Instant};
 
-use crate::sys::{self, Registers};
+use crate::sys::{self, Registers, Status};
 use crate::wire::{Freedom, Pid, Position, Tid, position_if_still};
 
 /// Looking at every thread may take one part in so many of the time, after the first few looks.
@@ -24,6 +24,8 @@ struct Thread {
     state: State,
     /// Whether gdb has sent it a SIGSTOP that has yet to arrive.
     is_stopping: bool,
+    /// Whether the shim has.
+    has_our_signal: bool,
 }
 
 #[derive(Default)]
@@ -37,9 +39,11 @@ pub(crate) struct Threads {
 
 impl Threads {
     fn get(&mut self, tid: Tid) -> &mut Thread {
-        self.threads
-            .entry(tid)
-            .or_insert(Thread { state: State::Running(sys::CONT), is_stopping: false })
+        self.threads.entry(tid).or_insert(Thread {
+            state: State::Running(sys::CONT),
+            is_stopping: false,
+            has_our_signal: false,
+        })
     }
 
     pub(crate) fn resumed(&mut self, tid: Tid, request: c_uint) {
@@ -56,8 +60,18 @@ impl Threads {
         self.get(tid).is_stopping = is_stopping;
     }
 
-    pub(crate) fn remove(&mut self, tid: Tid) {
-        self.threads.remove(&tid);
+    /// A SIGSTOP has arrived, and any other that was pending has merged with it.
+    pub(crate) fn has_stopped(&mut self, tid: Tid) {
+        self.get(tid).has_our_signal = false;
+    }
+
+    /// Says whether a SIGSTOP of the shim's has yet to arrive.
+    pub(crate) fn remove(&mut self, tid: Tid) -> bool {
+        self.threads.remove(&tid).is_some_and(|thread| thread.has_our_signal)
+    }
+
+    pub(crate) fn is_handling_stop(&self) -> bool {
+        self.is_handling_stop
     }
 
     pub(crate) fn is_stopping(&self, tid: Tid) -> bool {
@@ -103,23 +117,42 @@ impl Threads {
         })
     }
 
-    /// Where the other threads of `pid` are, as far as the kernel can tell without stopping them.
-    /// That is none of them if stops are coming too fast, as at a breakpoint with a condition.
-    pub(crate) fn survey(&mut self, pid: Pid, except: Tid) -> Vec<(Tid, Position)> {
+    /// Where the other threads of `pid` are. That is none of them if stops are coming too fast, as at a
+    /// breakpoint with a condition.
+    ///
+    /// The kernel tells that of one that is asleep. One that is running is stopped, and its status
+    /// goes to `collect`.
+    pub(crate) fn survey(
+        &mut self,
+        pid: Pid,
+        except: Tid,
+        collect: &mut Vec<(Tid, Status)>,
+    ) -> Vec<(Tid, Position)> {
         let start = Instant::now();
         let paid = self.surveys_paid.map_or(start, |paid| paid.max(start));
         if paid > start + SURVEY_BURST * SURVEY_SHARE {
             return Vec::new();
         }
-        let others = self.threads.keys().filter(|&&tid| tid != except);
-        let found = others.filter_map(|&tid| Some((tid, position_if_still(pid, tid)?))).collect();
+        let (mut found, mut running) = (Vec::new(), Vec::new());
+        for (&tid, thread) in self.threads.iter_mut().filter(|(tid, _)| **tid != except) {
+            if let Some(position) = position_if_still(pid, tid) {
+                found.push((tid, position));
+            } else if thread.runs_freely() && sys::stop(pid, tid) {
+                thread.has_our_signal = true;
+                running.push(tid);
+            }
+        }
+        for tid in running {
+            collect.extend(sys::wait_briefly(tid).map(|status| (tid, status)));
+            found.extend(Registers::read(tid).map(|registers| (tid, registers.position())));
+        }
         self.surveys_paid = Some(paid + start.elapsed() * SURVEY_SHARE);
         found
     }
 
-    /// The user has given a command, so the next stop is worth a look at every thread.
-    pub(crate) fn allow_survey(&mut self) {
-        self.surveys_paid = None;
+    /// The user is in control, so the next stop is worth a look at every thread.
+    pub(crate) fn shown(&mut self) {
+        (self.surveys_paid, self.is_handling_stop) = (None, false);
     }
 }
 

@@ -16,7 +16,7 @@ use crate::memory::{Source, Synthetic};
 use crate::sys::{self, Change, Registers, SignalInfo, Status};
 use crate::threads::Threads;
 use crate::watched::Watched;
-use crate::wire::{Freedom, Pid, Request, Stop, Tid, Verdict};
+use crate::wire::{Freedom, Pid, Position, Request, Stop, Tid, Verdict};
 
 /// How often a server with nothing to announce hears of one stop that keeps coming. It looks for
 /// perf files then.
@@ -29,6 +29,8 @@ enum Stage {
     New,
     /// The server has had something done first.
     Asked,
+    /// It was stopped for a look at its stack, and stays so until gdb has dealt with the stop at hand.
+    Surveyed,
     /// It is for gdb as it is.
     Ready,
 }
@@ -76,7 +78,9 @@ impl Tracer {
             let is_deferring = can_defer && (is_waiting || self.announcement.is_some());
             let is_due = |event: &Event| {
                 let can_wait = event.stage != Stage::Ready && self.threads.runs_freely(event.tid);
-                [-1, event.tid].contains(&which) && !(is_deferring && can_wait)
+                let is_kept =
+                    event.stage == Stage::Surveyed && can_defer && self.threads.is_handling_stop();
+                [-1, event.tid].contains(&which) && !(can_wait && (is_deferring || is_kept))
             };
             let Some(event) =
                 self.queue.iter().position(is_due).and_then(|at| self.queue.remove(at))
@@ -103,6 +107,9 @@ impl Tracer {
         let is_known = self.threads.request(tid).is_some();
         let stage =
             if is_known && status.change() != Change::Ended { Stage::New } else { Stage::Ready };
+        if status.change() == Change::Signal(sys::SIGSTOP) && is_known {
+            self.threads.has_stopped(tid);
+        }
         self.queue.push_back(Event { tid, status, stage });
     }
 
@@ -111,9 +118,11 @@ impl Tracer {
         if stage == Stage::Ready {
             return Outcome::Report(status);
         }
-        let is_ours = status.change() == Change::Signal(sys::SIGSTOP) && self.is_our_stop(tid);
+        let is_ours = self.is_our_stop(tid, status);
         let is_shown = match status.change() {
-            Change::Signal(sys::SIGSTOP) => !self.threads.is_stopping(tid),
+            Change::Signal(sys::SIGSTOP) => {
+                !self.threads.is_stopping(tid) && stage != Stage::Surveyed
+            }
             Change::Clone | Change::Exec | Change::Ended => false,
             Change::Signal(_) | Change::Fork | Change::Other => true,
         };
@@ -141,11 +150,12 @@ impl Tracer {
         }
     }
 
-    /// Whether the SIGSTOP at which a thread has stopped is one that gdb is not waiting for. The
-    /// server sends them when news cannot wait. One of those may have been taken for gdb's own.
-    fn is_our_stop(&self, tid: Tid) -> bool {
+    /// Whether a thread has stopped for a SIGSTOP that the shim or the server sent, and that gdb is not
+    /// waiting for. If gdb took one of those for its own, that one is left over in its place.
+    fn is_our_stop(&self, tid: Tid, status: Status) -> bool {
         let senders = [self.link.server, std::process::id().cast_signed()];
-        !self.threads.is_stopping(tid)
+        status.change() == Change::Signal(sys::SIGSTOP)
+            && !self.threads.is_stopping(tid)
             && SignalInfo::read(tid)
                 .and_then(|it| it.sender())
                 .is_some_and(|it| senders.contains(&it))
@@ -174,13 +184,30 @@ impl Tracer {
         if is_rendezvous {
             (self.link.script)(Call::CheckBreakpoints);
         }
-        let is_surveyed = self.link.reply.wants_stacks && stage == Stage::New && !is_rendezvous;
-        let others = if is_surveyed { self.threads.survey(pid, tid) } else { Vec::new() };
+        let is_surveyed = self.link.reply.wants_stacks
+            && stage == Stage::New
+            && !is_rendezvous
+            && freedom > Freedom::None;
+        let others = if is_surveyed { self.survey(pid, tid) } else { Vec::new() };
         let is_repeat = stage == Stage::Asked;
         let stop = Stop { pid, tid, position, is_breakpoint, freedom, is_repeat, others };
         let verdict = self.link.ask(&Request::Stopped(stop));
         self.last_asked = Some((status, place, Instant::now()));
         Some(verdict)
+    }
+
+    fn survey(&mut self, pid: Pid, except: Tid) -> Vec<(Tid, Position)> {
+        let mut stopped = Vec::new();
+        let positions = self.threads.survey(pid, except, &mut stopped);
+        for (tid, status) in stopped {
+            self.collect(tid, status);
+            if self.is_our_stop(tid, status)
+                && let Some(event) = self.queue.back_mut()
+            {
+                event.stage = Stage::Surveyed;
+            }
+        }
+        positions
     }
 
     /// Has a thread go on as gdb last told it to.
@@ -245,7 +272,7 @@ impl Tracer {
         self.threads.stopped(tid, status == Status::TRAP);
     }
 
-    fn forget(&mut self, tid: Tid) {
+    pub(crate) fn forget(&mut self, tid: Tid) {
         self.threads.remove(tid);
         self.link.forget(tid);
     }
@@ -254,6 +281,7 @@ impl Tracer {
     pub(crate) fn resume(&mut self, tid: Tid, request: c_uint) -> bool {
         self.starting.take_if(|pid| *pid == tid);
         self.threads.resumed(tid, request);
+        self.wake_if_due();
         let Some(mut announcement) = self.announcement.take_if(|it| it.tid == tid) else {
             return true;
         };
@@ -270,7 +298,6 @@ impl Tracer {
         }
         if is_step && announcement.is_there {
             // The user has taken over, and the thread really is where it seems to be.
-            sys::wake_debugger();
             return true;
         }
         announcement.restore();
@@ -286,16 +313,26 @@ impl Tracer {
     /// gdb is detaching from a thread. Returns a signal that it has not heard of.
     pub(crate) fn detach(&mut self, tid: Tid) -> Option<c_int> {
         let unheard = self.announcement.take_if(|it| it.tid == tid).filter(|it| !it.is_there);
+        if let (true, Some(pid)) = (self.threads.remove(tid), self.link.process_of(tid)) {
+            sys::cancel_stops(pid, tid);
+        }
         self.forget(tid);
         unheard?.abandon()
     }
 
-    /// gdb is sending a thread SIGSTOP, and will wait for its next status.
-    pub(crate) fn stopping(&mut self, tid: Tid) {
-        self.threads.set_stopping(tid, true);
-        if self.queue.iter().any(|event| event.tid == tid) {
+    fn wake_if_due(&self) {
+        if !self.queue.is_empty() {
             sys::wake_debugger();
         }
+    }
+
+    /// gdb wants to send a thread SIGSTOP, and will wait for its next status. Says whether it has to.
+    pub(crate) fn stopping(&mut self, tid: Tid) -> bool {
+        let has_stopped =
+            self.queue.iter().any(|it| it.tid == tid && self.is_our_stop(tid, it.status));
+        self.threads.set_stopping(tid, true);
+        self.wake_if_due();
+        !has_stopped
     }
 
     /// gdb has launched or attached to a thread, and is setting its ptrace options.
@@ -307,6 +344,10 @@ impl Tracer {
 
     pub(crate) fn watched(&mut self) -> &mut Watched {
         &mut self.watched
+    }
+
+    pub(crate) fn is_announcing(&self) -> bool {
+        self.announcement.is_some()
     }
 
     pub(crate) fn is_synthetic(&self, address: u64) -> bool {
@@ -354,9 +395,14 @@ impl Tracer {
         self.link.ask(&Request::ReaderLoaded);
     }
 
+    /// gdb has shown the user a stop, or the script has done what a stop was waiting for.
+    pub(crate) fn wake(&mut self) {
+        self.threads.shown();
+        self.wake_if_due();
+    }
+
     /// The user has given a command with this thread selected.
     pub(crate) fn selected(&mut self, tid: Tid) {
-        self.threads.allow_survey();
         self.last_asked = None;
         if self.link.reply.wants_stacks
             && let (Some(pid), Some(registers)) = (self.link.process_of(tid), Registers::read(tid))

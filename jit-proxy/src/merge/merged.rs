@@ -52,8 +52,9 @@ pub(crate) struct Merged {
     side_loaded: SideLoaded,
     /// Whether the debugger must be told before the program runs on.
     is_urgent: bool,
-    /// gdb disables a breakpoint whose code has gone when it next reads an entry. So it hears of such
-    /// a departure last, and then of no entry until the engine has made one.
+    /// gdb disables a breakpoint whose code has gone when it next reads an entry. Only then does it
+    /// put back the byte that the breakpoint replaced. So it hears of such a departure last, and of the
+    /// next entry just when the engine makes one.
     parting: Vec<Id>,
     has_parted: bool,
     /// How many images have been passed on one by one for want of a filter that could judge them.
@@ -137,7 +138,7 @@ impl Merged {
 
     fn add(&mut self, key: Key, code: Code) -> Id {
         self.part();
-        self.has_parted = false;
+        self.is_urgent |= std::mem::take(&mut self.has_parted);
         let id = self.next_id;
         self.next_id.0 += 1;
         if let Some(earlier) = self.ids.insert(key, id) {
@@ -260,9 +261,9 @@ impl Merged {
             has_breakpoint,
             can_move_breakpoints,
         };
-        if let Some(address) =
-            self.catalogue.plan(&usage, scope != Scope::Arrivals && !self.has_parted)
-        {
+        let may_rearrange =
+            scope != Scope::Arrivals && !self.has_parted && !self.client.state().holds_symbols;
+        if let Some(address) = self.catalogue.plan(&usage, may_rearrange) {
             self.client.warn(&format!(
                 "the JIT code at {address} may be shown under the names of the code that it has replaced, \
                  until the debugger has finished with their neighbours"

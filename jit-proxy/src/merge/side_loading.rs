@@ -28,7 +28,10 @@ impl SideLoaded {
                 false
             }
             Notice::Register(entry) => {
-                let file = list.entries.get(&entry).and_then(|it| SymbolFile::new(it.linked()?.bytes()).ok());
+                let file = list
+                    .entries
+                    .get(&entry)
+                    .and_then(|it| SymbolFile::new(it.linked()?.bytes()).ok());
                 let loaded =
                     file.filter(|file| script.load(pid, &module_name(entry), &file.path()));
                 loaded.map(|file| self.0.insert(entry, Rc::new(file))).is_none()

@@ -64,7 +64,13 @@ impl Model {
         let (id, at) = (Id(self.compiled), start(slot));
         let mut image = Builder::new();
         image.region(RegionKind::Code, at..at + 48);
-        image.symbol(format!("f{}", id.0).as_bytes(), at, 48, SymbolKind::Function, Binding::Global);
+        image.symbol(
+            format!("f{}", id.0).as_bytes(),
+            at,
+            48,
+            SymbolKind::Function,
+            Binding::Global,
+        );
         self.catalogue.add(id, Code::Image(image.finish().unwrap().to_elf().bytes().into()));
         self.engine.insert(slot, id);
     }
@@ -75,7 +81,8 @@ impl Model {
 
     /// Returns where new code lies in an entry that had to stay.
     fn announce(&mut self) -> Option<Address> {
-        let kept = if self.client == Client::Gdb { &self.known() & &self.registered() } else { [].into() };
+        let kept =
+            if self.client == Client::Gdb { &self.known() & &self.registered() } else { [].into() };
         let intruder = self.catalogue.plan(&self.used, true);
         self.catalogue.list.commit(self.client);
         while let Some(notice) = self.catalogue.list.notices.pop_front() {
@@ -88,7 +95,10 @@ impl Model {
                     self.bytes_read += size;
                     let file = Elf::parse(&bytes[Entry::FILE_OFFSET as usize..][..size]).unwrap();
                     assert!(self.debugger.insert(entry, file).is_none());
-                    assert!(kept.is_empty() || self.known().is_superset(&kept), "gdb would disable a breakpoint");
+                    assert!(
+                        kept.is_empty() || self.known().is_superset(&kept),
+                        "gdb would disable a breakpoint"
+                    );
                     assert!(self.client == Client::Gdb || intruder.is_some() || self.is_disjoint());
                 }
             }

@@ -145,16 +145,9 @@ impl Usage for InUse<'_> {
             member.ranges().any(self.has_breakpoint)
                 && !((self.can_move_breakpoints)(address) && self.matches.finds_again(member))
         };
-        let is_watched = |member: &Member| {
-            let watched = self.matches.filter().zip(self.matches.image(member.id));
-            watched.is_some_and(|(filter, image)| filter.could_be_watched(image))
-        };
         let mut remaining =
             entry.members.iter().enumerate().filter(|(at, _)| !entry.departed.contains(at));
         is_in_frame
-            || remaining.any(|(_, member)| match self.matches.client {
-                Client::Lldb => is_tied(member),
-                Client::Gdb => is_watched(member),
-            })
+            || self.matches.client == Client::Lldb && remaining.any(|(_, member)| is_tied(member))
     }
 }

@@ -92,7 +92,10 @@ impl Process {
     /// Adds what the shim must know of this process.
     pub(super) fn describe(&self, reply: &mut Reply) {
         reply.wants_stacks |= self.merged.wants_stacks();
-        reply.wants_every_stop |= self.is_in_linker || self.merged.wants_stacks() || self.merged.has_news() || self.perf.exist();
+        reply.wants_every_stop |= self.is_in_linker
+            || self.merged.wants_stacks()
+            || self.merged.has_news()
+            || self.perf.exist();
         reply.wants_library |= self.wants_library();
         let interfaces = self.engines.interfaces().chain([synthetic::INTERFACE]);
         reply.interfaces.extend(interfaces.map(|it| [it.rendezvous.0, it.descriptor.0]));

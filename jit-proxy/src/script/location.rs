@@ -76,7 +76,7 @@ pub(super) fn of_pattern(text: &str) -> Option<Regex> {
 }
 
 /// The names in an expression.
-pub(super) fn words(expression: &str) -> impl Iterator<Item = &str> {
+fn words(expression: &str) -> impl Iterator<Item = &str> {
     expression.split(|it| !is_in_word(it)).filter(|word| is_name(word))
 }
 

@@ -26,8 +26,6 @@ pub(super) struct Breakpoints {
     pub(super) lines: Vec<(String, u64)>,
     /// Regular expressions for the names of functions.
     pub(super) patterns: Vec<String>,
-    /// The expressions of watchpoints.
-    pub(super) watched: Vec<String>,
     /// Why the debugger must hear of every image at once, whatever these say.
     pub(super) unsure: Option<String>,
 }
@@ -41,6 +39,8 @@ pub(crate) struct DebuggerState {
     pub(crate) takes_commands: bool,
     /// Whether gdb has a watchpoint that it would lose if a thread seemed to be where it is not.
     pub(crate) needs_true_frames: bool,
+    /// Whether it has one that would point to freed symbols if an entry were replaced.
+    pub(crate) holds_symbols: bool,
     /// Whether gdb has loaded the synthetic library, or has failed to.
     pub(crate) has_library: Option<bool>,
 }

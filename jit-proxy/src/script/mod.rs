@@ -244,7 +244,6 @@ pub fn fuzz(bytes: &[u8]) {
     for breakpoints in said.into_iter().chain([typed, usual]) {
         let filter = BreakpointFilter::new(&breakpoints);
         filter.could_match(bytes, Client::Gdb, &mut NearestLines::default());
-        filter.could_be_watched(bytes);
     }
     let _ = jitscope_gdb_shim::wire::read_words(&mut &*bytes)
         .map(|it| jitscope_gdb_shim::wire::Request::decode(&it));

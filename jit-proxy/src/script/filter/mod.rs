@@ -25,9 +25,6 @@ pub(crate) struct BreakpointFilter {
     names: Vec<Needle>,
     patterns: Vec<Regex>,
     lines: Vec<SourceLine>,
-    /// The variables that are watched, and the words of any other watched expression.
-    watched_variables: Vec<Needle>,
-    watched_words: Vec<Needle>,
 }
 
 /// For each breakpoint on a line, the nearest line with code among the images so far. gdb uses only
@@ -37,7 +34,7 @@ pub(crate) struct NearestLines(Vec<u64>);
 
 impl BreakpointFilter {
     pub(super) fn new(breakpoints: &Breakpoints) -> Self {
-        let Breakpoints { locations, functions, lines, patterns, watched, unsure } = breakpoints;
+        let Breakpoints { locations, functions, lines, patterns, unsure } = breakpoints;
         let mut filter = Self { doubt: unsure.clone(), ..Self::default() };
         for text in locations {
             filter.add(text, location::of_gdb_location(text));
@@ -52,14 +49,6 @@ impl BreakpointFilter {
             match location::of_pattern(text) {
                 Some(pattern) => filter.patterns.push(pattern),
                 None => filter.add(text, None),
-            }
-        }
-        for expression in watched {
-            match location::words(expression).collect::<Vec<_>>()[..] {
-                [word] => filter.watched_variables.extend(Needle::spellings(word)),
-                ref words => {
-                    filter.watched_words.extend(words.iter().flat_map(|it| Needle::spellings(it)))
-                }
             }
         }
         filter
@@ -117,18 +106,6 @@ impl BreakpointFilter {
         };
         has_line
             || !(names.is_empty() && self.patterns.is_empty()) && symbols.may_define(&is_wanted)
-    }
-
-    /// Whether a watchpoint's expression could point to something that `image` describes.
-    pub(crate) fn could_be_watched(&self, image: &[u8]) -> bool {
-        let defines = |needle: &Needle| {
-            Symbolizer::from_bytes(image).may_define(&|name| needle.is_part_of(name))
-        };
-        self.watched_words.iter().any(|needle| needle.may_be_in(image))
-            || self
-                .watched_variables
-                .iter()
-                .any(|needle| needle.may_be_in(image) && defines(needle))
     }
 
     /// Whether the user has a breakpoint on the function `name`.
