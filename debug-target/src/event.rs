@@ -161,6 +161,8 @@ pub struct Policy {
     pub thread_options: bool,
     /// Whether a `clone` that sends its parent no SIGCHLD makes a thread, even if it shares no memory.
     pub quiet_clones_are_threads: bool,
+    /// Whether a step into a signal handler ends before its first instruction, or else after that.
+    pub steps_end_at_handlers: bool,
     /// Whether a breakpoint instruction of the program's own is a breakpoint, not a signal.
     pub own_breakpoints: bool,
 }
@@ -178,6 +180,7 @@ impl Policy {
             thread_events: false,
             thread_options: false,
             quiet_clones_are_threads: false,
+            steps_end_at_handlers: true,
             own_breakpoints: false,
         }
     }

@@ -1,6 +1,6 @@
 //! What gdb believes of each thread.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_uint;
 use std::time::{Duration, Instant};
 
@@ -31,8 +31,8 @@ struct Thread {
 #[derive(Default)]
 pub(crate) struct Threads {
     threads: BTreeMap<Tid, Thread>,
-    /// Whether gdb has been given a stop since it last resumed a thread.
-    is_handling_stop: bool,
+    /// Those whose stops gdb has been given, and has neither resumed nor shown.
+    unsettled: BTreeSet<Tid>,
     /// When the looks at all threads so far will have been paid for.
     surveys_paid: Option<Instant>,
 }
@@ -48,12 +48,12 @@ impl Threads {
 
     pub(crate) fn resumed(&mut self, tid: Tid, request: c_uint) {
         self.get(tid).state = State::Running(request);
-        self.is_handling_stop = false;
+        self.unsettled.remove(&tid);
     }
 
     pub(crate) fn stopped(&mut self, tid: Tid, is_trap: bool) {
         self.get(tid).state = if is_trap { State::Trapped } else { State::Stopped };
-        self.is_handling_stop = true;
+        self.unsettled.insert(tid);
     }
 
     pub(crate) fn set_stopping(&mut self, tid: Tid, is_stopping: bool) {
@@ -67,11 +67,12 @@ impl Threads {
 
     /// Says whether a SIGSTOP of the shim's has yet to arrive.
     pub(crate) fn remove(&mut self, tid: Tid) -> bool {
+        self.unsettled.remove(&tid);
         self.threads.remove(&tid).is_some_and(|thread| thread.has_our_signal)
     }
 
     pub(crate) fn is_handling_stop(&self) -> bool {
-        self.is_handling_stop
+        !self.unsettled.is_empty()
     }
 
     pub(crate) fn is_stopping(&self, tid: Tid) -> bool {
@@ -95,7 +96,7 @@ impl Threads {
         let is_awaited = |it: &Thread| matches!(it.state, State::Running(_)) && !it.runs_freely();
         if self.threads.values().all(Thread::runs_freely) {
             Freedom::Hide
-        } else if self.is_handling_stop || self.threads.values().any(is_awaited) {
+        } else if self.is_handling_stop() || self.threads.values().any(is_awaited) {
             Freedom::None
         } else {
             Freedom::Announce
@@ -152,7 +153,8 @@ impl Threads {
 
     /// The user is in control, so the next stop is worth a look at every thread.
     pub(crate) fn shown(&mut self) {
-        (self.surveys_paid, self.is_handling_stop) = (None, false);
+        self.surveys_paid = None;
+        self.unsettled.clear();
     }
 }
 

@@ -17,6 +17,8 @@ Handler = Callable[[Any], None]
 # gdb finds its C++ catchpoints by these names.
 CATCHPOINT_FUNCTIONS = ["__cxa_throw", "__cxa_rethrow", "__cxa_begin_catch"]
 HARDWARE_WATCHPOINTS = [gdb.BP_HARDWARE_WATCHPOINT, gdb.BP_READ_WATCHPOINT, gdb.BP_ACCESS_WATCHPOINT]
+# Whether gdb says when it frees an object file, as 13 and later do.
+CAN_LET_GO = hasattr(gdb.events, "free_objfile")
 # Why the shim calls the script.
 CHECK_BREAKPOINTS, WANT_LIBRARY, ADD_LIBRARY, SHOW_WARNINGS = range(4)
 
@@ -107,9 +109,6 @@ class Known(NamedTuple):
     locations: List[str]
     addresses: List[int]
 
-    def is_catchpoint(self) -> bool:
-        return self.kind == getattr(gdb, "BP_CATCHPOINT", None)
-
 
 def describe(breakpoint: gdb.Breakpoint) -> Known:
     try:
@@ -117,19 +116,20 @@ def describe(breakpoint: gdb.Breakpoint) -> Known:
     except UnicodeError:
         locations = [""]
     addresses = [place.address or 0 for place in getattr(breakpoint, "locations", [])]
-    known = Known(breakpoint.hit_count, breakpoint.type, locations, addresses)
-    return known._replace(locations=CATCHPOINT_FUNCTIONS) if known.is_catchpoint() else known
+    if breakpoint.type == getattr(gdb, "BP_CATCHPOINT", None):
+        locations = CATCHPOINT_FUNCTIONS
+    return Known(breakpoint.hit_count, breakpoint.type, locations, addresses)
 
 
 class Breakpoints:
-    """All of them, with the dprintfs, of which Python hears nothing."""
+    """All of them. Python hears nothing of a dprintf, or of a breakpoint on an indirect function."""
 
     def __init__(self) -> None:
         self.known = {it.number: describe(it) for it in gdb.breakpoints()}
         self.seen: Set[int] = set(self.known)
-        self.last_number = 0
-        # None if they cannot be found.
-        self.dprintfs: Optional[List[str]] = []
+        self.all_seen = 0
+        self.languages: Dict[int, str] = {}
+        self.hidden: Dict[int, List[str]] = {}
 
     def note(self, breakpoint: gdb.Breakpoint) -> bool:
         """Says whether it has changed by more than a hit."""
@@ -139,35 +139,28 @@ class Breakpoints:
             return False
         self.known[breakpoint.number] = describe(breakpoint)
         self.seen.add(breakpoint.number)
+        if not before and breakpoint.type in HARDWARE_WATCHPOINTS and CAN_LET_GO:
+            self.languages[breakpoint.number] = gdb.current_language()
         return True
 
-    def has_unseen(self) -> bool:
-        """A dprintf shows only as a number that Python has not seen."""
-        number = last_breakpoint_number()
-        if self.seen.issuperset(range(self.last_number + 1, number + 1)):
-            self.last_number = number
-        return self.last_number != number
+    def unseen(self) -> List[int]:
+        """Those show only as numbers."""
+        last = gdb.convenience_variable("bpnum")
+        number = int(last) if last is not None and last.type.code == gdb.TYPE_CODE_INT else 0
+        unseen = [it for it in range(self.all_seen + 1, number + 1) if it not in self.seen]
+        self.all_seen = unseen[0] - 1 if unseen else number
+        return unseen
 
-    def find_dprintfs(self) -> None:
-        if not self.has_unseen():
-            return
-        self.last_number = last_breakpoint_number()
-        if hasattr(gdb, "execute_mi"):
-            table: Any = gdb.execute_mi("-break-list")["BreakpointTable"]
-            rows = [row for row in table["body"] if row["type"] == "dprintf"]
-            self.dprintfs = [row.get("original-location", "") for row in rows]
-        elif any(known.is_catchpoint() for known in self.known.values()):
-            # gdb 13 can crash in saving one.
-            self.dprintfs = None
-        else:
-            with open(os.memfd_create("breakpoints"), "rb") as saved:
-                execute(f"save breakpoints /proc/self/fd/{saved.fileno()}")
-                commands = saved.read().decode(errors="replace")
-            self.dprintfs = re.findall(r'^dprintf (.*?)[, ]+"', commands, re.MULTILINE)
+    def find_unseen(self) -> None:
+        """Also drops those that have been deleted."""
+        numbers = [*self.hidden, *self.unseen()]
+        self.seen.update(numbers)
+        found = {number: locations_shown(number) for number in numbers}
+        self.hidden = {it: self.hidden.get(it, now) for it, now in found.items() if now}
 
     def locations(self) -> List[str]:
-        visible = [it for known in self.known.values() for it in known.locations]
-        return visible + (self.dprintfs or [])
+        lists = [known.locations for known in self.known.values()] + list(self.hidden.values())
+        return [location for some in lists for location in some]
 
     def addresses(self) -> List[int]:
         return [it for known in self.known.values() for it in known.addresses]
@@ -177,9 +170,25 @@ class Breakpoints:
         return any(known.kind in kinds for known in self.known.values())
 
 
-def last_breakpoint_number() -> int:
-    number = gdb.convenience_variable("bpnum")
-    return int(number) if number is not None and number.type.code == gdb.TYPE_CODE_INT else 0
+def locations_shown(number: int) -> List[str]:
+    """Locations that cover those of a breakpoint, if it exists. An empty one covers everything."""
+    if hasattr(gdb, "execute_mi"):
+        table: Any = gdb.execute_mi("-break-info", str(number))["BreakpointTable"]
+        return [row.get("original-location", "") for row in table["body"]]
+    # `save breakpoints` has what was typed, but crashes gdb 13 on several kinds of breakpoint.
+    rows = re.findall(rf"^{number}\b.*", execute(f"info breakpoints {number}"), re.MULTILINE)
+    found: List[str] = []
+    for row in rows:
+        pending = re.search(r'<PENDING> +(.*?)([, ]+".*)?$', row)
+        source = re.search(r" in (.*) at (.*):\d+", row)
+        symbol = re.search(r" 0x\w+ <(.*?)(\+\d+)?>$", row)
+        if pending:
+            found.append(pending[1])
+        elif source:
+            found += [source[1], source[2] + ":0"]
+        elif "<MULTIPLE>" not in row:
+            found.append(symbol[1] if symbol else "")
+    return found
 
 
 class Gdb:
@@ -236,7 +245,7 @@ class Gdb:
         self.is_running = True
 
     def calling(self, _event: Any) -> None:
-        self.breakpoints.find_dprintfs()
+        self.breakpoints.find_unseen()
         self.watches_frame = self.breakpoints.has_watchpoint() and (
             len(gdb.inferiors()) > 1 or "watchpoint scope" in execute("maint info breakpoints")
         )
@@ -258,7 +267,7 @@ class Gdb:
 
     def prompting(self, _event: None) -> None:
         if self.is_running:
-            self.breakpoints.find_dprintfs()
+            self.breakpoints.find_unseen()
             self.takes_commands = True
             self.tell()
 
@@ -271,7 +280,8 @@ class Gdb:
         for watchpoint in gdb.breakpoints():
             if watchpoint.type in HARDWARE_WATCHPOINTS:
                 was_enabled = watchpoint.enabled
-                watchpoint.enabled = True
+                language = self.breakpoints.languages.get(watchpoint.number, "auto")
+                execute(f"with language {language} -- enable {watchpoint.number}")
                 if not was_enabled:
                     watchpoint.enabled = False
 
@@ -288,7 +298,7 @@ class Gdb:
     def called_by_shim(self, reason: int) -> None:
         """gdb is in the middle of its own work, so no command may run."""
         if reason == CHECK_BREAKPOINTS:
-            if len(self.hooks) != self.hooks_told or self.breakpoints.has_unseen():
+            if len(self.hooks) != self.hooks_told or self.breakpoints.unseen():
                 self.tell(can_wait=False)
         elif reason == WANT_LIBRARY:
             self.wants_library = True
@@ -317,7 +327,7 @@ class Gdb:
             return "gdb matches names loosely"
         if self.needs_true_frames():
             return "a watchpoint depends on a frame"
-        if self.breakpoints.dprintfs is None or self.breakpoints.has_unseen():
+        if self.breakpoints.unseen():
             return "the place of a dprintf is not known"
         # Only the shim notices a dprintf that is set while the program runs.
         if self.takes_commands and not self.shim:
@@ -326,7 +336,6 @@ class Gdb:
 
     def tell(self, can_wait: bool = True) -> None:
         self.hooks_told = len(self.hooks)
-        can_let_go = self.shim and hasattr(gdb.events, "free_objfile")
         self.server.tell(
             can_wait and self.is_running,
             breakpoints={"locations": self.breakpoints.locations(), "unsure": self.doubt()},
@@ -334,7 +343,7 @@ class Gdb:
             state={
                 "takes_commands": self.takes_commands,
                 "needs_true_frames": self.needs_true_frames(),
-                "holds_symbols": self.breakpoints.has_watchpoint() and not can_let_go,
+                "holds_symbols": self.breakpoints.has_watchpoint() and not (self.shim and CAN_LET_GO),
                 "has_library": self.has_library,
             },
         )

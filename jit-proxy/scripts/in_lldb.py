@@ -75,7 +75,7 @@ def describe(breakpoint: lldb.SBBreakpoint, state: Message) -> None:
     if "SymbolNames" in options:
         state["functions"] += options["SymbolNames"]
     elif kind == "SymbolName":
-        state["patterns"].append(options["RegexString"])
+        state["patterns"].append(options["Regex"])
     elif kind == "FileAndLine":
         state["lines"].append([options["FileName"], options["LineNumber"]])
     elif kind == "SourceRegex" and files:
@@ -98,6 +98,7 @@ class Lldb:
         self.for_news = lldb.SBListener("jitscope.news")
         self.event = lldb.SBEvent()
         self.modules: Dict[str, lldb.SBModule] = {}
+        self.retained: List[lldb.SBModule] = []
         self.subscribed = -1
         self.catch_up()
         in_background(self.answer)
@@ -154,12 +155,18 @@ class Lldb:
                     os.write(2, f"warning: new JIT code cannot be shown: {error}\n".encode())
             elif question == "unload":
                 for target in self.targets():
-                    module = self.modules.get(message["name"])
-                    target.RemoveModule(module or target.FindModule(lldb.SBFileSpec(message["name"], False)))
+                    target.RemoveModule(self.find(target, message["name"]))
                 self.modules.pop(message["name"], None)
+            elif question == "retain":
+                watching = [it for it in self.targets() if it.GetNumWatchpoints()]
+                self.retained = self.retained if watching else []
+                self.retained += [self.find(target, message["name"]) for target in watching]
             if question:
                 self.line.send(answers=message["id"])
         self.is_open = False
+
+    def find(self, target: lldb.SBTarget, name: str) -> lldb.SBModule:
+        return self.modules.get(name, target.FindModule(lldb.SBFileSpec(name, False)))
 
     def load(self, pid: int, name: str, path: str) -> None:
         target = self.debugger.FindTargetWithProcessID(pid)

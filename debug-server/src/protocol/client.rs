@@ -47,6 +47,8 @@ pub(crate) struct Dialect {
     pub(crate) cancels_syscalls: bool,
     /// Whether a `clone` that sends its parent no SIGCHLD makes a thread, even if it shares no memory.
     pub(crate) quiet_clones_are_threads: bool,
+    /// Whether its own server ends a step into a signal handler before the first instruction there.
+    pub(crate) steps_end_at_handlers: bool,
     /// Whether it keeps the architecture that the user chose, if it gets no description.
     pub(crate) waits_for_description: bool,
     /// Whether it understands `main-lm`, and asks again after an empty list of libraries.
@@ -84,6 +86,7 @@ const GDB: Dialect = Dialect {
     knows_unavailable: true,
     cancels_syscalls: true,
     quiet_clones_are_threads: true,
+    steps_end_at_handlers: true,
     waits_for_description: true,
     has_gdb_library_list: true,
     asks_for_cores: false,
@@ -105,6 +108,7 @@ const LLDB: Dialect = Dialect {
     knows_unavailable: false,
     cancels_syscalls: false,
     quiet_clones_are_threads: false,
+    steps_end_at_handlers: false,
     waits_for_description: false,
     has_gdb_library_list: false,
     asks_for_cores: true,

@@ -87,6 +87,7 @@ impl Session {
         launcher.shares_environment = !options.serves_parent;
         let policy = Policy {
             quiet_clones_are_threads: dialect.quiet_clones_are_threads,
+            steps_end_at_handlers: dialect.steps_end_at_handlers,
             ..Policy::attended()
         };
         target.serve(config);

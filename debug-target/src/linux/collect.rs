@@ -101,8 +101,9 @@ impl Inferior {
             Status::Signal(signal) => {
                 self.thread(tid)?.stopped(State::AtSignal);
                 let stepped_over = self.finish_step_over(tid);
-                let reason = self.explain(tid, signal, stepped_over, policy)?;
-                self.queue(tid, reason);
+                if let Some(reason) = self.explain(tid, signal, stepped_over, policy)? {
+                    self.queue(tid, reason);
+                }
             }
         }
         Ok(())
@@ -233,39 +234,42 @@ impl Inferior {
         signal: Signal,
         stepped_over: Option<Address>,
         policy: &Policy,
-    ) -> Result<Reason> {
+    ) -> Result<Option<Reason>> {
         let info = ptrace::signal_info(tid)?;
         let thread = self.thread(tid)?;
         let stepped = thread.restarted == Restart::Step;
         if info.is_ours() {
-            return Ok(Reason::Delivery(signal));
+            return Ok(Some(Reason::Delivery(signal)));
         } else if signal != Signal::TRAP {
-            return Ok(Reason::Signal(signal));
+            return Ok(Some(Reason::Signal(signal)));
         } else if let Some(watch) = thread.slots.fired(tid, &info) {
-            return Ok(Reason::Hardware(watch));
+            return Ok(Some(Reason::Hardware(watch)));
         }
-        Ok(match info.code() {
+        Ok(Some(match info.code() {
             _ if stepped && native::is_step(&info) => Reason::Step,
             // A step into a signal handler ends with a notice that only looks like a signal.
             libc::SIGTRAP if stepped => {
                 thread.state = State::Stopped;
+                if !policy.steps_end_at_handlers {
+                    return Ok(None);
+                }
                 Reason::Step
             }
             _ if native::is_breakpoint(&info) => {
                 let address = thread.general()?.pc() - arch::host().breakpoint_overshoot;
                 let is_lifted = stepped_over == Some(address);
                 if self.is_programs_trap(address, is_lifted, policy) {
-                    return Ok(Reason::Signal(signal));
+                    return Ok(Some(Reason::Signal(signal)));
                 } else if is_lifted {
                     // Under the site was a trap of the program's own, which the site stands for.
                     self.thread(tid)?.set_pc(address + BREAKPOINT.len() as u64)?;
-                    return Ok(Reason::Step);
+                    return Ok(Some(Reason::Step));
                 }
                 self.thread(tid)?.set_pc(address)?;
                 Reason::Breakpoint(address)
             }
             _ => Reason::Signal(signal),
-        })
+        }))
     }
 
     /// A trap with no site behind it is the program's own, or from a site that was just removed.

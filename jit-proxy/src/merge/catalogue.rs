@@ -26,9 +26,11 @@ pub(super) trait Usage {
     fn holds_breakpoint(&self, member: &Member) -> bool;
     /// Whether replacing an entry could pull something from under the debugger.
     fn is_pinned(&self, address: Address, entry: &Entry) -> bool;
+    /// Whether a pinned entry is to go all the same, now that new code lies in it.
+    fn gives_up(&self, address: Address, entry: &Entry) -> bool;
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Catalogue {
     pub(super) list: List,
     waiting: BTreeMap<Id, Code>,
@@ -44,30 +46,14 @@ pub(super) struct Catalogue {
     unlisted: HashSet<Id>,
     /// The entries that have lost a member, are to give one up, or have new code in their way.
     due: BTreeSet<Address>,
+    /// Those of them that new code lies in.
+    intruded: BTreeSet<Address>,
     /// Whether one has become due since the last plan.
     has_changes: bool,
     schedule: Schedule<Address>,
 }
 
 impl Catalogue {
-    pub(super) fn new() -> Self {
-        let (waiting, homes, live, covered, kept_apart, unlisted, due, schedule) =
-            Default::default();
-        let list = List::new();
-        Self {
-            list,
-            waiting,
-            homes,
-            live,
-            covered,
-            kept_apart,
-            unlisted,
-            due,
-            has_changes: false,
-            schedule,
-        }
-    }
-
     pub(super) fn add(&mut self, id: Id, code: Code) {
         self.waiting.insert(id, code);
     }
@@ -100,6 +86,12 @@ impl Catalogue {
             Some(&(address, _)) => self.schedule.remove(address),
             None => {}
         }
+    }
+
+    /// Has a merged entry written anew, as soon as it can be.
+    pub(super) fn replace(&mut self, address: Address) {
+        self.due
+            .extend(self.list.entries.get(&address).filter(|it| it.is_merged()).map(|_| address));
     }
 
     pub(super) fn is_waiting(&self, id: Id) -> bool {
@@ -177,11 +169,11 @@ impl Catalogue {
             self.keep_frames_apart_among(stack, &arrivals);
         }
         let has_arrivals = !arrivals.is_empty();
-        let is_replaceable =
-            |&address: &Address, entry: &Entry| may_rearrange && !usage.is_pinned(address, entry);
-        let due = self.due.iter().filter(|it| {
-            let entry = &self.list.entries[*it];
-            entry.is_spent() || is_replaceable(it, entry)
+        let due = self.due.iter().filter(|&address| {
+            let entry = &self.list.entries[address];
+            let is_given_up = || self.intruded.contains(address) && usage.gives_up(*address, entry);
+            entry.is_spent()
+                || may_rearrange && (!usage.is_pinned(*address, entry) || is_given_up())
         });
         let runs: Vec<_> =
             due.copied().collect::<Vec<_>>().into_iter().map(|it| self.withdraw(it)).collect();
@@ -240,7 +232,10 @@ impl Catalogue {
             self.remove(id);
         }
         for range in member.ranges() {
-            self.due.extend(self.covered.overlapping(&range).map(|(_, &entry)| entry));
+            for (_, &entry) in self.covered.overlapping(&range) {
+                self.due.insert(entry);
+                self.intruded.insert(entry);
+            }
             self.live.insert(range, id);
         }
         self.schedule.earn(member.weight());
@@ -269,7 +264,8 @@ impl Catalogue {
         self.schedule.charge(members.iter().map(Member::weight).sum(), self.homes.len());
         let near = near.or_else(|| members.iter().position(|it| self.kept_apart.contains(&it.id)));
         let (alone, rest) = self.take_touched(members, usage);
-        for run in split_down_to(LEAF, rest, near.unwrap_or(0)) {
+        let smallest = if near.is_some() { LEAF } else { usize::MAX };
+        for run in split_down_to(smallest, rest, near.unwrap_or(0)) {
             self.show(run, Origin::Remnant);
         }
         alone.into_iter().for_each(|member| self.show(vec![member], Origin::Whole));
@@ -309,6 +305,7 @@ impl Catalogue {
     /// Has the debugger forget an entry.
     fn withdraw(&mut self, address: Address) -> Remnants {
         self.due.remove(&address);
+        self.intruded.remove(&address);
         self.schedule.remove(address);
         let Some(mut entry) = self.list.entries.remove(&address) else {
             return Remnants::default();

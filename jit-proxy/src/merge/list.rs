@@ -10,14 +10,15 @@ use super::entry::{Entry, File};
 use crate::announcer::Notice;
 use crate::synthetic;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct List {
     /// By their addresses in the [synthetic] range, which are never reused.
     pub(super) entries: BTreeMap<Address, Entry>,
     pub(super) notices: VecDeque<Notice>,
     /// The entries that the debugger is being told to forget.
     leaving: BTreeMap<Address, Entry>,
-    next_address: Address,
+    /// How much of the range has been used.
+    allocated: u64,
     /// What has changed since the last [commit](Self::commit).
     added: Vec<Address>,
     spent: Vec<Address>,
@@ -25,11 +26,6 @@ pub(super) struct List {
 }
 
 impl List {
-    pub(super) fn new() -> Self {
-        let (entries, notices, leaving, added, spent, replaced) = Default::default();
-        Self { entries, notices, leaving, next_address: synthetic::ENTRIES, added, spent, replaced }
-    }
-
     pub(super) fn first(&self) -> Address {
         self.entries.keys().next().copied().unwrap_or(Address::NULL)
     }
@@ -42,19 +38,22 @@ impl List {
     }
 
     fn allocate(&mut self, entry: &Entry) -> Address {
-        let next = self.next_address + entry.extent();
-        std::mem::replace(&mut self.next_address, next)
+        let address = synthetic::ENTRIES + self.allocated;
+        self.allocated += entry.extent();
+        address
     }
 
     /// Takes an entry off the list. `is_replaced` says whether some of its code will be in others.
     pub(super) fn remove(&mut self, address: Address, entry: Entry, is_replaced: bool) {
-        let owed = self.added.len() + self.notices.len();
-        self.added.retain(|&it| it != address);
-        self.notices.retain(|&it| it != Notice::Register(address));
-        if owed == self.added.len() + self.notices.len() {
+        if self.added.extract_if(.., |added| *added == address).count() == 0 {
             if is_replaced { &mut self.replaced } else { &mut self.spent }.push(address);
             self.leaving.insert(address, entry);
         }
+    }
+
+    /// The entries that have been taken off in favour of others since the last commit.
+    pub(super) fn replaced(&self) -> &[Address] {
+        &self.replaced
     }
 
     /// Turns the changes into notices, in the order that suits the debugger.

@@ -11,7 +11,7 @@ use object::elf::ELFMAG;
 
 use super::catalogue::Catalogue;
 use super::entry::{Code, Id};
-use super::side_loading::SideLoaded;
+use super::side_loading::{SideLoaded, module_name};
 use super::stacks::Stack;
 use super::usage::{HasBreakpoint, InUse, Matches, ShownFrames};
 use crate::announcer::Notice;
@@ -64,7 +64,7 @@ pub(crate) struct Merged {
 impl Merged {
     pub(crate) fn new(client: Rc<ClientConfig>) -> Self {
         Self {
-            catalogue: Catalogue::new(),
+            catalogue: Catalogue::default(),
             ids: HashMap::new(),
             next_id: Id(0),
             matches: Matches::new(client.client),
@@ -239,6 +239,10 @@ impl Merged {
         has_breakpoint: HasBreakpoint,
     ) -> usize {
         self.follow_breakpoints();
+        // While they have no breakpoint, they can still be swapped for entries that lldb itself unloads.
+        if scope == Scope::Everything {
+            self.side_loaded.entries().for_each(|entry| self.catalogue.replace(entry));
+        }
         self.plan_once(scope, stacks, has_breakpoint);
         if !self.parting.is_empty() {
             self.part();
@@ -252,14 +256,14 @@ impl Merged {
 
     fn plan_once(&mut self, scope: Scope, stacks: &[Stack], has_breakpoint: HasBreakpoint) {
         // Unloading a file by the script has lldb send packets, while the server waits for the script.
-        let can_move_breakpoints =
-            &|entry| scope == Scope::Everything && !self.side_loaded.contains(entry);
+        let can_unload = &|entry| scope == Scope::Everything && !self.side_loaded.contains(entry);
         let usage = InUse {
+            client: &self.client,
             matches: &self.matches,
             shown: &self.shown,
             stacks,
             has_breakpoint,
-            can_move_breakpoints,
+            can_unload,
         };
         let may_rearrange =
             scope != Scope::Arrivals && !self.has_parted && !self.client.state().holds_symbols;
@@ -268,6 +272,13 @@ impl Merged {
                 "the JIT code at {address} may be shown under the names of the code that it has replaced, \
                  until the debugger has finished with their neighbours"
             ));
+        }
+        if let (Some(script), Client::Lldb) = (&self.client.script, self.client.client) {
+            self.catalogue
+                .list
+                .replaced()
+                .iter()
+                .for_each(|&entry| script.retain(&module_name(entry)));
         }
         self.catalogue.list.commit(self.client.client);
     }

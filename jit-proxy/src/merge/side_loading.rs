@@ -20,6 +20,10 @@ impl SideLoaded {
         self.0.contains_key(&entry)
     }
 
+    pub(super) fn entries(&self) -> impl Iterator<Item = Address> {
+        self.0.keys().copied()
+    }
+
     /// Carries out every notice that it can.
     pub(super) fn load(&mut self, list: &mut List, script: &Script, pid: Pid) {
         list.notices.retain(|&notice| match notice {
@@ -55,6 +59,6 @@ impl SideLoaded {
 }
 
 /// As lldb names the entries that it reads itself.
-fn module_name(entry: Address) -> String {
+pub(super) fn module_name(entry: Address) -> String {
     format!("JIT({})", entry + Entry::FILE_OFFSET)
 }

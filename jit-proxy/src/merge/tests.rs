@@ -36,6 +36,10 @@ impl Usage for Used {
     fn is_pinned(&self, _: Address, _: &Entry) -> bool {
         self.is_pinned
     }
+
+    fn gives_up(&self, _: Address, _: &Entry) -> bool {
+        false
+    }
 }
 
 struct Model {
@@ -52,7 +56,15 @@ struct Model {
 impl Model {
     fn new(client: Client) -> Self {
         let (used, engine, debugger, compiled, bytes_read) = Default::default();
-        Self { catalogue: Catalogue::new(), client, used, engine, debugger, compiled, bytes_read }
+        Self {
+            catalogue: Catalogue::default(),
+            client,
+            used,
+            engine,
+            debugger,
+            compiled,
+            bytes_read,
+        }
     }
 
     /// Unregisters the code in a slot, or registers some if there is none.

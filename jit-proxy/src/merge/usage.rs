@@ -9,6 +9,7 @@ use jitscope_debug_target::{Address, Client, Tid};
 use super::catalogue::Usage;
 use super::entry::{Entry, Id, Member};
 use super::stacks::Stack;
+use crate::client::ClientConfig;
 use crate::script::{BreakpointFilter, NearestLines};
 
 /// Whether the debugger has a breakpoint in a range.
@@ -115,12 +116,36 @@ impl ShownFrames {
 
 /// All of that, at one moment.
 pub(super) struct InUse<'a> {
+    pub(super) client: &'a ClientConfig,
     pub(super) matches: &'a Matches,
     pub(super) shown: &'a ShownFrames,
     pub(super) stacks: &'a [Stack],
     pub(super) has_breakpoint: HasBreakpoint<'a>,
-    /// Whether the debugger can take its breakpoints out of an entry and put them in another.
-    pub(super) can_move_breakpoints: &'a dyn Fn(Address) -> bool,
+    /// Whether lldb can take its breakpoints out of an entry at present.
+    pub(super) can_unload: &'a dyn Fn(Address) -> bool,
+}
+
+impl InUse<'_> {
+    fn is_in_frame(&self, entry: Address) -> bool {
+        let awaits_return =
+            |stack: &Stack| stack.returns.iter().any(|&at| (self.has_breakpoint)(at..at + 1));
+        self.shown.0.values().filter(|(entries, _)| entries.contains(&entry)).any(|(_, then)| {
+            awaits_return(then)
+                || self.stacks.iter().any(|now| now.tid == then.tid && awaits_return(now))
+        })
+    }
+
+    /// The members with a breakpoint that would not survive a move. lldb ties one that was set by
+    /// address to its section, while gdb keeps it whatever happens.
+    fn tied<'a>(&'a self, address: Address, entry: &'a Entry) -> impl Iterator<Item = &'a Member> {
+        let members = if self.client.client == Client::Lldb { &entry.members[..] } else { &[] };
+        let is_tied = move |&(index, member): &(usize, &Member)| {
+            member.ranges().any(self.has_breakpoint)
+                && !entry.departed.contains(&index)
+                && !((self.can_unload)(address) && self.matches.finds_again(member))
+        };
+        members.iter().enumerate().filter(is_tied).map(|(_, member)| member)
+    }
 }
 
 impl Usage for InUse<'_> {
@@ -133,21 +158,20 @@ impl Usage for InUse<'_> {
     }
 
     fn is_pinned(&self, address: Address, entry: &Entry) -> bool {
-        let awaits_return =
-            |stack: &Stack| stack.returns.iter().any(|&at| (self.has_breakpoint)(at..at + 1));
-        let is_in_frame =
-            self.shown.0.values().filter(|it| it.0.contains(&address)).any(|(_, then)| {
-                awaits_return(then)
-                    || self.stacks.iter().any(|now| now.tid == then.tid && awaits_return(now))
-            });
-        // lldb ties a breakpoint by address to its section. gdb keeps it whatever happens.
-        let is_tied = |member: &Member| {
-            member.ranges().any(self.has_breakpoint)
-                && !((self.can_move_breakpoints)(address) && self.matches.finds_again(member))
-        };
-        let mut remaining =
-            entry.members.iter().enumerate().filter(|(at, _)| !entry.departed.contains(at));
-        is_in_frame
-            || self.matches.client == Client::Lldb && remaining.any(|(_, member)| is_tied(member))
+        self.is_in_frame(address) || self.tied(address, entry).next().is_some()
+    }
+
+    /// lldb would confuse two sections at one address, and write breakpoints into the wrong code.
+    fn gives_up(&self, address: Address, entry: &Entry) -> bool {
+        let gives_up = (self.can_unload)(address) && !self.is_in_frame(address);
+        for start in
+            self.tied(address, entry).filter(|_| gives_up).filter_map(|it| it.object.start())
+        {
+            self.client.warn(&format!(
+                "a breakpoint that was set by address in the JIT code at {start} has been lost, because \
+                 code beside that was replaced; set it again, and it will last"
+            ));
+        }
+        gives_up
     }
 }

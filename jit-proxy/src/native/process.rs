@@ -12,8 +12,8 @@ use jitscope_debug_target::sys::signals;
 use jitscope_debug_target::{Address, Pid, ThreadId, Tid};
 use jitscope_gdb_shim::wire::{self, Freedom, Position, Reply, Stop, Verdict};
 use jitscope_inspect::Memory;
-use jitscope_inspect::process::{Process as Live, procfs};
-use jitscope_inspect::sources::jit;
+use jitscope_inspect::process::{LoadedFile, Process as Live, Program, procfs};
+use jitscope_inspect::sources::jit::{self, Descriptor};
 use jitscope_inspect::sources::perf::PerfFiles;
 
 use crate::client::ClientConfig;
@@ -31,8 +31,8 @@ pub(super) struct Process {
     program: Rc<Live>,
     files: LoadedFiles,
     engines: Engines,
-    /// The first instruction of each rendezvous, from before gdb's breakpoint.
-    instructions: BTreeMap<Address, [u8; 4]>,
+    /// Each rendezvous, and how its code starts.
+    instructions: BTreeMap<Address, Option<[u8; 4]>>,
     has_shadow_stack: OnceCell<bool>,
     merged: Merged,
     perf: PerfFiles,
@@ -169,7 +169,7 @@ impl Process {
 
     /// How a thread gets past gdb's breakpoint on a rendezvous.
     fn pass(&self, stop: &Stop, rendezvous: Address) -> Option<Verdict> {
-        let code = *self.instructions.get(&rendezvous)?;
+        let code = (*self.instructions.get(&rendezvous)?)?;
         let Position { pc, sp, link } = stop.position;
         let has_shadow_stack =
             || *self.has_shadow_stack.get_or_init(|| arch::may_have_shadow_stack(Tid(stop.tid)));
@@ -229,21 +229,37 @@ impl Process {
         &*self.program
     }
 
-    /// An engine whose rendezvous has a breakpoint already was loaded unseen, as during a step. gdb
-    /// may have read its entries, so it is left to gdb.
     fn look_at_files(&mut self) {
         let mut added = self.files.refresh(&*self.program, &[]);
-        added.retain(|file| !file.symbols(jit::RENDEZVOUS).any(|it| is_trap(self.memory(), it)));
+        added.retain(|file| !self.is_known_to_gdb(file));
         self.engines.files_changed(&*self.program, &self.files, &added);
-        let mut earlier = std::mem::take(&mut self.instructions);
-        for rendezvous in self.engines.interfaces().map(|interface| interface.rendezvous) {
-            let mut code = [0; 4];
-            if self.program.read(rendezvous, &mut code).is_ok() {
-                let known = earlier.remove(&rendezvous).filter(|_| code.starts_with(&BREAKPOINT));
-                self.instructions.insert(rendezvous, known.unwrap_or(code));
+        self.instructions
+            .retain(|&address, _| self.engines.interfaces().any(|it| it.rendezvous == address));
+        for rendezvous in added.iter().flat_map(|file| file.symbols(jit::RENDEZVOUS)) {
+            if self.engines.interfaces().any(|it| it.rendezvous == rendezvous) {
+                self.instructions.insert(rendezvous, self.instruction_in_file(rendezvous));
             }
         }
         self.take_changes(Address::NULL);
+    }
+
+    /// Whether an engine was loaded unseen, as during a step, and gdb may have read its entries. Such
+    /// an engine is left to gdb.
+    fn is_known_to_gdb(&self, file: &LoadedFile) -> bool {
+        let has_entries =
+            |at| Descriptor::read(self.memory(), at).is_ok_and(|it| it.relevant != Address::NULL);
+        file.symbols(jit::RENDEZVOUS).any(|it| is_trap(self.memory(), it))
+            && file.symbols(jit::DESCRIPTOR).any(has_entries)
+    }
+
+    /// Memory may have gdb's breakpoint there by now.
+    fn instruction_in_file(&self, address: Address) -> Option<[u8; 4]> {
+        let mappings = self.program.mappings().ok()?;
+        let (mapping, offset) =
+            mappings.iter().find_map(|it| Some((it, it.offset_of(address)?)))?;
+        let mut code = [0; 4];
+        self.program.open_mapped(mapping).ok()?.read(Address(offset), &mut code).ok()?;
+        Some(code)
     }
 
     /// A thread is at `address`, which may be a rendezvous.

@@ -134,6 +134,11 @@ impl Script {
         self.insist(json!({"ask": "unload", "name": name}), BRIEFLY);
     }
 
+    /// Has lldb keep the types of a module that is about to go, for the sake of its watchpoints.
+    pub(crate) fn retain(&self, name: &str) {
+        self.ask(json!({"ask": "retain", "name": name}), PATIENTLY);
+    }
+
     /// Shows the user a warning.
     pub fn warn(&self, text: &str) {
         self.send(&json!({"warn": text}));

@@ -1,9 +1,9 @@
-//! 32-bit programs under lldb, which the debug server hands on to lldb-server.
+//! 32-bit programs, which are left to gdb, and which the debug server hands on to lldb-server.
 
 use std::path::PathBuf;
 use std::process::Command;
 
-use jitscope_tests::{Run, Scratch, assert_in_order, fixture, lldb};
+use jitscope_tests::{Run, Scratch, assert_in_order, fixture, gdb, lldb};
 
 use crate::support::{Engine, assert_same, wrapped};
 
@@ -12,6 +12,17 @@ const WARNING: &str = "warning: jitscope cannot serve a 32-bit program";
 fn build(scratch: &Scratch, flags: &[&str]) -> PathBuf {
     let flags = [&["-m32", "-nostdlib", "-static", "-g"], flags].concat();
     scratch.build("gcc", &[fixture("wrappers/i386.c")], &flags, "i386")
+}
+
+#[test]
+fn gdb_debugs_one_that_is_launched_or_reached_by_exec() {
+    let scratch = Scratch::new();
+    let program = build(&scratch, &[]);
+    for launcher in [&[][..], &["/usr/bin/env"]] {
+        let mut session = gdb(&["break work", "run", "backtrace", "continue"]);
+        session.arg("--args").args(launcher).arg(&program);
+        assert_same(session, &["work (x=4)", "_start", "exited with code 010"]);
+    }
 }
 
 #[test]

@@ -8,7 +8,10 @@ mod editors;
 mod engines;
 #[cfg(target_arch = "x86_64")]
 mod i386;
+mod in_use;
 mod libraries;
+mod native;
+mod plug_ins;
 mod running;
 mod session;
 mod stops;

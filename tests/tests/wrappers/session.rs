@@ -186,16 +186,16 @@ fn descendants(ancestor: u32) -> Vec<u32> {
 }
 
 #[test]
-fn a_gdb_without_python_is_told_of_everything_at_once() {
+fn a_gdb_without_python_runs_alone_and_says_so() {
     let engine = Engine::build();
     let script =
         "#!/bin/sh\n[ \"$1\" = --configuration ] && exec echo --without-python\nexec gdb \"$@\"\n";
     let stand_in = engine.0.write("gdb-minimal", script);
     fs::set_permissions(&stand_in, fs::Permissions::from_mode(0o755)).unwrap();
     let mut gdb = wrapped(&engine.gdb(&["break f099", "run", "maint info jit"], "each:0:100"));
-    let shown = gdb.env("JITSCOPE_GDB", stand_in).run().success().stdout;
-    assert_in_order(&shown, &["Breakpoint 1, f099 (x=99"]);
-    assert!((3..32).contains(&entries_listed(&shown)), "{shown}");
+    let session = gdb.env("JITSCOPE_GDB", stand_in).run().success();
+    assert_in_order(&session.stdout, &["Breakpoint 1, f099 (x=99"]);
+    assert_in_order(&session.stderr, &["without Python, so it runs without jitscope"]);
 }
 
 #[test]
@@ -236,7 +236,7 @@ fn what_cannot_start_is_named() {
     let missing = jitscope().arg("lldb").env("JITSCOPE_LLDB", "/no/lldb").run().status(125);
     assert_in_order(&missing.stderr, &["cannot start /no/lldb"]);
     let failed = wrapped(&gdb(&["run", "attach 4194304"])).run().status(1);
-    assert_in_order(&failed.stderr, &["No executable file specified", "there is no such process"]);
+    assert_in_order(&failed.stderr, &["No executable file specified", "No such process"]);
     assert_in_order(
         &jitscope().args(["gdb", "--help"]).run().success().stdout,
         &["the GNU debugger"],

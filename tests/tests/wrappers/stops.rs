@@ -1,6 +1,6 @@
 //! Never miss a stop: each kind of breakpoint, and each thing that an engine can do.
 
-use jitscope_tests::{Run, assert_in_order};
+use jitscope_tests::{Run, Scratch, assert_in_order, jitscope_path};
 
 use crate::support::{Engine, assert_same, entries_listed, wrapped};
 
@@ -67,31 +67,63 @@ fn lldb_stops_at_each_kind_of_pending_breakpoint() {
 #[test]
 fn gdb_hears_of_nothing_until_it_is_about_to_look() {
     let engine = Engine::build();
-    let count = "python gdb.events.new_objfile.connect(lambda _: print('loaded'))";
-    let commands =
-        ["break f500", "start", count, "continue", "maint info jit", "info functions ^f[0-9]"];
+    // Each module has a variable `twice`.
+    let set = ["break f500", "break m500.c:4", "break twice", "break operator+"];
+    let commands = [&set[..], &["run", "maint info jit", "info functions ^f[0-9]"]].concat();
     let shown = wrapped(&engine.gdb(&commands, "each:0:501")).run().success().stdout;
-    assert_eq!((shown.matches("loaded\n").count(), entries_listed(&shown)), (2, 2), "{shown}");
+    assert_eq!(entries_listed(&shown), 2, "{shown}");
     assert_eq!(shown.matches("(int, int (*)(int));").count(), 501);
 }
 
 #[test]
 fn lldb_hears_of_nothing_until_it_is_about_to_look() {
     let engine = Engine::build();
-    let commands = ["b f500", "run", "image list -b", "image lookup -r -F ^f[0-9]"];
+    let commands = [
+        "b f500",
+        "breakpoint set -r ^f5[0-9]+$",
+        "run",
+        "image list -b",
+        "image lookup -r -F ^f[0-9]",
+    ];
     let shown = wrapped(&engine.lldb(&commands, "each:0:501")).run().success().stdout;
     assert_eq!(shown.matches("] JIT(").count(), 2, "{shown}");
     assert_eq!(shown.matches("Summary: JIT(").count(), 501);
 }
 
 #[test]
-fn when_unsure_everything_is_announced_and_merged_in_tiers() {
+fn a_breakpoint_on_a_line_passes_over_the_rest_of_its_file() {
+    let scratch = Scratch::new();
+    let source: String = (0..60)
+        .map(|n| format!("#if N == {n}\nint f{n}(void) {{\n  return {n};\n}}\n#endif\n"))
+        .collect();
+    let source = scratch.write("all.c", source);
+    let objects = (0..60).map(|n| {
+        scratch.build(
+            "gcc",
+            &[&source],
+            &["-c", "-g", "-fPIC", &format!("-DN={n}")],
+            &format!("{n}.o"),
+        )
+    });
+    let main = scratch.object("main.c", "int f30(void); int main(void) { return f30(); }", &[]);
+    let mut program = vec![jitscope_path().into(), "run".into(), "--batch=1".into()];
+    program.extend(objects.chain([main]));
+    let mut gdb = jitscope_tests::gdb(&["break all.c:153", "run", "maint info jit"]);
+    let shown = wrapped(gdb.arg("--args").args(&program)).run().success().stdout;
+    assert_in_order(&shown, &["Breakpoint 1, f30 ()"]);
+    assert!(entries_listed(&shown) < 8, "{shown}");
+    let mut lldb = jitscope_tests::lldb(&["b all.c:153", "run", "image list -b"]);
+    let shown = wrapped(lldb.arg("--").args(&program)).run().success().stdout;
+    assert_in_order(&shown, &["stop reason = breakpoint", "`f30"]);
+    assert!(shown.matches("] JIT(").count() < 8, "{shown}");
+}
+
+#[test]
+fn when_unsure_each_entry_is_passed_on_as_it_is() {
     let engine = Engine::build();
-    let commands =
-        ["break operator+", "break f099", "run", "maint info jit", "info functions ^f[0-9]"];
+    let commands = ["break main::{lambda}", "break f099", "run", "maint info jit"];
     let shown = wrapped(&engine.gdb(&commands, "each:0:100")).run().success().stdout;
-    assert!((2..32).contains(&entries_listed(&shown)), "{shown}");
-    assert_eq!(shown.matches("(int, int (*)(int));").count(), 100);
+    assert_eq!(entries_listed(&shown), 100, "{shown}");
 }
 
 #[test]
@@ -217,7 +249,8 @@ fn an_image_that_cannot_be_merged_or_read_costs_only_itself() {
 fn threads_that_register_at_once_each_stop_in_their_own_code() {
     let engine = Engine::build();
     let names = ["f010", "f035", "f060", "f099"];
-    for more in ["echo", "break operator+", "set displaced-stepping off", "set non-stop on"] {
+    for more in ["echo", "set case-sensitive off", "set displaced-stepping off", "set non-stop on"]
+    {
         let mut commands = names.map(|name| format!(r#"dprintf {name},"in {name}\n""#)).to_vec();
         commands
             .extend([more, "break checkpoint", "run", "info functions ^f[0-9]"].map(Into::into));
@@ -284,14 +317,6 @@ fn a_breakpoint_on_the_rendezvous_itself_is_hit_once_for_each_registration() {
     assert_same(engine.gdb(&commands, "load:0:40"), &["compile (n=29", "f029"]);
     let commands = ["breakpoint set -n __jit_debug_register_code -i 29", "run", BT];
     assert_same(engine.lldb(&commands, "load:0:40"), &["compile(n=29"]);
-}
-
-#[test]
-fn a_breakpoint_that_could_match_every_image_does_not_keep_them_apart() {
-    let engine = Engine::build();
-    let commands = ["break twice", "break f063", "run", "maint info jit"];
-    let shown = wrapped(&engine.gdb(&commands, "each:0:64")).run().success().stdout;
-    assert!((2..32).contains(&entries_listed(&shown)), "{shown}");
 }
 
 #[test]

@@ -15,9 +15,17 @@ impl Engine {
     }
 
     pub fn build_with(flags: &[&str]) -> Self {
+        Self::new("mNNN.c", &fs::read_to_string(fixture("wrappers/module.c")).unwrap(), flags)
+    }
+
+    /// One whose modules are made from `source`.
+    pub fn of(name: &str, source: &str) -> Self {
+        Self::new(name, source, &[])
+    }
+
+    fn new(name: &str, module: &str, flags: &[&str]) -> Self {
         let scratch = Scratch::new();
-        let module = fs::read_to_string(fixture("wrappers/module.c")).unwrap();
-        let object = scratch.object("mNNN.c", &module, &["-fno-asynchronous-unwind-tables"]);
+        let object = scratch.object(name, module, &["-fno-asynchronous-unwind-tables"]);
         let paths = [
             ("MODULE", object),
             ("LIBRARY", scratch.path("second.so")),
@@ -101,7 +109,10 @@ fn without_numbers(line: &str) -> String {
         let before = std::mem::replace(&mut last, word);
         let number = word.trim_end_matches(|it: char| !it.is_ascii_alphanumeric());
         let address = number.strip_prefix("0x").and_then(|it| u64::from_str_radix(it, 16).ok());
-        let varies = before.ends_with("rocess ") || before == "JIT(" || address >= Some(HIGH);
+        // lldb numbers a location anew when its code moves to another entry.
+        let is_location = before.ends_with('.') && line.contains("stop reason = breakpoint");
+        let is_id = ["rocess ", "LWP ", "JIT(", "memory@"].iter().any(|it| before.ends_with(it));
+        let varies = is_location || is_id || address >= Some(HIGH);
         if varies { word.replacen(number, "#", 1) } else { word.to_owned() }
     });
     words.collect()
