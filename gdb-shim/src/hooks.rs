@@ -11,8 +11,8 @@ use std::os::unix::net::UnixStream;
 use std::slice;
 
 use crate::imports::Imports;
-pub use crate::link::Call;
 use crate::link::Link;
+pub use crate::link::{Call, Script};
 use crate::memory::Source;
 use crate::tracer::Tracer;
 use crate::wire::{Pid, Tid};
@@ -22,7 +22,6 @@ mod real {
     use std::ffi::{c_char, c_int, c_void};
 
     unsafe extern "C" {
-        pub(super) fn pread64(file: c_int, buffer: *mut u8, length: usize, offset: i64) -> isize;
         pub(super) fn pwrite64(file: c_int, buffer: *const u8, length: usize, offset: i64)
         -> isize;
         pub(super) fn read(file: c_int, buffer: *mut c_void, length: usize) -> isize;
@@ -56,7 +55,7 @@ pub unsafe extern "C" fn jitscope_install(
     socket: c_int,
     server: Pid,
     synthetic: u64,
-    script: extern "C" fn(Call),
+    script: Script,
 ) -> bool {
     let needed: [(&CStr, *const ()); _] = [
         (c"waitpid", waitpid as _),
@@ -99,6 +98,12 @@ pub extern "C" fn jitscope_selected(tid: Tid) {
 #[cfg_attr(shared_library, unsafe(no_mangle))]
 pub extern "C" fn jitscope_wake() {
     with_tracer(Tracer::wake);
+}
+
+/// The address of a breakpoint that the engine has written over, each once, and then zero.
+#[cfg_attr(shared_library, unsafe(no_mangle))]
+pub extern "C" fn jitscope_next_overwritten() -> u64 {
+    with_tracer(|tracer| tracer.sites().take_overwritten()).flatten().unwrap_or(0)
 }
 
 /// Whether gdb is handling a synthetic stop.
@@ -191,7 +196,7 @@ unsafe extern "C" fn syscall(
 unsafe extern "C" fn pread64(file: c_int, buffer: *mut u8, length: usize, offset: i64) -> isize {
     if length == 0 {
         // SAFETY: it is the caller's own call.
-        return unsafe { real::pread64(file, buffer, length, offset) };
+        return unsafe { sys::pread64(file, buffer, length, offset) };
     }
     // SAFETY: the buffer is the caller's to write, and only bytes that were written are read.
     let (address, bytes) =
@@ -200,25 +205,27 @@ unsafe extern "C" fn pread64(file: c_int, buffer: *mut u8, length: usize, offset
         return length.cast_signed();
     }
     // SAFETY: it is the caller's own call.
-    let outcome = unsafe { real::pread64(file, bytes.as_mut_ptr(), length, offset) };
+    let outcome = unsafe { sys::pread64(file, bytes.as_mut_ptr(), length, offset) };
     if let Ok(length) = usize::try_from(outcome) {
         with_tracer(|tracer| tracer.has_read(address, &mut bytes[..length]));
     }
     outcome
 }
 
-/// The only write to synthetic memory is of gdb's breakpoint on the synthetic rendezvous.
 unsafe extern "C" fn pwrite64(file: c_int, buffer: *const u8, length: usize, offset: i64) -> isize {
-    if is_synthetic(offset) {
+    // SAFETY: the caller passes that many bytes.
+    let code =
+        (length == arch::BREAKPOINT.len()).then(|| unsafe { buffer.cast::<[u8; _]>().read() });
+    let is_allowed = |code| {
+        with_tracer(|it| it.allows_write(file, offset.cast_unsigned(), code)).unwrap_or(true)
+    };
+    // The only write to synthetic memory is of gdb's breakpoint on the synthetic rendezvous.
+    if is_synthetic(offset) || !code.is_none_or(is_allowed) {
         return length.cast_signed();
     }
     // SAFETY: it is the caller's own call.
     let outcome = unsafe { real::pwrite64(file, buffer, length, offset) };
-    // SAFETY: the caller passes that many bytes.
-    if outcome < 0
-        && length > 0
-        && unsafe { slice::from_raw_parts(buffer, length) } == arch::BREAKPOINT
-    {
+    if outcome < 0 && code == Some(arch::BREAKPOINT) {
         with_tracer(|tracer| tracer.breakpoint_failed(Source::File(file), offset.cast_unsigned()));
     }
     outcome

@@ -15,7 +15,7 @@
 //! hooks                    the C functions that gdb and the script call
 //! tracer                   which stops gdb gets, and when
 //! announcement, threads    a thread at a synthetic stop; what gdb has told each thread to do
-//! memory, watched          what gdb reads
+//! memory, watched, sites   what gdb reads and writes
 //! link, wire               the connection to the server, and its messages
 //! imports, sys, arch       gdb's global offset table; system calls; registers
 //! ```
@@ -29,6 +29,7 @@ pub mod hooks;
 mod imports;
 mod link;
 mod memory;
+mod sites;
 #[allow(unsafe_code)]
 mod sys;
 mod threads;

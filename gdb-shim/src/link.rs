@@ -20,18 +20,21 @@ pub enum Call {
     ShowWarnings,
 }
 
+/// The process is zero unless the call is about one.
+pub type Script = extern "C" fn(Call, Pid);
+
 pub(crate) struct Link {
     /// `None` once the server has gone, after which gdb is on its own.
     socket: Option<BufReader<UnixStream>>,
     pub(crate) server: Pid,
-    pub(crate) script: extern "C" fn(Call),
+    pub(crate) script: Script,
     /// The server's latest word.
     pub(crate) reply: Reply,
     processes: Vec<Pid>,
 }
 
 impl Link {
-    pub(crate) fn new(socket: UnixStream, server: Pid, script: extern "C" fn(Call)) -> Self {
+    pub(crate) fn new(socket: UnixStream, server: Pid, script: Script) -> Self {
         let socket = Some(BufReader::new(socket));
         Self { socket, server, script, reply: Reply::default(), processes: Vec::new() }
     }
@@ -59,11 +62,11 @@ impl Link {
         });
         self.socket.take_if(|_| reply.is_none());
         self.reply = reply.unwrap_or_default();
-        if self.reply.wants_library {
-            (self.script)(Call::WantLibrary);
+        if let Some(pid) = self.reply.wants_library {
+            (self.script)(Call::WantLibrary, pid);
         }
         if self.reply.has_warned {
-            (self.script)(Call::ShowWarnings);
+            (self.script)(Call::ShowWarnings, 0);
         }
         self.reply.verdict
     }

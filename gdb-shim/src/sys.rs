@@ -41,6 +41,7 @@ type SignalSet = [u64; 16];
 unsafe extern "C" {
     pub(crate) fn ptrace(request: c_uint, ...) -> c_long;
     pub(crate) fn syscall(number: c_long, ...) -> c_long;
+    pub(crate) fn pread64(file: c_int, buffer: *mut u8, length: usize, offset: i64) -> isize;
     fn waitpid(pid: Tid, status: *mut c_int, flags: c_int) -> Tid;
     fn sendmsg(socket: c_int, message: *const MessageHeader, flags: c_int) -> isize;
     fn pthread_sigmask(how: c_int, set: &SignalSet, before: Option<&mut SignalSet>) -> c_int;
@@ -160,6 +161,13 @@ pub(crate) fn request(request: c_uint, tid: Tid, address: usize, data: usize) ->
     // SAFETY: none of these requests has a pointer into this process.
     let result = numeric.contains(&request).then(|| unsafe { ptrace(request, tid, address, data) });
     result.filter(|_| errno() == 0).map(c_long::cast_unsigned)
+}
+
+pub(crate) fn read_at<const N: usize>(file: c_int, offset: u64) -> Option<[u8; N]> {
+    let mut bytes = [0; N];
+    // SAFETY: the buffer has that length. A descriptor that is not open is an error.
+    let length = unsafe { pread64(file, bytes.as_mut_ptr(), N, offset.cast_signed()) };
+    (length == N.cast_signed()).then_some(bytes)
 }
 
 /// The thread or process that a ptrace event is about.

@@ -1,10 +1,10 @@
 //! What gdb believes of each thread.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::c_uint;
 use std::time::{Duration, Instant};
 
-use crate::sys::{self, Registers, Status};
+use crate::sys::{self, Change, Registers, Status};
 use crate::wire::{Freedom, Pid, Position, Tid, position_if_still};
 
 /// Looking at every thread may take one part in so many of the time, after the first few looks.
@@ -32,7 +32,7 @@ struct Thread {
 pub(crate) struct Threads {
     threads: BTreeMap<Tid, Thread>,
     /// Those whose stops gdb has been given, and has neither resumed nor shown.
-    unsettled: BTreeSet<Tid>,
+    unsettled: BTreeMap<Tid, Change>,
     /// When the looks at all threads so far will have been paid for.
     surveys_paid: Option<Instant>,
 }
@@ -48,16 +48,23 @@ impl Threads {
 
     pub(crate) fn resumed(&mut self, tid: Tid, request: c_uint) {
         self.get(tid).state = State::Running(request);
-        self.unsettled.remove(&tid);
+        // gdb may leave a parent stopped, to follow its child.
+        self.unsettled.retain(|&other, change| other != tid && *change != Change::Fork);
     }
 
-    pub(crate) fn stopped(&mut self, tid: Tid, is_trap: bool) {
-        self.get(tid).state = if is_trap { State::Trapped } else { State::Stopped };
-        self.unsettled.insert(tid);
+    /// gdb is being given a stop.
+    pub(crate) fn stopped(&mut self, tid: Tid, status: Status) {
+        let thread = self.get(tid);
+        thread.state = if status == Status::TRAP { State::Trapped } else { State::Stopped };
+        if status.change() == Change::Signal(sys::SIGSTOP) && thread.is_stopping {
+            thread.is_stopping = false;
+        } else {
+            self.unsettled.insert(tid, status.change());
+        }
     }
 
-    pub(crate) fn set_stopping(&mut self, tid: Tid, is_stopping: bool) {
-        self.get(tid).is_stopping = is_stopping;
+    pub(crate) fn set_stopping(&mut self, tid: Tid) {
+        self.get(tid).is_stopping = true;
     }
 
     /// A SIGSTOP has arrived, and any other that was pending has merged with it.

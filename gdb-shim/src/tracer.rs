@@ -13,6 +13,7 @@ use crate::announcement::Announcement;
 use crate::arch;
 use crate::link::{Call, Link};
 use crate::memory::{Source, Synthetic};
+use crate::sites::Sites;
 use crate::sys::{self, Change, Registers, SignalInfo, Status};
 use crate::threads::Threads;
 use crate::watched::Watched;
@@ -50,6 +51,7 @@ pub(crate) struct Tracer {
     announcement: Option<Announcement>,
     synthetic: Synthetic,
     watched: Watched,
+    sites: Sites,
     /// A process that is served from gdb's first `pread` of it on. Without those, it cannot be.
     starting: Option<Pid>,
     last_asked: Option<(Status, u64, Instant)>,
@@ -64,6 +66,7 @@ impl Tracer {
             announcement: None,
             synthetic: Synthetic::new(synthetic),
             watched: Watched::default(),
+            sites: Sites::default(),
             starting: None,
             last_asked: None,
         }
@@ -144,7 +147,7 @@ impl Tracer {
             Verdict::Announce(_) => Outcome::Report(status),
             Verdict::Wait => {
                 self.queue.push_front(event);
-                (self.link.script)(Call::AddLibrary);
+                (self.link.script)(Call::AddLibrary, 0);
                 Outcome::Waiting
             }
         }
@@ -182,7 +185,7 @@ impl Tracer {
         let pid = self.link.process_of(tid)?;
         let freedom = if can_defer { self.threads.freedom() } else { Freedom::None };
         if is_rendezvous {
-            (self.link.script)(Call::CheckBreakpoints);
+            (self.link.script)(Call::CheckBreakpoints, 0);
         }
         let is_surveyed = self.link.reply.wants_stacks
             && stage == Stage::New
@@ -252,10 +255,10 @@ impl Tracer {
             // gdb resumes both threads without a look.
             Change::Clone => return,
             Change::Signal(sys::SIGSTOP) if is_new => return,
-            Change::Signal(sys::SIGSTOP) => self.threads.set_stopping(tid, false),
             Change::Exec => {
                 // The thread has taken its leader's id.
                 self.threads.remove(sys::event_message(tid).unwrap_or(tid));
+                self.sites.forget(tid);
                 if self.link.process_of(tid).is_some() {
                     self.link.ask(&Request::Started(tid));
                 }
@@ -269,11 +272,12 @@ impl Tracer {
             }
             Change::Signal(_) | Change::Other => {}
         }
-        self.threads.stopped(tid, status == Status::TRAP);
+        self.threads.stopped(tid, status);
     }
 
     pub(crate) fn forget(&mut self, tid: Tid) {
         self.threads.remove(tid);
+        self.sites.forget(tid);
         self.link.forget(tid);
     }
 
@@ -330,7 +334,7 @@ impl Tracer {
     pub(crate) fn stopping(&mut self, tid: Tid) -> bool {
         let has_stopped =
             self.queue.iter().any(|it| it.tid == tid && self.is_our_stop(tid, it.status));
-        self.threads.set_stopping(tid, true);
+        self.threads.set_stopping(tid);
         self.wake_if_due();
         !has_stopped
     }
@@ -344,6 +348,22 @@ impl Tracer {
 
     pub(crate) fn watched(&mut self) -> &mut Watched {
         &mut self.watched
+    }
+
+    pub(crate) fn sites(&mut self) -> &mut Sites {
+        &mut self.sites
+    }
+
+    /// Whether gdb may write as many bytes as a breakpoint has.
+    pub(crate) fn allows_write(
+        &mut self,
+        file: c_int,
+        address: u64,
+        code: [u8; arch::BREAKPOINT.len()],
+    ) -> bool {
+        let pid =
+            self.link.reply.has_code.then(|| Source::File(file).process(&self.link)).flatten();
+        pid.is_none_or(|pid| self.sites.allows(pid, file, address, code))
     }
 
     pub(crate) fn is_announcing(&self) -> bool {
@@ -367,6 +387,9 @@ impl Tracer {
             let pid = source.process(&self.link)?;
             let rendezvous = self.threads.take_rendezvous(pid, |pc| self.link.is_rendezvous(pc));
             self.synthetic.invalidate();
+            if let Source::File(file) = source {
+                self.sites.check(pid, file);
+            }
             self.link.ask(&Request::ReadDescriptor { pid, rendezvous });
             if self.link.reply.bytes.len() == into.len() {
                 into.copy_from_slice(&self.link.reply.bytes);

@@ -4,7 +4,6 @@
 
 use std::fs;
 use std::io::{self, Read};
-use std::os::unix::net::UnixStream;
 
 pub type Tid = i32;
 pub type Pid = i32;
@@ -106,12 +105,14 @@ pub enum Verdict {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reply {
     pub verdict: Verdict,
+    /// Whether any process has had JIT code.
+    pub has_code: bool,
     /// Whether the server needs to hear of every stop, and not only of those at a rendezvous.
     pub wants_every_stop: bool,
     /// Whether it needs to know where threads are.
     pub wants_stacks: bool,
-    /// Whether gdb must be given a rendezvous to watch, since the program has none.
-    pub wants_library: bool,
+    /// A process for which gdb must be given a rendezvous to watch, since it has none.
+    pub wants_library: Option<Pid>,
     /// Whether the script has been sent a warning for the user.
     pub has_warned: bool,
     /// Each rendezvous of any process, and its descriptor.
@@ -183,8 +184,13 @@ impl Request {
 }
 
 impl Reply {
+    fn flags(&mut self) -> [&mut bool; 4] {
+        let Self { has_code, wants_every_stop, wants_stacks, has_warned, .. } = self;
+        [has_code, wants_every_stop, wants_stacks, has_warned]
+    }
+
     /// The bytes follow the words.
-    pub fn encode(&self) -> Vec<u8> {
+    pub fn encode(mut self) -> Vec<u8> {
         let verdict = match self.verdict {
             Verdict::Report => [0, 0, 0],
             Verdict::Skip { pc, sp } => [1, pc, sp],
@@ -192,16 +198,20 @@ impl Reply {
             Verdict::Announce(rendezvous) => [3, rendezvous, 0],
             Verdict::Wait => [4, 0, 0],
         };
-        let flags = [self.wants_every_stop, self.wants_stacks, self.wants_library, self.has_warned]
-            .map(u64::from);
-        let length = [self.bytes.len() as u64];
-        let words = [&verdict[..], &flags, &length[..], self.interfaces.as_flattened()].concat();
-        [&frame(&words)[..], &self.bytes].concat()
+        let flags =
+            self.flags().into_iter().zip(0..).map(|(flag, bit)| u64::from(*flag) << bit).sum();
+        let library = self.wants_library.unwrap_or(0) as u64;
+        let words = [
+            &verdict,
+            &[flags, library, self.bytes.len() as u64][..],
+            self.interfaces.as_flattened(),
+        ];
+        [frame(&words.concat()), self.bytes].concat()
     }
 
-    pub(crate) fn read(from: &mut io::BufReader<UnixStream>) -> Option<Self> {
+    pub(crate) fn read(from: &mut impl Read) -> Option<Self> {
         let words = read_words(from).ok()?;
-        let (&[kind, first, second, every_stop, stacks, library, warned, length], rest) =
+        let (&[kind, first, second, flags, library, length], interfaces) =
             words.split_first_chunk()?;
         let verdict = match kind {
             0 => Verdict::Report,
@@ -210,20 +220,13 @@ impl Reply {
             3 => Verdict::Announce(first),
             _ => Verdict::Wait,
         };
-        let mut bytes = vec![0; length as usize];
-        from.read_exact(&mut bytes).ok()?;
-        let [wants_every_stop, wants_stacks, wants_library, has_warned] =
-            [every_stop, stacks, library, warned].map(|it| it != 0);
-        let interfaces = rest.as_chunks().0.to_vec();
-        Some(Self {
-            verdict,
-            wants_every_stop,
-            wants_stacks,
-            wants_library,
-            has_warned,
-            interfaces,
-            bytes,
-        })
+        let interfaces = interfaces.as_chunks().0.to_vec();
+        let mut reply =
+            Self { verdict, interfaces, bytes: vec![0; length as usize], ..Self::default() };
+        reply.wants_library = (library != 0).then_some(library as Pid);
+        from.read_exact(&mut reply.bytes).ok()?;
+        reply.flags().into_iter().zip(0..).for_each(|(flag, bit)| *flag = flags >> bit & 1 != 0);
+        Some(reply)
     }
 }
 

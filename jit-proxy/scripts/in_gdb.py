@@ -27,6 +27,15 @@ def execute(command: str) -> str:
     return gdb.execute(command, to_string=True) or ""
 
 
+def listing(command: str) -> str:
+    """Listing breakpoints sets `$_`, which is the user's."""
+    before = gdb.convenience_variable("_")
+    try:
+        return execute(command)
+    finally:
+        gdb.set_convenience_variable("_", before)
+
+
 def warn(text: str) -> None:
     gdb.write(f"warning: {text}\n", gdb.STDERR)
 
@@ -80,12 +89,13 @@ class Shim:
         def function(name: str, result: Any, *arguments: Any) -> Any:
             return c.PYFUNCTYPE(result, *arguments)(("jitscope_" + name, library))
 
-        self.callback_type = c.CFUNCTYPE(None, c.c_int)
+        self.callback_type = c.CFUNCTYPE(None, c.c_int, c.c_int)
         self.handler_type = c.PYFUNCTYPE(None, c.py_object)
         self.keep = lambda callback: c.pythonapi.Py_IncRef(c.py_object(callback))
         self.start = function("install", c.c_bool, c.c_int, c.c_int, c.c_uint64, self.callback_type)
         self.selected = function("selected", None, c.c_int)
         self.wake = function("wake", None)
+        self.next_overwritten = function("next_overwritten", c.c_uint64)
         self.is_announcing = function("is_announcing", c.c_bool)
         self.call_uninterrupted = functools.partial(
             function("call_uninterrupted", None, c.c_void_p, c.c_void_p, self.handler_type, c.py_object),
@@ -93,7 +103,7 @@ class Shim:
             c.pythonapi.PyErr_SetInterrupt,
         )
 
-    def install(self, connection: int, server: int, synthetic: int, called: Callable[[int], None]) -> bool:
+    def install(self, connection: int, server: int, synthetic: int, called: Callable[[int, int], None]) -> bool:
         callback = self.callback_type(called)
         self.keep(callback)
         return bool(self.start(connection, server, synthetic, callback))
@@ -176,7 +186,7 @@ def locations_shown(number: int) -> List[str]:
         table: Any = gdb.execute_mi("-break-info", str(number))["BreakpointTable"]
         return [row.get("original-location", "") for row in table["body"]]
     # `save breakpoints` has what was typed, but crashes gdb 13 on several kinds of breakpoint.
-    rows = re.findall(rf"^{number}\b.*", execute(f"info breakpoints {number}"), re.MULTILINE)
+    rows = re.findall(rf"^{number}\b.*", listing(f"info breakpoints {number}"), re.MULTILINE)
     found: List[str] = []
     for row in rows:
         pending = re.search(r'<PENDING> +(.*?)([, ]+".*)?$', row)
@@ -191,6 +201,47 @@ def locations_shown(number: int) -> List[str]:
     return found
 
 
+def insert_again(addresses: Set[int]) -> None:
+    """Has gdb take out its breakpoints at these addresses, and put them back in the code that is there now."""
+    if not addresses:
+        return
+    rows = re.findall(r"^(\d+)(\.\d+)? .* y +(0x\w+)", listing("info breakpoints"), re.MULTILINE)
+    locations = [number + (part or ".1") for number, part, at in rows if int(at, 16) in addresses]
+    for command in ("disable", "enable") if locations else ():
+        execute(" ".join([command, *locations]))
+
+
+class Library:
+    """The synthetic library. gdb is given it only for a process that has perf files and no engine."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.wanted: Set[int] = set()
+        self.outcomes: Dict[int, bool] = {}
+
+    def add_where_wanted(self) -> bool:
+        """Says whether it was wanted anywhere."""
+        due = [it for it in gdb.inferiors() if it.pid in self.wanted] if self.wanted else []
+        self.wanted.clear()
+        for inferior in due:
+            try:
+                if all(it.username != self.path for it in inferior.progspace.objfiles()):
+                    self.add(inferior)
+                self.outcomes[inferior.pid] = True
+            except gdb.error as error:
+                warn(f"perf files will not be read: {error}")
+                self.outcomes[inferior.pid] = False
+        return bool(due)
+
+    def add(self, inferior: gdb.Inferior) -> None:
+        selected = gdb.selected_thread()
+        if inferior != gdb.selected_inferior():
+            inferior.threads()[0].switch()
+        execute(f"with confirm off -- add-symbol-file {self.path}")
+        if selected is not None and selected != gdb.selected_thread():
+            selected.switch()
+
+
 class Gdb:
     """Keeps the server up to date. With no shim, gdb is that server's remote client."""
 
@@ -201,11 +252,8 @@ class Gdb:
         self.is_running = False
         self.takes_commands = False
         self.watches_frame = False
-        # The synthetic library, which is loaded only for a program that has perf files.
-        self.library = library
-        self.wants_library = False
+        self.library = Library(library)
         self.is_library_posted = False
-        self.has_library: Optional[bool] = None
         # All that gdb calls for a new object file, and how many those were when last told.
         self.hooks: List[Any] = []
         self.hooks_told = 0
@@ -247,7 +295,7 @@ class Gdb:
     def calling(self, _event: Any) -> None:
         self.breakpoints.find_unseen()
         self.watches_frame = self.breakpoints.has_watchpoint() and (
-            len(gdb.inferiors()) > 1 or "watchpoint scope" in execute("maint info breakpoints")
+            len(gdb.inferiors()) > 1 or "watchpoint scope" in listing("maint info breakpoints")
         )
         self.takes_commands |= bool(gdb.parameter("mi-async")) or "gdb.dap" in sys.modules
         self.commanded()
@@ -286,22 +334,18 @@ class Gdb:
                     watchpoint.enabled = False
 
     def object_file_loaded(self, _event: Any) -> None:
-        if self.wants_library and self.has_library is None:
-            self.has_library = False
-            try:
-                execute(f"with confirm off -- add-symbol-file {self.library}")
-                self.has_library = True
-            except gdb.error as error:
-                warn(f"perf files will not be read: {error}")
+        if self.shim:
+            insert_again(set(iter(self.shim.next_overwritten, 0)))
+        if self.library.add_where_wanted():
             self.tell(can_wait=False)
 
-    def called_by_shim(self, reason: int) -> None:
+    def called_by_shim(self, reason: int, pid: int) -> None:
         """gdb is in the middle of its own work, so no command may run."""
         if reason == CHECK_BREAKPOINTS:
             if len(self.hooks) != self.hooks_told or self.breakpoints.unseen():
                 self.tell(can_wait=False)
         elif reason == WANT_LIBRARY:
-            self.wants_library = True
+            self.library.wanted.add(pid)
         elif reason == SHOW_WARNINGS:
             self.server.receive()
         elif reason == ADD_LIBRARY and not self.is_library_posted:
@@ -309,6 +353,7 @@ class Gdb:
             gdb.post_event(self.add_library)
 
     def add_library(self) -> None:
+        self.is_library_posted = False
         self.object_file_loaded(None)
         if self.shim:
             self.shim.wake()
@@ -340,11 +385,11 @@ class Gdb:
             can_wait and self.is_running,
             breakpoints={"locations": self.breakpoints.locations(), "unsure": self.doubt()},
             addresses=self.breakpoints.addresses(),
+            libraries=list(self.library.outcomes.items()),
             state={
                 "takes_commands": self.takes_commands,
                 "needs_true_frames": self.needs_true_frames(),
                 "holds_symbols": self.breakpoints.has_watchpoint() and not (self.shim and CAN_LET_GO),
-                "has_library": self.has_library,
             },
         )
 

@@ -6,7 +6,7 @@ pub(crate) const PC: usize = 32;
 pub(crate) const SP: usize = 31;
 pub(crate) const LINK_REGISTER: Option<usize> = Some(30);
 
-pub(crate) const BREAKPOINT: &[u8] = &0xd420_0000_u32.to_le_bytes();
+pub(crate) const BREAKPOINT: [u8; 4] = 0xd420_0000_u32.to_le_bytes();
 /// How far the program counter is past a breakpoint that has trapped.
 pub(crate) const PAST_BREAKPOINT: u64 = 0;
 /// The `si_code` of that trap: `TRAP_BRKPT`.

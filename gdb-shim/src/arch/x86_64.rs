@@ -6,7 +6,7 @@ pub(crate) const PC: usize = 16;
 pub(crate) const SP: usize = 19;
 pub(crate) const LINK_REGISTER: Option<usize> = None;
 
-pub(crate) const BREAKPOINT: &[u8] = &[0xcc];
+pub(crate) const BREAKPOINT: [u8; 1] = [0xcc];
 /// How far the program counter is past a breakpoint that has trapped.
 pub(crate) const PAST_BREAKPOINT: u64 = 1;
 /// The `si_code` of that trap: `SI_KERNEL`.

@@ -52,9 +52,8 @@ pub(crate) struct Merged {
     side_loaded: SideLoaded,
     /// Whether the debugger must be told before the program runs on.
     is_urgent: bool,
-    /// gdb disables a breakpoint whose code has gone when it next reads an entry. Only then does it
-    /// put back the byte that the breakpoint replaced. So it hears of such a departure last, and of the
-    /// next entry just when the engine makes one.
+    /// gdb disables a breakpoint whose code has gone when it next reads an entry. So it hears of such
+    /// a departure last, and of the next entry just when the engine makes one.
     parting: Vec<Id>,
     has_parted: bool,
     /// How many images have been passed on one by one for want of a filter that could judge them.
@@ -206,6 +205,10 @@ impl Merged {
     /// Whether the debugger's view is behind.
     pub(crate) fn has_news(&self) -> bool {
         self.catalogue.has_news() || !self.parting.is_empty()
+    }
+
+    pub(crate) fn has_had_code(&self) -> bool {
+        self.next_id > Id(0)
     }
 
     pub(crate) fn has_arrivals(&self) -> bool {

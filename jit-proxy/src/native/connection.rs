@@ -40,7 +40,7 @@ impl Connection {
         Ok(Some((Request::decode(&words).ok_or(io::ErrorKind::InvalidData)?, file)))
     }
 
-    pub(super) fn send(&mut self, reply: &Reply) -> io::Result<()> {
+    pub(super) fn send(&mut self, reply: Reply) -> io::Result<()> {
         self.0.write_all(&reply.encode())
     }
 }

@@ -12,14 +12,16 @@ use std::fs::File;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
+use std::time::Duration;
 
 use jitscope_debug_target::{Address, Client, Log, Pid};
-use jitscope_gdb_shim::wire::{Reply, Request};
+use jitscope_gdb_shim::wire::{Reply, Request, Verdict};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
+use rustix::process::{Signal, getppid, kill_process};
 
 use self::connection::Connection;
-use self::process::Process;
+use self::process::{PATIENCE, Process};
 use crate::client::{ClientConfig, JitMode};
 use crate::script::Script;
 use crate::synthetic;
@@ -30,7 +32,14 @@ pub use jitscope_gdb_shim::LIBRARY as SHIM;
 pub const SYNTHETIC_MEMORY: Address = synthetic::RENDEZVOUS;
 
 /// While the user can give commands, code is held back only until the engine pauses for this long.
-const LULL: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const LULL: Duration = Duration::from_millis(50);
+
+/// What runs out if gdb asks nothing more.
+#[derive(Clone, Copy)]
+enum Timer {
+    Lull,
+    Patience,
+}
 
 /// A library that gives gdb a rendezvous to watch, where a program has only perf files.
 pub fn synthetic_library() -> io::Result<File> {
@@ -50,20 +59,24 @@ pub fn serve(shim: UnixStream, script: UnixStream, warn: fn(&str)) -> io::Result
     };
     let mut server = Server { client: Rc::new(client), processes: BTreeMap::new() };
     let mut shim = Connection::new(shim);
-    let mut is_holding = false;
+    let mut timer = None;
     while !script.is_closed() {
         let mut ready = [PollFd::new(&shim, PollFlags::IN), PollFd::new(&*script, PollFlags::IN)];
-        let count = match poll(
-            &mut ready,
-            (is_holding && script.state().takes_commands).then_some(&LULL),
-        ) {
+        let timeout = match timer {
+            Some(Timer::Lull) if script.state().takes_commands => Timespec::try_from(LULL).ok(),
+            Some(Timer::Patience) => Timespec::try_from(PATIENCE).ok(),
+            _ => None,
+        };
+        let count = match poll(&mut ready, timeout.as_ref()) {
             Err(Errno::INTR) => continue,
             count => count?,
         };
         let [has_request, has_message] = ready.map(|it| !it.revents().is_empty());
-        if count == 0 {
-            server.processes.values().for_each(Process::interrupt_engine);
-            is_holding = false;
+        match timer.take_if(|_| count == 0) {
+            Some(Timer::Lull) => server.processes.values().for_each(Process::interrupt_engine),
+            // A gdb that waits without its event loop then asks again.
+            Some(Timer::Patience) => _ = getppid().map(|gdb| kill_process(gdb, Signal::CHILD)),
+            None => {}
         }
         // What the script said came before whatever request has arrived with it.
         if has_message {
@@ -75,8 +88,12 @@ pub fn serve(shim: UnixStream, script: UnixStream, warn: fn(&str)) -> io::Result
         }
         if has_request {
             let Some((request, memory)) = shim.receive()? else { break };
-            shim.send(&server.answer(request, memory))?;
-            is_holding = server.processes.values().any(Process::is_holding);
+            let reply = server.answer(request, memory);
+            timer = match reply.verdict {
+                Verdict::Wait => Some(Timer::Patience),
+                _ => server.processes.values().any(Process::is_holding).then_some(Timer::Lull),
+            };
+            shim.send(reply)?;
         }
     }
     Ok(())

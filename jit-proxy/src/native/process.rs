@@ -22,8 +22,8 @@ use crate::merge::{Merged, Scope, Stack, Stacks};
 use crate::monitor::Engines;
 use crate::synthetic;
 
-/// How long a stop may wait for the script to load the synthetic library.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a stop may wait for gdb's event loop to load the synthetic library.
+pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Process {
     pid: Pid,
@@ -91,20 +91,23 @@ impl Process {
 
     /// Adds what the shim must know of this process.
     pub(super) fn describe(&self, reply: &mut Reply) {
+        reply.has_code |= self.merged.has_had_code();
         reply.wants_stacks |= self.merged.wants_stacks();
         reply.wants_every_stop |= self.is_in_linker
             || self.merged.wants_stacks()
             || self.merged.has_news()
             || self.perf.exist();
-        reply.wants_library |= self.wants_library();
+        reply.wants_library = reply.wants_library.or(self.wants_library().then_some(self.pid.0));
         let interfaces = self.engines.interfaces().chain([synthetic::INTERFACE]);
         reply.interfaces.extend(interfaces.map(|it| [it.rendezvous.0, it.descriptor.0]));
     }
 
+    fn has_library(&self) -> Option<bool> {
+        self.client.script.as_ref()?.has_library(self.pid)
+    }
+
     fn wants_library(&self) -> bool {
-        self.client.state().has_library.is_none()
-            && self.instructions.is_empty()
-            && self.merged.has_news()
+        self.has_library().is_none() && self.instructions.is_empty() && self.merged.has_news()
     }
 
     pub(super) fn judge(&mut self, stop: &Stop, is_only_process: bool) -> Verdict {
@@ -191,8 +194,7 @@ impl Process {
     /// One at which gdb would read an entry, and the user would not stop.
     fn watched_rendezvous(&self) -> Option<Address> {
         let engines = self.instructions.keys().copied().filter(|&it| is_trap(self.memory(), it));
-        let library =
-            (self.client.state().has_library == Some(true)).then_some(synthetic::RENDEZVOUS);
+        let library = (self.has_library() == Some(true)).then_some(synthetic::RENDEZVOUS);
         engines.chain(library).find(|&it| !self.client.user_stops_at(it))
     }
 
@@ -304,8 +306,7 @@ impl Process {
             return Some(self.merged.next_notice());
         }
         // Each descriptor heads the whole list, and gdb skips the repeats.
-        let descriptors =
-            self.instructions.len() + usize::from(self.client.state().has_library == Some(true));
+        let descriptors = self.instructions.len() + usize::from(self.has_library() == Some(true));
         let walked = self.walked.as_mut().filter(|walked| **walked < descriptors)?;
         *walked += 1;
         let threads = procfs::threads(self.pid).into_iter().filter(|_| self.merged.wants_stacks());

@@ -12,6 +12,8 @@ pub(super) struct Message {
     pub(super) breakpoints: Option<Breakpoints>,
     /// Where they have been set so far.
     pub(super) addresses: Option<Vec<u64>>,
+    /// For each process that wanted it, whether gdb could load the synthetic library.
+    pub(super) libraries: Option<Vec<(i32, bool)>>,
     pub(super) state: Option<DebuggerState>,
 }
 
@@ -41,6 +43,4 @@ pub(crate) struct DebuggerState {
     pub(crate) needs_true_frames: bool,
     /// Whether it has one that would point to freed symbols if an entry were replaced.
     pub(crate) holds_symbols: bool,
-    /// Whether gdb has loaded the synthetic library, or has failed to.
-    pub(crate) has_library: Option<bool>,
 }

@@ -51,6 +51,7 @@ pub struct Script {
     filter: RefCell<Option<(Breakpoints, Rc<BreakpointFilter>)>>,
     addresses: RefCell<BTreeSet<Address>>,
     state: Cell<DebuggerState>,
+    libraries: RefCell<Vec<(i32, bool)>>,
     caught_up: Cell<Option<Instant>>,
     last_asked: Cell<u64>,
     last_answered: Cell<u64>,
@@ -68,6 +69,7 @@ impl Script {
             filter: RefCell::default(),
             addresses: RefCell::default(),
             state: Cell::default(),
+            libraries: RefCell::default(),
             caught_up: Cell::new(None),
             last_asked: Cell::new(0),
             last_answered: Cell::new(0),
@@ -82,6 +84,11 @@ impl Script {
 
     pub(crate) fn state(&self) -> DebuggerState {
         self.state.get()
+    }
+
+    /// Whether gdb has the synthetic library for a process. `None` if it has not tried to load it.
+    pub(crate) fn has_library(&self, pid: Pid) -> Option<bool> {
+        Some(self.libraries.borrow().iter().find(|it| it.0 == pid.0)?.1)
     }
 
     /// Whether the debugger is held up until it is [acknowledged](Self::acknowledge).
@@ -193,6 +200,7 @@ impl Script {
         if let Some(addresses) = message.addresses {
             self.addresses.replace(addresses.into_iter().map(Address).collect());
         }
+        message.libraries.map(|libraries| self.libraries.replace(libraries));
         self.state.update(|before| message.state.unwrap_or(before));
         self.last_answered.update(|before| message.answers.unwrap_or(before));
         self.is_waiting.update(|before| before || message.waits);

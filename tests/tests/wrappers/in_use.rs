@@ -104,10 +104,19 @@ fn a_watchpoint_on_a_variable_that_merged_code_defines_outlives_that_entry() {
 #[test]
 fn a_breakpoint_waits_for_its_function_to_be_compiled_again() {
     let engine = Engine::build();
-    // gdb puts back the byte under the old breakpoint when it next reads an entry.
     let orders = "load:0:40 mark drop:5 pause:3 place:5:60 load:40:60 place:105:5 call:105 call:5";
     let commands = ["break checkpoint", "run", "break f005", "c", "c", "bt 1", "c"];
     assert_same(engine.gdb(&commands, orders), &["checkpoint", "f005 (x=5", "total 220"]);
+}
+
+#[test]
+fn a_breakpoint_is_inserted_again_in_code_that_takes_the_place_of_its_own() {
+    // By itself gdb misses both, and goes on to put bytes of the old code into the new.
+    let engine = Engine::build();
+    let commands = ["break f005", r#"dprintf f105,"in f105\n""#, "run", "c", "c"];
+    let orders = "load:0:40 call:5 drop:5 place:5:5 call:5 drop:5 place:105:5 call:105";
+    let shown = wrapped(&engine.gdb(&commands[..], orders)).run().success().stdout;
+    assert_in_order(&shown, &["f005 (x=5", "f005 (x=5", "in f105", "total 230"]);
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod i386;
 mod in_use;
 mod libraries;
 mod native;
+mod perf_files;
 mod plug_ins;
 mod running;
 mod session;
