@@ -31,12 +31,21 @@ pub(crate) struct Link {
     /// The server's latest word.
     pub(crate) reply: Reply,
     processes: Vec<Pid>,
+    /// The parent and child of each fork that the server has yet to hear of. gdb mostly detaches at once.
+    forks: Vec<(Pid, Pid)>,
 }
 
 impl Link {
     pub(crate) fn new(socket: UnixStream, server: Pid, script: Script) -> Self {
         let socket = Some(BufReader::new(socket));
-        Self { socket, server, script, reply: Reply::default(), processes: Vec::new() }
+        Self {
+            socket,
+            server,
+            script,
+            reply: Reply::default(),
+            processes: Vec::new(),
+            forks: Vec::new(),
+        }
     }
 
     pub(crate) fn ask(&mut self, request: &Request) -> Verdict {
@@ -58,6 +67,7 @@ impl Link {
                     None => return None,
                 }
             }
+            sys::spin(|| sys::is_readable(socket.get_ref().as_fd()).then_some(()));
             Reply::read(socket)
         });
         self.socket.take_if(|_| reply.is_none());
@@ -71,12 +81,27 @@ impl Link {
         self.reply.verdict
     }
 
+    pub(crate) fn forked(&mut self, parent: Pid, child: Pid) {
+        self.forks.push((parent, child));
+    }
+
+    /// Tells the server of the children that gdb has kept.
+    pub(crate) fn introduce_children(&mut self) {
+        for (parent, child) in std::mem::take(&mut self.forks) {
+            self.ask(&Request::Forked { parent, child });
+        }
+    }
+
     pub(crate) fn process_of(&self, tid: Tid) -> Option<Pid> {
         self.processes.iter().copied().find(|&pid| sys::is_in_process(tid, pid))
     }
 
     /// A thread has ended or been detached. A leader is the last to do either.
     pub(crate) fn forget(&mut self, tid: Tid) {
+        self.forks.retain(|&(_, child)| child != tid);
+        if self.forks.iter().any(|&(parent, _)| parent == tid) {
+            self.introduce_children();
+        }
         if self.processes.extract_if(.., |pid| *pid == tid).count() > 0 {
             self.ask(&Request::Ended(tid));
         }

@@ -52,6 +52,7 @@ impl Synthetic {
         into: &mut [u8],
     ) -> Option<usize> {
         if self.cached(source, address).is_none() {
+            link.introduce_children();
             link.ask(&Request::Read { pid: source.process(link)?, address });
             self.cached = Some((source, address, std::mem::take(&mut link.reply.bytes)));
         }

@@ -43,6 +43,7 @@ unsafe extern "C" {
     pub(crate) fn syscall(number: c_long, ...) -> c_long;
     pub(crate) fn pread64(file: c_int, buffer: *mut u8, length: usize, offset: i64) -> isize;
     fn waitpid(pid: Tid, status: *mut c_int, flags: c_int) -> Tid;
+    fn recv(socket: c_int, buffer: &mut u8, length: usize, flags: c_int) -> isize;
     fn sendmsg(socket: c_int, message: *const MessageHeader, flags: c_int) -> isize;
     fn pthread_sigmask(how: c_int, set: &SignalSet, before: Option<&mut SignalSet>) -> c_int;
     safe fn raise(signal: c_int) -> c_int;
@@ -116,6 +117,24 @@ pub(crate) fn wait_briefly(tid: Tid) -> Option<Status> {
             outcome => return outcome.ok().map(|(_, status)| status),
         }
     }
+}
+
+/// Tries for a moment before the caller goes to sleep. Waking an idle CPU takes longer than the server
+/// needs to answer, or a busy engine to make its next function.
+pub(crate) fn spin<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + Duration::from_micros(150);
+    loop {
+        match attempt() {
+            None if Instant::now() < deadline => std::thread::yield_now(),
+            outcome => return outcome,
+        }
+    }
+}
+
+pub(crate) fn is_readable(socket: BorrowedFd) -> bool {
+    const PEEK_WITHOUT_WAITING: c_int = 0x42;
+    // SAFETY: the buffer has that length.
+    unsafe { recv(socket.as_raw_fd(), &mut 0, 1, PEEK_WITHOUT_WAITING) >= 0 }
 }
 
 /// Has gdb's event loop call `waitpid`.

@@ -19,9 +19,11 @@ use crate::threads::Threads;
 use crate::watched::Watched;
 use crate::wire::{Freedom, Pid, Position, Request, Stop, Tid, Verdict};
 
-/// How often a server with nothing to announce hears of one stop that keeps coming. It looks for
-/// perf files then.
-const IDLE_INTERVAL: Duration = Duration::from_millis(1);
+/// How often a server with nothing to announce hears of a stop that keeps coming. It looks for perf
+/// files then.
+const IDLE_INTERVAL: Duration = Duration::from_millis(10);
+/// How long gdb may be kept from its event loop by an engine that registers code in a burst.
+const LONGEST_BURST: Duration = Duration::from_millis(10);
 /// `struct jit_descriptor`, which gdb reads whole.
 const DESCRIPTOR_SIZE: usize = 24;
 
@@ -54,7 +56,8 @@ pub(crate) struct Tracer {
     sites: Sites,
     /// A process that is served from gdb's first `pread` of it on. Without those, it cannot be.
     starting: Option<Pid>,
-    last_asked: Option<(Status, u64, Instant)>,
+    /// The stops that an idle server has heard of lately, each with its breakpoint.
+    recent: Vec<(Status, u64, Instant)>,
 }
 
 impl Tracer {
@@ -68,7 +71,7 @@ impl Tracer {
             watched: Watched::default(),
             sites: Sites::default(),
             starting: None,
-            last_asked: None,
+            recent: Vec::new(),
         }
     }
 
@@ -76,7 +79,7 @@ impl Tracer {
     pub(crate) fn wait(&mut self, which: Tid, flags: c_int) -> Result<(Tid, Status), Tid> {
         // gdb waits for one thread, or without its event loop, only when it cannot be put off.
         let can_defer = which == -1 && flags & sys::WNOHANG != 0;
-        let mut is_waiting = false;
+        let (mut is_waiting, mut burst) = (false, None::<Instant>);
         loop {
             let is_deferring = can_defer && (is_waiting || self.announcement.is_some());
             let is_due = |event: &Event| {
@@ -88,7 +91,10 @@ impl Tracer {
             let Some(event) =
                 self.queue.iter().position(is_due).and_then(|at| self.queue.remove(at))
             else {
-                let (tid, status) = sys::wait(which, flags)?;
+                let is_burst = burst.is_some_and(|start| start.elapsed() < LONGEST_BURST);
+                let poll = || Some(sys::wait(which, flags)).filter(|found| *found != Err(0));
+                let (tid, status) =
+                    if is_burst { sys::spin(poll) } else { poll() }.unwrap_or(Err(0))?;
                 self.collect(tid, status);
                 continue;
             };
@@ -97,7 +103,7 @@ impl Tracer {
                     self.reporting(event.tid, status);
                     return Ok((event.tid, status));
                 }
-                Outcome::Hidden => {}
+                Outcome::Hidden => _ = burst.get_or_insert_with(Instant::now),
                 Outcome::Waiting => is_waiting = true,
             }
         }
@@ -172,13 +178,9 @@ impl Tracer {
         let place = if is_breakpoint { position.pc.wrapping_sub(arch::PAST_BREAKPOINT) } else { 0 };
         position.pc = if is_breakpoint { place } else { position.pc };
         let is_rendezvous = self.link.is_rendezvous(place);
-        let is_repetitive = |(last, at, time): (_, _, Instant)| {
-            (last, at) == (status, place) && time.elapsed() < IDLE_INTERVAL
-        };
-        if !self.link.reply.wants_every_stop
-            && !is_rendezvous
-            && self.last_asked.is_some_and(is_repetitive)
-        {
+        self.recent.retain(|(.., time)| time.elapsed() < IDLE_INTERVAL);
+        let is_idle = |link: &Link| !link.reply.wants_every_stop && !is_rendezvous;
+        if is_idle(&self.link) && self.recent.iter().any(|it| (it.0, it.1) == (status, place)) {
             return None;
         }
 
@@ -195,7 +197,7 @@ impl Tracer {
         let is_repeat = stage == Stage::Asked;
         let stop = Stop { pid, tid, position, is_breakpoint, freedom, is_repeat, others };
         let verdict = self.link.ask(&Request::Stopped(stop));
-        self.last_asked = Some((status, place, Instant::now()));
+        self.recent.extend(is_idle(&self.link).then(|| (status, place, Instant::now())));
         Some(verdict)
     }
 
@@ -267,7 +269,7 @@ impl Tracer {
                 if let (Some(parent), Some(child)) =
                     (self.link.process_of(tid), sys::event_message(tid))
                 {
-                    self.link.ask(&Request::Forked { parent, child });
+                    self.link.forked(parent, child);
                 }
             }
             Change::Signal(_) | Change::Other => {}
@@ -284,6 +286,7 @@ impl Tracer {
     /// gdb is resuming a thread. Says whether that is to reach the kernel.
     pub(crate) fn resume(&mut self, tid: Tid, request: c_uint) -> bool {
         self.starting.take_if(|pid| *pid == tid);
+        self.link.introduce_children();
         self.threads.resumed(tid, request);
         self.wake_if_due();
         let Some(mut announcement) = self.announcement.take_if(|it| it.tid == tid) else {
@@ -384,6 +387,7 @@ impl Tracer {
             self.link.ask(&Request::Started(pid));
         }
         if into.len() == DESCRIPTOR_SIZE && self.link.is_descriptor(address) {
+            self.link.introduce_children();
             let pid = source.process(&self.link)?;
             let rendezvous = self.threads.take_rendezvous(pid, |pc| self.link.is_rendezvous(pc));
             self.synthetic.invalidate();
@@ -426,7 +430,7 @@ impl Tracer {
 
     /// The user has given a command with this thread selected.
     pub(crate) fn selected(&mut self, tid: Tid) {
-        self.last_asked = None;
+        self.recent.clear();
         if self.link.reply.wants_stacks
             && let (Some(pid), Some(registers)) = (self.link.process_of(tid), Registers::read(tid))
         {

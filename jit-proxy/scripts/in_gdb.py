@@ -394,30 +394,20 @@ class Gdb:
         )
 
 
-class Files(NamedTuple):
-    """The descriptors that jitscope has handed down."""
-
-    script: int
-    shim: int
-    library: int
-    script_socket: int
-    shim_socket: int
-
-
-def start_native(files: Files, server: int, synthetic: int) -> None:
+def start_native(server: int, synthetic: int, address: str, shim_path: str, library: str) -> None:
     """For a gdb that traces programs itself. The server ends once the script has hung up."""
-    for descriptor in files:
-        os.set_inheritable(descriptor, False)
-    connection = socket.socket(fileno=files.script_socket)
+    own, shims = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
     try:
-        shim = Shim(f"/proc/self/fd/{files.shim}")
-        script = Gdb(Server(connection), shim, f"/proc/self/fd/{files.library}")
-        if not shim.install(files.shim_socket, server, synthetic, script.called_by_shim):
+        own.connect(address)
+        shims.connect(address)
+        shim = Shim(shim_path)
+        script = Gdb(Server(own), shim, library)
+        if not shim.install(shims.detach(), server, synthetic, script.called_by_shim):
             raise OSError("its calls of the C library cannot be redirected")
         script.listen()
     except (ImportError, OSError) as error:
         warn(f"this gdb runs without jitscope: {error}")
-        connection.close()
+        own.close()
 
 
 def start_remote(listener: int, private: List[int]) -> None:

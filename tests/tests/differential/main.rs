@@ -53,10 +53,11 @@ fn compare(debugger: Debugger) {
     let wrap = env::var_os("JITSCOPE_UNWRAPPED").is_none();
     let scratch = engine::build();
     let name = debugger.name();
-    let (mut same, mut different, mut not_judged) = (0, Vec::new(), Vec::new());
+    let (mut same, mut different, mut refused, mut not_judged) = (0, vec![], vec![], vec![]);
     for seed in chosen.clone().unwrap_or(USUAL_SEEDS) {
         match Session::new(debugger, seed, scratch.root()).judge(wrap) {
             Verdict::Same => same += 1,
+            Verdict::Refused => refused.push(seed),
             Verdict::Different(how) => {
                 println!("{name}, seed {seed}: different at {how}\n");
                 different.push(seed);
@@ -68,8 +69,9 @@ fn compare(debugger: Debugger) {
         }
     }
     println!(
-        "{name}: {same} same, {} different {different:?}, {} not judged {not_judged:?}",
+        "{name}: {same} same, {} different {different:?}, {} refused {refused:?}, {} not judged {not_judged:?}",
         different.len(),
+        refused.len(),
         not_judged.len(),
     );
     if chosen.is_some() || !different.is_empty() {

@@ -20,6 +20,8 @@ const CONFIRMATIONS: usize = 2;
 pub enum Verdict {
     Same,
     Different(String),
+    /// The first difference is the wrapper saying that it cannot keep a breakpoint.
+    Refused,
     NotJudged(String),
 }
 
@@ -53,6 +55,14 @@ impl<'a> Session<'a> {
         let ours = self.run(command, "wrapped");
         if ours == plain {
             return Verdict::Same;
+        }
+        if plain.mentions("SIGUSR2") {
+            return Verdict::NotJudged("the plain debugger left a breakpoint in a child".into());
+        } else if plain
+            .difference(&ours, "wrapped")
+            .contains("wrapped| warning: a breakpoint that was set by address")
+        {
+            return Verdict::Refused;
         }
         for _ in 0..if wrap { CONFIRMATIONS } else { 0 } {
             let again = self.run(self.command(), "again");

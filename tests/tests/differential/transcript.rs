@@ -56,6 +56,10 @@ impl Transcript {
         self.0.join("\n") + "\n"
     }
 
+    pub fn mentions(&self, text: &str) -> bool {
+        self.0.iter().any(|line| line.contains(text))
+    }
+
     /// Why this session cannot be the oracle, if there is a reason.
     pub fn failure(&self) -> Option<&str> {
         let strayed = |line: &str| {

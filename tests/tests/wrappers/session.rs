@@ -188,14 +188,14 @@ fn descendants(ancestor: u32) -> Vec<u32> {
 #[test]
 fn a_gdb_without_python_runs_alone_and_says_so() {
     let engine = Engine::build();
-    let script =
-        "#!/bin/sh\n[ \"$1\" = --configuration ] && exec echo --without-python\nexec gdb \"$@\"\n";
+    // Without its data, gdb has none of the functions that it writes in Python.
+    let mut gdb = wrapped(&engine.gdb(&["break f099", "run"], "each:0:100"));
+    let script = "#!/bin/sh\nexec gdb --data-directory=/ \"$@\"\n";
     let stand_in = engine.0.write("gdb-minimal", script);
     fs::set_permissions(&stand_in, fs::Permissions::from_mode(0o755)).unwrap();
-    let mut gdb = wrapped(&engine.gdb(&["break f099", "run", "maint info jit"], "each:0:100"));
     let session = gdb.env("JITSCOPE_GDB", stand_in).run().success();
     assert_in_order(&session.stdout, &["Breakpoint 1, f099 (x=99"]);
-    assert_in_order(&session.stderr, &["without Python, so it runs without jitscope"]);
+    assert_in_order(&session.stderr, &["has no Python, so it runs without jitscope"]);
 }
 
 #[test]

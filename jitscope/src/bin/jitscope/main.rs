@@ -43,7 +43,7 @@ enum Command {
     #[command(hide = true)]
     Gdbserver(wrapper::server::Arguments),
     #[command(hide = true)]
-    ShimServer,
+    ShimServer(wrapper::shim_server::Arguments),
     Run(Box<run::Arguments>),
     Executor(executor::Arguments),
     Keygen(keygen::Arguments),
@@ -81,7 +81,7 @@ fn dispatch(reexec: run::ReexecState) -> ExitCode {
             Err(anyhow::anyhow!("the debugger's name must be the first word after jitscope"))
         }
         Command::Gdbserver(arguments) => wrapper::server::perform(arguments),
-        Command::ShimServer => wrapper::shim_server::perform(),
+        Command::ShimServer(arguments) => wrapper::shim_server::perform(&arguments),
         Command::Run(arguments) => run::perform(*arguments, link_command),
         Command::Executor(arguments) => executor::perform(arguments),
         Command::Keygen(arguments) => keygen::perform(arguments),

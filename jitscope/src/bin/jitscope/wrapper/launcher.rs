@@ -37,17 +37,9 @@ impl Launcher {
         &mut self,
         contents: impl FnOnce(RawFd) -> T,
     ) -> io::Result<String> {
-        self.descriptor(contents).map(own_path)
-    }
-
-    /// As [`file`](Self::file), but returns the descriptor.
-    pub(super) fn descriptor<T: AsRef<[u8]>>(
-        &mut self,
-        contents: impl FnOnce(RawFd) -> T,
-    ) -> io::Result<RawFd> {
         let mut file = unnamed_file()?;
         file.write_all(contents(file.as_raw_fd()).as_ref())?;
-        Ok(self.inherit(file))
+        Ok(own_path(self.inherit(file)))
     }
 
     /// A new socket, and the path at which the debugger can connect to it.
