@@ -54,12 +54,16 @@ impl Synthetic {
         if self.cached(source, address).is_none() {
             link.introduce_children();
             link.ask(&Request::Read { pid: source.process(link)?, address });
-            self.cached = Some((source, address, std::mem::take(&mut link.reply.bytes)));
+            self.keep(source, address, std::mem::take(&mut link.reply.bytes));
         }
         let bytes = self.cached(source, address)?;
         let length = bytes.len().min(into.len());
         into[..length].copy_from_slice(&bytes[..length]);
         Some(length)
+    }
+
+    pub(crate) fn keep(&mut self, source: Source, address: u64, bytes: Vec<u8>) {
+        self.cached = Some((source, address, bytes));
     }
 
     fn cached(&self, source: Source, address: u64) -> Option<&[u8]> {

@@ -395,8 +395,15 @@ impl Tracer {
                 self.sites.check(pid, file);
             }
             self.link.ask(&Request::ReadDescriptor { pid, rendezvous });
-            if self.link.reply.bytes.len() == into.len() {
-                into.copy_from_slice(&self.link.reply.bytes);
+            if let Some((descriptor, entry)) =
+                self.link.reply.bytes.split_first_chunk::<DESCRIPTOR_SIZE>()
+            {
+                into.copy_from_slice(descriptor);
+                self.synthetic.keep(
+                    source,
+                    u64::from_ne_bytes(descriptor.as_chunks().0[1]),
+                    entry.into(),
+                );
                 return Some(into.len());
             }
         }

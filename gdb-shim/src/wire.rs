@@ -117,7 +117,8 @@ pub struct Reply {
     pub has_warned: bool,
     /// Each rendezvous of any process, and its descriptor.
     pub interfaces: Vec<[u64; 2]>,
-    /// What was read. None of a descriptor means that the program's own bytes will do.
+    /// What was read. A descriptor is followed by the entry that it names, or is left out if the
+    /// program's own will do.
     pub bytes: Vec<u8>,
 }
 

@@ -260,8 +260,8 @@ class Gdb:
 
     def listen(self) -> None:
         handlers: Dict[str, Handler] = {
-            "breakpoint_created": self.breakpoint_changed,
-            "breakpoint_modified": self.breakpoint_changed,
+            "breakpoint_created": self.breakpoint_created,
+            "breakpoint_modified": self.breakpoint_modified,
             "breakpoint_deleted": self.breakpoint_deleted,
             "cont": self.resuming,
             "inferior_call": self.calling,
@@ -280,9 +280,14 @@ class Gdb:
         self.own_hook = handler
         self.tell()
 
-    def breakpoint_changed(self, breakpoint: gdb.Breakpoint) -> None:
+    def breakpoint_created(self, breakpoint: gdb.Breakpoint) -> None:
+        self.breakpoints.note(breakpoint)
+        self.commanded()
+
+    def breakpoint_modified(self, breakpoint: gdb.Breakpoint) -> None:
+        """Its location is never changed, only what that comes to."""
         if self.breakpoints.note(breakpoint):
-            self.commanded()
+            self.server.tell(False, addresses=self.breakpoints.addresses())
 
     def breakpoint_deleted(self, breakpoint: gdb.Breakpoint) -> None:
         self.breakpoints.known.pop(breakpoint.number, None)

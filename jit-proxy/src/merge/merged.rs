@@ -323,10 +323,10 @@ impl Merged {
     }
 
     /// The descriptor for a debugger that is at a rendezvous. It has read the last entry by now.
-    pub(crate) fn next_notice(&mut self) -> Vec<u8> {
+    pub(crate) fn next_notice(&mut self) -> Descriptor {
         let list = &mut self.catalogue.list;
         let (action, relevant) = Notice::fields(list.notices.pop_front());
-        Descriptor { action, relevant, first: list.first() }.encode()
+        Descriptor { action, relevant, first: list.first() }
     }
 
     /// Reads [synthetic] memory, and returns how many bytes that was.

@@ -13,7 +13,7 @@ use jitscope_debug_target::{Address, Pid, ThreadId, Tid};
 use jitscope_gdb_shim::wire::{self, Freedom, Position, Reply, Stop, Verdict};
 use jitscope_inspect::Memory;
 use jitscope_inspect::process::{LoadedFile, Process as Live, Program, procfs};
-use jitscope_inspect::sources::jit::{self, Descriptor};
+use jitscope_inspect::sources::jit::{self, Action, Descriptor};
 use jitscope_inspect::sources::perf::PerfFiles;
 
 use crate::client::ClientConfig;
@@ -303,7 +303,10 @@ impl Process {
                 self.take_changes(rendezvous);
                 self.merged.plan(Scope::Arrivals, &[], &self.breakpoints());
             }
-            return Some(self.merged.next_notice());
+            let descriptor = self.merged.next_notice();
+            let entry =
+                (descriptor.action == Action::Register).then(|| self.read(descriptor.relevant));
+            return Some([descriptor.encode(), entry.unwrap_or_default()].concat());
         }
         // Each descriptor heads the whole list, and gdb skips the repeats.
         let descriptors = self.instructions.len() + usize::from(self.has_library() == Some(true));

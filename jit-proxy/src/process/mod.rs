@@ -349,7 +349,7 @@ impl Process {
         let (offset, shown) = match (whole_list, &mut self.view) {
             (Some(descriptor), _) => (0, descriptor),
             _ if !self.announcer.take_read() => return,
-            (None, View::Merged(merging)) => (0, merging.merged.next_notice()),
+            (None, View::Merged(merging)) => (0, merging.merged.next_notice().encode()),
             (None, View::Replay(replay)) => (Descriptor::ACTION, replay.next_notice()),
         };
         for descriptor in read {
