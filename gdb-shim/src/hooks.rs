@@ -168,8 +168,14 @@ unsafe extern "C" fn ptrace(request: c_uint, tid: Tid, address: usize, mut data:
         }
         None
     });
-    // SAFETY: it is the caller's own call.
-    answer.flatten().unwrap_or_else(|| unsafe { sys::ptrace(request, tid, address, data) })
+    answer.flatten().unwrap_or_else(|| {
+        // SAFETY: it is the caller's own call.
+        let mut outcome = unsafe { sys::ptrace(request, tid, address, data) }.to_ne_bytes();
+        if request == sys::PEEKTEXT && sys::errno() == 0 {
+            with_tracer(|tracer| tracer.has_read(address as u64, &mut outcome));
+        }
+        c_long::from_ne_bytes(outcome)
+    })
 }
 
 unsafe extern "C" fn syscall(

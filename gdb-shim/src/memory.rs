@@ -32,15 +32,38 @@ impl Source {
     }
 }
 
+/// `struct jit_descriptor`.
+pub(crate) const DESCRIPTOR_SIZE: usize = 24;
+
+/// Bytes that the server has sent.
+struct Window {
+    source: Source,
+    start: u64,
+    bytes: Vec<u8>,
+}
+
+impl Window {
+    /// Returns how many bytes it has from `address` on, if any.
+    fn read(&self, source: Source, address: u64, into: &mut [u8]) -> Option<usize> {
+        let rest = self.bytes.get(address.checked_sub(self.start)? as usize..)?;
+        let length = rest.len().min(into.len());
+        (source == self.source && length > 0)
+            .then(|| into[..length].copy_from_slice(&rest[..length]))?;
+        Some(length)
+    }
+}
+
 pub(crate) struct Synthetic {
     pub(crate) range: Range<u64>,
+    /// What gdb is to read, once, in place of a descriptor.
+    descriptor: Option<Window>,
     /// The rest of the entry that was last read from. gdb reads each in many small pieces.
-    cached: Option<(Source, u64, Vec<u8>)>,
+    entry: Option<Window>,
 }
 
 impl Synthetic {
     pub(crate) fn new(range: Range<u64>) -> Self {
-        Self { range, cached: None }
+        Self { range, descriptor: None, entry: None }
     }
 
     /// Returns how many bytes there were. `None` leaves the read to the kernel.
@@ -51,28 +74,33 @@ impl Synthetic {
         address: u64,
         into: &mut [u8],
     ) -> Option<usize> {
-        if self.cached(source, address).is_none() {
+        if let Some(length) = self.descriptor.as_ref().and_then(|it| it.read(source, address, into))
+        {
+            self.descriptor
+                .take_if(|it| address + length as u64 == it.start + DESCRIPTOR_SIZE as u64);
+            return Some(length);
+        } else if !self.range.contains(&address) {
+            return None;
+        }
+        self.entry.as_ref().and_then(|entry| entry.read(source, address, into)).or_else(|| {
             link.introduce_children();
             link.ask(&Request::Read { pid: source.process(link)?, address });
-            self.keep(source, address, std::mem::take(&mut link.reply.bytes));
+            let bytes = std::mem::take(&mut link.reply.bytes);
+            self.entry.insert(Window { source, start: address, bytes }).read(source, address, into)
+        })
+    }
+
+    /// Takes the server's answer for the descriptor at `address`.
+    pub(crate) fn keep_descriptor(&mut self, source: Source, address: u64, answer: &[u8]) {
+        if let Some((descriptor, entry)) = answer.split_first_chunk::<DESCRIPTOR_SIZE>() {
+            let relevant = u64::from_ne_bytes(descriptor.as_chunks().0[1]);
+            self.descriptor = Some(Window { source, start: address, bytes: descriptor.into() });
+            self.entry = Some(Window { source, start: relevant, bytes: entry.into() });
         }
-        let bytes = self.cached(source, address)?;
-        let length = bytes.len().min(into.len());
-        into[..length].copy_from_slice(&bytes[..length]);
-        Some(length)
-    }
-
-    pub(crate) fn keep(&mut self, source: Source, address: u64, bytes: Vec<u8>) {
-        self.cached = Some((source, address, bytes));
-    }
-
-    fn cached(&self, source: Source, address: u64) -> Option<&[u8]> {
-        let (_, start, bytes) = self.cached.as_ref().filter(|cached| cached.0 == source)?;
-        bytes.get(address.checked_sub(*start)? as usize..).filter(|rest| !rest.is_empty())
     }
 
     /// The entries may have changed.
     pub(crate) fn invalidate(&mut self) {
-        self.cached = None;
+        (self.descriptor, self.entry) = (None, None);
     }
 }

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use crate::announcement::Announcement;
 use crate::arch;
 use crate::link::{Call, Link};
-use crate::memory::{Source, Synthetic};
+use crate::memory::{DESCRIPTOR_SIZE, Source, Synthetic};
 use crate::sites::Sites;
 use crate::sys::{self, Change, Registers, SignalInfo, Status};
 use crate::threads::Threads;
@@ -24,8 +24,6 @@ use crate::wire::{Freedom, Pid, Position, Request, Stop, Tid, Verdict};
 const IDLE_INTERVAL: Duration = Duration::from_millis(10);
 /// How long gdb may be kept from its event loop by an engine that registers code in a burst.
 const LONGEST_BURST: Duration = Duration::from_millis(10);
-/// `struct jit_descriptor`, which gdb reads whole.
-const DESCRIPTOR_SIZE: usize = 24;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -54,7 +52,7 @@ pub(crate) struct Tracer {
     synthetic: Synthetic,
     watched: Watched,
     sites: Sites,
-    /// A process that is served from gdb's first `pread` of it on. Without those, it cannot be.
+    /// A process that is served once gdb reads it. gdb also starts some only to try the kernel.
     starting: Option<Pid>,
     /// The stops that an idle server has heard of lately, each with its breakpoint.
     recent: Vec<(Status, u64, Instant)>,
@@ -379,36 +377,28 @@ impl Tracer {
 
     /// Answers a read that is not for the kernel, and returns how many bytes that was.
     pub(crate) fn read(&mut self, source: Source, address: u64, into: &mut [u8]) -> Option<usize> {
-        if let Some(pid) = self
-            .starting
-            .take_if(|pid| matches!(source, Source::File(_)) && source.thread() == Some(*pid))
-        {
+        if let Some(pid) = self.starting.take_if(|pid| source.thread() == Some(*pid)) {
             self.synthetic.invalidate();
             self.link.ask(&Request::Started(pid));
         }
-        if into.len() == DESCRIPTOR_SIZE && self.link.is_descriptor(address) {
-            self.link.introduce_children();
-            let pid = source.process(&self.link)?;
-            let rendezvous = self.threads.take_rendezvous(pid, |pc| self.link.is_rendezvous(pc));
-            self.synthetic.invalidate();
-            if let Source::File(file) = source {
-                self.sites.check(pid, file);
-            }
-            self.link.ask(&Request::ReadDescriptor { pid, rendezvous });
-            if let Some((descriptor, entry)) =
-                self.link.reply.bytes.split_first_chunk::<DESCRIPTOR_SIZE>()
-            {
-                into.copy_from_slice(descriptor);
-                self.synthetic.keep(
-                    source,
-                    u64::from_ne_bytes(descriptor.as_chunks().0[1]),
-                    entry.into(),
-                );
-                return Some(into.len());
-            }
+        // Without a memory file, as when it has capabilities, gdb reads a word at a time.
+        let is_whole = into.len() == DESCRIPTOR_SIZE || matches!(source, Source::Thread(_));
+        if is_whole && self.link.is_descriptor(address) {
+            self.read_descriptor(source, address);
         }
-        self.is_synthetic(address)
-            .then(|| self.synthetic.read(&mut self.link, source, address, into))?
+        self.synthetic.read(&mut self.link, source, address, into)
+    }
+
+    fn read_descriptor(&mut self, source: Source, address: u64) {
+        self.link.introduce_children();
+        self.synthetic.invalidate();
+        let Some(pid) = source.process(&self.link) else { return };
+        let rendezvous = self.threads.take_rendezvous(pid, |pc| self.link.is_rendezvous(pc));
+        if let Source::File(file) = source {
+            self.sites.check(pid, file);
+        }
+        self.link.ask(&Request::ReadDescriptor { pid, rendezvous });
+        self.synthetic.keep_descriptor(source, address, &self.link.reply.bytes);
     }
 
     /// The kernel has answered a read.

@@ -182,9 +182,6 @@ class Breakpoints:
 
 def locations_shown(number: int) -> List[str]:
     """Locations that cover those of a breakpoint, if it exists. An empty one covers everything."""
-    if hasattr(gdb, "execute_mi"):
-        table: Any = gdb.execute_mi("-break-info", str(number))["BreakpointTable"]
-        return [row.get("original-location", "") for row in table["body"]]
     # `save breakpoints` has what was typed, but crashes gdb 13 on several kinds of breakpoint.
     rows = re.findall(rf"^{number}\b.*", listing(f"info breakpoints {number}"), re.MULTILINE)
     found: List[str] = []
@@ -252,6 +249,7 @@ class Gdb:
         self.is_running = False
         self.takes_commands = False
         self.watches_frame = False
+        self.failure: Optional[str] = None
         self.library = Library(library)
         self.is_library_posted = False
         # All that gdb calls for a new object file, and how many those were when last told.
@@ -273,12 +271,22 @@ class Gdb:
         }
         # Older releases of gdb lack some events.
         for name in filter(lambda it: hasattr(gdb.events, it), handlers):
-            handler = self.shim.uninterrupted(handlers[name]) if self.shim else handlers[name]
-            getattr(gdb.events, name).connect(functools.partial(handler, None) if name == "before_prompt" else handler)
+            handler: Handler = functools.partial(self.guarded, handlers[name])
+            handler = self.shim.uninterrupted(handler) if self.shim else handler
+            has_no_event = name == "before_prompt"
+            getattr(gdb.events, name).connect(functools.partial(handler, None) if has_no_event else handler)
         # Only the garbage collector can find the list that the last one is on.
         self.hooks = next(it for it in gc.get_referrers(handler) if isinstance(it, list))
         self.own_hook = handler
         self.tell()
+
+    def guarded(self, handler: Handler, event: Any) -> None:
+        """A script that has failed may have missed a breakpoint, so nothing is held back after that."""
+        try:
+            handler(event)
+        except Exception as error:
+            self.failure = f"jitscope's script has failed: {error!r}"
+            self.server.tell(False, breakpoints={"unsure": self.failure})
 
     def breakpoint_created(self, breakpoint: gdb.Breakpoint) -> None:
         self.breakpoints.note(breakpoint)
@@ -388,7 +396,7 @@ class Gdb:
         self.hooks_told = len(self.hooks)
         self.server.tell(
             can_wait and self.is_running,
-            breakpoints={"locations": self.breakpoints.locations(), "unsure": self.doubt()},
+            breakpoints={"locations": self.breakpoints.locations(), "unsure": self.failure or self.doubt()},
             addresses=self.breakpoints.addresses(),
             libraries=list(self.library.outcomes.items()),
             state={

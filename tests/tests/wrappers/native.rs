@@ -96,3 +96,25 @@ fn a_process_that_was_running_is_left_running() {
     assert_in_order(&wrapped(&session).run().success().stdout, &["Breakpoint 1, checkpoint"]);
     assert_in_order(&program.finish().success().stdout, &["total 0"]);
 }
+
+#[test]
+fn a_gdb_that_has_no_memory_file_is_served_a_word_at_a_time() {
+    // That is so of one with capabilities, whose own files in /proc are root's.
+    let engine = Engine::build();
+    let source = "#include <errno.h>\n#include <string.h>\n#include <fcntl.h>\n\
+        int open64(const char *path, int flags, ...) {\n\
+          return strcmp(path, \"/proc/self/mem\") ? openat(AT_FDCWD, path, flags, 0666) : (errno = EACCES, -1); }\n\
+        int open(const char *path, int flags, ...) { return open64(path, flags); }";
+    let refusal = engine.0.build(
+        "gcc",
+        &[engine.0.write("refuse.c", source)],
+        &["-shared", "-fPIC"],
+        "refuse.so",
+    );
+    let commands = ["break checkpoint", "run", "bt", "watch total", "continue", "maint info jit"];
+    let mut session = wrapped(&engine.gdb(&commands, "load:0:40 pause:3 load:40:60 bump"));
+    let session = session.env("LD_PRELOAD", refusal).run().success();
+    assert_in_order(&session.stderr, &["/proc/self/mem"]);
+    assert_in_order(&session.stdout, &["f003 (x=3", "New value = 1"]);
+    assert_eq!(entries_listed(&session.stdout), 3);
+}

@@ -56,9 +56,6 @@ fn an_engine_need_keep_no_list() {
 #[test]
 fn an_engine_may_use_one_entry_again_without_unregistering_it() {
     let engine = Engine::build();
-    let commands = ["break checkpoint", "run", "info symbol 0x200000300", "bt"];
-    assert_same(
-        engine.gdb(&commands, "loose load:0:20 place:3:50 pause:3"),
-        &["f003 in", "f003 ("],
-    );
+    let commands = ["break checkpoint", "run", "info line *0x200000300", "bt"];
+    assert_same(engine.gdb(&commands, "loose load:0:20 place:3:50 pause:3"), &["m003.c", "f003 ("]);
 }

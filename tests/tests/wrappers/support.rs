@@ -96,7 +96,10 @@ pub fn settled(transcript: &str) -> String {
         " stopped and restarted: ",
     ];
     let lines = transcript.lines().filter(|line| !noise.iter().any(|it| line.contains(it)));
-    lines.map(|line| without_numbers(line.trim_end()) + "\n").collect()
+    // lldb-server 19 and earlier describe a fault so.
+    lines
+        .map(|line| without_numbers(line.trim_end()).replace("address: ", "address=") + "\n")
+        .collect()
 }
 
 /// Where the stack and mappings start, above the program and its heap.
