@@ -13,9 +13,9 @@ use std::slice;
 use crate::imports::Imports;
 use crate::link::Link;
 pub use crate::link::{Call, Script};
-use crate::memory::Source;
+use crate::synthetic::Source;
 use crate::tracer::Tracer;
-use crate::wire::{Pid, Tid};
+use crate::wire::{Pid, Request, Tid};
 use crate::{arch, sys};
 
 mod real {
@@ -103,7 +103,7 @@ pub extern "C" fn jitscope_wake() {
 /// The address of a breakpoint that the engine has written over, each once, and then zero.
 #[cfg_attr(shared_library, unsafe(no_mangle))]
 pub extern "C" fn jitscope_next_overwritten() -> u64 {
-    with_tracer(|tracer| tracer.sites().take_overwritten()).flatten().unwrap_or(0)
+    with_tracer(|tracer| tracer.memory.sites.take_overwritten()).flatten().unwrap_or(0)
 }
 
 /// Whether gdb is handling a synthetic stop.
@@ -160,9 +160,13 @@ unsafe extern "C" fn ptrace(request: c_uint, tid: Tid, address: usize, mut data:
                 tracer.read(Source::Thread(tid), address as u64, &mut word)?;
                 return Some(c_long::from_ne_bytes(word));
             }
-            sys::POKETEXT if tracer.is_synthetic(address as u64) => return Some(0),
-            sys::POKEUSER => tracer.watched().register_written(tid, address, data as u64),
-            sys::SETOPTIONS if data & sys::O_TRACEEXEC != 0 => tracer.adopted(tid),
+            sys::POKETEXT if tracer.memory.synthetic.range.contains(&(address as u64)) => {
+                return Some(0);
+            }
+            sys::POKEUSER => tracer.memory.watched.register_written(tid, address, data as u64),
+            sys::SETOPTIONS if data & sys::O_TRACEEXEC != 0 => {
+                tracer.memory.adopted(&tracer.link, tid)
+            }
             sys::DETACH => data = tracer.detach(tid).map_or(data, |signal| signal as usize),
             _ => {}
         }
@@ -223,7 +227,8 @@ unsafe extern "C" fn pwrite64(file: c_int, buffer: *const u8, length: usize, off
     let code =
         (length == arch::BREAKPOINT.len()).then(|| unsafe { buffer.cast::<[u8; _]>().read() });
     let is_allowed = |code| {
-        with_tracer(|it| it.allows_write(file, offset.cast_unsigned(), code)).unwrap_or(true)
+        with_tracer(|it| it.memory.allows_write(&it.link, file, offset.cast_unsigned(), code))
+            .unwrap_or(true)
     };
     // The only write to synthetic memory is of gdb's breakpoint on the synthetic rendezvous.
     if is_synthetic(offset) || !code.is_none_or(is_allowed) {
@@ -232,13 +237,17 @@ unsafe extern "C" fn pwrite64(file: c_int, buffer: *const u8, length: usize, off
     // SAFETY: it is the caller's own call.
     let outcome = unsafe { real::pwrite64(file, buffer, length, offset) };
     if outcome < 0 && code == Some(arch::BREAKPOINT) {
-        with_tracer(|tracer| tracer.breakpoint_failed(Source::File(file), offset.cast_unsigned()));
+        with_tracer(|Tracer { link, .. }| {
+            let pid = Source::File(file).process(link)?;
+            Some(link.ask(&Request::Unwritable { pid, address: offset.cast_unsigned() }))
+        });
     }
     outcome
 }
 
 fn is_synthetic(offset: i64) -> bool {
-    with_tracer(|tracer| tracer.is_synthetic(offset.cast_unsigned())) == Some(true)
+    with_tracer(|tracer| tracer.memory.synthetic.range.contains(&offset.cast_unsigned()))
+        == Some(true)
 }
 
 extern "C" fn lseek(file: c_int, offset: i64, whence: c_int) -> i64 {
@@ -268,7 +277,7 @@ unsafe extern "C" fn write(file: c_int, buffer: *const c_void, length: usize) ->
 unsafe extern "C" fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void {
     // SAFETY: the caller passes a C string.
     if unsafe { CStr::from_ptr(name) } == c"gdb_init_reader" {
-        with_tracer(Tracer::reader_loaded);
+        with_tracer(|tracer| tracer.link.ask(&Request::ReaderLoaded));
     }
     // SAFETY: it is the caller's own call.
     unsafe { real::dlsym(library, name) }

@@ -14,8 +14,11 @@
 //! ```text
 //! hooks                    the C functions that gdb and the script call
 //! tracer                   which stops gdb gets, and when
-//! announcement, threads    a thread at a synthetic stop; what gdb has told each thread to do
-//! memory, watched, sites   what gdb reads and writes
+//! memory                   what gdb reads and writes
+//! announcement, step_over  a thread at a synthetic stop; one that passes a hidden breakpoint
+//! threads                  what gdb has told each thread to do
+//! synthetic                memory that only the server has
+//! watched, sites           the values of gdb's watchpoints, and the code under its breakpoints
 //! link, wire               the connection to the server, and its messages
 //! imports, sys, arch       gdb's global offset table; system calls; registers
 //! ```
@@ -30,6 +33,8 @@ mod imports;
 mod link;
 mod memory;
 mod sites;
+mod step_over;
+mod synthetic;
 #[allow(unsafe_code)]
 mod sys;
 mod threads;

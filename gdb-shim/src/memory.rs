@@ -1,106 +1,79 @@
-//! Memory that only the server has.
+//! gdb's reads and writes of a program's memory.
 
 use std::ffi::c_int;
-use std::fs;
 use std::ops::Range;
 
 use crate::link::Link;
+use crate::sites::{Code, Sites};
+use crate::synthetic::{DESCRIPTOR_SIZE, Source, Synthetic};
+use crate::sys;
+use crate::threads::Threads;
+use crate::watched::Watched;
 use crate::wire::{Pid, Request, Tid};
 
-/// How gdb names the memory that it reads.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Source {
-    File(c_int),
-    Thread(Tid),
+pub(crate) struct Memory {
+    pub(crate) synthetic: Synthetic,
+    pub(crate) watched: Watched,
+    pub(crate) sites: Sites,
+    /// A process that is served once gdb reads it. gdb also starts some only to try the kernel.
+    starting: Option<Pid>,
 }
 
-impl Source {
-    /// The first thread or process in a path such as `/proc/12/task/13/mem`.
-    pub(crate) fn thread(self) -> Option<Tid> {
-        match self {
-            Self::Thread(tid) => Some(tid),
-            Self::File(descriptor) => {
-                let path = fs::read_link(format!("/proc/self/fd/{descriptor}")).ok()?;
-                let inner = path.to_str()?.strip_prefix("/proc/")?.strip_suffix("/mem")?;
-                inner.split('/').next()?.parse().ok()
-            }
+impl Memory {
+    pub(crate) fn new(synthetic: Range<u64>) -> Self {
+        let synthetic = Synthetic::new(synthetic);
+        Self { synthetic, watched: Watched::default(), sites: Sites::default(), starting: None }
+    }
+
+    /// gdb has launched or attached to a thread, and is setting its ptrace options.
+    pub(crate) fn adopted(&mut self, link: &Link, tid: Tid) {
+        if sys::is_in_process(tid, tid) && link.process_of(tid).is_none() {
+            self.starting = Some(tid);
         }
     }
 
-    pub(crate) fn process(self, link: &Link) -> Option<Pid> {
-        link.process_of(self.thread()?)
-    }
-}
-
-/// `struct jit_descriptor`.
-pub(crate) const DESCRIPTOR_SIZE: usize = 24;
-
-/// Bytes that the server has sent.
-struct Window {
-    source: Source,
-    start: u64,
-    bytes: Vec<u8>,
-}
-
-impl Window {
-    /// Returns how many bytes it has from `address` on, if any.
-    fn read(&self, source: Source, address: u64, into: &mut [u8]) -> Option<usize> {
-        let rest = self.bytes.get(address.checked_sub(self.start)? as usize..)?;
-        let length = rest.len().min(into.len());
-        (source == self.source && length > 0)
-            .then(|| into[..length].copy_from_slice(&rest[..length]))?;
-        Some(length)
-    }
-}
-
-pub(crate) struct Synthetic {
-    pub(crate) range: Range<u64>,
-    /// What gdb is to read, once, in place of a descriptor.
-    descriptor: Option<Window>,
-    /// The rest of the entry that was last read from. gdb reads each in many small pieces.
-    entry: Option<Window>,
-}
-
-impl Synthetic {
-    pub(crate) fn new(range: Range<u64>) -> Self {
-        Self { range, descriptor: None, entry: None }
+    pub(crate) fn resumed(&mut self, tid: Tid) {
+        self.starting.take_if(|pid| *pid == tid);
     }
 
-    /// Returns how many bytes there were. `None` leaves the read to the kernel.
+    /// Answers a read that is not for the kernel, and returns how many bytes that was.
     pub(crate) fn read(
         &mut self,
         link: &mut Link,
+        threads: &mut Threads,
         source: Source,
         address: u64,
         into: &mut [u8],
     ) -> Option<usize> {
-        if let Some(length) = self.descriptor.as_ref().and_then(|it| it.read(source, address, into))
-        {
-            self.descriptor
-                .take_if(|it| address + length as u64 == it.start + DESCRIPTOR_SIZE as u64);
-            return Some(length);
-        } else if !self.range.contains(&address) {
-            return None;
+        if let Some(pid) = self.starting.take_if(|pid| source.thread() == Some(*pid)) {
+            self.synthetic.invalidate();
+            link.ask(&Request::Started(pid));
         }
-        self.entry.as_ref().and_then(|entry| entry.read(source, address, into)).or_else(|| {
+        // Without a memory file, as when it has capabilities, gdb reads a word at a time.
+        let is_whole = into.len() == DESCRIPTOR_SIZE || matches!(source, Source::Thread(_));
+        if is_whole && link.is_descriptor(address) {
             link.introduce_children();
-            link.ask(&Request::Read { pid: source.process(link)?, address });
-            let bytes = std::mem::take(&mut link.reply.bytes);
-            self.entry.insert(Window { source, start: address, bytes }).read(source, address, into)
-        })
-    }
-
-    /// Takes the server's answer for the descriptor at `address`.
-    pub(crate) fn keep_descriptor(&mut self, source: Source, address: u64, answer: &[u8]) {
-        if let Some((descriptor, entry)) = answer.split_first_chunk::<DESCRIPTOR_SIZE>() {
-            let relevant = u64::from_ne_bytes(descriptor.as_chunks().0[1]);
-            self.descriptor = Some(Window { source, start: address, bytes: descriptor.into() });
-            self.entry = Some(Window { source, start: relevant, bytes: entry.into() });
+            self.synthetic.invalidate();
+            let pid = source.process(link)?;
+            let rendezvous = threads.take_rendezvous(pid, |pc| link.is_rendezvous(pc));
+            if let Source::File(file) = source {
+                self.sites.check(pid, file);
+            }
+            link.ask(&Request::ReadDescriptor { pid, rendezvous });
+            self.synthetic.keep_descriptor(source, address, &link.reply.bytes);
         }
+        self.synthetic.read(link, source, address, into)
     }
 
-    /// The entries may have changed.
-    pub(crate) fn invalidate(&mut self) {
-        (self.descriptor, self.entry) = (None, None);
+    /// Whether gdb may write as many bytes as a breakpoint has.
+    pub(crate) fn allows_write(
+        &mut self,
+        link: &Link,
+        file: c_int,
+        address: u64,
+        code: Code,
+    ) -> bool {
+        let pid = link.reply.has_code.then(|| Source::File(file).process(link)).flatten();
+        pid.is_none_or(|pid| self.sites.allows(pid, file, address, code))
     }
 }

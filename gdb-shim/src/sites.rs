@@ -10,7 +10,7 @@ use crate::arch::BREAKPOINT;
 use crate::sys;
 use crate::wire::Pid;
 
-type Code = [u8; BREAKPOINT.len()];
+pub(crate) type Code = [u8; BREAKPOINT.len()];
 
 #[derive(Default)]
 pub(crate) struct Sites {

@@ -12,11 +12,11 @@ use std::time::{Duration, Instant};
 use crate::announcement::Announcement;
 use crate::arch;
 use crate::link::{Call, Link};
-use crate::memory::{DESCRIPTOR_SIZE, Source, Synthetic};
-use crate::sites::Sites;
+use crate::memory::Memory;
+use crate::step_over::step_over;
+use crate::synthetic::Source;
 use crate::sys::{self, Change, Registers, SignalInfo, Status};
 use crate::threads::Threads;
-use crate::watched::Watched;
 use crate::wire::{Freedom, Pid, Position, Request, Stop, Tid, Verdict};
 
 /// How often a server with nothing to announce hears of a stop that keeps coming. It looks for perf
@@ -43,17 +43,19 @@ struct Event {
     stage: Stage,
 }
 
+enum Outcome {
+    Report(Status),
+    Hidden,
+    Waiting,
+}
+
 pub(crate) struct Tracer {
-    link: Link,
+    pub(crate) link: Link,
+    pub(crate) memory: Memory,
     threads: Threads,
     /// What has been collected or made up, and gdb has yet to be given.
     queue: VecDeque<Event>,
     announcement: Option<Announcement>,
-    synthetic: Synthetic,
-    watched: Watched,
-    sites: Sites,
-    /// A process that is served once gdb reads it. gdb also starts some only to try the kernel.
-    starting: Option<Pid>,
     /// The stops that an idle server has heard of lately, each with its breakpoint.
     recent: Vec<(Status, u64, Instant)>,
 }
@@ -65,10 +67,7 @@ impl Tracer {
             threads: Threads::default(),
             queue: VecDeque::new(),
             announcement: None,
-            synthetic: Synthetic::new(synthetic),
-            watched: Watched::default(),
-            sites: Sites::default(),
-            starting: None,
+            memory: Memory::new(synthetic),
             recent: Vec::new(),
         }
     }
@@ -138,12 +137,23 @@ impl Tracer {
         let verdict = if is_shown && !is_stepping { self.ask(event, can_defer) } else { None };
         match verdict.unwrap_or_default() {
             Verdict::Report if is_ours => self.pass(tid),
+            // It has been killed while its stop waited, as by another thread's exec, and its end will follow.
+            Verdict::Report if self.link.reply.has_code && sys::event_message(tid).is_none() => {
+                Outcome::Hidden
+            }
             Verdict::Report => Outcome::Report(status),
             Verdict::Skip { pc, sp } => {
                 Registers::read(tid).inspect(|registers| registers.at(pc, sp).write(tid));
                 self.pass(tid)
             }
-            Verdict::StepOver { original, length } => self.step_over(tid, original, length),
+            Verdict::StepOver { original } => match step_over(tid, original) {
+                // After a signal the thread comes to the breakpoint again, with no change to its list.
+                Some(other) if other != Status::TRAP => {
+                    self.collect(tid, other);
+                    Outcome::Hidden
+                }
+                _ => self.pass(tid),
+            },
             Verdict::Announce(rendezvous) if self.announcement.is_none() => {
                 self.announcement = Announcement::begin(tid, status, rendezvous);
                 Outcome::Report(if self.announcement.is_some() { Status::TRAP } else { status })
@@ -219,36 +229,9 @@ impl Tracer {
         Outcome::Hidden
     }
 
-    /// The engine's lock keeps other threads from the rendezvous while its breakpoint is out.
-    fn step_over(&mut self, tid: Tid, original: u64, length: u64) -> Outcome {
-        let stepped = Registers::read(tid).and_then(|registers| {
-            let own = registers.position();
-            let pc = own.pc - arch::PAST_BREAKPOINT;
-            let trap = sys::request(sys::PEEKTEXT, tid, pc as usize, 0)?;
-            let mask = u64::MAX >> (64 - 8 * length);
-            registers.at(pc, own.sp).write(tid);
-            sys::request(
-                sys::POKETEXT,
-                tid,
-                pc as usize,
-                (trap & !mask | original & mask) as usize,
-            )?;
-            sys::request(sys::SINGLESTEP, tid, 0, 0)?;
-            let status = sys::wait_through_signals(tid);
-            sys::request(sys::POKETEXT, tid, pc as usize, trap as usize);
-            status
-        });
-        match stepped {
-            // After a signal the thread comes to the breakpoint again, with no change to its list.
-            Some(status) if status != Status::TRAP => self.collect(tid, status),
-            _ => return self.pass(tid),
-        }
-        Outcome::Hidden
-    }
-
     /// gdb is being given a status.
     fn reporting(&mut self, tid: Tid, status: Status) {
-        self.synthetic.invalidate();
+        self.memory.synthetic.invalidate();
         let is_new = self.threads.request(tid).is_none() && !self.threads.is_stopping(tid);
         match status.change() {
             Change::Ended => return self.forget(tid),
@@ -258,7 +241,7 @@ impl Tracer {
             Change::Exec => {
                 // The thread has taken its leader's id.
                 self.threads.remove(sys::event_message(tid).unwrap_or(tid));
-                self.sites.forget(tid);
+                self.memory.sites.forget(tid);
                 if self.link.process_of(tid).is_some() {
                     self.link.ask(&Request::Started(tid));
                 }
@@ -277,13 +260,13 @@ impl Tracer {
 
     pub(crate) fn forget(&mut self, tid: Tid) {
         self.threads.remove(tid);
-        self.sites.forget(tid);
+        self.memory.sites.forget(tid);
         self.link.forget(tid);
     }
 
     /// gdb is resuming a thread. Says whether that is to reach the kernel.
     pub(crate) fn resume(&mut self, tid: Tid, request: c_uint) -> bool {
-        self.starting.take_if(|pid| *pid == tid);
+        self.memory.resumed(tid);
         self.link.introduce_children();
         self.threads.resumed(tid, request);
         self.wake_if_due();
@@ -295,7 +278,7 @@ impl Tracer {
             let is_real = announcement.is_there;
             if !is_real {
                 // No breakpoint lies there, whatever gdb adds for a displaced step.
-                announcement.seem_to_step(self.synthetic.range.start + 0x100);
+                announcement.seem_to_step(self.memory.synthetic.range.start + 0x100);
                 self.enqueue(Event { tid, status: Status::TRAP, stage: Stage::Ready });
             }
             self.announcement = Some(announcement);
@@ -340,83 +323,21 @@ impl Tracer {
         !has_stopped
     }
 
-    /// gdb has launched or attached to a thread, and is setting its ptrace options.
-    pub(crate) fn adopted(&mut self, tid: Tid) {
-        if sys::is_in_process(tid, tid) && self.link.process_of(tid).is_none() {
-            self.starting = Some(tid);
-        }
-    }
-
-    pub(crate) fn watched(&mut self) -> &mut Watched {
-        &mut self.watched
-    }
-
-    pub(crate) fn sites(&mut self) -> &mut Sites {
-        &mut self.sites
-    }
-
-    /// Whether gdb may write as many bytes as a breakpoint has.
-    pub(crate) fn allows_write(
-        &mut self,
-        file: c_int,
-        address: u64,
-        code: [u8; arch::BREAKPOINT.len()],
-    ) -> bool {
-        let pid =
-            self.link.reply.has_code.then(|| Source::File(file).process(&self.link)).flatten();
-        pid.is_none_or(|pid| self.sites.allows(pid, file, address, code))
-    }
-
     pub(crate) fn is_announcing(&self) -> bool {
         self.announcement.is_some()
     }
 
-    pub(crate) fn is_synthetic(&self, address: u64) -> bool {
-        self.synthetic.range.contains(&address)
-    }
-
     /// Answers a read that is not for the kernel, and returns how many bytes that was.
     pub(crate) fn read(&mut self, source: Source, address: u64, into: &mut [u8]) -> Option<usize> {
-        if let Some(pid) = self.starting.take_if(|pid| source.thread() == Some(*pid)) {
-            self.synthetic.invalidate();
-            self.link.ask(&Request::Started(pid));
-        }
-        // Without a memory file, as when it has capabilities, gdb reads a word at a time.
-        let is_whole = into.len() == DESCRIPTOR_SIZE || matches!(source, Source::Thread(_));
-        if is_whole && self.link.is_descriptor(address) {
-            self.read_descriptor(source, address);
-        }
-        self.synthetic.read(&mut self.link, source, address, into)
-    }
-
-    fn read_descriptor(&mut self, source: Source, address: u64) {
-        self.link.introduce_children();
-        self.synthetic.invalidate();
-        let Some(pid) = source.process(&self.link) else { return };
-        let rendezvous = self.threads.take_rendezvous(pid, |pc| self.link.is_rendezvous(pc));
-        if let Source::File(file) = source {
-            self.sites.check(pid, file);
-        }
-        self.link.ask(&Request::ReadDescriptor { pid, rendezvous });
-        self.synthetic.keep_descriptor(source, address, &self.link.reply.bytes);
+        self.memory.read(&mut self.link, &mut self.threads, source, address, into)
     }
 
     /// The kernel has answered a read.
     pub(crate) fn has_read(&mut self, address: u64, bytes: &mut [u8]) {
         match self.announcement {
-            Some(_) => self.watched.recall(address, bytes),
-            None => self.watched.remember(address, bytes),
+            Some(_) => self.memory.watched.recall(address, bytes),
+            None => self.memory.watched.remember(address, bytes),
         }
-    }
-
-    pub(crate) fn breakpoint_failed(&mut self, source: Source, address: u64) {
-        if let Some(pid) = source.process(&self.link) {
-            self.link.ask(&Request::Unwritable { pid, address });
-        }
-    }
-
-    pub(crate) fn reader_loaded(&mut self) {
-        self.link.ask(&Request::ReaderLoaded);
     }
 
     /// gdb has shown the user a stop, or the script has done what a stop was waiting for.
@@ -434,10 +355,4 @@ impl Tracer {
             self.link.ask(&Request::Selected { pid, tid, position: registers.position() });
         }
     }
-}
-
-enum Outcome {
-    Report(Status),
-    Hidden,
-    Waiting,
 }

@@ -94,8 +94,8 @@ pub enum Verdict {
     Report,
     /// Resume the thread from here, past its breakpoint.
     Skip { pc: u64, sp: u64 },
-    /// Resume it, after a step with `original` in place of the first `length` bytes at its breakpoint.
-    StepOver { original: u64, length: u64 },
+    /// Resume it, after a step with this code in place of its breakpoint.
+    StepOver { original: u32 },
     /// Report a stop at this rendezvous first, and then ask again.
     Announce(u64),
     /// Ask again once gdb's event loop has run.
@@ -195,7 +195,7 @@ impl Reply {
         let verdict = match self.verdict {
             Verdict::Report => [0, 0, 0],
             Verdict::Skip { pc, sp } => [1, pc, sp],
-            Verdict::StepOver { original, length } => [2, original, length],
+            Verdict::StepOver { original } => [2, original.into(), 0],
             Verdict::Announce(rendezvous) => [3, rendezvous, 0],
             Verdict::Wait => [4, 0, 0],
         };
@@ -217,7 +217,7 @@ impl Reply {
         let verdict = match kind {
             0 => Verdict::Report,
             1 => Verdict::Skip { pc: first, sp: second },
-            2 => Verdict::StepOver { original: first, length: second },
+            2 => Verdict::StepOver { original: first as u32 },
             3 => Verdict::Announce(first),
             _ => Verdict::Wait,
         };

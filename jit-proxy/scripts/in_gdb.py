@@ -4,36 +4,24 @@ import functools
 import gc
 import json
 import os
-import re
 import socket
 import sys
-from typing import Any, Callable, Dict, List, NamedTuple, Optional, Set
+from typing import TYPE_CHECKING, Any, Dict, List, Optional, Set
 
 import gdb
 
+if TYPE_CHECKING:
+    from gdb_breakpoints import (
+        CAN_LET_GO,
+        HARDWARE_WATCHPOINTS,
+        Breakpoints,
+        execute,
+        insert_again,
+        listing,
+    )
+    from gdb_shim import ADD_LIBRARY, CHECK_BREAKPOINTS, SHOW_WARNINGS, WANT_LIBRARY, Handler, Shim
+
 Message = Dict[str, Any]
-Handler = Callable[[Any], None]
-
-# gdb finds its C++ catchpoints by these names.
-CATCHPOINT_FUNCTIONS = ["__cxa_throw", "__cxa_rethrow", "__cxa_begin_catch"]
-HARDWARE_WATCHPOINTS = [gdb.BP_HARDWARE_WATCHPOINT, gdb.BP_READ_WATCHPOINT, gdb.BP_ACCESS_WATCHPOINT]
-# Whether gdb says when it frees an object file, as 13 and later do.
-CAN_LET_GO = hasattr(gdb.events, "free_objfile")
-# Why the shim calls the script.
-CHECK_BREAKPOINTS, WANT_LIBRARY, ADD_LIBRARY, SHOW_WARNINGS = range(4)
-
-
-def execute(command: str) -> str:
-    return gdb.execute(command, to_string=True) or ""
-
-
-def listing(command: str) -> str:
-    """Listing breakpoints sets `$_`, which is the user's."""
-    before = gdb.convenience_variable("_")
-    try:
-        return execute(command)
-    finally:
-        gdb.set_convenience_variable("_", before)
 
 
 def warn(text: str) -> None:
@@ -75,137 +63,6 @@ class Server:
             if "warn" in message:
                 warn(message["warn"])
         return any("noted" in message for message in messages) if block else None
-
-
-class Shim:
-    """The library that stands between gdb and the kernel."""
-
-    def __init__(self, path: str) -> None:
-        # Some builds of Python lack it, and a gdb that connects to a server has no need of it.
-        import ctypes as c
-
-        library = c.PyDLL(path)
-
-        def function(name: str, result: Any, *arguments: Any) -> Any:
-            return c.PYFUNCTYPE(result, *arguments)(("jitscope_" + name, library))
-
-        self.callback_type = c.CFUNCTYPE(None, c.c_int, c.c_int)
-        self.handler_type = c.PYFUNCTYPE(None, c.py_object)
-        self.keep = lambda callback: c.pythonapi.Py_IncRef(c.py_object(callback))
-        self.start = function("install", c.c_bool, c.c_int, c.c_int, c.c_uint64, self.callback_type)
-        self.selected = function("selected", None, c.c_int)
-        self.wake = function("wake", None)
-        self.next_overwritten = function("next_overwritten", c.c_uint64)
-        self.is_announcing = function("is_announcing", c.c_bool)
-        self.call_uninterrupted = functools.partial(
-            function("call_uninterrupted", None, c.c_void_p, c.c_void_p, self.handler_type, c.py_object),
-            c.pythonapi.PyOS_InterruptOccurred,
-            c.pythonapi.PyErr_SetInterrupt,
-        )
-
-    def install(self, connection: int, server: int, synthetic: int, called: Callable[[int, int], None]) -> bool:
-        callback = self.callback_type(called)
-        self.keep(callback)
-        return bool(self.start(connection, server, synthetic, callback))
-
-    def uninterrupted(self, handler: Handler) -> Handler:
-        """Python would raise a Ctrl-C that is meant for gdb in the handler, and gdb would lose it."""
-        return functools.partial(self.call_uninterrupted, self.handler_type(handler))
-
-
-class Known(NamedTuple):
-    hits: int
-    kind: int
-    locations: List[str]
-    addresses: List[int]
-
-
-def describe(breakpoint: gdb.Breakpoint) -> Known:
-    try:
-        locations = [breakpoint.location] if breakpoint.location else []
-    except UnicodeError:
-        locations = [""]
-    addresses = [place.address or 0 for place in getattr(breakpoint, "locations", [])]
-    if breakpoint.type == getattr(gdb, "BP_CATCHPOINT", None):
-        locations = CATCHPOINT_FUNCTIONS
-    return Known(breakpoint.hit_count, breakpoint.type, locations, addresses)
-
-
-class Breakpoints:
-    """All of them. Python hears nothing of a dprintf, or of a breakpoint on an indirect function."""
-
-    def __init__(self) -> None:
-        self.known = {it.number: describe(it) for it in gdb.breakpoints()}
-        self.seen: Set[int] = set(self.known)
-        self.all_seen = 0
-        self.languages: Dict[int, str] = {}
-        self.hidden: Dict[int, List[str]] = {}
-
-    def note(self, breakpoint: gdb.Breakpoint) -> bool:
-        """Says whether it has changed by more than a hit."""
-        before = self.known.get(breakpoint.number)
-        if before and before.hits + 1 == breakpoint.hit_count:
-            self.known[breakpoint.number] = before._replace(hits=before.hits + 1)
-            return False
-        self.known[breakpoint.number] = describe(breakpoint)
-        self.seen.add(breakpoint.number)
-        if not before and breakpoint.type in HARDWARE_WATCHPOINTS and CAN_LET_GO:
-            self.languages[breakpoint.number] = gdb.current_language()
-        return True
-
-    def unseen(self) -> List[int]:
-        """Those show only as numbers."""
-        last = gdb.convenience_variable("bpnum")
-        number = int(last) if last is not None and last.type.code == gdb.TYPE_CODE_INT else 0
-        unseen = [it for it in range(self.all_seen + 1, number + 1) if it not in self.seen]
-        self.all_seen = unseen[0] - 1 if unseen else number
-        return unseen
-
-    def find_unseen(self) -> None:
-        """Also drops those that have been deleted."""
-        numbers = [*self.hidden, *self.unseen()]
-        self.seen.update(numbers)
-        found = {number: locations_shown(number) for number in numbers}
-        self.hidden = {it: self.hidden.get(it, now) for it, now in found.items() if now}
-
-    def locations(self) -> List[str]:
-        lists = [known.locations for known in self.known.values()] + list(self.hidden.values())
-        return [location for some in lists for location in some]
-
-    def addresses(self) -> List[int]:
-        return [it for known in self.known.values() for it in known.addresses]
-
-    def has_watchpoint(self) -> bool:
-        kinds = [gdb.BP_WATCHPOINT, *HARDWARE_WATCHPOINTS]
-        return any(known.kind in kinds for known in self.known.values())
-
-
-def locations_shown(number: int) -> List[str]:
-    """Locations that cover those of a breakpoint, if it exists. An empty one covers everything."""
-    # `save breakpoints` has what was typed, but crashes gdb 13 on several kinds of breakpoint.
-    rows = re.findall(rf"^{number}\b.*", listing(f"info breakpoints {number}"), re.MULTILINE)
-    found: List[str] = []
-    for row in rows:
-        pending = re.search(r'<PENDING> +(.*?)([, ]+".*)?$', row)
-        source = re.search(r" in (.*) at (.*):\d+", row)
-        symbol = re.search(r" 0x\w+ <(.*?)(\+\d+)?>$", row)
-        if pending:
-            found.append(pending[1])
-        elif source:
-            found += [source[1], source[2] + ":0"]
-        elif "<MULTIPLE>" not in row:
-            found.append(symbol[1] if symbol else "")
-    return found
-
-
-def insert_again(addresses: Set[int]) -> None:
-    """Has gdb take out its breakpoints at these addresses, and put them back in the code that is there now."""
-    if not addresses:
-        return
-    rows = re.findall(r"^(\d+)(\.\d+)? .* y +(0x\w+)", listing("info breakpoints"), re.MULTILINE)
-    locations = [number + (part or ".1") for number, part, at in rows if int(at, 16) in addresses]
-    for command in ("disable", "enable") if locations else ():
-        execute(" ".join([command, *locations]))
 
 
 class Library:

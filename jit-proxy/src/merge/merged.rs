@@ -191,14 +191,11 @@ impl Merged {
         }
         // lldb finds one nearest line in each module, so there its code must be apart before it runs.
         let is_lldb = self.client.client == Client::Lldb;
-        for id in self
-            .matches
-            .ids()
-            .filter(|&id| is_lldb || self.catalogue.is_waiting(id))
-            .collect::<Vec<_>>()
-        {
-            self.catalogue.keep_apart(id);
-            self.is_urgent |= self.catalogue.has_news();
+        for id in self.matches.ids() {
+            if is_lldb || self.catalogue.is_waiting(id) {
+                self.catalogue.keep_apart(id);
+                self.is_urgent |= self.catalogue.has_news();
+            }
         }
     }
 

@@ -4,6 +4,7 @@
 //! without jitscope, and as fast. The shim asks about the stops and reads that may have to do with it.
 
 mod connection;
+mod interfaces;
 mod process;
 
 use std::cell::Cell;

@@ -1,25 +1,22 @@
 //! One process that gdb traces: what becomes of each of its stops, and what gdb reads of it.
 
-use std::cell::{LazyCell, OnceCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::ops::Range;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use jitscope_debug_target::arch::{self, BREAKPOINT, Trivial};
 use jitscope_debug_target::sys::signals;
 use jitscope_debug_target::{Address, Pid, ThreadId, Tid};
 use jitscope_gdb_shim::wire::{self, Freedom, Position, Reply, Stop, Verdict};
-use jitscope_inspect::Memory;
-use jitscope_inspect::process::{LoadedFile, Process as Live, Program, procfs};
-use jitscope_inspect::sources::jit::{self, Action, Descriptor};
+use jitscope_inspect::process::{Process as Live, procfs};
+use jitscope_inspect::sources::jit::Action;
 use jitscope_inspect::sources::perf::PerfFiles;
 
+use super::interfaces::{Interfaces, is_trap};
 use crate::client::ClientConfig;
-use crate::loaded_files::LoadedFiles;
 use crate::merge::{Merged, Scope, Stack, Stacks};
-use crate::monitor::Engines;
 use crate::synthetic;
 
 /// How long a stop may wait for gdb's event loop to load the synthetic library.
@@ -29,11 +26,7 @@ pub(super) struct Process {
     pid: Pid,
     client: Rc<ClientConfig>,
     program: Rc<Live>,
-    files: LoadedFiles,
-    engines: Engines,
-    /// Each rendezvous, and how its code starts.
-    instructions: BTreeMap<Address, Option<[u8; 4]>>,
-    has_shadow_stack: OnceCell<bool>,
+    interfaces: Interfaces,
     merged: Merged,
     perf: PerfFiles,
     stacks: Stacks,
@@ -53,16 +46,15 @@ pub(super) struct Process {
 impl Process {
     pub(super) fn start(pid: Pid, memory: File, client: &Rc<ClientConfig>) -> Option<Self> {
         let mut process = Self::new(pid, memory, client)?;
-        process.look_at_files();
+        process.interfaces.look_at_files(&*process.program);
+        process.take_changes();
         process.read_perf_files();
         Some(process)
     }
 
     pub(super) fn fork(&self, child: Pid, memory: File) -> Option<Self> {
         Some(Self {
-            files: self.files.clone(),
-            engines: self.engines.clone(),
-            instructions: self.instructions.clone(),
+            interfaces: self.interfaces.clone(),
             merged: self.merged.fork(),
             ..Self::new(child, memory, &self.client)?
         })
@@ -74,10 +66,7 @@ impl Process {
             client: Rc::clone(client),
             perf: PerfFiles::following(Live::with_memory(pid, memory.try_clone().ok()?)).ok()?,
             program: Rc::new(Live::with_memory(pid, memory)),
-            files: LoadedFiles::default(),
-            engines: Engines::default(),
-            instructions: BTreeMap::new(),
-            has_shadow_stack: OnceCell::new(),
+            interfaces: Interfaces::default(),
             merged: Merged::new(Rc::clone(client)),
             stacks: Stacks::default(),
             walked: Some(0),
@@ -98,7 +87,7 @@ impl Process {
             || self.merged.has_news()
             || self.perf.exist();
         reply.wants_library = reply.wants_library.or(self.wants_library().then_some(self.pid.0));
-        let interfaces = self.engines.interfaces().chain([synthetic::INTERFACE]);
+        let interfaces = self.interfaces.engines.interfaces().chain([synthetic::INTERFACE]);
         reply.interfaces.extend(interfaces.map(|it| [it.rendezvous.0, it.descriptor.0]));
     }
 
@@ -107,7 +96,9 @@ impl Process {
     }
 
     fn wants_library(&self) -> bool {
-        self.has_library().is_none() && self.instructions.is_empty() && self.merged.has_news()
+        self.has_library().is_none()
+            && self.interfaces.rendezvous().next().is_none()
+            && self.merged.has_news()
     }
 
     pub(super) fn judge(&mut self, stop: &Stop, is_only_process: bool) -> Verdict {
@@ -118,14 +109,11 @@ impl Process {
         }
         self.merged.settle();
         self.walked = None;
-        if stop.is_breakpoint && self.instructions.contains_key(&pc) {
+        if stop.is_breakpoint && self.interfaces.rendezvous().any(|it| it == pc) {
             return self.judge_rendezvous(stop, pc, is_only_process);
         }
-        let linker = self.files.linker_at(pc).filter(|_| stop.is_breakpoint);
-        self.is_in_linker = linker.is_some();
-        if linker.is_some_and(|function| self.files.have_changed(&*self.program, function)) {
-            self.look_at_files();
-        }
+        self.is_in_linker = stop.is_breakpoint && self.interfaces.follow_linker(&*self.program, pc);
+        self.take_changes();
         if stop.freedom == Freedom::None || self.client.state().needs_true_frames {
             return Verdict::Report;
         }
@@ -147,7 +135,7 @@ impl Process {
     /// gdb reads one entry at a real stop there.
     fn judge_rendezvous(&mut self, stop: &Stop, pc: Address, is_only_process: bool) -> Verdict {
         if !stop.is_repeat {
-            self.take_changes(pc);
+            self.hit(pc);
         }
         self.engine_thread = Some(Tid(stop.tid));
         // Each further notice would be a further stop for a user who has a breakpoint there.
@@ -158,7 +146,7 @@ impl Process {
         // A stop in one process has the user look at the others, which have had no chance to tell.
         let can_wait = || is_only_process && stop.freedom == Freedom::Hide && !stop.is_repeat;
         if !self.merged.is_urgent(can_wait)
-            && let Some(verdict) = self.pass(stop, pc)
+            && let Some(verdict) = self.interfaces.pass(&*self.program, stop)
         {
             return verdict;
         }
@@ -170,38 +158,20 @@ impl Process {
         Verdict::Announce(rendezvous.0)
     }
 
-    /// How a thread gets past gdb's breakpoint on a rendezvous.
-    fn pass(&self, stop: &Stop, rendezvous: Address) -> Option<Verdict> {
-        let code = (*self.instructions.get(&rendezvous)?)?;
-        let Position { pc, sp, link } = stop.position;
-        let has_shadow_stack =
-            || *self.has_shadow_stack.get_or_init(|| arch::may_have_shadow_stack(Tid(stop.tid)));
-        Some(match arch::trivial(code) {
-            Some(Trivial::Nothing(length)) => Verdict::Skip { pc: pc + length, sp },
-            Some(Trivial::Return) if !has_shadow_stack() => match arch::host().link_register {
-                Some(_) => Verdict::Skip { pc: link, sp },
-                None => {
-                    Verdict::Skip { pc: self.memory().words::<1>(Address(sp)).ok()?[0], sp: sp + 8 }
-                }
-            },
-            _ => Verdict::StepOver {
-                original: u32::from_le_bytes(code).into(),
-                length: BREAKPOINT.len() as u64,
-            },
-        })
-    }
-
     /// One at which gdb would read an entry, and the user would not stop.
     fn watched_rendezvous(&self) -> Option<Address> {
-        let engines = self.instructions.keys().copied().filter(|&it| is_trap(self.memory(), it));
+        let engines = self.interfaces.rendezvous().filter(|&it| is_trap(&*self.program, it));
         let library = (self.has_library() == Some(true)).then_some(synthetic::RENDEZVOUS);
         engines.chain(library).find(|&it| !self.client.user_stops_at(it))
     }
 
     /// Returns how many notices gdb is owed.
     fn plan(&mut self, stop: &Stop, scope: Scope) -> usize {
+        if stop.is_repeat {
+            return self.merged.owed();
+        }
         let threads = [(stop.tid, stop.position)].into_iter().chain(stop.others.iter().copied());
-        let is_scanned = self.merged.wants_stacks() && !stop.is_repeat;
+        let is_scanned = self.merged.wants_stacks();
         let stacks: Vec<_> =
             threads.filter(|_| is_scanned).map(|(tid, at)| self.read_stack(tid, at)).collect();
         self.merged.plan(scope, &stacks, &self.breakpoints())
@@ -227,48 +197,14 @@ impl Process {
         }
     }
 
-    fn memory(&self) -> &dyn Memory {
-        &*self.program
+    fn hit(&mut self, rendezvous: Address) {
+        self.interfaces.engines.hit(&*self.program, rendezvous);
+        self.take_changes();
     }
 
-    fn look_at_files(&mut self) {
-        let mut added = self.files.refresh(&*self.program, &[]);
-        added.retain(|file| !self.is_known_to_gdb(file));
-        self.engines.files_changed(&*self.program, &self.files, &added);
-        self.instructions
-            .retain(|&address, _| self.engines.interfaces().any(|it| it.rendezvous == address));
-        for rendezvous in added.iter().flat_map(|file| file.symbols(jit::RENDEZVOUS)) {
-            if self.engines.interfaces().any(|it| it.rendezvous == rendezvous) {
-                self.instructions.insert(rendezvous, self.instruction_in_file(rendezvous));
-            }
-        }
-        self.take_changes(Address::NULL);
-    }
-
-    /// Whether an engine was loaded unseen, as during a step, and gdb may have read its entries. Such
-    /// an engine is left to gdb.
-    fn is_known_to_gdb(&self, file: &LoadedFile) -> bool {
-        let has_entries =
-            |at| Descriptor::read(self.memory(), at).is_ok_and(|it| it.relevant != Address::NULL);
-        file.symbols(jit::RENDEZVOUS).any(|it| is_trap(self.memory(), it))
-            && file.symbols(jit::DESCRIPTOR).any(has_entries)
-    }
-
-    /// Memory may have gdb's breakpoint there by now.
-    fn instruction_in_file(&self, address: Address) -> Option<[u8; 4]> {
-        let mappings = self.program.mappings().ok()?;
-        let (mapping, offset) =
-            mappings.iter().find_map(|it| Some((it, it.offset_of(address)?)))?;
-        let mut code = [0; 4];
-        self.program.open_mapped(mapping).ok()?.read(Address(offset), &mut code).ok()?;
-        Some(code)
-    }
-
-    /// A thread is at `address`, which may be a rendezvous.
-    fn take_changes(&mut self, address: Address) {
-        self.engines.hit(&*self.program, address);
+    fn take_changes(&mut self) {
         let breakpoints = self.breakpoints();
-        for change in self.engines.take_changes() {
+        for change in self.interfaces.engines.take_changes() {
             self.merged.take(&*self.program, change, &breakpoints);
         }
     }
@@ -300,7 +236,7 @@ impl Process {
         if let Some(rendezvous) = rendezvous {
             // The shim asks nothing about a step that ends at a rendezvous.
             if !std::mem::take(&mut self.is_announcing) {
-                self.take_changes(rendezvous);
+                self.hit(rendezvous);
                 self.merged.plan(Scope::Arrivals, &[], &self.breakpoints());
             }
             let descriptor = self.merged.next_notice();
@@ -309,7 +245,8 @@ impl Process {
             return Some([descriptor.encode(), entry.unwrap_or_default()].concat());
         }
         // Each descriptor heads the whole list, and gdb skips the repeats.
-        let descriptors = self.instructions.len() + usize::from(self.has_library() == Some(true));
+        let descriptors =
+            self.interfaces.rendezvous().count() + usize::from(self.has_library() == Some(true));
         let walked = self.walked.as_mut().filter(|walked| **walked < descriptors)?;
         *walked += 1;
         let threads = procfs::threads(self.pid).into_iter().filter(|_| self.merged.wants_stacks());
@@ -349,9 +286,4 @@ impl Process {
     fn interrupt(&self, tid: Tid) -> bool {
         signals::stop(ThreadId { pid: self.pid, tid })
     }
-}
-
-fn is_trap(memory: &dyn Memory, address: Address) -> bool {
-    let mut code = [0; BREAKPOINT.len()];
-    memory.read(address, &mut code).is_ok() && code == BREAKPOINT
 }

@@ -83,8 +83,10 @@ impl Merging {
 
     /// Returns how many notices the debugger is owed.
     pub(super) fn plan(&mut self, target: &mut dyn Instrumented, scope: Scope) -> usize {
-        let is_under_way = self.merged.owed() > 0 && !self.merged.has_arrivals();
-        let stacks = if is_under_way { Vec::new() } else { self.read_stacks(target) };
+        if self.merged.owed() > 0 && !self.merged.has_arrivals() {
+            return self.merged.owed();
+        }
+        let stacks = self.read_stacks(target);
         self.merged.plan(scope, &stacks, &self.breakpoints(target))
     }
 

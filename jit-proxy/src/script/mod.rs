@@ -30,7 +30,11 @@ use self::message::{Breakpoints, Message};
 use jitscope_debug_target::{Address, Pid};
 
 /// The Python that runs inside each debugger. It is started by calling `start`.
-pub const GDB_SCRIPT: &str = include_str!("../../scripts/in_gdb.py");
+pub const GDB_SCRIPT: &str = concat!(
+    include_str!("../../scripts/gdb_breakpoints.py"),
+    include_str!("../../scripts/gdb_shim.py"),
+    include_str!("../../scripts/in_gdb.py"),
+);
 pub const LLDB_SCRIPT: &str = include_str!("../../scripts/in_lldb.py");
 
 /// How long an answer may take that the debugger could be holding up while it waits for us.
