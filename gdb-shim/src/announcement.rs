@@ -7,7 +7,7 @@ use std::ffi::c_int;
 
 use crate::arch;
 use crate::sys::{self, Change, Registers, SignalInfo, Status};
-use crate::wire::Tid;
+use crate::wire::{Position, Tid};
 
 /// Leaves the red zone alone, whatever gdb writes to the stack.
 const STACK_GAP: u64 = 256;
@@ -72,6 +72,15 @@ impl Announcement {
             }
             _ => None,
         }
+    }
+
+    /// Where the thread really is, if that is not at the rendezvous.
+    pub(crate) fn true_position(&self) -> Option<Position> {
+        let mut own = self.registers.position();
+        if self.status == Status::TRAP && self.signal.code() == arch::BREAKPOINT_CODE {
+            own.pc -= arch::PAST_BREAKPOINT;
+        }
+        (!self.is_there).then_some(own)
     }
 
     /// Puts the thread back at its own stop.

@@ -109,7 +109,15 @@ pub extern "C" fn jitscope_next_overwritten() -> u64 {
 /// Whether gdb is handling a synthetic stop.
 #[cfg_attr(shared_library, unsafe(no_mangle))]
 pub extern "C" fn jitscope_is_announcing() -> bool {
-    with_tracer(|tracer| tracer.is_announcing()) == Some(true)
+    with_tracer(|tracer| tracer.announcement().is_some()) == Some(true)
+}
+
+/// Says whether a thread only seems to be at a rendezvous, and if so gives its real `pc` and `sp`.
+#[cfg_attr(shared_library, unsafe(no_mangle))]
+pub extern "C" fn jitscope_true_position(tid: Tid, position: &mut [u64; 2]) -> bool {
+    let found =
+        with_tracer(|tracer| tracer.announcement().filter(|it| it.tid == tid)?.true_position());
+    found.flatten().map(|it| *position = [it.pc, it.sp]).is_some()
 }
 
 /// Calls one of the script's handlers with no Ctrl-C pending or arriving. Python's two functions `take`

@@ -323,8 +323,8 @@ impl Tracer {
         !has_stopped
     }
 
-    pub(crate) fn is_announcing(&self) -> bool {
-        self.announcement.is_some()
+    pub(crate) fn announcement(&self) -> Option<&Announcement> {
+        self.announcement.as_ref()
     }
 
     /// Answers a read that is not for the kernel, and returns how many bytes that was.

@@ -62,7 +62,7 @@ class Breakpoints:
         self.known[breakpoint.number] = describe(breakpoint)
         self.seen.add(breakpoint.number)
         if not before and breakpoint.type in HARDWARE_WATCHPOINTS and CAN_LET_GO:
-            self.languages[breakpoint.number] = gdb.current_language()
+            self.languages[breakpoint.number] = gdb.current_language()  # type: ignore[attr-defined]
         return True
 
     def unseen(self) -> List[int]:

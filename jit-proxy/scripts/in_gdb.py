@@ -19,7 +19,15 @@ if TYPE_CHECKING:
         insert_again,
         listing,
     )
-    from gdb_shim import ADD_LIBRARY, CHECK_BREAKPOINTS, SHOW_WARNINGS, WANT_LIBRARY, Handler, Shim
+    from gdb_shim import (
+        ADD_LIBRARY,
+        CHECK_BREAKPOINTS,
+        SHOW_WARNINGS,
+        WANT_LIBRARY,
+        Handler,
+        Shim,
+        TrueFrames,
+    )
 
 Message = Dict[str, Any]
 
@@ -102,6 +110,7 @@ class Gdb:
     def __init__(self, server: Server, shim: Optional[Shim] = None, library: str = "") -> None:
         self.server = server
         self.shim = shim
+        self.unwinder = TrueFrames(shim) if shim else None
         self.breakpoints = Breakpoints()
         self.is_running = False
         self.takes_commands = False
@@ -141,7 +150,7 @@ class Gdb:
         """A script that has failed may have missed a breakpoint, so nothing is held back after that."""
         try:
             handler(event)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001
             self.failure = f"jitscope's script has failed: {error!r}"
             self.server.tell(False, breakpoints={"unsure": self.failure})
 
@@ -164,9 +173,10 @@ class Gdb:
 
     def calling(self, _event: Any) -> None:
         self.breakpoints.find_unseen()
-        self.watches_frame = self.breakpoints.has_watchpoint() and (
-            len(gdb.inferiors()) > 1 or "watchpoint scope" in listing("maint info breakpoints")
-        )
+        has_watchpoint = self.breakpoints.has_watchpoint()
+        self.watches_frame = has_watchpoint and "watchpoint scope" in listing("maint info breakpoints")
+        if self.unwinder:
+            self.unwinder.use(self.watches_frame)
         self.takes_commands |= bool(gdb.parameter("mi-async")) or "gdb.dap" in sys.modules
         self.commanded()
 
@@ -228,8 +238,9 @@ class Gdb:
         if self.shim:
             self.shim.wake()
 
-    def needs_true_frames(self) -> bool:
-        return self.watches_frame or self.breakpoints.has_watchpoint() and not self.shim
+    def needs_true_stops(self) -> bool:
+        """The shim shields the watchpoints of one inferior from synthetic stops."""
+        return self.breakpoints.has_watchpoint() and (not self.shim or len(gdb.inferiors()) > 1)
 
     def doubt(self) -> Optional[str]:
         """Why gdb must read each entry as soon as it is made, if it must."""
@@ -240,8 +251,8 @@ class Gdb:
             return "gdb is in non-stop mode"
         if gdb.parameter("basenames-may-differ") or gdb.parameter("case-sensitive") == "off":
             return "gdb matches names loosely"
-        if self.needs_true_frames():
-            return "a watchpoint depends on a frame"
+        if self.watches_frame or self.needs_true_stops():
+            return "gdb would lose a watchpoint"
         if self.breakpoints.unseen():
             return "the place of a dprintf is not known"
         # Only the shim notices a dprintf that is set while the program runs.
@@ -258,7 +269,7 @@ class Gdb:
             libraries=list(self.library.outcomes.items()),
             state={
                 "takes_commands": self.takes_commands,
-                "needs_true_frames": self.needs_true_frames(),
+                "needs_true_stops": self.needs_true_stops(),
                 "holds_symbols": self.breakpoints.has_watchpoint() and not (self.shim and CAN_LET_GO),
             },
         )

@@ -114,7 +114,7 @@ impl Process {
         }
         self.is_in_linker = stop.is_breakpoint && self.interfaces.follow_linker(&*self.program, pc);
         self.take_changes();
-        if stop.freedom == Freedom::None || self.client.state().needs_true_frames {
+        if stop.freedom == Freedom::None || self.client.state().needs_true_stops {
             return Verdict::Report;
         }
         // An engine writes these files before it runs the code, but has no rendezvous.

@@ -200,7 +200,7 @@ impl Process {
             Client::Gdb => {
                 let has_arrivals = self.merged().is_none_or(|it| it.merged.has_arrivals());
                 !is_at_rendezvous && !has_arrivals && matches!(stop.reason, Reason::Hardware(_))
-                    || !is_at_rendezvous && self.client.state().needs_true_frames
+                    || !is_at_rendezvous && self.client.state().needs_true_stops
             }
         };
         if is_put_off {

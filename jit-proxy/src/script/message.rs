@@ -39,8 +39,8 @@ pub(crate) struct DebuggerState {
     pub(super) must_be_asked: bool,
     /// Whether the user can give commands while the program runs.
     pub(crate) takes_commands: bool,
-    /// Whether gdb has a watchpoint that it would lose if a thread seemed to be where it is not.
-    pub(crate) needs_true_frames: bool,
+    /// Whether gdb has a watchpoint that a synthetic stop would upset.
+    pub(crate) needs_true_stops: bool,
     /// Whether it has one that would point to freed symbols if an entry were replaced.
     pub(crate) holds_symbols: bool,
 }

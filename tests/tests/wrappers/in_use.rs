@@ -89,6 +89,17 @@ fn a_watchpoint_on_a_local_outlives_what_the_engine_does_meanwhile() {
 }
 
 #[test]
+fn code_that_is_entered_under_such_a_watchpoint_gets_an_entry_of_its_own() {
+    let engine = Engine::build();
+    let orders = "load:0:40 inside:3 mark inside:30 mark drop:29 place:129:29 back pause:129 back";
+    let first = ["break checkpoint", "run", "up 2", "watch answer", "c"];
+    let commands = [&first[..], &["up 2", "finish", "c", "bt", "c"]].concat();
+    let plain = engine.gdb(&commands, orders);
+    assert!(!wrapped(&plain).run().stderr.contains("warning"));
+    assert_same(plain, &["f030 (", "Value returned", "f129 (", "New value = 6"]);
+}
+
+#[test]
 fn a_watchpoint_on_a_variable_that_merged_code_defines_outlives_that_entry() {
     let source = "int vNNN __attribute__((section(\".text\"))) = 1;
                   int fNNN(int x, int (*back)(int)) { return back(x); }";
