@@ -1,5 +1,6 @@
 """Runs inside gdb. It loads the shim, and tells the server what gdb does not tell its target."""
 
+import contextlib
 import functools
 import gc
 import json
@@ -47,20 +48,27 @@ class Server:
     def tell(self, is_running: bool, **state: Any) -> None:
         """Sends what has changed. While the program runs, the server must act before gdb goes on."""
         news = {name: value for name, value in state.items() if self.told.get(name) != value}
-        if not news:
-            return
         self.told.update(news)
-        waits = is_running and "breakpoints" in news
-        try:
-            line = json.dumps({**news, "waits": waits}).encode() + b"\n"
-            self.connection.sendall(line, socket.MSG_NOSIGNAL)
-        except OSError:
-            return
-        while waits and self.receive(flags=0) is False:
-            pass
+        if is_running and "breakpoints" in news:
+            self.ask({**news, "waits": True}, "noted")
+        elif news:
+            self.send(news)
 
-    def receive(self, flags: int = socket.MSG_DONTWAIT) -> Optional[bool]:
-        """Shows any warnings, and says whether the server has acted. None if it has said nothing."""
+    def ask(self, message: Message, answer: str) -> Any:
+        """None if the server has gone."""
+        self.send(message)
+        while True:
+            messages = self.receive(flags=0)
+            found = [it[answer] for it in messages or [] if answer in it]
+            if found or messages is None:
+                return next(iter(found), None)
+
+    def send(self, message: Message) -> None:
+        with contextlib.suppress(OSError):
+            self.connection.sendall(json.dumps(message).encode() + b"\n", socket.MSG_NOSIGNAL)
+
+    def receive(self, flags: int = socket.MSG_DONTWAIT) -> Optional[List[Message]]:
+        """Shows any warnings. None if the server has said nothing."""
         try:
             block = self.connection.recv(1 << 16, flags)
         except OSError:
@@ -70,7 +78,25 @@ class Server:
         for message in messages:
             if "warn" in message:
                 warn(message["warn"])
-        return any("noted" in message for message in messages) if block else None
+        return messages if block else None
+
+
+class Monitor(gdb.Command):
+    """Ask jitscope about the program's JIT code. `monitor help` lists the commands."""
+
+    def __init__(self, server: Server) -> None:
+        super().__init__("monitor", gdb.COMMAND_OBSCURE)
+        self.server = server
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        output = self.server.ask({"monitor": argument}, "output") if is_native() else None
+        if output is None:
+            raise gdb.GdbError("jitscope has taken this command over, and knows only `monitor jit`.")
+        gdb.write(output)
+
+
+def is_native() -> bool:
+    return getattr(getattr(gdb.selected_inferior(), "connection", None), "type", "native") == "native"
 
 
 class Library:
@@ -112,6 +138,7 @@ class Gdb:
         self.shim = shim
         self.unwinder = TrueFrames(shim) if shim else None
         self.breakpoints = Breakpoints()
+        self.monitor: Optional[Monitor] = None
         self.is_running = False
         self.takes_commands = False
         self.watches_frame = False
@@ -213,9 +240,12 @@ class Gdb:
                 if not was_enabled:
                     watchpoint.enabled = False
 
-    def object_file_loaded(self, _event: Any) -> None:
+    def object_file_loaded(self, event: Any) -> None:
         if self.shim:
             insert_again(set(iter(self.shim.next_overwritten, 0)))
+            # gdb's own command cannot be had back, so it stays for as long as it can.
+            if not self.monitor and event and is_native() and "<in-memory" in event.new_objfile.username:
+                self.monitor = Monitor(self.server)
         if self.library.add_where_wanted():
             self.tell(can_wait=False)
 
@@ -240,7 +270,9 @@ class Gdb:
 
     def needs_true_stops(self) -> bool:
         """The shim shields the watchpoints of one inferior from synthetic stops."""
-        return self.breakpoints.has_watchpoint() and (not self.shim or len(gdb.inferiors()) > 1)
+        if not self.breakpoints.has_watchpoint():
+            return False
+        return not self.shim or sum(inferior.pid != 0 for inferior in gdb.inferiors()) > 1
 
     def doubt(self) -> Optional[str]:
         """Why gdb must read each entry as soon as it is made, if it must."""

@@ -1,12 +1,15 @@
 //! `monitor jit` and `monitor gpu`.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
+use jitscope_inspect::process::Program;
 use jitscope_inspect::sources::{Findings, scan};
 use jitscope_inspect::{Budget, DEFAULT_SIZE_LIMIT, Escaped, Format, Snapshot};
 
 use super::{Monitor, Monitored};
 use crate::gpu::Invitations;
+use crate::loaded_files::LoadedFiles;
 use jitscope_debug_target::Pid;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,12 +27,16 @@ enum Command<'a> {
     Target,
 }
 
-const HELP: &str = "  jit|gpu list [--json] [--pid PID]
-    List the JIT entries or the GPU code objects of every inferior, or of one
-  jit|gpu lookup ADDRESS [--json] [--pid PID]
+const JIT_HELP: &str = "  jit list [--json] [--pid PID]
+    List the JIT entries of every inferior, or of one
+  jit lookup ADDRESS [--json] [--pid PID]
     Give the function, file and line at an address
-  jit|gpu extract DIR [--pid PID]
+  jit extract DIR [--pid PID]
     Write the images to a folder on the server's machine
+";
+
+const GPU_HELP: &str = "  gpu list|lookup|extract ...
+    The same for the GPU code objects
   gpu events [--pid PID]
     Show the loads and unloads since this was last asked
   gpu target [--pid PID]
@@ -39,30 +46,56 @@ const HELP: &str = "  jit|gpu list [--json] [--pid PID]
 impl Monitor {
     /// Runs a monitor command, or gives `None` if it is not one of these.
     pub(crate) fn command(&mut self, line: &str) -> Option<String> {
-        let mut words: Vec<_> = line.split_whitespace().collect();
-        let topic = match *words.first()? {
-            "help" => return Some(HELP.to_owned()),
-            "jit" => Topic::Jit,
-            "gpu" => Topic::Gpu,
-            _ => return None,
+        let run = |process: &mut Monitored, topic, command: Command| {
+            process.run(topic, command, &mut self.invitations)
         };
-        let Some((command, pid)) = parse(topic, &mut words) else {
-            return Some(format!("Usage:\n{HELP}"));
-        };
-        let chosen = self.processes.iter_mut().filter(|(it, _)| pid.is_none_or(|pid| pid == **it));
-        let chosen: Vec<_> = chosen.collect();
-        let several = chosen.len() > 1;
-        if chosen.is_empty() {
-            return Some("There is no such inferior.\n".to_owned());
-        } else if several && matches!(command, Command::Extract(_) | Command::Target) {
-            return Some("There are several inferiors; choose one with --pid.\n".to_owned());
-        }
-        let answers = chosen.into_iter().map(|(pid, process)| {
-            let heading = if several { format!("process {pid}:\n") } else { String::new() };
-            heading + &process.run(topic, command, &mut self.invitations)
-        });
-        Some(answers.collect())
+        answer(line, &[Topic::Jit, Topic::Gpu], &mut self.processes, run)
     }
+}
+
+/// The same for processes that have no monitor, and so only JIT code. `parts` takes one apart.
+pub(crate) fn jit_command<P>(
+    line: &str,
+    processes: &mut BTreeMap<Pid, P>,
+    parts: impl Fn(&P) -> (&dyn Program, &LoadedFiles),
+) -> Option<String> {
+    answer(line, &[Topic::Jit], processes, |process, _, command| {
+        let (program, files) = parts(process);
+        report(&jit_snapshot(program, files), command)
+    })
+}
+
+fn answer<P>(
+    line: &str,
+    topics: &[Topic],
+    processes: &mut BTreeMap<Pid, P>,
+    mut run: impl FnMut(&mut P, Topic, Command) -> String,
+) -> Option<String> {
+    let help: String =
+        topics.iter().map(|&it| if it == Topic::Jit { JIT_HELP } else { GPU_HELP }).collect();
+    let mut words: Vec<_> = line.split_whitespace().collect();
+    let topic = match *words.first()? {
+        "help" => return Some(help),
+        "jit" => Topic::Jit,
+        "gpu" if topics.contains(&Topic::Gpu) => Topic::Gpu,
+        _ => return None,
+    };
+    let Some((command, pid)) = parse(topic, &mut words) else {
+        return Some(format!("Usage:\n{help}"));
+    };
+    let chosen: Vec<_> =
+        processes.iter_mut().filter(|(it, _)| pid.is_none_or(|pid| pid == **it)).collect();
+    let several = chosen.len() > 1;
+    if chosen.is_empty() {
+        return Some("There is no such inferior.\n".to_owned());
+    } else if several && matches!(command, Command::Extract(_) | Command::Target) {
+        return Some("There are several inferiors; choose one with --pid.\n".to_owned());
+    }
+    let answers = chosen.into_iter().map(|(pid, process)| {
+        let heading = if several { format!("process {pid}:\n") } else { String::new() };
+        heading + &run(process, topic, command)
+    });
+    Some(answers.collect())
 }
 
 fn parse<'a>(topic: Topic, words: &mut Vec<&'a str>) -> Option<(Command<'a>, Option<Pid>)> {
@@ -86,45 +119,39 @@ fn parse<'a>(topic: Topic, words: &mut Vec<&'a str>) -> Option<(Command<'a>, Opt
     Some((command, pid))
 }
 
-impl Monitored {
-    fn snapshot(&self, topic: Topic) -> Snapshot {
-        let mut findings = Findings::default();
-        match topic {
-            Topic::Jit => {
-                scan::jit(&*self.program, self.files.all(), &mut Budget::default(), &mut findings);
-            }
-            Topic::Gpu => {
-                let loaded = self.plugins.accelerator.loaded();
-                loaded.iter().for_each(|object| findings.extend(object.findings()));
-            }
-        }
-        Snapshot::new(findings, DEFAULT_SIZE_LIMIT)
-    }
+fn jit_snapshot(program: &dyn Program, files: &LoadedFiles) -> Snapshot {
+    let mut findings = Findings::default();
+    scan::jit(program, files.all(), &mut Budget::default(), &mut findings);
+    Snapshot::new(findings, DEFAULT_SIZE_LIMIT)
+}
 
+/// The output of a command that only reads images.
+fn report(snapshot: &Snapshot, command: Command) -> String {
+    let with_warnings = |format, output: String| match format {
+        Format::Text => output + &snapshot.warnings(),
+        _ => output,
+    };
+    match command {
+        Command::List(format) => with_warnings(format, snapshot.listing(format)),
+        Command::Lookup(address, format) => {
+            with_warnings(format, snapshot.lookup(address, format).output)
+        }
+        Command::Extract(folder) => match snapshot.extract(folder) {
+            Ok(paths) => paths.iter().map(|path| format!("{}\n", path.display())).collect(),
+            Err(error) => format!("error: {error}\n"),
+        },
+        Command::Events | Command::Target => String::new(),
+    }
+}
+
+impl Monitored {
     fn run(&mut self, topic: Topic, command: Command, invitations: &mut Invitations) -> String {
         let accelerator = &self.plugins.accelerator;
-        let with_warnings = |snapshot: &Snapshot, format, output: String| match format {
-            Format::Text => output + &snapshot.warnings(),
-            _ => output,
-        };
         match command {
-            Command::List(Format::Text) | Command::Target
-                if topic == Topic::Gpu && !accelerator.is_running() =>
-            {
+            _ if topic == Topic::Jit => report(&jit_snapshot(&*self.program, &self.files), command),
+            Command::List(Format::Text) | Command::Target if !accelerator.is_running() => {
                 "No GPU runtime is running.\n".to_owned()
             }
-            Command::List(format) => {
-                let snapshot = self.snapshot(topic);
-                with_warnings(&snapshot, format, snapshot.listing(format))
-            }
-            Command::Lookup(address, format) => {
-                let snapshot = self.snapshot(topic);
-                with_warnings(&snapshot, format, snapshot.lookup(address, format).output)
-            }
-            Command::Extract(folder) => match self.snapshot(topic).extract(folder) {
-                Ok(paths) => paths.iter().map(|path| format!("{}\n", path.display())).collect(),
-                Err(error) => format!("error: {error}\n"),
-            },
             Command::Events => {
                 let (lost, events) = accelerator.take_events();
                 let lost = (lost > 0).then(|| format!("{lost} earlier events were not kept\n"));
@@ -133,6 +160,11 @@ impl Monitored {
                     .collect()
             }
             Command::Target => invitations.instructions(accelerator),
+            _ => {
+                let mut findings = Findings::default();
+                accelerator.loaded().iter().for_each(|object| findings.extend(object.findings()));
+                report(&Snapshot::new(findings, DEFAULT_SIZE_LIMIT), command)
+            }
         }
     }
 }

@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jitscope_debug_target::{Address, Event, Instrumented, PacketReply, Pid, Target, ThreadId};
 use jitscope_inspect::process::Program;
 
+pub(crate) use self::commands::jit_command;
 pub use self::engines::Engines;
 pub(crate) use self::engines::Interface;
 pub use self::tracker::Change;

@@ -15,7 +15,7 @@ use crate::monitor::Engines;
 
 #[derive(Clone, Default)]
 pub(super) struct Interfaces {
-    files: LoadedFiles,
+    pub(super) files: LoadedFiles,
     pub(super) engines: Engines,
     /// Each rendezvous, and how its code starts.
     instructions: BTreeMap<Address, Option<[u8; 4]>>,

@@ -24,6 +24,7 @@ use rustix::process::{Signal, getppid, kill_process};
 use self::connection::Connection;
 use self::process::{PATIENCE, Process};
 use crate::client::{ClientConfig, JitMode};
+use crate::monitor::jit_command;
 use crate::script::Script;
 use crate::synthetic;
 
@@ -82,6 +83,7 @@ pub fn serve(shim: UnixStream, script: UnixStream, warn: fn(&str)) -> io::Result
         // What the script said came before whatever request has arrived with it.
         if has_message {
             script.receive();
+            script.answer_monitor(|line| jit_command(line, &mut server.processes, Process::parts));
             if script.is_waiting() {
                 server.processes.values_mut().for_each(Process::interrupt_if_urgent);
                 script.acknowledge();

@@ -10,12 +10,13 @@ use std::time::{Duration, Instant};
 use jitscope_debug_target::sys::signals;
 use jitscope_debug_target::{Address, Pid, ThreadId, Tid};
 use jitscope_gdb_shim::wire::{self, Freedom, Position, Reply, Stop, Verdict};
-use jitscope_inspect::process::{Process as Live, procfs};
+use jitscope_inspect::process::{Process as Live, Program, procfs};
 use jitscope_inspect::sources::jit::Action;
 use jitscope_inspect::sources::perf::PerfFiles;
 
 use super::interfaces::{Interfaces, is_trap};
 use crate::client::ClientConfig;
+use crate::loaded_files::LoadedFiles;
 use crate::merge::{Merged, Scope, Stack, Stacks};
 use crate::synthetic;
 
@@ -89,6 +90,10 @@ impl Process {
         reply.wants_library = reply.wants_library.or(self.wants_library().then_some(self.pid.0));
         let interfaces = self.interfaces.engines.interfaces().chain([synthetic::INTERFACE]);
         reply.interfaces.extend(interfaces.map(|it| [it.rendezvous.0, it.descriptor.0]));
+    }
+
+    pub(super) fn parts(&self) -> (&dyn Program, &LoadedFiles) {
+        (&*self.program, &self.interfaces.files)
     }
 
     fn has_library(&self) -> Option<bool> {

@@ -14,6 +14,8 @@ pub(super) struct Message {
     pub(super) addresses: Option<Vec<u64>>,
     /// For each process that wanted it, whether gdb could load the synthetic library.
     pub(super) libraries: Option<Vec<(i32, bool)>>,
+    /// What the user has typed after `monitor`, in a gdb that has no remote target to send that to.
+    pub(super) monitor: Option<String>,
     pub(super) state: Option<DebuggerState>,
 }
 

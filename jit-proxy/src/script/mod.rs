@@ -62,6 +62,7 @@ pub struct Script {
     /// Whether the debugger is held up until it hears that the server has acted.
     is_waiting: Cell<bool>,
     has_warned: Cell<bool>,
+    monitor: Cell<Option<String>>,
 }
 
 impl Script {
@@ -79,6 +80,7 @@ impl Script {
             last_answered: Cell::new(0),
             is_waiting: Cell::new(false),
             has_warned: Cell::new(false),
+            monitor: Cell::new(None),
         }
     }
 
@@ -187,6 +189,13 @@ impl Script {
         }
     }
 
+    /// Has `run` answer the `monitor` command for which the debugger is waiting, if there is one.
+    pub(crate) fn answer_monitor(&self, run: impl FnOnce(&str) -> Option<String>) {
+        if let Some(line) = self.monitor.take() {
+            self.send(&json!({"output": run(&line)}));
+        }
+    }
+
     /// Lets the debugger go on, if it is waiting for the server to act on what it said.
     pub fn acknowledge(&self) {
         if self.is_waiting.take() {
@@ -205,6 +214,7 @@ impl Script {
             self.addresses.replace(addresses.into_iter().map(Address).collect());
         }
         message.libraries.map(|libraries| self.libraries.replace(libraries));
+        self.monitor.set(message.monitor.or(self.monitor.take()));
         self.state.update(|before| message.state.unwrap_or(before));
         self.last_answered.update(|before| message.answers.unwrap_or(before));
         self.is_waiting.update(|before| before || message.waits);

@@ -43,11 +43,7 @@ pub const MODULE_BREAKPOINTS: &[Choice] = &[
     choice(&[Module], "break {file}:helper", "breakpoint set -f {file} -n helper"),
     choice(&[Module], "tbreak run_{n}", "breakpoint set -o true -n run_{n}"),
     choice(&[Module], "tbreak {file}:{helper}", "breakpoint set -o true -f {file} -l {helper}"),
-    choice(
-        &[Module],
-        "break run_{n} if counter == 0",
-        "breakpoint set -n run_{n} -c 'number > 50'",
-    ),
+    choice(&[Module], "break run_{n} if number > 50", "breakpoint set -n run_{n} -c 'number > 50'"),
     choice(
         &[Module],
         "break {file}:{after} if sum % 2 == 0",

@@ -240,7 +240,7 @@ fn monitor_commands_list_look_up_and_extract() {
             "no such inferior",
             "Usage:",
             "No GPU runtime is running",
-            "jit|gpu list",
+            "gpu list|lookup|extract",
         ],
     );
     assert!(scratch.path("out/2.elf").exists());

@@ -118,3 +118,18 @@ fn a_gdb_that_has_no_memory_file_is_served_a_word_at_a_time() {
     assert_in_order(&session.stdout, &["f003 (x=3", "New value = 1"]);
     assert_eq!(entries_listed(&session.stdout), 3);
 }
+
+#[test]
+fn monitor_lists_the_engines_own_entries() {
+    let engine = Engine::build();
+    let commands = [
+        "break checkpoint",
+        "run",
+        "monitor jit lookup 0x200001e10",
+        "monitor jit list",
+        "monitor exit",
+    ];
+    let session = wrapped(&engine.gdb(&commands, "load:0:40 mark")).run();
+    assert_in_order(&session.stdout, &["f030", "m030.c:3", "f039"]);
+    assert_in_order(&session.stderr, &["knows only `monitor jit`"]);
+}
