@@ -227,7 +227,9 @@ impl Shell {
         }
         let (status, signal) = match exit? {
             Exit::Code(code) => (u32::from(code), 0),
-            Exit::Signal(signal) => (128 + signal.0.cast_unsigned(), signal.0),
+            Exit::Signal(signal) | Exit::CoreDump(signal) => {
+                (128 + signal.0.cast_unsigned(), signal.0)
+            }
         };
         Some(Reply::new(format_args!("F,{status:08x},{signal:08x},")).binary(&self.output))
     }

@@ -73,11 +73,14 @@ impl SignalInfo {
 pub enum Exit {
     Code(u8),
     Signal(Signal),
+    CoreDump(Signal),
 }
 
 impl Exit {
     pub fn from_status(status: i32) -> Self {
-        if libc::WIFSIGNALED(status) {
+        if libc::WIFSIGNALED(status) && libc::WCOREDUMP(status) {
+            Self::CoreDump(Signal(libc::WTERMSIG(status)))
+        } else if libc::WIFSIGNALED(status) {
             Self::Signal(Signal(libc::WTERMSIG(status)))
         } else {
             Self::Code(libc::WEXITSTATUS(status) as u8)
@@ -89,7 +92,9 @@ impl std::fmt::Display for Exit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Code(code) => write!(f, "exited with code {code}"),
-            Self::Signal(signal) => write!(f, "terminated with signal {}", signal.0),
+            Self::Signal(signal) | Self::CoreDump(signal) => {
+                write!(f, "terminated with signal {}", signal.0)
+            }
         }
     }
 }

@@ -222,8 +222,12 @@ pub trait Instrumented: Target {
     fn spare_thread(&self, pid: Pid) -> Option<Tid>;
     /// The stop that has just been found.
     fn peek_stop(&self) -> Option<Stop>;
-    /// Drops that stop, which is at a breakpoint, and has its thread go on past that.
-    fn pass_breakpoint(&mut self);
+    /// Drops that stop, and has its thread go on: past its breakpoint, or with its signal.
+    fn pass_stop(&mut self);
+    /// What the user is to be told of the switches that have been set.
+    fn take_notices(&mut self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// Which part of the loader's lists is wanted.

@@ -157,11 +157,19 @@ unsafe extern "C" fn waitpid(which: Tid, status: *mut c_int, flags: c_int) -> Ti
     }
 }
 
-unsafe extern "C" fn ptrace(request: c_uint, tid: Tid, address: usize, mut data: usize) -> c_long {
+unsafe extern "C" fn ptrace(
+    mut request: c_uint,
+    tid: Tid,
+    address: usize,
+    mut data: usize,
+) -> c_long {
     let answer = with_tracer(|tracer| {
         match request {
             sys::CONT | sys::SYSCALL | sys::SINGLESTEP => {
-                return (!tracer.resume(tid, request)).then_some(0);
+                if !tracer.resume(tid, request) {
+                    return Some(0);
+                }
+                request = tracer.prepare(tid, request);
             }
             sys::PEEKTEXT => {
                 let mut word = [0; size_of::<c_long>()];

@@ -19,6 +19,7 @@
 //! threads                  what gdb has told each thread to do
 //! synthetic                memory that only the server has
 //! watched, sites           the values of gdb's watchpoints, and the code under its breakpoints
+//! unwritten, calls         stops of its own, for code that comes with no rendezvous
 //! link, wire               the connection to the server, and its messages
 //! imports, sys, arch       gdb's global offset table; system calls; registers
 //! ```
@@ -26,6 +27,7 @@
 
 mod announcement;
 mod arch;
+pub mod calls;
 #[allow(unsafe_code)]
 pub mod hooks;
 #[allow(unsafe_code)]
@@ -39,6 +41,7 @@ mod synthetic;
 mod sys;
 mod threads;
 mod tracer;
+mod unwritten;
 mod watched;
 pub mod wire;
 

@@ -55,6 +55,9 @@ impl Link {
                 self.processes.push(pid);
                 File::open(format!("/proc/{pid}/mem")).ok()
             }
+            Request::Executed { pid, .. } => {
+                File::options().read(true).write(true).open(format!("/proc/{pid}/mem")).ok()
+            }
             _ => None,
         };
         let reply = self.socket.as_mut().and_then(|socket| {
@@ -83,6 +86,9 @@ impl Link {
 
     pub(crate) fn forked(&mut self, parent: Pid, child: Pid) {
         self.forks.push((parent, child));
+        if self.reply.wants_forks {
+            self.introduce_children();
+        }
     }
 
     /// Tells the server of the children that gdb has kept.

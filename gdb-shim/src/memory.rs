@@ -3,11 +3,13 @@
 use std::ffi::c_int;
 use std::ops::Range;
 
+use crate::arch::BREAKPOINT;
 use crate::link::Link;
 use crate::sites::{Code, Sites};
 use crate::synthetic::{DESCRIPTOR_SIZE, Source, Synthetic};
 use crate::sys;
 use crate::threads::Threads;
+use crate::unwritten::Unwritten;
 use crate::watched::Watched;
 use crate::wire::{Pid, Request, Tid};
 
@@ -15,14 +17,21 @@ pub(crate) struct Memory {
     pub(crate) synthetic: Synthetic,
     pub(crate) watched: Watched,
     pub(crate) sites: Sites,
+    pub(crate) unwritten: Unwritten,
     /// A process that is served once gdb reads it. gdb also starts some only to try the kernel.
     starting: Option<Pid>,
 }
 
 impl Memory {
     pub(crate) fn new(synthetic: Range<u64>) -> Self {
-        let synthetic = Synthetic::new(synthetic);
-        Self { synthetic, watched: Watched::default(), sites: Sites::default(), starting: None }
+        let (watched, sites, unwritten) = Default::default();
+        Self { synthetic: Synthetic::new(synthetic), watched, sites, unwritten, starting: None }
+    }
+
+    /// A process has ended or executed a program.
+    pub(crate) fn forget(&mut self, pid: Pid) {
+        self.sites.forget(pid);
+        self.unwritten.forget(pid);
     }
 
     /// gdb has launched or attached to a thread, and is setting its ptrace options.
@@ -74,6 +83,9 @@ impl Memory {
         code: Code,
     ) -> bool {
         let pid = link.reply.has_code.then(|| Source::File(file).process(link)).flatten();
-        pid.is_none_or(|pid| self.sites.allows(pid, file, address, code))
+        pid.is_none_or(|pid| {
+            self.unwritten.writing(pid, file, address, code == BREAKPOINT);
+            self.sites.allows(pid, file, address, code)
+        })
     }
 }

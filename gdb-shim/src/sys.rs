@@ -30,6 +30,8 @@ const SIGCHLD: c_int = 17;
 const SIGCONT: c_int = 18;
 pub(crate) const SIGSTOP: c_int = 19;
 pub(crate) const TRAP_TRACE: c_int = 2;
+pub(crate) const TRAP_HWBKPT: c_int = 4;
+pub(crate) const SI_USER: c_int = 0;
 const SI_TKILL: c_int = -6;
 
 pub(crate) const EINTR: c_int = 4;
@@ -77,6 +79,20 @@ pub(crate) enum Change {
 
 impl Status {
     pub(crate) const TRAP: Self = Self(SIGTRAP << 8 | 0x7f);
+    /// At the start or the end of a system call.
+    pub(crate) const CALL: Self = Self(Self::TRAP.0 | 0x8000);
+
+    /// The signal that the thread is about to take, or zero.
+    pub(crate) fn signal(self) -> c_int {
+        match self.change() {
+            Change::Signal(signal) if self != Self::CALL => signal,
+            _ => 0,
+        }
+    }
+
+    pub(crate) fn has_dumped_core(self) -> bool {
+        self.change() == Change::Ended && self.0 & 0x80 != 0
+    }
 
     pub(crate) fn change(self) -> Change {
         match (self.0 & 0xff, self.0 >> 16) {
@@ -226,6 +242,10 @@ impl Registers {
     pub(crate) fn position(&self) -> Position {
         let link = arch::LINK_REGISTER.map_or(0, |number| self.0[number]);
         Position { pc: self.0[arch::PC], sp: self.0[arch::SP], link }
+    }
+
+    pub(crate) fn call_number(&self) -> u64 {
+        self.0[arch::CALL_NUMBER]
     }
 
     pub(crate) fn at(mut self, pc: u64, sp: u64) -> Self {

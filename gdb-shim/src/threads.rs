@@ -67,6 +67,12 @@ impl Threads {
         self.get(tid).is_stopping = true;
     }
 
+    /// Has a thread stop for a SIGSTOP before it runs on, unless one is on its way.
+    pub(crate) fn interrupt(&mut self, pid: Pid, tid: Tid) {
+        let thread = self.get(tid);
+        thread.has_our_signal |= !thread.is_stopping && sys::stop(pid, tid);
+    }
+
     /// A SIGSTOP has arrived, and any other that was pending has merged with it.
     pub(crate) fn has_stopped(&mut self, tid: Tid) {
         self.get(tid).has_our_signal = false;

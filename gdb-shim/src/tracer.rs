@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use crate::announcement::Announcement;
 use crate::arch;
+use crate::calls::Calls;
 use crate::link::{Call, Link};
 use crate::memory::Memory;
 use crate::step_over::step_over;
@@ -53,6 +54,7 @@ pub(crate) struct Tracer {
     pub(crate) link: Link,
     pub(crate) memory: Memory,
     threads: Threads,
+    calls: Calls,
     /// What has been collected or made up, and gdb has yet to be given.
     queue: VecDeque<Event>,
     announcement: Option<Announcement>,
@@ -65,6 +67,7 @@ impl Tracer {
         Self {
             link,
             threads: Threads::default(),
+            calls: Calls::default(),
             queue: VecDeque::new(),
             announcement: None,
             memory: Memory::new(synthetic),
@@ -109,6 +112,9 @@ impl Tracer {
     fn collect(&mut self, tid: Tid, status: Status) {
         // A thread that had stopped can only have been killed.
         self.queue.retain(|event| event.tid != tid);
+        if self.hides_at_once(tid, status) {
+            return;
+        }
         self.announcement.take_if(|it| it.tid == tid && !(it.is_there && status == Status::TRAP));
         let is_known = self.threads.request(tid).is_some();
         let stage =
@@ -117,6 +123,55 @@ impl Tracer {
             self.threads.has_stopped(tid);
         }
         self.queue.push_back(Event { tid, status, stage });
+    }
+
+    /// Deals with a stop that gdb has not asked for, or that will come again. Says whether it was one.
+    fn hides_at_once(&mut self, tid: Tid, status: Status) -> bool {
+        let has_code = |code| {
+            status == Status::TRAP && SignalInfo::read(tid).is_some_and(|it| it.code() == code)
+        };
+        let is_at_guard = self.memory.unwritten.release(tid) && has_code(sys::TRAP_HWBKPT);
+        let is_at_call = status == Status::CALL && self.threads.request(tid) == Some(sys::CONT);
+        if is_at_guard || is_at_call {
+            self.look_for_code(tid);
+            self.pass(tid, 0);
+            return true;
+        }
+        if status.has_dumped_core() {
+            self.link.ask(&Request::Dumped(tid));
+        }
+        // gdb asks for events only once its program has started. Until then an exec raises a signal.
+        let is_launch =
+            status == Status::TRAP && self.link.process_of(tid).is_none() && has_code(sys::SI_USER);
+        (is_launch || status.change() == Change::Exec) && self.repeats_exec(tid, is_launch)
+    }
+
+    fn look_for_code(&mut self, tid: Tid) -> Option<()> {
+        let pid = self.link.process_of(tid)?;
+        if self.memory.unwritten.check(pid, tid) {
+            self.threads.interrupt(pid, tid);
+        }
+        let registers = self.link.reply.wants_calls.then(|| Registers::read(tid))??;
+        let stops = self.calls.count(registers.call_number())?;
+        self.link.ask(&Request::Called { pid, tid, stops });
+        Some(())
+    }
+
+    /// Whether the server has had a process execute its program again, with an engine's switches.
+    fn repeats_exec(&mut self, pid: Pid, is_launch: bool) -> bool {
+        let executed = Registers::read(pid).map(|it| Request::Executed {
+            pid,
+            position: it.position(),
+            is_launch,
+        });
+        let repeats = executed.is_some_and(|request| self.link.ask(&request) == Verdict::Resume);
+        if repeats {
+            if let Some(former) = sys::event_message(pid).filter(|&it| !is_launch && it != pid) {
+                self.threads.remove(former);
+            }
+            sys::request(sys::CONT, pid, 0, 0);
+        }
+        repeats
     }
 
     fn judge(&mut self, event: Event, can_defer: bool) -> Outcome {
@@ -136,7 +191,8 @@ impl Tracer {
         let is_stepping = self.threads.request(tid) == Some(sys::SINGLESTEP);
         let verdict = if is_shown && !is_stepping { self.ask(event, can_defer) } else { None };
         match verdict.unwrap_or_default() {
-            Verdict::Report if is_ours => self.pass(tid),
+            Verdict::Report if is_ours => self.pass(tid, 0),
+            Verdict::Resume => self.pass(tid, status.signal()),
             // It has been killed while its stop waited, as by another thread's exec, and its end will follow.
             Verdict::Report if self.link.reply.has_code && sys::event_message(tid).is_none() => {
                 Outcome::Hidden
@@ -144,7 +200,7 @@ impl Tracer {
             Verdict::Report => Outcome::Report(status),
             Verdict::Skip { pc, sp } => {
                 Registers::read(tid).inspect(|registers| registers.at(pc, sp).write(tid));
-                self.pass(tid)
+                self.pass(tid, 0)
             }
             Verdict::StepOver { original } => match step_over(tid, original) {
                 // After a signal the thread comes to the breakpoint again, with no change to its list.
@@ -152,7 +208,7 @@ impl Tracer {
                     self.collect(tid, other);
                     Outcome::Hidden
                 }
-                _ => self.pass(tid),
+                _ => self.pass(tid, 0),
             },
             Verdict::Announce(rendezvous) if self.announcement.is_none() => {
                 self.announcement = Announcement::begin(tid, status, rendezvous);
@@ -187,7 +243,9 @@ impl Tracer {
         position.pc = if is_breakpoint { place } else { position.pc };
         let is_rendezvous = self.link.is_rendezvous(place);
         self.recent.retain(|(.., time)| time.elapsed() < IDLE_INTERVAL);
-        let is_idle = |link: &Link| !link.reply.wants_every_stop && !is_rendezvous;
+        let is_idle = |link: &Link| {
+            !link.reply.wants_every_stop && link.reply.verdict == Verdict::Report && !is_rendezvous
+        };
         if is_idle(&self.link) && self.recent.iter().any(|it| (it.0, it.1) == (status, place)) {
             return None;
         }
@@ -203,7 +261,21 @@ impl Tracer {
             && freedom > Freedom::None;
         let others = if is_surveyed { self.survey(pid, tid) } else { Vec::new() };
         let is_repeat = stage == Stage::Asked;
-        let stop = Stop { pid, tid, position, is_breakpoint, freedom, is_repeat, others };
+        let has_lost_breakpoint = !is_repeat
+            && self.memory.unwritten.check(pid, tid)
+            && self.memory.unwritten.take_loss(pid);
+        let signal = status.signal();
+        let stop = Stop {
+            pid,
+            tid,
+            position,
+            is_breakpoint,
+            signal,
+            has_lost_breakpoint,
+            freedom,
+            is_repeat,
+            others,
+        };
         let verdict = self.link.ask(&Request::Stopped(stop));
         self.recent.extend(is_idle(&self.link).then(|| (status, place, Instant::now())));
         Some(verdict)
@@ -224,9 +296,29 @@ impl Tracer {
     }
 
     /// Has a thread go on as gdb last told it to.
-    fn pass(&mut self, tid: Tid) -> Outcome {
-        sys::request(self.threads.request(tid).unwrap_or(sys::CONT), tid, 0, 0);
+    fn pass(&mut self, tid: Tid, signal: c_int) -> Outcome {
+        let request = self.prepare(tid, self.threads.request(tid).unwrap_or(sys::CONT));
+        sys::request(request, tid, 0, signal as usize);
         Outcome::Hidden
+    }
+
+    /// A thread is about to run. Returns the request that is to reach the kernel in place of gdb's.
+    pub(crate) fn prepare(&mut self, tid: Tid, request: c_uint) -> c_uint {
+        let Memory { unwritten, watched, .. } = &mut self.memory;
+        if request == sys::CONT
+            && unwritten.exist()
+            && !watched.uses_registers()
+            && let Some(pid) = self.link.process_of(tid)
+        {
+            unwritten.guard(pid, tid);
+        }
+        let wants_calls = unwritten.exist() || self.link.reply.wants_calls;
+        // One that is being launched would report a call as an ordinary trap.
+        if request == sys::CONT && wants_calls && self.link.process_of(tid).is_some() {
+            sys::SYSCALL
+        } else {
+            request
+        }
     }
 
     /// gdb is being given a status.
@@ -241,7 +333,7 @@ impl Tracer {
             Change::Exec => {
                 // The thread has taken its leader's id.
                 self.threads.remove(sys::event_message(tid).unwrap_or(tid));
-                self.memory.sites.forget(tid);
+                self.memory.forget(tid);
                 if self.link.process_of(tid).is_some() {
                     self.link.ask(&Request::Started(tid));
                 }
@@ -260,7 +352,7 @@ impl Tracer {
 
     pub(crate) fn forget(&mut self, tid: Tid) {
         self.threads.remove(tid);
-        self.memory.sites.forget(tid);
+        self.memory.forget(tid);
         self.link.forget(tid);
     }
 
@@ -346,12 +438,10 @@ impl Tracer {
         self.wake_if_due();
     }
 
-    /// The user has given a command with this thread selected.
+    /// The user has given a command with this thread selected. It may change what the server wants.
     pub(crate) fn selected(&mut self, tid: Tid) {
         self.recent.clear();
-        if self.link.reply.wants_stacks
-            && let (Some(pid), Some(registers)) = (self.link.process_of(tid), Registers::read(tid))
-        {
+        if let (Some(pid), Some(registers)) = (self.link.process_of(tid), Registers::read(tid)) {
             self.link.ask(&Request::Selected { pid, tid, position: registers.position() });
         }
     }

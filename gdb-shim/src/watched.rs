@@ -42,6 +42,10 @@ impl Watched {
         }
     }
 
+    pub(crate) fn uses_registers(&self) -> bool {
+        self.control != 0
+    }
+
     /// gdb has read `bytes` at `address`.
     pub(crate) fn remember(&mut self, address: u64, bytes: &[u8]) {
         for slot in &mut self.slots {

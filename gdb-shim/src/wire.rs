@@ -32,6 +32,10 @@ pub struct Stop {
     /// After a breakpoint, the program counter is that breakpoint's.
     pub position: Position,
     pub is_breakpoint: bool,
+    /// The signal that the thread is about to take, or zero.
+    pub signal: i32,
+    /// Whether gdb must be given an entry, so that it inserts again a breakpoint that has been lost.
+    pub has_lost_breakpoint: bool,
     pub freedom: Freedom,
     /// Whether the server has been asked about this stop before.
     pub is_repeat: bool,
@@ -60,8 +64,23 @@ pub enum Request {
         parent: Pid,
         child: Pid,
     },
+    /// A process has executed a program, and is at its first instruction. A memory file that can be
+    /// written comes with this.
+    Executed {
+        pid: Pid,
+        position: Position,
+        is_launch: bool,
+    },
+    /// It has made a core as it died.
+    Dumped(Pid),
     Ended(Pid),
     Stopped(Stop),
+    /// A thread is at a system call, which is the last of so many stops for them.
+    Called {
+        pid: Pid,
+        tid: Tid,
+        stops: u32,
+    },
     /// The user has given a command that may keep pointers to this thread's frames.
     Selected {
         pid: Pid,
@@ -100,6 +119,8 @@ pub enum Verdict {
     Announce(u64),
     /// Ask again once gdb's event loop has run.
     Wait,
+    /// Resume it, with its signal if it has one.
+    Resume,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -111,6 +132,10 @@ pub struct Reply {
     pub wants_every_stop: bool,
     /// Whether it needs to know where threads are.
     pub wants_stacks: bool,
+    /// Whether it needs to hear of every fork at once.
+    pub wants_forks: bool,
+    /// Whether a breakpoint is waiting for code that an engine may only write of in a file.
+    pub wants_calls: bool,
     /// A process for which gdb must be given a rendezvous to watch, since it has none.
     pub wants_library: Option<Pid>,
     /// Whether the script has been sent a warning for the user.
@@ -130,8 +155,9 @@ impl Request {
             Self::Forked { parent, child } => vec![1, parent as u64, child as u64],
             Self::Ended(pid) => vec![2, pid as u64],
             Self::Stopped(ref stop) => {
-                let head = [3, stop.pid as u64, stop.freedom as u64];
-                let flags = [stop.is_breakpoint, stop.is_repeat].map(u64::from);
+                let head = [3, stop.pid as u64, stop.freedom as u64, stop.signal as u64];
+                let flags =
+                    [stop.is_breakpoint, stop.is_repeat, stop.has_lost_breakpoint].map(u64::from);
                 let threads = [(stop.tid, stop.position)].into_iter().chain(stop.others.clone());
                 let threads = threads.flat_map(|(tid, position)| thread(tid, position));
                 head.into_iter().chain(flags).chain(threads).collect()
@@ -145,6 +171,11 @@ impl Request {
             }
             Self::Read { pid, address } => vec![7, pid as u64, address],
             Self::Unwritable { pid, address } => vec![8, pid as u64, address],
+            Self::Executed { pid, position, is_launch } => {
+                [&[9, is_launch.into()], &thread(pid, position)[..]].concat()
+            }
+            Self::Dumped(pid) => vec![10, pid as u64],
+            Self::Called { pid, tid, stops } => vec![11, pid as u64, tid as u64, stops.into()],
         };
         frame(&words)
     }
@@ -155,7 +186,7 @@ impl Request {
             [0, pid] => Self::Started(pid as Pid),
             [1, parent, child] => Self::Forked { parent: parent as Pid, child: child as Pid },
             [2, pid] => Self::Ended(pid as Pid),
-            [3, pid, freedom, is_breakpoint, is_repeat, ref threads @ ..] => {
+            [3, pid, freedom, signal, is_breakpoint, is_repeat, has_lost, ref threads @ ..] => {
                 let mut threads = threads.as_chunks().0.iter().map(thread);
                 let (tid, position) = threads.next()?;
                 Self::Stopped(Stop {
@@ -163,6 +194,8 @@ impl Request {
                     tid,
                     position,
                     is_breakpoint: is_breakpoint != 0,
+                    signal: signal as i32,
+                    has_lost_breakpoint: has_lost != 0,
                     freedom: *[Freedom::None, Freedom::Announce, Freedom::Hide]
                         .get(freedom as usize)?,
                     is_repeat: is_repeat != 0,
@@ -179,15 +212,31 @@ impl Request {
             }
             [7, pid, address] => Self::Read { pid: pid as Pid, address },
             [8, pid, address] => Self::Unwritable { pid: pid as Pid, address },
+            [9, is_launch, ref rest @ ..] => {
+                let (pid, position) = thread(rest.first_chunk()?);
+                Self::Executed { pid, position, is_launch: is_launch != 0 }
+            }
+            [10, pid] => Self::Dumped(pid as Pid),
+            [11, pid, tid, stops] => {
+                Self::Called { pid: pid as Pid, tid: tid as Tid, stops: stops as u32 }
+            }
             _ => return None,
         })
     }
 }
 
 impl Reply {
-    fn flags(&mut self) -> [&mut bool; 4] {
-        let Self { has_code, wants_every_stop, wants_stacks, has_warned, .. } = self;
-        [has_code, wants_every_stop, wants_stacks, has_warned]
+    fn flags(&mut self) -> [&mut bool; 6] {
+        let Self {
+            has_code,
+            wants_every_stop,
+            wants_stacks,
+            wants_forks,
+            wants_calls,
+            has_warned,
+            ..
+        } = self;
+        [has_code, wants_every_stop, wants_stacks, wants_forks, wants_calls, has_warned]
     }
 
     /// The bytes follow the words.
@@ -198,6 +247,7 @@ impl Reply {
             Verdict::StepOver { original } => [2, original.into(), 0],
             Verdict::Announce(rendezvous) => [3, rendezvous, 0],
             Verdict::Wait => [4, 0, 0],
+            Verdict::Resume => [5, 0, 0],
         };
         let flags =
             self.flags().into_iter().zip(0..).map(|(flag, bit)| u64::from(*flag) << bit).sum();
@@ -219,7 +269,8 @@ impl Reply {
             1 => Verdict::Skip { pc: first, sp: second },
             2 => Verdict::StepOver { original: first as u32 },
             3 => Verdict::Announce(first),
-            _ => Verdict::Wait,
+            4 => Verdict::Wait,
+            _ => Verdict::Resume,
         };
         let interfaces = interfaces.as_chunks().0.to_vec();
         let mut reply =

@@ -7,6 +7,8 @@ import gdb
 
 # gdb finds its C++ catchpoints by these names.
 CATCHPOINT_FUNCTIONS = ["__cxa_throw", "__cxa_rethrow", "__cxa_begin_catch"]
+CODE_BREAKPOINTS = [gdb.BP_BREAKPOINT, getattr(gdb, "BP_HARDWARE_BREAKPOINT", None)]
+CATCHPOINT = getattr(gdb, "BP_CATCHPOINT", None)
 HARDWARE_WATCHPOINTS = [gdb.BP_HARDWARE_WATCHPOINT, gdb.BP_READ_WATCHPOINT, gdb.BP_ACCESS_WATCHPOINT]
 # Whether gdb says when it frees an object file, as 13 and later do.
 CAN_LET_GO = hasattr(gdb.events, "free_objfile")
@@ -30,6 +32,7 @@ class Known(NamedTuple):
     kind: int
     locations: List[str]
     addresses: List[int]
+    is_enabled: bool
 
 
 def describe(breakpoint: gdb.Breakpoint) -> Known:
@@ -37,10 +40,10 @@ def describe(breakpoint: gdb.Breakpoint) -> Known:
         locations = [breakpoint.location] if breakpoint.location else []
     except UnicodeError:
         locations = [""]
-    addresses = [place.address or 0 for place in getattr(breakpoint, "locations", [])]
-    if breakpoint.type == getattr(gdb, "BP_CATCHPOINT", None):
+    addresses = [place.address for place in getattr(breakpoint, "locations", []) if place.address]
+    if breakpoint.type == CATCHPOINT:
         locations = CATCHPOINT_FUNCTIONS
-    return Known(breakpoint.hit_count, breakpoint.type, locations, addresses)
+    return Known(breakpoint.hit_count, breakpoint.type, locations, addresses, breakpoint.enabled)
 
 
 class Breakpoints:
@@ -84,8 +87,13 @@ class Breakpoints:
         lists = [known.locations for known in self.known.values()] + list(self.hidden.values())
         return [location for some in lists for location in some]
 
-    def addresses(self) -> List[int]:
-        return [it for known in self.known.values() for it in known.addresses]
+    def addresses(self) -> List[List[int]]:
+        """A disabled breakpoint that has none is left out, since it is waiting for no code."""
+        code = [known for known in self.known.values() if known.kind in CODE_BREAKPOINTS]
+        return [known.addresses for known in code if known.addresses or known.is_enabled]
+
+    def has_catchpoint(self) -> bool:
+        return any(known.kind == CATCHPOINT for known in self.known.values())
 
     def has_watchpoint(self) -> bool:
         kinds = [gdb.BP_WATCHPOINT, *HARDWARE_WATCHPOINTS]

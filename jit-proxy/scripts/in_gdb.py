@@ -5,9 +5,10 @@ import functools
 import gc
 import json
 import os
+import re
 import socket
 import sys
-from typing import TYPE_CHECKING, Any, Dict, List, Optional, Set
+from typing import TYPE_CHECKING, Any, Callable, Dict, List, Optional, Set
 
 import gdb
 
@@ -29,8 +30,10 @@ if TYPE_CHECKING:
         Shim,
         TrueFrames,
     )
+    from gdb_signals import OwnSignals
 
 Message = Dict[str, Any]
+AFTER_COMMANDS: Dict[str, Callable[[], None]] = vars(gdb).setdefault("jitscope_after", {})
 
 
 def warn(text: str) -> None:
@@ -54,6 +57,9 @@ class Server:
         elif news:
             self.send(news)
 
+    def question(self, **question: Any) -> Any:
+        return self.ask({"question": question}, "answer")
+
     def ask(self, message: Message, answer: str) -> Any:
         """None if the server has gone."""
         self.send(message)
@@ -68,7 +74,7 @@ class Server:
             self.connection.sendall(json.dumps(message).encode() + b"\n", socket.MSG_NOSIGNAL)
 
     def receive(self, flags: int = socket.MSG_DONTWAIT) -> Optional[List[Message]]:
-        """Shows any warnings. None if the server has said nothing."""
+        """Shows any lines for the user. None if the server has said nothing."""
         try:
             block = self.connection.recv(1 << 16, flags)
         except OSError:
@@ -76,8 +82,8 @@ class Server:
         *lines, self.unread = (self.unread + block).split(b"\n")
         messages = [json.loads(line) for line in lines]
         for message in messages:
-            if "warn" in message:
-                warn(message["warn"])
+            if "say" in message:
+                gdb.write(message["say"] + "\n", gdb.STDERR)
         return messages if block else None
 
 
@@ -89,14 +95,49 @@ class Monitor(gdb.Command):
         self.server = server
 
     def invoke(self, argument: str, from_tty: bool) -> None:
-        output = self.server.ask({"monitor": argument}, "output") if is_native() else None
+        output = self.server.question(monitor=argument) if is_native() else None
         if output is None:
             raise gdb.GdbError("jitscope has taken this command over, and knows only `monitor jit`.")
         gdb.write(output)
 
 
 def is_native() -> bool:
-    return getattr(getattr(gdb.selected_inferior(), "connection", None), "type", "native") == "native"
+    return has_target("native")
+
+
+def has_target(name: str) -> bool:
+    """Python's own object for a connection makes gdb 13 crash if a script exits."""
+    return f"- {name} (" in execute("maint print target-stack")
+
+
+def after_command(name: str, action: Callable[[], None]) -> None:
+    """Only a command in gdb's own language can be a hook."""
+    AFTER_COMMANDS[name] = action
+    execute(f"define hookpost-{name}\npython gdb.jitscope_after[{name!r}]()\nend")
+
+
+class Cores:
+    """Gives each core that is opened the symbols of the code that has no entries."""
+
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.files: Dict[int, str] = {}
+
+    def thread_added(self, event: Any) -> None:
+        """The first is a sign of a new core or process."""
+        inferior = gdb.selected_inferior()
+        if event.inferior_thread.num != 1 or event.inferior_thread.inferior != inferior:
+            return
+        earlier = self.files.pop(inferior.num, None)
+        if earlier and any(it.username == earlier for it in inferior.progspace.objfiles()):
+            execute(f"with confirm off -- remove-symbol-file {earlier}")
+        found = re.search(r"core dump file:\s+`(.*)',\s", execute("info target")) if has_target("core") else None
+        if found:
+            core = found[1].replace("/proc/self/", f"/proc/{os.getpid()}/")
+            path = self.server.question(core={"core": core, "program": inferior.progspace.filename})
+            if path:
+                execute(f"with confirm off -- add-symbol-file {path}")
+                self.files[inferior.num] = path
 
 
 class Library:
@@ -138,6 +179,7 @@ class Gdb:
         self.shim = shim
         self.unwinder = TrueFrames(shim) if shim else None
         self.breakpoints = Breakpoints()
+        self.signals = OwnSignals()
         self.monitor: Optional[Monitor] = None
         self.is_running = False
         self.takes_commands = False
@@ -150,7 +192,13 @@ class Gdb:
         self.hooks_told = 0
 
     def listen(self) -> None:
+        after_command("handle", self.signals.note_handle)
+        native: Dict[str, Handler] = {}
+        if self.shim:
+            after_command("generate-core-file", lambda: self.server.question(dumped=gdb.selected_inferior().pid))
+            native["new_thread"] = Cores(self.server).thread_added
         handlers: Dict[str, Handler] = {
+            **native,
             "breakpoint_created": self.breakpoint_created,
             "breakpoint_modified": self.breakpoint_modified,
             "breakpoint_deleted": self.breakpoint_deleted,
@@ -204,15 +252,16 @@ class Gdb:
         self.watches_frame = has_watchpoint and "watchpoint scope" in listing("maint info breakpoints")
         if self.unwinder:
             self.unwinder.use(self.watches_frame)
+        self.signals.note_catchpoints(self.breakpoints.has_catchpoint())
         self.takes_commands |= bool(gdb.parameter("mi-async")) or "gdb.dap" in sys.modules
         self.commanded()
 
     def commanded(self) -> None:
         """The command may keep pointers to the frames of the selected thread."""
+        self.tell()
         thread = gdb.selected_thread()
         if self.shim and thread is not None:
             self.shim.selected(thread.ptid[1])
-        self.tell()
 
     def stopped(self, _event: Any) -> None:
         self.is_running = self.takes_commands = False
@@ -298,6 +347,7 @@ class Gdb:
             can_wait and self.is_running,
             breakpoints={"locations": self.breakpoints.locations(), "unsure": self.failure or self.doubt()},
             addresses=self.breakpoints.addresses(),
+            own_signals=self.signals.mask(),
             libraries=list(self.library.outcomes.items()),
             state={
                 "takes_commands": self.takes_commands,

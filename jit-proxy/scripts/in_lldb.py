@@ -6,6 +6,7 @@ it are made here.
 
 import json
 import os
+import re
 import signal
 import socket
 import tempfile
@@ -32,7 +33,7 @@ class Line:
                 pass  # The server has gone, and the debugger will say so.
 
     def messages(self) -> Iterator[Message]:
-        """Shows warnings itself."""
+        """Shows the lines for the user itself."""
         unread = b""
         while True:
             try:
@@ -43,8 +44,8 @@ class Line:
                 return
             *lines, unread = (unread + block).split(b"\n")
             for message in map(json.loads, lines):
-                if "warn" in message:
-                    os.write(2, "warning: {}\n".format(message["warn"]).encode())
+                if "say" in message:
+                    os.write(2, message["say"].encode() + b"\n")
                 yield message
 
 
@@ -84,6 +85,23 @@ def describe(breakpoint: lldb.SBBreakpoint, state: Message) -> None:
         raise ValueError("it could be anywhere")
 
 
+def own_signals(debugger: lldb.SBDebugger) -> int:
+    """Those that the user has given to `process handle`, as a mask."""
+    result = lldb.SBCommandReturnObject()
+    debugger.GetCommandInterpreter().HandleCommand("process handle --target", result)
+    names = re.findall(r"(?m)^SIG(\w+)", result.GetOutput() or "")
+    numbers = {int(getattr(signal, "SIG" + name, 0)) for name in names}
+    return sum(1 << (number - 1) for number in numbers if number)
+
+
+def addresses(target: lldb.SBTarget) -> Iterator[List[int]]:
+    """The first of each breakpoint that may be waiting for code, if it has any. This takes the lock."""
+    for breakpoint in map(target.GetBreakpointAtIndex, range(target.GetNumBreakpoints())):
+        if breakpoint.IsEnabled():
+            first = breakpoint.GetLocationAtIndex(0).GetLoadAddress()
+            yield [first] * (first != lldb.LLDB_INVALID_ADDRESS)
+
+
 class Lldb:
     """Serves one server. lldb starts a new one for each process."""
 
@@ -92,6 +110,7 @@ class Lldb:
         self.line = line
         self.telling = threading.Lock()
         self.is_open = True
+        self.has_told = threading.Event()
         # An event is queued as a breakpoint changes. A thread may be slow to act on one that it has
         # taken, so the thread that answers questions has a queue of its own.
         self.for_answers = lldb.SBListener("jitscope.answers")
@@ -100,9 +119,11 @@ class Lldb:
         self.modules: Dict[str, lldb.SBModule] = {}
         self.retained: List[lldb.SBModule] = []
         self.subscribed = -1
+        self.told: Message = {}
         self.catch_up()
         in_background(self.answer)
         in_background(self.report_changes)
+        in_background(self.report_addresses)
 
     def targets(self) -> List[lldb.SBTarget]:
         return [self.debugger.GetTargetAtIndex(it) for it in range(self.debugger.GetNumTargets())]
@@ -130,6 +151,17 @@ class Lldb:
                     except (KeyError, TypeError, ValueError):
                         state["unsure"] = f"breakpoint {breakpoint.GetID()} could be in any of them"
             self.line.send(breakpoints=state, state={"must_be_asked": True})
+            # Until it is known where they are, they may all be pending.
+            if state != self.told:
+                self.line.send(addresses=[[]] * any(state.values()))
+            self.told = state
+            self.has_told.set()
+
+    def report_addresses(self) -> None:
+        while self.is_open:
+            if self.has_told.wait(1):
+                self.has_told.clear()
+                self.line.send(addresses=[it for target in self.targets() for it in addresses(target)])
 
     def report_changes(self) -> None:
         event = lldb.SBEvent()
@@ -144,6 +176,8 @@ class Lldb:
             question = message.get("ask")
             if question == "breakpoints":
                 self.catch_up()
+            elif question == "signals":
+                self.line.send(own_signals=own_signals(self.debugger))
             elif question == "ready":
                 # This waits for the lock on the modules, which a command may be holding.
                 for target in self.targets():

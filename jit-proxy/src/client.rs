@@ -3,9 +3,10 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use jitscope_debug_target::{Address, Client, Log};
+use jitscope_debug_target::{Address, Client, Log, Pid, Signal};
 use jitscope_inspect::sources::jit;
 
+use crate::loaded_files::LoadedFiles;
 use crate::script::{BreakpointFilter, DebuggerState, Script};
 
 /// What is done about JIT engines.
@@ -41,15 +42,33 @@ impl ClientConfig {
             || self.script.as_ref().is_some_and(|it| it.has_breakpoint(rendezvous..rendezvous + 1))
     }
 
+    /// Whether a thread is to take a signal unseen, because that is part of an engine's normal work.
+    pub(crate) fn passes(
+        &self,
+        pid: Pid,
+        signal: Signal,
+        pc: Address,
+        files: &LoadedFiles,
+    ) -> bool {
+        self.script.as_ref().is_some_and(|script| {
+            jitscope_engines::is_routine(pid, signal.0, pc, files.all())
+                && script.leaves_to_us(signal)
+        })
+    }
+
     pub(crate) fn state(&self) -> DebuggerState {
         self.script.as_ref().map(|script| script.state()).unwrap_or_default()
     }
 
-    /// Tells the user if the script can, and otherwise the server's operator.
     pub(crate) fn warn(&self, text: &str) {
+        self.say(&format!("warning: {text}"));
+    }
+
+    /// Tells the user if the script can, and otherwise the server's operator.
+    pub(crate) fn say(&self, line: &str) {
         match &self.script {
-            Some(script) if script.filter().is_some() => script.warn(text),
-            _ => self.log.complain(format_args!("warning: {text}")),
+            Some(script) if script.filter().is_some() => script.say(line),
+            _ => self.log.complain(line),
         }
     }
 }

@@ -14,6 +14,7 @@
 //! native           the server for the shim inside gdb
 //! proxy            the trait, and the threads that are making synthetic stops
 //! process          when one process's debugger must be told
+//! hint, records    a missing switch; waiting for code that only a perf file will name
 //! merge, replay    what it is told
 //! announcer        how a synthetic stop looks
 //! monitor          internal breakpoints, which find JIT engines and GPU runtimes
@@ -26,12 +27,14 @@
 mod announcer;
 mod client;
 pub mod gpu;
+mod hint;
 mod loaded_files;
 mod merge;
 pub mod monitor;
 pub mod native;
 mod process;
 mod proxy;
+mod records;
 mod replay;
 pub mod script;
 mod synthetic;

@@ -123,7 +123,7 @@ impl LoadedFiles {
         (address < file.end).then_some(file)
     }
 
-    pub(crate) fn all(&self) -> impl Iterator<Item = &LoadedFile> {
+    pub(crate) fn all(&self) -> impl Iterator<Item = &LoadedFile> + Clone {
         self.files.values()
     }
 

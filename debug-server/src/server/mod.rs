@@ -18,6 +18,7 @@ use std::rc::Rc;
 use jitscope_debug_target::cuda::CudaCore;
 use jitscope_debug_target::linux::Linux;
 use jitscope_debug_target::{Log, Pid, Target};
+use jitscope_engines::Launches;
 
 pub use address::ListenAddress;
 pub(crate) use children::Children;
@@ -176,11 +177,11 @@ impl ServerBuilder {
         self
     }
 
-    /// Serves the debugger that started this process, and keeps out of its user's sight. The
-    /// `variables` are kept from every program.
-    pub fn for_parent(mut self, variables: [&str; 2]) -> Self {
+    /// Serves the debugger that started this process, keeps out of its user's sight, and sets
+    /// engines' switches. The `variables` are kept from every program.
+    pub fn for_parent(mut self, variables: &[&str]) -> Self {
         (self.options.serves_parent, self.log.is_quiet) = (true, true);
-        self.launcher.private_variables = variables.map(Into::into).into();
+        self.launcher.private_variables = variables.iter().map(Into::into).collect();
         self
     }
 
@@ -217,7 +218,11 @@ impl ServerBuilder {
                 log.complain(core.greeting());
                 Box::new(core)
             }
-            None => Box::new(Linux::new(&children.waits, &log)),
+            None => {
+                let mut linux = Linux::new(&children.waits, &log);
+                linux.launches = self.options.serves_parent.then(Launches::from_environment);
+                Box::new(linux)
+            }
         };
         let mut debuggee = Debuggee::new(self.launcher, target);
         if let Some(pid) = self.attach {

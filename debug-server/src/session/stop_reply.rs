@@ -15,7 +15,9 @@ impl Session {
         let (thread, reason) = (stop.thread, &stop.reason);
         let status = |exit| match exit {
             Exit::Code(code) => ('W', code),
-            Exit::Signal(signal) => ('X', self.dialect.numbering.encode(signal)),
+            Exit::Signal(signal) | Exit::CoreDump(signal) => {
+                ('X', self.dialect.numbering.encode(signal))
+            }
         };
         match *reason {
             Reason::Exited(exit) => {

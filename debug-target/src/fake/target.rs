@@ -215,7 +215,7 @@ impl Instrumented for Fake {
         Some(Stop { thread: id(tid), reason })
     }
 
-    fn pass_breakpoint(&mut self) {
+    fn pass_stop(&mut self) {
         let Process { threads, found, .. } = &mut *self.process.borrow_mut();
         if let Some(thread) = found.take().and_then(|tid| threads.get_mut(&tid)) {
             (thread.event, thread.passes) = (None, true);

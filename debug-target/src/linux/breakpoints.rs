@@ -14,26 +14,66 @@ use crate::error::{Error, Result};
 use crate::ids::{Address, Tid};
 
 impl Inferior {
-    /// Code in a shared read-only mapping cannot be written even by its tracer, so a breakpoint
-    /// there takes a debug register.
+    /// Code in a shared read-only mapping cannot be written even by its tracer, and an engine will write
+    /// over code that is still zeros. So a breakpoint in either takes a debug register.
     pub(super) fn insert_breakpoint(&mut self, address: Address, actions: Actions) -> Result<()> {
-        let outcome = self.space.borrow_mut().insert(address).map(|site| {
-            site.client = Some(actions.clone());
-        });
-        if !matches!(outcome, Err(Error::Unwritable(_))) {
-            return outcome;
+        if self.is_unwritten(address) {
+            self.unwritten.insert(address, actions.clone());
+            if self.insert_in_register(address, actions.clone()).is_ok() {
+                return Ok(());
+            }
         }
-        self.insert_watch(execution_of(address), actions).or(outcome)?;
-        self.unwritable.insert(address);
+        match self.insert_in_memory(address, actions.clone()) {
+            Err(error @ Error::Unwritable(_)) => {
+                self.insert_in_register(address, actions).or(Err(error))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn insert_in_memory(&mut self, address: Address, actions: Actions) -> Result<()> {
+        self.space.borrow_mut().insert(address)?.client = Some(actions);
         Ok(())
+    }
+
+    fn insert_in_register(&mut self, address: Address, actions: Actions) -> Result<()> {
+        self.insert_watch(execution_of(address), actions)?;
+        self.in_registers.insert(address);
+        Ok(())
+    }
+
+    fn is_unwritten(&self, address: Address) -> bool {
+        let mut code = [1; 4];
+        self.space.borrow().read(address, &mut code);
+        code == [0; 4]
+    }
+
+    /// Puts in memory the breakpoints whose code has been written since they were set.
+    pub(super) fn follow_unwritten(&mut self) {
+        let mut waiting = std::mem::take(&mut self.unwritten);
+        for (address, actions) in
+            Vec::from_iter(waiting.extract_if(.., |&at, _| !self.is_unwritten(at)))
+        {
+            if self.insert_in_memory(address, actions).is_ok() {
+                // Fewer watches always fit.
+                let _ = self.release_register(address);
+            }
+        }
+        self.unwritten = waiting;
     }
 
     pub(super) fn remove_breakpoint(&mut self, address: Address) -> Result<()> {
         self.space.borrow_mut().release(address, |site| site.client = None);
-        if self.unwritable.remove(&address) {
-            self.remove_watch(execution_of(address))?;
+        self.unwritten.remove(&address);
+        self.release_register(address)
+    }
+
+    fn release_register(&mut self, address: Address) -> Result<()> {
+        if self.in_registers.remove(&address) {
+            self.remove_watch(execution_of(address))
+        } else {
+            Ok(())
         }
-        Ok(())
     }
 
     /// Whether the client has a software breakpoint here at this moment.
@@ -91,7 +131,7 @@ impl Inferior {
         if !self.borrows_space || Rc::strong_count(&self.space) == 1 {
             self.space.borrow_mut().remove_all();
         }
-        (self.watches, self.unwritable, self.slots) = Default::default();
+        (self.watches, self.in_registers, self.unwritten, self.slots) = Default::default();
     }
 
     /// Whether a hit should be reported. What commands print is added to `printed`.

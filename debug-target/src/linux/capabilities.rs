@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 
+use jitscope_engines::Launches;
 use jitscope_inspect::process::{Process, Program};
 
 use super::thread::Thread;
@@ -107,13 +108,21 @@ impl Instrumented for Linux {
         })
     }
 
-    fn pass_breakpoint(&mut self) {
-        if let Some(Stop { thread, reason: Reason::Breakpoint(address) }) = self.peek_stop()
+    fn take_notices(&mut self) -> Vec<String> {
+        self.launches.as_mut().map(Launches::take_notices).unwrap_or_default()
+    }
+
+    fn pass_stop(&mut self) {
+        if let Some(Stop { thread, reason }) = self.peek_stop()
             && let Some(FoundStop::Queued(pid, index)) = self.found.take()
             && let Ok(inferior) = self.inferior_mut(pid)
         {
             inferior.events.remove(index);
-            inferior.pass(thread.tid, address);
+            match reason {
+                Reason::Breakpoint(address) => inferior.pass(thread.tid, address),
+                Reason::Signal(signal) => inferior.queue(thread.tid, Reason::Delivery(signal)),
+                _ => {}
+            }
         }
     }
 }

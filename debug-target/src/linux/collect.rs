@@ -35,6 +35,11 @@ impl Linux {
             for inferior in self.inferiors.values_mut() {
                 while let Some((tid, status)) = self.waits.take(inferior.pid()) {
                     self.log.event(format_args!("thread {tid}: {status:?}"));
+                    let repeats = |it| inferior.repeats_exec(tid, status, it);
+                    if let Some(Ok(true)) = self.launches.as_mut().map(repeats) {
+                        continue;
+                    }
+                    inferior.follow_unwritten();
                     // A request fails if the thread has been killed since, and then another
                     // status follows.
                     if let Err(error) = inferior.collect(tid, status, &self.policy, &mut found) {
@@ -180,7 +185,8 @@ impl Inferior {
         let leader = self.pid().leader();
         self.thread(leader)?.stopped(State::Stopped);
         self.space = Rc::new(RefCell::new(Space::open(leader)?));
-        (self.watches, self.unwritable, self.slots, self.step_over) = Default::default();
+        (self.watches, self.in_registers, self.unwritten, self.slots, self.step_over) =
+            Default::default();
         (self.borrows_space, self.is_known) = (false, false);
         self.glibc.take();
         Ok(())

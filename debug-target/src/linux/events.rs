@@ -138,7 +138,7 @@ impl Linux {
                 new.space.borrow_mut().copy_sites(&old.space.borrow());
             }
             (new.watches, new.slots) = (old.watches.clone(), old.slots);
-            new.unwritable = old.unwritable.clone();
+            new.in_registers = old.in_registers.clone();
         }
         (new.phase, new.is_known) = (Phase::Live, true);
         self.changes.push_back(Event::Forked { parent, child });

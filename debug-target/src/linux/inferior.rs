@@ -71,7 +71,9 @@ pub(super) struct Inferior {
     pub(super) borrows_space: bool,
     pub(super) watches: Vec<(Watch, Actions)>,
     /// The software breakpoints that are among `watches`, since they could not be written.
-    pub(super) unwritable: BTreeSet<Address>,
+    pub(super) in_registers: BTreeSet<Address>,
+    /// The breakpoints in code that an engine has yet to write.
+    pub(super) unwritten: BTreeMap<Address, Actions>,
     /// What every thread's debug registers should hold, for `watches`.
     pub(super) slots: Slots,
     pub(super) step_over: Option<StepOver>,
@@ -96,7 +98,8 @@ impl Inferior {
             space: Rc::new(RefCell::new(Space::open(pid.leader())?)),
             borrows_space: false,
             watches: Vec::new(),
-            unwritable: BTreeSet::new(),
+            in_registers: BTreeSet::new(),
+            unwritten: BTreeMap::new(),
             slots: Slots::default(),
             step_over: None,
             glibc: OnceCell::new(),

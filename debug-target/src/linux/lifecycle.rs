@@ -139,6 +139,7 @@ impl Linux {
         let gone: Vec<_> = gone.map(|(pid, _)| pid).collect();
         for &pid in &gone {
             self.waits.forget(pid);
+            self.launches.iter_mut().for_each(|launches| launches.ended(pid));
             self.changes.push_back(Event::Ended(pid));
         }
         // The children that went unannounced with their parents are let go in turn.

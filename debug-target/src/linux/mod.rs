@@ -19,6 +19,7 @@ mod libraries;
 mod lifecycle;
 mod new_threads;
 mod space;
+mod switches;
 mod target;
 mod thread;
 mod tls;
@@ -26,6 +27,8 @@ mod waits;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
+
+use jitscope_engines::Launches;
 
 use self::inferior::Inferior;
 use self::thread::Thread;
@@ -50,6 +53,8 @@ pub struct Linux {
     last_served: Pid,
     /// Why the last launch or attach came to nothing.
     failure: Option<Error>,
+    /// `None` if programs are run just as they are given.
+    pub launches: Option<Launches>,
     waits: Rc<Waits>,
     log: Rc<Log>,
 }
@@ -74,6 +79,7 @@ impl Linux {
             lost_runner: false,
             last_served: Pid(0),
             failure: None,
+            launches: None,
             waits: Rc::clone(waits),
             log: Rc::clone(log),
         }

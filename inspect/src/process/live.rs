@@ -96,9 +96,8 @@ impl Program for Process {
 
     fn identity(&self) -> io::Result<Identity> {
         let status = Status::read(self.pid.leader())?;
-        let innermost = status.text("NStgid").and_then(|it| it.split_whitespace().next_back());
         Ok(Identity {
-            pid: innermost.and_then(|pid| pid.parse().ok()).map_or(self.pid, Pid),
+            pid: status.own_id().unwrap_or(self.pid),
             users: (0..4).filter_map(|column| status.number("Uid", column)).collect(),
             started: procfs::start_time(self.pid),
         })
@@ -125,9 +124,6 @@ impl Program for Process {
     }
 
     fn resolve(&self, path: &Path) -> Option<PathBuf> {
-        Some(match path.strip_prefix("/") {
-            Ok(absolute) => self.path("root").join(absolute),
-            Err(_) => self.path("cwd").join(path),
-        })
+        Some(procfs::resolve(self.live_thread(), path))
     }
 }

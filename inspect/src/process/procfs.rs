@@ -43,9 +43,31 @@ pub fn executable(tid: Tid) -> io::Result<PathBuf> {
 }
 
 pub fn arguments(pid: Pid) -> Vec<OsString> {
-    let line = fs::read(path(pid.leader(), "cmdline")).unwrap_or_default();
+    words(pid, "cmdline")
+}
+
+/// Each `NAME=VALUE` that the program was started with.
+pub fn environment(pid: Pid) -> Vec<OsString> {
+    words(pid, "environ")
+}
+
+fn words(pid: Pid, file: &str) -> Vec<OsString> {
+    let line = fs::read(path(pid.leader(), file)).unwrap_or_default();
     let words = line.strip_suffix(&[0]).into_iter().flat_map(|line| line.split(|&byte| byte == 0));
     words.map(|word| OsString::from_vec(word.to_vec())).collect()
+}
+
+/// Our path to what a thread calls `name`.
+pub fn resolve(tid: Tid, name: &Path) -> PathBuf {
+    match name.strip_prefix("/") {
+        Ok(absolute) => path(tid, "root").join(absolute),
+        Err(_) => path(tid, "cwd").join(name),
+    }
+}
+
+/// The id of a process in its own namespace.
+pub fn own_id(pid: Pid) -> Pid {
+    Status::read(pid.leader()).ok().and_then(|status| status.own_id()).unwrap_or(pid)
 }
 
 /// The `Name: value` lines of `status`.
@@ -67,6 +89,10 @@ impl Status {
 
     pub fn process(&self) -> Option<Pid> {
         self.number("Tgid", 0).map(|pid| Pid(pid.cast_signed()))
+    }
+
+    pub(crate) fn own_id(&self) -> Option<Pid> {
+        self.text("NStgid")?.split_whitespace().next_back()?.parse().ok().map(Pid)
     }
 
     pub fn is_zombie(&self) -> bool {

@@ -36,9 +36,9 @@ pub struct Repacked {
     pub warnings: Vec<String>,
 }
 
-/// Writes the copy of `core` to `copy`, which must be an empty regular file. `program` is read in
-/// place of the executable that the core names.
-pub fn repack(core: &Path, program: Option<&Path>, copy: &File) -> Result<Repacked, Error> {
+/// Writes the copy of `core` to `copy`, if there is one, which must be an empty regular file. `program`
+/// is read in place of the executable that the core names.
+pub fn repack(core: &Path, program: Option<&Path>, copy: Option<&File>) -> Result<Repacked, Error> {
     let repack = || {
         let mut core = CoreFile::parse(open_regular(core)?)?;
         program.inspect(|path| core.move_executable(path));
@@ -47,7 +47,7 @@ pub fn repack(core: &Path, program: Option<&Path>, copy: &File) -> Result<Repack
     repack().map_err(|error| Error::Unreadable(format!("{}: {error}", core.display())))
 }
 
-fn repack_core(core: &CoreFile, copy: &File) -> Result<Repacked, ReadError> {
+fn repack_core(core: &CoreFile, copy: Option<&File>) -> Result<Repacked, ReadError> {
     let mut notes = Findings::default();
     let failed = &mut |path: &Path, error| notes.problem(&path.display(), &error);
     let files = LoadedFile::all(core, &[jit::DESCRIPTOR], failed)?;
@@ -67,12 +67,13 @@ fn repack_core(core: &CoreFile, copy: &File) -> Result<Repacked, ReadError> {
 
     let mergeable: usize = engines.iter().map(|engine| engine.mergeable.len()).sum();
     let stored = core.file().metadata()?.blocks() * 512;
-    let is_copied = mergeable >= FEW_ENTRIES && stored / BYTES_PER_ENTRY <= mergeable as u64;
-    if is_copied {
+    let copy =
+        copy.filter(|_| mergeable >= FEW_ENTRIES && stored / BYTES_PER_ENTRY <= mergeable as u64);
+    if let Some(copy) = copy {
         let lists = engines.into_iter().map(|engine| engine.merged(&occupied));
         segment::write_copy(core, &lists.collect::<Vec<_>>(), copy)?;
     }
-    Ok(Repacked { is_copied, perf, warnings: notes.problems })
+    Ok(Repacked { is_copied: copy.is_some(), perf, warnings: notes.problems })
 }
 
 /// One engine's entries, by whether they can be merged.

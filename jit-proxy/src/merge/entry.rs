@@ -11,6 +11,13 @@ use jitscope_debug_target::Address;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Id(pub(super) u64);
 
+impl Id {
+    /// Returns what it was.
+    pub(super) fn advance(&mut self) -> Self {
+        std::mem::replace(self, Self(self.0 + 1))
+    }
+}
+
 /// What describes a piece of code.
 #[derive(Clone)]
 pub(super) enum Code {

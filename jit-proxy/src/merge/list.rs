@@ -70,11 +70,16 @@ impl List {
         }
         // gdb drops its pointers into an entry that has gone only when it reads another.
         if has_replaced && client == Client::Gdb {
-            let empty = Entry::new(File::Written(Elf::empty()), Vec::new());
-            let address = self.allocate(&empty);
-            self.leaving.insert(address, empty);
-            self.notices.extend([Notice::Register(address), Notice::Unregister(address)]);
+            self.add_empty();
         }
+    }
+
+    /// Has the debugger read an entry that describes nothing, and forget it again.
+    pub(super) fn add_empty(&mut self) {
+        let empty = Entry::new(File::Written(Elf::empty()), Vec::new());
+        let address = self.allocate(&empty);
+        self.leaving.insert(address, empty);
+        self.notices.extend([Notice::Register(address), Notice::Unregister(address)]);
     }
 
     /// Frees the entries that the debugger has forgotten.

@@ -14,6 +14,7 @@ use super::entry::{Code, Id};
 use super::side_loading::{SideLoaded, module_name};
 use super::stacks::Stack;
 use super::usage::{HasBreakpoint, InUse, Matches, ShownFrames};
+use super::withdrawn::Withdrawn;
 use crate::announcer::Notice;
 use crate::client::ClientConfig;
 use crate::monitor::Change;
@@ -50,6 +51,7 @@ pub(crate) struct Merged {
     matches: Matches,
     shown: ShownFrames,
     side_loaded: SideLoaded,
+    withdrawn: Withdrawn,
     /// Whether the debugger must be told before the program runs on.
     is_urgent: bool,
     /// gdb disables a breakpoint whose code has gone when it next reads an entry. So it hears of such
@@ -69,6 +71,7 @@ impl Merged {
             matches: Matches::new(client.client),
             shown: ShownFrames::default(),
             side_loaded: SideLoaded::default(),
+            withdrawn: Withdrawn::default(),
             is_urgent: false,
             parting: Vec::new(),
             has_parted: false,
@@ -97,11 +100,20 @@ impl Merged {
         match change {
             Change::Added(address, entry) => self.add_entry(memory, address, entry, false),
             Change::Repeated(address, entry) => self.add_entry(memory, address, entry, true),
-            Change::Removed(address) => self.remove(Key::Listed(address), has_breakpoint),
+            Change::Removed(address) => {
+                if let Some(image) = self.image(Key::Listed(address)).cloned() {
+                    self.withdrawn.keep(memory, &image);
+                }
+                self.remove(Key::Listed(address), has_breakpoint);
+            }
             Change::Unlisted(address) => {
                 self.ids.get(&Key::Listed(address)).inspect(|&&id| self.catalogue.unlist(id));
             }
         }
+    }
+
+    fn image(&self, key: Key) -> Option<&Rc<[u8]>> {
+        self.matches.image(*self.ids.get(&key)?)
     }
 
     fn add_entry(
@@ -116,10 +128,10 @@ impl Merged {
             Err(_) if is_repeat => return,
             Err(error) => return self.client.warn(&format!("JIT entry {address}: {error}")),
         };
-        let earlier = self.ids.get(&Key::Listed(address)).and_then(|&id| self.matches.image(id));
-        if is_repeat && earlier == Some(&image) {
+        if is_repeat && self.image(Key::Listed(address)) == Some(&image) {
             return;
         }
+        self.withdrawn.replace_by(&image);
         let id = self.add(Key::Listed(address), Code::Image(Rc::clone(&image)));
         // Only a plug-in can read another format, and it may follow pointers that will not last.
         let is_foreign = !image.starts_with(&ELFMAG) || self.client.has_reader.get();
@@ -138,8 +150,7 @@ impl Merged {
     fn add(&mut self, key: Key, code: Code) -> Id {
         self.part();
         self.is_urgent |= std::mem::take(&mut self.has_parted);
-        let id = self.next_id;
-        self.next_id.0 += 1;
+        let id = self.next_id.advance();
         if let Some(earlier) = self.ids.insert(key, id) {
             self.catalogue.unlist(earlier);
         }
@@ -179,9 +190,39 @@ impl Merged {
         for record in changes.removed {
             self.remove(Key::Recorded(record), has_breakpoint);
         }
+        self.follow_breakpoints();
         for (record, object) in changes.added {
-            self.add(Key::Recorded(record), Code::Record(object.into()));
+            let is_match = self.matches.could_match(&object);
+            let id = self.add(Key::Recorded(record), Code::Record(object.into()));
+            if is_match {
+                self.catalogue.keep_apart(id);
+                self.is_urgent = true;
+            }
         }
+    }
+
+    /// Shows again the unregistered code in which threads have frames, for as long as it lasts.
+    pub(crate) fn show_withdrawn(&mut self, memory: &dyn Memory, stacks: &[Stack]) {
+        self.withdrawn
+            .take_overwritten(memory)
+            .into_iter()
+            .for_each(|id| self.catalogue.remove(id));
+        // The debugger has yet to hear that they have gone.
+        for stack in stacks.iter().filter(|_| self.parting.is_empty()) {
+            while let Some(section) = self.withdrawn.take_running(memory, stack) {
+                let id = self.next_id.advance();
+                self.catalogue.add(id, Code::Image(Rc::clone(&section.image)));
+                self.catalogue.keep_apart(id);
+                self.catalogue.unlist(id);
+                self.withdrawn.show(id, section);
+            }
+        }
+    }
+
+    /// Has gdb read an entry before the program runs on, and so look at its breakpoints again.
+    pub(crate) fn announce_nothing(&mut self) {
+        self.catalogue.list.add_empty();
+        self.is_urgent = true;
     }
 
     /// Judges the images again if the breakpoints have changed.
@@ -214,7 +255,7 @@ impl Merged {
 
     /// Whether it matters where threads have frames.
     pub(crate) fn wants_stacks(&self) -> bool {
-        self.catalogue.is_merging()
+        self.catalogue.is_merging() || !self.withdrawn.is_empty()
     }
 
     /// Whether the debugger must be told what is new before the program runs on. `can_wait` says

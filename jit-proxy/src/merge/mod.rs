@@ -16,6 +16,7 @@
 //! usage          what it is using
 //! catalogue      how the code is divided among entries
 //! list, entry    the entries as the debugger reads them
+//! withdrawn      code that has been unregistered, and may still run
 //! stacks         where the threads have frames
 //! side_loading   telling lldb with no rendezvous
 //! ```
@@ -29,6 +30,7 @@ mod stacks;
 #[cfg(test)]
 mod tests;
 mod usage;
+mod withdrawn;
 
 pub(crate) use self::merged::{Merged, Scope};
 pub(crate) use self::stacks::{Stack, Stacks};

@@ -4,9 +4,10 @@
 use std::ops::Range;
 
 use jitscope_debug_object::ranges::RangeMap;
-use jitscope_debug_target::{Address, Tid};
+use jitscope_debug_target::{Address, Pid, Tid};
+use jitscope_gdb_shim::wire::{Position, position_if_still};
 use jitscope_inspect::Memory;
-use jitscope_inspect::process::procfs::Mapping;
+use jitscope_inspect::process::procfs::{self, Mapping};
 
 /// The usual limit on a stack. One that lies in a larger mapping has no end that can be seen.
 const DEEPEST: u64 = 8 << 20;
@@ -17,6 +18,13 @@ pub(crate) struct Stack {
     pub(super) pc: Address,
     /// Sorted and distinct.
     pub(super) returns: Vec<Address>,
+}
+
+impl Stack {
+    pub(crate) fn may_have_frame_in(&self, code: &Range<Address>) -> bool {
+        let first = self.returns.partition_point(|&it| it <= code.start);
+        code.contains(&self.pc) || self.returns.get(first).is_some_and(|&it| it < code.end)
+    }
 }
 
 /// Reads the stacks of one process.
@@ -53,6 +61,16 @@ impl Stacks {
         returns.sort_unstable();
         returns.dedup();
         Stack { tid, pc, returns }
+    }
+
+    /// Those of a process's threads that are asleep or stopped, as far as the kernel tells us.
+    pub(crate) fn read_still(&mut self, memory: &dyn Memory, pid: Pid) -> Vec<Stack> {
+        let read = |tid: Tid| {
+            let Position { pc, sp, link } = position_if_still(pid.0, tid.0)?;
+            let mappings = || procfs::mappings(tid).unwrap_or_default();
+            Some(self.read(memory, mappings, tid, [pc, sp, link].map(Address)))
+        };
+        procfs::threads(pid).into_iter().filter_map(read).collect()
     }
 
     fn mapping_at(&self, address: Address) -> Option<Range<Address>> {

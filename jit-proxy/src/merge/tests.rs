@@ -105,7 +105,10 @@ impl Model {
                     self.catalogue.list.read(entry, &mut bytes);
                     let size = u64::from_le_bytes(bytes.as_chunks().0[3]) as usize;
                     self.bytes_read += size;
-                    let file = Elf::parse(&bytes[Entry::FILE_OFFSET as usize..][..size]).unwrap();
+                    let (bytes, empty) =
+                        (&bytes[Entry::FILE_OFFSET as usize..][..size], Elf::empty());
+                    let file =
+                        if bytes == empty.bytes() { empty } else { Elf::parse(bytes).unwrap() };
                     assert!(self.debugger.insert(entry, file).is_none());
                     assert!(
                         kept.is_empty() || self.known().is_superset(&kept),

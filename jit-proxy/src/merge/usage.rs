@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 
+use jitscope_debug_object::DebugObject;
 use jitscope_debug_target::{Address, Client, Tid};
 
 use super::catalogue::Usage;
@@ -35,8 +36,8 @@ impl Matches {
         self.filter.as_deref()
     }
 
-    pub(super) fn image(&self, id: Id) -> Option<&[u8]> {
-        self.images.get(&id).map(|image| &**image)
+    pub(super) fn image(&self, id: Id) -> Option<&Rc<[u8]>> {
+        self.images.get(&id)
     }
 
     pub(super) fn contains(&self, id: Id) -> bool {
@@ -83,17 +84,17 @@ impl Matches {
         true
     }
 
+    /// Whether a breakpoint could lie in code that has no image of an engine's.
+    pub(super) fn could_match(&self, object: &DebugObject) -> bool {
+        let mut filter = self.filter.iter().filter(|filter| !filter.is_empty());
+        filter.any(|it| {
+            it.could_match(object.to_elf().bytes(), self.client, &mut NearestLines::default())
+        })
+    }
+
     /// Whether the debugger would set a breakpoint in `member` again, were that in another entry.
     fn finds_again(&self, member: &Member) -> bool {
-        let is_record_match = |filter: &Rc<BreakpointFilter>| {
-            filter.could_match(
-                member.object.to_elf().bytes(),
-                self.client,
-                &mut NearestLines::default(),
-            )
-        };
-        self.contains(member.id)
-            || member.original.is_none() && self.filter.as_ref().is_some_and(is_record_match)
+        self.contains(member.id) || member.original.is_none() && self.could_match(&member.object)
     }
 }
 

@@ -30,7 +30,7 @@ pub struct Monitor {
 pub struct Monitored {
     pub program: Box<dyn Program>,
     pub engines: Engines,
-    files: LoadedFiles,
+    pub(crate) files: LoadedFiles,
     breakpoints: BTreeSet<Address>,
     plugins: Plugins,
 }

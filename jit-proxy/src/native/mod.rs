@@ -9,14 +9,17 @@ mod process;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs::File;
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::rc::Rc;
 use std::time::Duration;
 
-use jitscope_debug_target::{Address, Client, Log, Pid};
+use jitscope_debug_target::{Address, Client, Log, Pid, Tid};
+use jitscope_engines::{Exec, Launches};
 use jitscope_gdb_shim::wire::{Reply, Request, Verdict};
+use jitscope_inspect::repack::repack;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{Signal, getppid, kill_process};
@@ -25,8 +28,8 @@ use self::connection::Connection;
 use self::process::{PATIENCE, Process};
 use crate::client::{ClientConfig, JitMode};
 use crate::monitor::jit_command;
-use crate::script::Script;
-use crate::synthetic;
+use crate::script::{Question, Script};
+use crate::synthetic::{self, SymbolFile};
 
 pub use jitscope_gdb_shim::LIBRARY as SHIM;
 
@@ -45,7 +48,7 @@ enum Timer {
 
 /// A library that gives gdb a rendezvous to watch, where a program has only perf files.
 pub fn synthetic_library() -> io::Result<File> {
-    Ok(synthetic::SymbolFile::with_rendezvous()?.into())
+    Ok(SymbolFile::with_rendezvous()?.into())
 }
 
 /// Answers the `shim` until gdb has gone.
@@ -59,7 +62,12 @@ pub fn serve(shim: UnixStream, script: UnixStream, warn: fn(&str)) -> io::Result
         log: Rc::new(Log::new(Box::new(warn))),
         has_reader: Cell::new(false),
     };
-    let mut server = Server { client: Rc::new(client), processes: BTreeMap::new() };
+    let mut server = Server {
+        client: Rc::new(client),
+        processes: BTreeMap::new(),
+        launches: Launches::from_environment(),
+        symbol_files: Vec::new(),
+    };
     let mut shim = Connection::new(shim);
     let mut timer = None;
     while !script.is_closed() {
@@ -83,7 +91,7 @@ pub fn serve(shim: UnixStream, script: UnixStream, warn: fn(&str)) -> io::Result
         // What the script said came before whatever request has arrived with it.
         if has_message {
             script.receive();
-            script.answer_monitor(|line| jit_command(line, &mut server.processes, Process::parts));
+            script.answer(|question| server.answer_script(question));
             if script.is_waiting() {
                 server.processes.values_mut().for_each(Process::interrupt_if_urgent);
                 script.acknowledge();
@@ -105,9 +113,30 @@ pub fn serve(shim: UnixStream, script: UnixStream, warn: fn(&str)) -> io::Result
 struct Server {
     client: Rc<ClientConfig>,
     processes: BTreeMap<Pid, Process>,
+    launches: Launches,
+    /// Those of the cores that gdb has opened.
+    symbol_files: Vec<SymbolFile>,
 }
 
 impl Server {
+    fn answer_script(&mut self, question: Question) -> Option<String> {
+        match question {
+            Question::Monitor(line) => jit_command(&line, &mut self.processes, Process::parts),
+            Question::Core { core, program } => {
+                let warn = |text: &dyn Display| self.client.warn(&text.to_string());
+                let found =
+                    repack(&core, program.as_deref(), None).inspect_err(|it| warn(it)).ok()?;
+                found.warnings.iter().for_each(|it| warn(it));
+                let file = SymbolFile::new(found.perf?.bytes()).inspect_err(|it| warn(it)).ok()?;
+                Some(self.symbol_files.push_mut(file).path().display().to_string())
+            }
+            Question::Dumped(pid) => {
+                self.launches.dumped(Pid(pid));
+                None
+            }
+        }
+    }
+
     /// A process that cannot be read is left to gdb.
     fn answer(&mut self, request: Request, memory: Option<File>) -> Reply {
         let mut reply = Reply::default();
@@ -118,12 +147,30 @@ impl Server {
                 self.processes.remove(&Pid(pid));
                 self.processes.extend(process.map(|it| (Pid(pid), it)));
             }
+            Request::Executed { pid, position, is_launch } => {
+                let (pid, pc, sp) = (Pid(pid), Address(position.pc), Address(position.sp));
+                if memory.is_some_and(|memory| {
+                    self.launches.executed(&Exec { pid, memory: &memory, pc, sp, is_launch })
+                }) {
+                    reply.verdict = Verdict::Resume;
+                }
+            }
             Request::Forked { parent, child } => {
+                self.launches.forked(Pid(parent), Pid(child));
                 let parent = self.processes.get(&Pid(parent)).zip(memory);
                 let process = parent.and_then(|(parent, memory)| parent.fork(Pid(child), memory));
                 self.processes.extend(process.map(|it| (Pid(child), it)));
             }
-            Request::Ended(pid) => drop(self.processes.remove(&Pid(pid))),
+            Request::Dumped(pid) => self.launches.dumped(Pid(pid)),
+            Request::Ended(pid) => {
+                self.processes.remove(&Pid(pid));
+                self.launches.ended(Pid(pid));
+            }
+            Request::Called { pid, tid, stops } => {
+                if let Some(process) = self.processes.get_mut(&Pid(pid)) {
+                    process.called(Tid(tid), stops);
+                }
+            }
             Request::ReaderLoaded => {
                 self.client.has_reader.set(true);
                 self.processes.values_mut().for_each(Process::expect_walk);
@@ -158,6 +205,8 @@ impl Server {
             }
         }
         self.processes.values().for_each(|process| process.describe(&mut reply));
+        self.launches.take_notices().iter().for_each(|line| self.client.say(line));
+        reply.wants_forks = self.launches.has_files();
         reply.has_warned =
             self.client.script.as_ref().is_some_and(|script| script.take_has_warned());
         reply

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use jitscope_debug_target::sys::signals;
-use jitscope_debug_target::{Address, Pid, ThreadId, Tid};
+use jitscope_debug_target::{Address, Pid, Signal, ThreadId, Tid};
 use jitscope_gdb_shim::wire::{self, Freedom, Position, Reply, Stop, Verdict};
 use jitscope_inspect::process::{Process as Live, Program, procfs};
 use jitscope_inspect::sources::jit::Action;
@@ -16,8 +16,10 @@ use jitscope_inspect::sources::perf::PerfFiles;
 
 use super::interfaces::{Interfaces, is_trap};
 use crate::client::ClientConfig;
+use crate::hint::Hint;
 use crate::loaded_files::LoadedFiles;
 use crate::merge::{Merged, Scope, Stack, Stacks};
+use crate::records::Records;
 use crate::synthetic;
 
 /// How long a stop may wait for gdb's event loop to load the synthetic library.
@@ -29,7 +31,8 @@ pub(super) struct Process {
     program: Rc<Live>,
     interfaces: Interfaces,
     merged: Merged,
-    perf: PerfFiles,
+    records: Records,
+    hint: Hint,
     stacks: Stacks,
     /// How many descriptors gdb has read in its walk of the lists, if one is due.
     walked: Option<usize>,
@@ -50,6 +53,8 @@ impl Process {
         process.interfaces.look_at_files(&*process.program);
         process.take_changes();
         process.read_perf_files();
+        process.hint = Hint::of(pid);
+        process.hint.give_if_due(client, &*process.program, pid);
         Some(process)
     }
 
@@ -65,7 +70,10 @@ impl Process {
         Some(Self {
             pid,
             client: Rc::clone(client),
-            perf: PerfFiles::following(Live::with_memory(pid, memory.try_clone().ok()?)).ok()?,
+            records: Records::new(
+                PerfFiles::following(Live::with_memory(pid, memory.try_clone().ok()?)).ok()?,
+            ),
+            hint: Hint::default(),
             program: Rc::new(Live::with_memory(pid, memory)),
             interfaces: Interfaces::default(),
             merged: Merged::new(Rc::clone(client)),
@@ -86,7 +94,8 @@ impl Process {
         reply.wants_every_stop |= self.is_in_linker
             || self.merged.wants_stacks()
             || self.merged.has_news()
-            || self.perf.exist();
+            || self.records.files.exist();
+        reply.wants_calls |= self.records.are_awaited(&self.client, &self.interfaces.files);
         reply.wants_library = reply.wants_library.or(self.wants_library().then_some(self.pid.0));
         let interfaces = self.interfaces.engines.interfaces().chain([synthetic::INTERFACE]);
         reply.interfaces.extend(interfaces.map(|it| [it.rendezvous.0, it.descriptor.0]));
@@ -114,6 +123,13 @@ impl Process {
         }
         self.merged.settle();
         self.walked = None;
+        if stop.has_lost_breakpoint {
+            self.merged.announce_nothing();
+        } else if !stop.is_repeat
+            && self.client.passes(self.pid, Signal(stop.signal), pc, &self.interfaces.files)
+        {
+            return Verdict::Resume;
+        }
         if stop.is_breakpoint && self.interfaces.rendezvous().any(|it| it == pc) {
             return self.judge_rendezvous(stop, pc, is_only_process);
         }
@@ -123,9 +139,10 @@ impl Process {
             return Verdict::Report;
         }
         // An engine writes these files before it runs the code, but has no rendezvous.
-        if !stop.is_repeat && (!self.is_in_linker || self.perf.exist()) {
+        if !stop.is_repeat && (!self.is_in_linker || self.records.files.exist()) {
             self.read_perf_files();
         }
+        self.hint.give_if_due(&self.client, &*self.program, self.pid);
         if self.wants_library()
             && self.waiting_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
         {
@@ -179,6 +196,7 @@ impl Process {
         let is_scanned = self.merged.wants_stacks();
         let stacks: Vec<_> =
             threads.filter(|_| is_scanned).map(|(tid, at)| self.read_stack(tid, at)).collect();
+        self.merged.show_withdrawn(&*self.program, &stacks);
         self.merged.plan(scope, &stacks, &self.breakpoints())
     }
 
@@ -216,12 +234,23 @@ impl Process {
 
     fn read_perf_files(&mut self) {
         let breakpoints = self.breakpoints();
-        self.merged.read_perf_files(&mut self.perf, &breakpoints);
+        self.merged.read_perf_files(&mut self.records.files, &breakpoints);
     }
 
     pub(super) fn select(&mut self, tid: wire::Tid, position: Position) {
-        let stack = self.read_stack(tid, position);
-        self.merged.show_frames(stack);
+        if self.merged.wants_stacks() {
+            let stack = self.read_stack(tid, position);
+            self.merged.show_frames(stack);
+        }
+    }
+
+    /// A thread is at a system call, and stops again after that if a breakpoint could lie in new code.
+    pub(super) fn called(&mut self, tid: Tid, stops: u32) {
+        self.records.count(stops);
+        self.read_perf_files();
+        if self.merged.is_urgent(|| true) {
+            self.interrupt(tid);
+        }
     }
 
     /// In an entry's code, gdb takes that for a library that has gone, and says nothing.
@@ -254,12 +283,9 @@ impl Process {
             self.interfaces.rendezvous().count() + usize::from(self.has_library() == Some(true));
         let walked = self.walked.as_mut().filter(|walked| **walked < descriptors)?;
         *walked += 1;
-        let threads = procfs::threads(self.pid).into_iter().filter(|_| self.merged.wants_stacks());
-        let positions: Vec<_> = threads
-            .filter_map(|tid| Some((tid.0, wire::position_if_still(self.pid.0, tid.0)?)))
-            .collect();
-        let stacks: Vec<_> =
-            positions.into_iter().map(|(tid, at)| self.read_stack(tid, at)).collect();
+        let stacks =
+            self.merged.wants_stacks().then(|| self.stacks.read_still(&*self.program, self.pid));
+        let stacks = stacks.unwrap_or_default();
         Some(self.merged.whole_list(&stacks, &self.breakpoints()))
     }
 

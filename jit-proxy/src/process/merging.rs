@@ -10,9 +10,12 @@ use jitscope_inspect::Memory;
 use jitscope_inspect::sources::perf::PerfFiles;
 
 use crate::client::ClientConfig;
+use crate::hint::Hint;
 use crate::merge::{Merged, Scope, Stack, Stacks};
 use crate::monitor::Change;
+use crate::records::Records;
 use crate::synthetic;
+use jitscope_gdb_shim::calls::Calls;
 
 /// How far the debugger is with its first look at a process, in which it reads whole lists.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,29 +32,40 @@ pub(super) struct Merging {
     first_look: FirstLook,
     /// The breakpoints that are not in memory: at synthetic addresses, or in code that has gone.
     deferred: Vec<(Address, Actions)>,
-    perf: Option<PerfFiles>,
+    pub(super) records: Option<Records>,
+    calls: Calls,
+    hint: Hint,
+    client: Rc<ClientConfig>,
     stacks: Stacks,
 }
 
 impl Merging {
     pub(super) fn new(pid: Pid, client: Rc<ClientConfig>) -> Self {
-        Self::of(pid, Merged::new(client))
+        Self { hint: Hint::of(pid), ..Self::of(pid, Merged::new(Rc::clone(&client)), client) }
     }
 
     /// lldb has no first look at a child that it follows.
-    pub(super) fn fork(&self, child: Pid, client: Client) -> Self {
-        let first_look = if client == Client::Lldb { FirstLook::Over } else { FirstLook::Awaited };
-        Self { first_look, deferred: self.deferred.clone(), ..Self::of(child, self.merged.fork()) }
+    pub(super) fn fork(&self, child: Pid) -> Self {
+        let first_look =
+            if self.client.client == Client::Lldb { FirstLook::Over } else { FirstLook::Awaited };
+        Self {
+            first_look,
+            deferred: self.deferred.clone(),
+            ..Self::of(child, self.merged.fork(), Rc::clone(&self.client))
+        }
     }
 
-    fn of(pid: Pid, merged: Merged) -> Self {
-        let (deferred, stacks) = Default::default();
+    fn of(pid: Pid, merged: Merged, client: Rc<ClientConfig>) -> Self {
+        let (deferred, stacks, calls, hint) = Default::default();
         Self {
             pid,
             merged,
             first_look: FirstLook::Awaited,
             deferred,
-            perf: PerfFiles::of(pid).ok(),
+            records: PerfFiles::of(pid).ok().map(Records::new),
+            calls,
+            hint,
+            client,
             stacks,
         }
     }
@@ -70,8 +84,24 @@ impl Merging {
 
     pub(super) fn read_perf_files(&mut self, target: &dyn Instrumented) {
         let breakpoints = self.breakpoints(target);
-        if let Some(files) = &mut self.perf {
-            self.merged.read_perf_files(files, &breakpoints);
+        if let Some(records) = &mut self.records {
+            self.merged.read_perf_files(&mut records.files, &breakpoints);
+        }
+    }
+
+    /// A thread is at a system call.
+    pub(super) fn called(&mut self, target: &dyn Instrumented, number: u64) {
+        if let Some((stops, records)) = self.calls.count(number).zip(self.records.as_mut()) {
+            records.count(stops);
+            self.read_perf_files(target);
+        }
+    }
+
+    fn give_hint(&mut self, target: &dyn Instrumented) {
+        if self.hint.is_pending()
+            && let Ok(program) = target.program(self.pid)
+        {
+            self.hint.give_if_due(&self.client, &*program, self.pid);
         }
     }
 
@@ -98,6 +128,7 @@ impl Merging {
 
     /// The user may be about to look at any thread that is still.
     pub(super) fn show_frames(&mut self, target: &mut dyn Instrumented) {
+        self.give_hint(target);
         for stack in self.read_stacks(target) {
             self.merged.show_frames(stack);
         }
@@ -122,7 +153,9 @@ impl Merging {
             let mappings = || target.mappings(thread.pid).unwrap_or_default();
             Some(self.stacks.read(&*program, mappings, thread.tid, position))
         };
-        threads.into_iter().filter_map(read).collect()
+        let stacks: Vec<_> = threads.into_iter().filter_map(read).collect();
+        self.merged.show_withdrawn(&*program, &stacks);
+        stacks
     }
 
     /// The debugger is reading something of the process.
@@ -145,6 +178,7 @@ impl Merging {
             return None;
         }
         self.read_perf_files(target);
+        self.give_hint(target);
         let stacks = self.read_stacks(target);
         let descriptor = self.merged.whole_list(&stacks, &self.breakpoints(target));
         stacks.into_iter().for_each(|stack| self.merged.show_frames(stack));

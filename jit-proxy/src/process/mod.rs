@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use jitscope_debug_target::{
     Actions, Address, Breakpoint, Client, Instrumented, Library, Motion, Pid, Reason, Result, Stop,
-    Target, ThreadId, overlay,
+    Syscalls, Target, ThreadId, overlay,
 };
 use jitscope_inspect::Memory;
 use jitscope_inspect::sources::jit::Descriptor;
@@ -69,7 +69,7 @@ impl Process {
             client: Rc::clone(&self.client),
             view: match &self.view {
                 View::Replay(_) => View::Replay(Replay::default()),
-                View::Merged(merged) => View::Merged(merged.fork(child, self.client.client).into()),
+                View::Merged(merged) => View::Merged(merged.fork(child).into()),
             },
             announcer: Announcer::default(),
             interfaces: self.interfaces.clone(),
@@ -147,21 +147,50 @@ impl Process {
         is_urgent && !self.announcer.is_ignored()
     }
 
-    /// Whether a stop is at the debugger's breakpoint on a rendezvous, and need not be reported.
+    /// The system calls at which the process is to stop. `None` if that is the client's affair.
+    pub(crate) fn syscalls(&self, monitored: &Monitored) -> Option<Syscalls> {
+        let (View::Merged(merged), Client::Lldb) = (&self.view, self.client.client) else {
+            return None;
+        };
+        let records = merged.records.as_ref()?;
+        Some(if records.are_awaited(&self.client, &monitored.files) {
+            Syscalls::All
+        } else {
+            Syscalls::None
+        })
+    }
+
+    /// Whether a stop need not be reported.
     pub(crate) fn hides(
         &mut self,
-        target: &dyn Instrumented,
+        target: &mut dyn Instrumented,
+        monitored: &Monitored,
         stop: &Stop,
         is_only_process: bool,
     ) -> bool {
-        let (Reason::Breakpoint(address), View::Merged(_)) = (&stop.reason, &self.view) else {
-            return false;
-        };
-        // On a rendezvous that the debugger does not watch, a breakpoint is the user's.
-        self.is_watched(target, *address)
-            && target.runs_freely(stop.thread.into())
-            && !self.client.user_stops_at(*address)
-            && !self.is_urgent(target, is_only_process)
+        let View::Merged(merged) = &mut self.view else { return false };
+        let runs_freely = target.runs_freely(stop.thread.into());
+        match stop.reason {
+            // On a rendezvous that the debugger does not watch, a breakpoint is the user's.
+            Reason::Breakpoint(address) => {
+                self.is_watched(target, address)
+                    && runs_freely
+                    && !self.client.user_stops_at(address)
+                    && !self.is_urgent(target, is_only_process)
+            }
+            Reason::Signal(signal) => {
+                runs_freely
+                    && program_counter(target, stop.thread)
+                        .is_ok_and(|pc| self.client.passes(self.pid, signal, pc, &monitored.files))
+            }
+            Reason::SyscallEntry(number) | Reason::SyscallReturn(number)
+                if self.client.client == Client::Lldb =>
+            {
+                merged.called(target, number);
+                true
+            }
+            _ => false,
+        }
     }
 
     /// Whether synthetic stops must be made now, though there is nothing to report.

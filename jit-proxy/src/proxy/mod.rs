@@ -102,6 +102,7 @@ impl JitProxy {
             return;
         };
         self.monitor.observe(target, event);
+        target.take_notices().iter().for_each(|line| client.say(line));
         let (pid, hit) = match event {
             Event::Stop => return,
             Event::Hit(thread, address) => (thread.pid, Some(address)),
@@ -129,14 +130,28 @@ impl JitProxy {
     fn hides_stop(&mut self) -> bool {
         let is_only_process = self.processes.len() == 1;
         let Some(target) = self.inner.instrumented() else { return false };
-        let is_hidden = target.peek_stop().is_some_and(|stop| {
-            let process = self.processes.get_mut(&stop.thread.pid);
-            process.is_some_and(|process| process.hides(target, &stop, is_only_process))
+        let Some(stop) = target.peek_stop() else { return false };
+        let pid = stop.thread.pid;
+        let process = self.processes.get_mut(&pid).zip(self.monitor.process(pid));
+        let is_hidden = process.is_some_and(|(process, monitored)| {
+            process.hides(target, monitored, &stop, is_only_process)
         });
         if is_hidden {
-            target.pass_breakpoint();
+            target.pass_stop();
+            self.catch_syscalls(pid);
         }
         is_hidden
+    }
+
+    /// Has a process stop at its system calls, or no longer, from when its threads are next restarted.
+    fn catch_syscalls(&mut self, pid: Pid) {
+        let process = self.processes.get(&pid).zip(self.monitor.process(pid));
+        if let Some(syscalls) = process.and_then(|(process, monitored)| process.syscalls(monitored))
+            && let Some(system) = self.inner.system()
+        {
+            // The process may have just ended.
+            let _ = system.catch_syscalls(pid, syscalls);
+        }
     }
 
     /// Intercepts a thread though there is nothing to report, if some process's news cannot wait.

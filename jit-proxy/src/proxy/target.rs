@@ -108,6 +108,7 @@ impl Target for JitProxy {
                 process.resumed(is_held);
             }
         }
+        resumed.iter().for_each(|&pid| self.catch_syscalls(pid));
         Ok(resumed)
     }
 

@@ -1,5 +1,7 @@
 //! What a debugger's script can say. Every part is optional.
 
+use std::path::PathBuf;
+
 use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
@@ -10,13 +12,26 @@ pub(super) struct Message {
     /// Whether the debugger is held up until the server has acted on this.
     pub(super) waits: bool,
     pub(super) breakpoints: Option<Breakpoints>,
-    /// Where they have been set so far.
-    pub(super) addresses: Option<Vec<u64>>,
+    /// Where each of those that are for code has been set so far.
+    pub(super) addresses: Option<Vec<Vec<u64>>>,
+    /// The signals of which the user has said what is to be done, as a mask.
+    pub(super) own_signals: Option<u64>,
     /// For each process that wanted it, whether gdb could load the synthetic library.
     pub(super) libraries: Option<Vec<(i32, bool)>>,
-    /// What the user has typed after `monitor`, in a gdb that has no remote target to send that to.
-    pub(super) monitor: Option<String>,
+    pub(super) question: Option<Question>,
     pub(super) state: Option<DebuggerState>,
+}
+
+/// What a gdb that has no remote target waits for an answer to.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Question {
+    /// What the user has typed after `monitor`.
+    Monitor(String),
+    /// It has opened a core, and wants the path of a symbol file for the code that has no entries.
+    Core { core: PathBuf, program: Option<PathBuf> },
+    /// It has made a core of a process.
+    Dumped(i32),
 }
 
 /// All of the debugger's breakpoints, as the user gave them.

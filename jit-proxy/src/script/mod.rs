@@ -25,14 +25,15 @@ use rustix::net::{RecvFlags, recv};
 use serde_json::{Value, json};
 
 pub(crate) use self::filter::{BreakpointFilter, NearestLines};
-pub(crate) use self::message::DebuggerState;
 use self::message::{Breakpoints, Message};
-use jitscope_debug_target::{Address, Pid};
+pub(crate) use self::message::{DebuggerState, Question};
+use jitscope_debug_target::{Address, Pid, Signal, SignalSet};
 
 /// The Python that runs inside each debugger. It is started by calling `start`.
 pub const GDB_SCRIPT: &str = concat!(
     include_str!("../../scripts/gdb_breakpoints.py"),
     include_str!("../../scripts/gdb_shim.py"),
+    include_str!("../../scripts/gdb_signals.py"),
     include_str!("../../scripts/in_gdb.py"),
 );
 pub const LLDB_SCRIPT: &str = include_str!("../../scripts/in_lldb.py");
@@ -54,6 +55,10 @@ pub struct Script {
     /// `None` until the script has spoken, and after it has said something that makes no sense.
     filter: RefCell<Option<(Breakpoints, Rc<BreakpointFilter>)>>,
     addresses: RefCell<BTreeSet<Address>>,
+    /// The first address of each breakpoint that is for code, if it has any.
+    first_addresses: RefCell<Vec<Option<Address>>>,
+    /// `None` if they may have changed, and the script must be asked.
+    own_signals: Cell<Option<SignalSet>>,
     state: Cell<DebuggerState>,
     libraries: RefCell<Vec<(i32, bool)>>,
     caught_up: Cell<Option<Instant>>,
@@ -62,7 +67,7 @@ pub struct Script {
     /// Whether the debugger is held up until it hears that the server has acted.
     is_waiting: Cell<bool>,
     has_warned: Cell<bool>,
-    monitor: Cell<Option<String>>,
+    question: Cell<Option<Question>>,
 }
 
 impl Script {
@@ -73,6 +78,8 @@ impl Script {
             is_closed: Cell::new(false),
             filter: RefCell::default(),
             addresses: RefCell::default(),
+            first_addresses: RefCell::default(),
+            own_signals: Cell::new(None),
             state: Cell::default(),
             libraries: RefCell::default(),
             caught_up: Cell::new(None),
@@ -80,7 +87,7 @@ impl Script {
             last_answered: Cell::new(0),
             is_waiting: Cell::new(false),
             has_warned: Cell::new(false),
-            monitor: Cell::new(None),
+            question: Cell::new(None),
         }
     }
 
@@ -107,6 +114,19 @@ impl Script {
         self.addresses.borrow().range(range).next().is_some()
     }
 
+    /// Whether it has a breakpoint that is pending, or lies where `is_inside` does not hold.
+    pub(crate) fn has_breakpoint_outside(&self, is_inside: impl Fn(Address) -> bool) -> bool {
+        self.first_addresses.borrow().iter().any(|first| !first.is_some_and(&is_inside))
+    }
+
+    /// Whether the user has said nothing of what is to be done about `signal`.
+    pub(crate) fn leaves_to_us(&self, signal: Signal) -> bool {
+        if self.own_signals.get().is_none() {
+            self.ask(json!({"ask": "signals"}), PATIENTLY);
+        }
+        self.own_signals.get().is_some_and(|own| !own.contains(signal))
+    }
+
     /// What the debugger's breakpoints could match, as last heard. `None` if that is not known.
     pub(crate) fn filter(&self) -> Option<Rc<BreakpointFilter>> {
         self.filter
@@ -129,6 +149,7 @@ impl Script {
     /// The program has been stopped, so breakpoints may have been set however short a time ago.
     pub(crate) fn expect_changes(&self) {
         self.caught_up.set(None);
+        self.own_signals.update(|known| known.filter(|_| !self.state().must_be_asked));
     }
 
     /// Whether the debugger could load a symbol file now, with no word to the server.
@@ -154,7 +175,12 @@ impl Script {
 
     /// Shows the user a warning.
     pub fn warn(&self, text: &str) {
-        self.send(&json!({"warn": text}));
+        self.say(&format!("warning: {text}"));
+    }
+
+    /// Shows the user a line.
+    pub(crate) fn say(&self, line: &str) {
+        self.send(&json!({"say": line}));
         self.has_warned.set(true);
     }
 
@@ -189,10 +215,10 @@ impl Script {
         }
     }
 
-    /// Has `run` answer the `monitor` command for which the debugger is waiting, if there is one.
-    pub(crate) fn answer_monitor(&self, run: impl FnOnce(&str) -> Option<String>) {
-        if let Some(line) = self.monitor.take() {
-            self.send(&json!({"output": run(&line)}));
+    /// Answers the question for which the debugger is waiting, if there is one.
+    pub(crate) fn answer(&self, answer: impl FnOnce(Question) -> Option<String>) {
+        if let Some(question) = self.question.take() {
+            self.send(&json!({"answer": answer(question)}));
         }
     }
 
@@ -211,10 +237,13 @@ impl Script {
             self.filter.replace(Some((breakpoints, filter)));
         }
         if let Some(addresses) = message.addresses {
-            self.addresses.replace(addresses.into_iter().map(Address).collect());
+            self.first_addresses
+                .replace(addresses.iter().map(|all| all.first().copied().map(Address)).collect());
+            self.addresses.replace(addresses.into_iter().flatten().map(Address).collect());
         }
+        self.own_signals.update(|before| message.own_signals.map(SignalSet).or(before));
         message.libraries.map(|libraries| self.libraries.replace(libraries));
-        self.monitor.set(message.monitor.or(self.monitor.take()));
+        self.question.set(message.question.or(self.question.take()));
         self.state.update(|before| message.state.unwrap_or(before));
         self.last_answered.update(|before| message.answers.unwrap_or(before));
         self.is_waiting.update(|before| before || message.waits);

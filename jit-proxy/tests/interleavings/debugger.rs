@@ -94,7 +94,8 @@ impl<'a> Debugger<'a> {
             [(head >> 32) as usize];
         if action == jit::Action::Register {
             let [_, _, image, size] = self.words(Address(entry));
-            let image = Elf::parse(self.bytes(Address(image), size as usize)).unwrap();
+            let (bytes, empty) = (self.bytes(Address(image), size as usize), Elf::empty());
+            let image = if bytes == empty.bytes() { empty } else { Elf::parse(bytes).unwrap() };
             let functions = Symbolizer::new(&image).functions().into_iter();
             let functions: Vec<_> =
                 functions.map(|it| Function { address: it.range.start, name: it.name }).collect();

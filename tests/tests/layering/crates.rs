@@ -15,7 +15,7 @@ fn dependencies(package: &str) -> BTreeSet<String> {
 }
 
 /// What each crate may use, along with whatever those may.
-const ARROWS: [(&str, &[&str]); 15] = [
+const ARROWS: [(&str, &[&str]); 16] = [
     ("debug-object", &[]),
     ("rpc-schema", &[]),
     ("transport", &["rpc-schema"]),
@@ -25,7 +25,8 @@ const ARROWS: [(&str, &[&str]); 15] = [
     ("executor", &["jit-runtime", "rpc-schema"]),
     ("gpu", &["debug-object"]),
     ("inspect", &["gpu"]),
-    ("debug-target", &["inspect"]),
+    ("engines", &["inspect"]),
+    ("debug-target", &["engines"]),
     ("gdb-shim", &[]),
     ("jit-proxy", &["debug-target", "gdb-shim"]),
     ("debug-server", &["jit-proxy"]),

@@ -74,6 +74,10 @@ impl BreakpointFilter {
         self.doubt.as_deref()
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.names.is_empty() && self.patterns.is_empty() && self.lines.is_empty()
+    }
+
     pub(crate) fn has_lines(&self) -> bool {
         !self.lines.is_empty()
     }
@@ -85,7 +89,7 @@ impl BreakpointFilter {
         client: Client,
         nearest: &mut NearestLines,
     ) -> bool {
-        if self.names.is_empty() && self.patterns.is_empty() && self.lines.is_empty() {
+        if self.is_empty() {
             return false;
         } else if !shows_its_names(image) {
             return true;

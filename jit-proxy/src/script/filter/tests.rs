@@ -81,9 +81,9 @@ fn gdb_takes_only_the_nearest_line_so_far() {
 }
 
 #[test]
-fn lldb_takes_a_later_line_only_in_a_function_that_has_begun() {
+fn lldb_may_take_a_later_line_in_each_image() {
     let images: [&[u32]; 4] = [&[2, 3], &[19, 20], &[15, 25], &[30, 31]];
-    assert_eq!(line_matches("a.c:20", Client::Lldb, &images), [false, true, true, false]);
+    assert_eq!(line_matches("a.c:20", Client::Lldb, &images), [false, true, true, true]);
 }
 
 #[test]

@@ -16,30 +16,23 @@ use object::{LittleEndian as LE, elf};
 use super::launcher::Launcher;
 use super::unnamed::own_path;
 
-/// Puts the copy in place of the first core among `words`, if that is worth it. Returns the path of
-/// a symbol file for the code that only perf files name, if there is any.
-pub(super) fn replace_core(debugger: &mut Launcher, words: &mut [OsString]) -> Option<String> {
+/// Puts the copy in place of the first core among `words`, if that is worth it.
+pub(super) fn replace_core(debugger: &mut Launcher, words: &mut [OsString]) -> Option<Repacked> {
     let program = words.iter().find(|word| is_program(word)).cloned();
     let word = words.iter_mut().find(|word| kind(split(word).1) == Some(elf::ET_CORE))?;
     let (option, core) = split(word);
     let mut replacement = OsString::from(option);
-    let outcome = (|| {
-        let copy = tempfile::tempfile()?;
-        let Repacked { is_copied, perf, warnings } =
-            repack(core, program.as_deref().map(|word| split(word).1), &copy)?;
-        warnings.iter().for_each(|warning| crate::tell(format_args!("warning: {warning}")));
-        let copy = is_copied.then(|| debugger.inherit(copy));
-        let perf = perf.map(|file| debugger.file(|_| file.bytes())).transpose()?;
-        anyhow::Ok((copy, perf))
-    })();
+    let outcome = tempfile::tempfile().map_err(Into::into).and_then(|copy| {
+        anyhow::Ok((repack(core, program.as_deref().map(|word| split(word).1), Some(&copy))?, copy))
+    });
     // Whatever is wrong, the debugger may still make something of the core as it is.
-    let (copy, perf) =
+    let (repacked, copy) =
         outcome.inspect_err(|error| crate::tell(format_args!("warning: {error:#}"))).ok()?;
-    if let Some(copy) = copy {
-        replacement.push(own_path(copy));
+    if repacked.is_copied {
+        replacement.push(own_path(debugger.inherit(copy)));
         *word = replacement;
     }
-    perf
+    Some(repacked)
 }
 
 /// Takes a CUDA core out of `words`, with its option, and with the program, which ran on the CPU.

@@ -8,8 +8,33 @@ use std::process::Command;
 use jitscope_jit_proxy::script::GDB_SCRIPT;
 
 use super::launcher::{Launcher, RELINK_TIMEOUT};
+use super::scripts::{first_operand, replace_script};
 use super::unnamed::{UnnamedSocket, python_to_run};
 use super::{cores, server, shim_server};
+
+/// The options that take no value.
+const FLAGS: &[&str] = &[
+    "batch",
+    "batch-silent",
+    "f",
+    "fullname",
+    "n",
+    "nh",
+    "nowindows",
+    "nw",
+    "nx",
+    "q",
+    "quiet",
+    "r",
+    "readnever",
+    "readnow",
+    "return-child-result",
+    "silent",
+    "statistics",
+    "tui",
+    "w",
+    "write",
+];
 
 fn find() -> Launcher {
     Launcher::new("JITSCOPE_GDB", || "gdb".into())
@@ -43,16 +68,16 @@ fn add_script(gdb: &mut Launcher, socket: UnnamedSocket) -> io::Result<()> {
 pub(super) fn wrapped(words: &[OsString]) -> anyhow::Result<Launcher> {
     let mut gdb = find();
     let (own, debugged) = words.split_at(words.iter().position(is_args).unwrap_or(words.len()));
-    let mut own = own.to_vec();
+    let (mut own, mut debugged) = (own.to_vec(), debugged.to_vec());
     if let Some(core) = cores::take_cuda_core(&mut own) {
         let socket = server::spawn_for_core(&core)?;
         source(&mut gdb, "-x", format!("set sysroot /\ntarget remote {socket}\n"))?;
     } else {
-        if let Some(perf_code) = cores::replace_core(&mut gdb, &mut own) {
-            let add = format!("pipe add-symbol-file {perf_code} | cat >/dev/null");
-            source(&mut gdb, "-ix", format!("with confirm off -- {add}\n"))?;
-        }
-        gdb.command.args(["-ix", &shim_server::spawn()?]);
+        // The script asks for the symbols of every core that is opened.
+        cores::replace_core(&mut gdb, &mut own);
+        let script =
+            replace_script(debugged.get_mut(1).or_else(|| first_operand(&mut own, FLAGS)))?;
+        gdb.command.args(["-ix", &shim_server::spawn(script)?]);
     }
     gdb.command.args(own).args(debugged);
     Ok(gdb)

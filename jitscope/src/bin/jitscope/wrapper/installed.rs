@@ -1,7 +1,6 @@
 //! Finding tools that distributions install under a versioned name, such as `lldb-22`.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::{env, fs};
 
@@ -21,10 +20,4 @@ pub(crate) fn installed(name: &str) -> BTreeMap<Option<u32>, PathBuf> {
         }
     }
     found
-}
-
-/// The file that `PATH` leads to, if `name` has no folder of its own.
-pub(super) fn in_path(name: &OsStr) -> Option<PathBuf> {
-    let folders = env::var_os("PATH").filter(|_| !name.as_encoded_bytes().contains(&b'/'))?;
-    env::split_paths(&folders).map(|folder| folder.join(name)).find(|path| path.is_file())
 }

@@ -7,12 +7,34 @@ use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 
+use jitscope_engines::PROGRAM_VARIABLE;
+use jitscope_engines::shebang::in_path;
 use jitscope_jit_proxy::script::LLDB_SCRIPT;
 
-use super::installed::{in_path, installed};
+use super::installed::installed;
 use super::launcher::{Launcher, RELINK_TIMEOUT};
+use super::scripts::{first_operand, replace_script};
 use super::unnamed::{UnnamedSocket, own_path, python_to_run, unnamed_file};
 use super::{cores, server};
+
+/// The options that take no value.
+const FLAGS: &[&str] = &[
+    "b",
+    "batch",
+    "d",
+    "debug",
+    "e",
+    "editor",
+    "local-lldbinit",
+    "no-lldbinit",
+    "no-use-colors",
+    "Q",
+    "source-quietly",
+    "w",
+    "wait-for",
+    "x",
+    "X",
+];
 
 pub(super) fn find() -> Launcher {
     Launcher::new("JITSCOPE_LLDB", || plain_or_newest("lldb"))
@@ -69,7 +91,7 @@ fn add_script(lldb: &mut Launcher, socket: UnnamedSocket) -> io::Result<()> {
 pub(super) fn wrapped(mut lldb: Launcher, words: &[OsString]) -> anyhow::Result<Launcher> {
     let (own, debugged) =
         words.split_at(words.iter().position(|it| it == "--").unwrap_or(words.len()));
-    let mut own = own.to_vec();
+    let (mut own, mut debugged) = (own.to_vec(), debugged.to_vec());
     if let Some(core) = cores::take_cuda_core(&mut own) {
         let socket = server::spawn_for_core(&core)?;
         // It would take the GPU's instructions for the CPU's.
@@ -83,7 +105,15 @@ pub(super) fn wrapped(mut lldb: Launcher, words: &[OsString]) -> anyhow::Result<
     lldb.command.env(server::LLDB_VARIABLE, server::command()?.get_program());
     lldb.command.env(server::SCRIPT_VARIABLE, script.path());
     add_script(&mut lldb, script)?;
-    if let Some(perf_code) = cores::replace_core(&mut lldb, &mut own) {
+    let repacked = cores::replace_core(&mut lldb, &mut own);
+    let script = replace_script(first_operand(&mut own, FLAGS).or(debugged.get_mut(1)))?;
+    lldb.command.envs(script.map(|path| (PROGRAM_VARIABLE, path)));
+    repacked
+        .iter()
+        .flat_map(|it| &it.warnings)
+        .for_each(|it| crate::tell(format_args!("warning: {it}")));
+    if let Some(perf_code) = repacked.and_then(|it| it.perf) {
+        let perf_code = lldb.file(|_| perf_code.bytes())?;
         let load = format!("target modules load --file {perf_code} --slide 0");
         source(&mut lldb, format!("target modules add {perf_code}\n{load}\n"))?;
     }

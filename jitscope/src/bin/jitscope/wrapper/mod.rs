@@ -12,6 +12,7 @@ mod gdb;
 mod installed;
 mod launcher;
 mod lldb;
+mod scripts;
 pub(crate) mod server;
 pub(crate) mod shim_server;
 mod unnamed;
@@ -45,6 +46,7 @@ pub(crate) fn become_debugger(words: &[OsString]) -> Option<anyhow::Error> {
         "lldb-dap" => lldb::wrapped(lldb::find_adapter(), words),
         _ => return None,
     };
+    let debugger = jitscope_engines::sets_switches().map_err(Into::into).and(debugger);
     debugger.and_then(|it| it.start(|command| Err::<(), _>(command.exec()))).err()
 }
 

@@ -12,6 +12,7 @@ use std::{env, io};
 
 use anyhow::{Context, ensure};
 use jitscope_debug_server::{Listener, Server};
+use jitscope_engines::PROGRAM_VARIABLE;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{Signal, set_parent_process_death_signal, setsid};
 
@@ -68,7 +69,7 @@ pub(crate) fn perform(arguments: Arguments) -> anyhow::Result<ExitCode> {
     if let Some(script) = env::var_os(SCRIPT_VARIABLE) {
         server = server.script(UnixStream::connect(script).context("the debugger has gone")?);
     }
-    server = server.for_parent([LLDB_VARIABLE, SCRIPT_VARIABLE]);
+    server = server.for_parent(&[LLDB_VARIABLE, SCRIPT_VARIABLE, PROGRAM_VARIABLE]);
     if let Some(core) = arguments.core {
         set_parent_process_death_signal(Some(Signal::TERM))?;
         let server = server.core(core).multi(true).start()?;

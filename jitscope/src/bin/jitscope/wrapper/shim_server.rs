@@ -8,9 +8,11 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::Context;
+use jitscope_engines::PROGRAM_VARIABLE;
 use jitscope_jit_proxy::native::{self, SHIM, SYNTHETIC_MEMORY};
 use jitscope_jit_proxy::script::GDB_SCRIPT;
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -25,8 +27,8 @@ pub(crate) struct Arguments {
 }
 
 /// Starts one for the gdb that this process is to become. Returns the path of the commands with which
-/// gdb is to begin.
-pub(super) fn spawn() -> anyhow::Result<String> {
+/// gdb is to begin. `program` is the script whose interpreter gdb has been given, if there is one.
+pub(super) fn spawn(program: Option<PathBuf>) -> anyhow::Result<String> {
     let UnnamedSocket { listener, handle } = UnnamedSocket::new()?;
     let (mut shim, mut script, mut commands) = (unnamed_file()?, unnamed_file()?, unnamed_file()?);
     let (socket, library) = (File::from(handle), native::synthetic_library()?);
@@ -36,6 +38,7 @@ pub(super) fn spawn() -> anyhow::Result<String> {
     let binary = std::env::current_exe().context("cannot find jitscope's own binary")?;
     let mut server = Command::new(binary);
     server.args(["shim-server", &std::process::id().to_string()]);
+    server.envs(program.map(|path| (PROGRAM_VARIABLE, path)));
     // In a group of its own, it is spared the Ctrl-C and Ctrl-Z that are typed at the debugger.
     server.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).process_group(0);
     let server = server.spawn().context("cannot start jitscope's server")?.id();
@@ -62,6 +65,8 @@ pub(crate) fn perform(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     if getppid().is_some_and(|parent| parent.as_raw_pid() == arguments.parent) {
         let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
         let (script, shim) = (listener.accept()?.0, listener.accept()?.0);
+        // From here on it sees gdb go, and has files to remove then.
+        set_parent_process_death_signal(None)?;
         native::serve(shim, script, |line| crate::tell(line))?;
     }
     Ok(ExitCode::SUCCESS)

@@ -1,0 +1,193 @@
+//! Sets the switches of the engines that one debugger's programs execute, and clears up after them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::path::Path;
+use std::{env, io};
+
+use jitscope_debug_object::Address;
+use jitscope_inspect::process::{Pid, procfs};
+
+use crate::engine::{Engine, Setting, Switch};
+use crate::invocation::Invocation;
+use crate::leftovers::Leftovers;
+use crate::reexec::{Additions, InitialStack};
+use crate::shebang::Script;
+use crate::table::ENGINES;
+
+/// Tells a debugger's server of the script that the user named, whose interpreter the debugger has
+/// been given in its place.
+pub const PROGRAM_VARIABLE: &str = "JITSCOPE_PROGRAM";
+
+#[derive(Debug, thiserror::Error)]
+#[error("JITSCOPE_ENGINES must be `on` or `off`, and not {0:?}")]
+pub struct BadSetting(OsString);
+
+/// What the user's environment says.
+pub fn sets_switches() -> Result<bool, BadSetting> {
+    let setting = env::var_os("JITSCOPE_ENGINES").unwrap_or_default();
+    match setting.as_encoded_bytes().trim_ascii().to_ascii_lowercase().as_slice() {
+        b"" | b"on" => Ok(true),
+        b"off" => Ok(false),
+        _ => Err(BadSetting(setting)),
+    }
+}
+
+/// A traced process that has executed a program, and has yet to run its first instruction.
+pub struct Exec<'a> {
+    pub pid: Pid,
+    /// Open for writing.
+    pub memory: &'a File,
+    pub pc: Address,
+    pub sp: Address,
+    /// Whether the debugger is starting the program, as opposed to following it.
+    pub is_launch: bool,
+}
+
+pub struct Launches {
+    sets_switches: bool,
+    script: Option<Script>,
+    /// The processes whose next `exec` is ours.
+    repeating: BTreeSet<Pid>,
+    leftovers: BTreeMap<Pid, Leftovers>,
+    notices: Vec<String>,
+}
+
+impl Launches {
+    pub fn from_environment() -> Self {
+        let script =
+            env::var_os(PROGRAM_VARIABLE).and_then(|path| Script::read(path.as_ref()).ok()?);
+        let (repeating, leftovers, notices) = Default::default();
+        Self { sets_switches: sets_switches().unwrap_or(false), script, repeating, leftovers, notices }
+    }
+
+    /// Says whether the process, once resumed, will execute the program again. The debugger is then to
+    /// hear only of that second `exec`.
+    pub fn executed(&mut self, exec: &Exec) -> bool {
+        if self.repeating.remove(&exec.pid) {
+            return false;
+        }
+        let Some(invocation) = Invocation::of(exec.pid) else { return false };
+        let repeats = self.add_to(exec, invocation).unwrap_or_else(|error| {
+            self.notices.push(format!("jitscope: cannot add to the program's command line: {error}"));
+            false
+        });
+        self.repeating.extend(repeats.then_some(exec.pid));
+        repeats
+    }
+
+    /// Lines for the user.
+    pub fn take_notices(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.notices)
+    }
+
+    fn add_to(
+        &mut self,
+        exec: &Exec,
+        mut invocation: Invocation) -> io::Result<bool> {
+        let script =
+            self.script.as_ref().filter(|it| exec.is_launch && stands_for(&invocation, it));
+        let script = script.map_or(&[][..], |it| &it.arguments).to_vec();
+        let rest = invocation.arguments.split_off(invocation.arguments.len().min(1));
+        invocation.arguments.extend(script.iter().cloned().chain(rest));
+
+        let (mut additions, mut said) = (Additions::default(), Vec::new());
+        let engines = if self.sets_switches && invocation.is_native() { ENGINES } else { &[] };
+        for engine in engines {
+            let mut set = Vec::new();
+            for switch in engine.unset(&invocation) {
+                match switch.folders().find(|name| invocation.variable(name).is_some()) {
+                    Some(name) => set.push(format!("not {switch}, since {name} is set")),
+                    None => {
+                        self.set(
+                            exec.pid,
+                            switch,
+                            first_option(engine, &invocation),
+                            &mut additions,
+                        )?;
+                        set.push(switch.to_string());
+                    }
+                }
+            }
+            said.extend(
+                (!set.is_empty()).then(|| format!("{} for {}", set.join(" "), engine.name)),
+            );
+        }
+        if !said.is_empty() {
+            self.notices.push(format!(
+                "jitscope: setting {} (JITSCOPE_ENGINES=off sets nothing)",
+                said.join(", and ")
+            ));
+        }
+        additions.arguments.extend(script.into_iter().map(|word| (1, word)));
+        if additions.arguments.is_empty() && additions.variables.is_empty() {
+            return Ok(false);
+        }
+        let stack = InitialStack::read(exec.memory, exec.sp)?;
+        let named =
+            stack.executed_path().into_iter().chain(invocation.arguments.first().map(Into::into));
+        let path = invocation.path_among(named).ok_or(io::ErrorKind::NotFound)?;
+        stack.execute(exec.pc, &path, &additions).map(|()| true)
+    }
+
+    fn set(
+        &mut self,
+        pid: Pid,
+        switch: &Switch,
+        index: usize,
+        additions: &mut Additions,
+    ) -> io::Result<()> {
+        let leftovers = self.leftovers.entry(pid).or_default();
+        leftovers.expect(pid, switch.leaves);
+        let variable = |name: &str, value: &OsStr| [name.as_ref(), value].join(OsStr::new("="));
+        for setting in switch.settings {
+            match *setting {
+                Setting::Options(words) => {
+                    additions.arguments.extend(words.iter().map(|word| (index, word.into())))
+                }
+                Setting::Variable(name, value) => {
+                    additions.variables.push(variable(name, value.as_ref()))
+                }
+                Setting::Folder(name) => {
+                    additions.variables.push(variable(name, leftovers.folder()?.as_ref()))
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether forks matter.
+    pub fn has_files(&self) -> bool {
+        self.leftovers.values().any(Leftovers::has_files)
+    }
+
+    pub fn forked(&mut self, parent: Pid, child: Pid) {
+        if let Some(leftovers) = self.leftovers.get_mut(&parent) {
+            leftovers.expect_of(child);
+        }
+    }
+
+    /// A core has been made of a process, and will need its files.
+    pub fn dumped(&mut self, pid: Pid) {
+        self.leftovers.remove(&pid).map(Leftovers::keep);
+    }
+
+    /// A process has exited, or has been killed or detached.
+    pub fn ended(&mut self, pid: Pid) {
+        self.repeating.remove(&pid);
+        let is_detached = procfs::executable(pid.leader()).is_ok();
+        self.leftovers.remove(&pid).filter(|_| is_detached).map(Leftovers::keep);
+    }
+}
+
+/// Whether the debugger has started a script's interpreter, and not the shell that is to start that.
+fn stands_for(invocation: &Invocation, script: &Script) -> bool {
+    let is_shell = invocation.word(1) == Some("-c")
+        && invocation.word(2).is_some_and(|it| it.starts_with("exec "));
+    !is_shell && invocation.runs(Path::new(&script.interpreter))
+}
+
+fn first_option(engine: &Engine, invocation: &Invocation) -> usize {
+    1 + usize::from(invocation.word(1).is_some_and(|word| engine.subcommands.contains(&word)))
+}

@@ -1,0 +1,40 @@
+//! The signals that engines take in normal work: for null checks, safepoints and bounds checks, and to
+//! suspend their threads.
+//!
+//! When such an engine meets a fault that it did not expect, it either aborts from its handler, or
+//! removes the handler and has the fault happen again. The debugger sees both.
+
+use std::ffi::c_int;
+
+use jitscope_debug_object::Address;
+use jitscope_inspect::process::{LoadedFile, Pid, procfs};
+
+use crate::engine::{Engine, Faults};
+use crate::table::ENGINES;
+
+const FAULTS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
+
+/// Whether an engine among the loaded `files` will deal with a signal that a thread has taken at `pc`.
+pub fn is_routine<'a>(
+    pid: Pid,
+    signal: c_int,
+    pc: Address,
+    files: impl Iterator<Item = &'a LoadedFile> + Clone,
+) -> bool {
+    let faulting = || files.clone().find(|file| (file.start..file.end).contains(&pc));
+    let expects = |engine: &&Engine| match engine.faults {
+        _ if !FAULTS.contains(&signal) => engine.signals.contains(&signal),
+        Faults::Nowhere => false,
+        Faults::InGeneratedCode => faulting().is_none(),
+        Faults::InOwnCode => faulting().is_none_or(|file| engine.owns(&file.path)),
+        Faults::Anywhere => true,
+    };
+    let is_loaded = |engine: &Engine| files.clone().any(|file| engine.owns(&file.path));
+    ENGINES.iter().filter(expects).any(is_loaded) && has_handler(pid, signal)
+}
+
+fn has_handler(pid: Pid, signal: c_int) -> bool {
+    let status = procfs::Status::read(pid.leader()).ok();
+    let caught = status.and_then(|it| u64::from_str_radix(it.text("SigCgt")?, 16).ok());
+    caught.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
+}

@@ -1,0 +1,242 @@
+//! A row for each engine.
+//!
+//! A switch may cost time. It must not turn off a protection, change a result, or put a debug build
+//! in the user's cache. A name alone is no proof of an engine, so each row also looks in the file for
+//! text that comes with its switch.
+
+use libc::{SIGPWR, SIGUSR2};
+
+use crate::engine::Setting::{Folder, Options, Variable};
+use crate::engine::{Engine, Faults, Switch};
+
+const PERF_MAP: &str = "/tmp/perf-PID.map";
+const NAMES: Option<&str> = Some("names");
+const LINES: Option<&str> = Some("lines");
+/// glibc's `SIGRTMIN`.
+const FIRST_REAL_TIME_SIGNAL: i32 = 34;
+
+const ENGINE: Engine = Engine {
+    name: "",
+    files: &[],
+    is_run_by: |_| false,
+    subcommands: &[],
+    switches: &[],
+    faults: Faults::Nowhere,
+    signals: &[],
+};
+const SWITCH: Switch = Switch { gives: None, is_wanted: |_| true, settings: &[], leaves: &[] };
+
+pub(crate) const ENGINES: &[Engine] = &[
+    Engine {
+        name: "Julia",
+        files: &["libjulia"],
+        is_run_by: |it| it.needs("libjulia"),
+        // `-g2` would add arguments, but also have every package compiled again.
+        switches: &[Switch {
+            gives: NAMES,
+            settings: &[Variable("ENABLE_GDBLISTENER", "1")],
+            ..SWITCH
+        }],
+        // Packages have safepoints too, and any code can overflow a task's stack.
+        faults: Faults::Anywhere,
+        signals: &[SIGUSR2],
+        ..ENGINE
+    },
+    Engine {
+        name: "Numba",
+        files: &["libllvmlite"],
+        is_run_by: |it| it.is_named(&["python"]) && it.can_import("numba"),
+        switches: &[Switch {
+            gives: LINES,
+            settings: &[Variable("NUMBA_DEBUGINFO", "1"), Folder("NUMBA_CACHE_DIR")],
+            ..SWITCH
+        }],
+        ..ENGINE
+    },
+    Engine {
+        name: "CPython",
+        files: &["python", "libpython"],
+        is_run_by: |it| it.is_named(&["python"]) && it.contains("libpython", "py::%s:%s"),
+        switches: &[Switch {
+            is_wanted: |it| {
+                !it.mentions(&["-X perf", "-Xperf", "PYTHONPERFSUPPORT=", "PYTHON_PERF_JIT_SUPPORT="])
+                    // The two exclude each other.
+                    && !it.mentions(&["PYTHON_JIT=1"])
+            },
+            settings: &[Options(&["-X", "perf"])],
+            leaves: &[PERF_MAP],
+            ..SWITCH
+        }],
+        ..ENGINE
+    },
+    Engine {
+        name: "node",
+        files: &["node", "libnode"],
+        is_run_by: |it| {
+            it.is_named(&["node", "nodejs"]) && it.contains("libnode", "--perf-basic-prof")
+        },
+        // `--perf-prof` has lines, but V8 holds back the last 2 MB of them.
+        switches: &[
+            Switch {
+                gives: NAMES,
+                is_wanted: |it| !it.mentions(&["perf-basic-prof", "perf_basic_prof"]),
+                settings: &[Options(&["--perf-basic-prof"])],
+                leaves: &[PERF_MAP],
+            },
+            Switch {
+                gives: NAMES,
+                is_wanted: |it| {
+                    !it.mentions(&["frames-native-stack", "frames_native_stack", "--jitless"])
+                },
+                settings: &[Options(&["--interpreted-frames-native-stack"])],
+                ..SWITCH
+            },
+            // A perf map also starts V8's own log, in the current folder.
+            Switch {
+                is_wanted: |it| !it.mentions(&["--prof", "--log"]),
+                settings: &[Options(&["--logfile=/dev/null", "--no-logfile-per-isolate"])],
+                ..SWITCH
+            },
+        ],
+        // WebAssembly's bounds checks.
+        faults: Faults::InGeneratedCode,
+        ..ENGINE
+    },
+    Engine {
+        name: "Bun",
+        files: &["bun"],
+        is_run_by: |it| {
+            it.is_named(&["bun", "bun-profile"]) && it.contains("bun", "JSC_useJITDump")
+        },
+        switches: &[Switch {
+            gives: NAMES,
+            settings: &[Variable("BUN_JSC_useJITDump", "1"), Folder("BUN_JSC_jitDumpDirectory")],
+            ..SWITCH
+        }],
+        faults: Faults::InGeneratedCode,
+        signals: &[SIGPWR],
+        ..ENGINE
+    },
+    Engine {
+        name: "the JVM",
+        files: &["libjvm"],
+        is_run_by: |it| it.is_named(&["java"]) && it.needs("libjli"),
+        switches: &[Switch {
+            gives: Some("callers"),
+            is_wanted: |it| !it.mentions(&["PreserveFramePointer"]),
+            settings: &[Options(&["-XX:+PreserveFramePointer"])],
+            ..SWITCH
+        }],
+        faults: Faults::InOwnCode,
+        signals: &[SIGUSR2],
+        ..ENGINE
+    },
+    Engine {
+        name: ".NET",
+        files: &["libcoreclr"],
+        is_run_by: |it| {
+            (it.is_named(&["dotnet"]) || it.has_beside(".runtimeconfig.json"))
+                && it.contains("dotnet", "hostfxr")
+        },
+        switches: &[Switch {
+            gives: NAMES,
+            is_wanted: |it| !it.mentions(&["COMPlus_PerfMapEnabled="]),
+            // That is a jitdump and no map.
+            settings: &[
+                Variable("DOTNET_PerfMapEnabled", "2"),
+                Folder("DOTNET_PerfMapJitDumpPath"),
+            ],
+            ..SWITCH
+        }],
+        faults: Faults::InOwnCode,
+        signals: &[FIRST_REAL_TIME_SIGNAL],
+        ..ENGINE
+    },
+    Engine {
+        name: "Erlang",
+        files: &["beam."],
+        is_run_by: |it| it.is_named(&["beam.smp"]) && it.contains("beam.", "/tmp/jit-%d.dump"),
+        switches: &[Switch {
+            gives: NAMES,
+            is_wanted: |it| !it.mentions(&["JPperf"]),
+            settings: &[Options(&["-JPperf", "true"])],
+            leaves: &[PERF_MAP, "/tmp/jit-PID.dump"],
+        }],
+        ..ENGINE
+    },
+    Engine {
+        name: "Ruby",
+        files: &["ruby", "libruby"],
+        is_run_by: |it| {
+            it.is_named(&["ruby"])
+                && !it.mentions(&["yjit-perf", "zjit", "rjit"])
+                && it.contains("libruby", "--yjit-perf")
+        },
+        // Any of YJIT's options turns it on. Kept off, it can still be turned on by the program.
+        switches: &[
+            Switch {
+                gives: NAMES,
+                is_wanted: |it| it.mentions(RUBY_JIT),
+                settings: &[Options(&["--yjit-perf"])],
+                leaves: &[PERF_MAP],
+            },
+            Switch {
+                gives: NAMES,
+                is_wanted: |it| !it.mentions(RUBY_JIT) && !it.mentions(&["disable"]),
+                settings: &[Options(&["--yjit-perf", "--yjit-disable"])],
+                leaves: &[PERF_MAP],
+            },
+        ],
+        ..ENGINE
+    },
+    Engine {
+        name: "PHP",
+        files: &["opcache", "php"],
+        is_run_by: |it| {
+            it.is_named(&["php", "php-cgi", "php-fpm"]) && it.contains("php", "zend_extension")
+        },
+        switches: &[Switch {
+            gives: NAMES,
+            is_wanted: |it| !it.mentions(&["opcache.jit_debug"]),
+            settings: &[Options(&["-d", "opcache.jit_debug=256"])],
+            ..SWITCH
+        }],
+        ..ENGINE
+    },
+    Engine {
+        name: "wasmtime",
+        files: &["wasmtime", "libwasmtime", "_libwasmtime"],
+        is_run_by: |it| {
+            let runs_code =
+                |word: &str| ["run", "serve"].contains(&word) || word.contains(['-', '.']);
+            it.is_named(&["wasmtime"])
+                && it.word(1).is_some_and(runs_code)
+                && it.contains("wasmtime", "debug-info")
+        },
+        subcommands: &["run", "serve"],
+        switches: &[Switch {
+            gives: NAMES,
+            // A precompiled module is refused if its options differ.
+            is_wanted: |it| !it.mentions(&["debug-info", "cache", "--allow-precompiled"]),
+            settings: &[Options(&["-D", "debug-info", "-C", "cache=n"])],
+            ..SWITCH
+        }],
+        faults: Faults::InGeneratedCode,
+        ..ENGINE
+    },
+    Engine {
+        name: "clang-repl",
+        files: &["clang-repl"],
+        is_run_by: |it| it.is_named(&["clang-repl"]) && it.contains("clang-repl", "Xcc"),
+        switches: &[Switch {
+            gives: LINES,
+            is_wanted: |it| !it.mentions(&["Xcc -g", "Xcc=-g", ",-g"]),
+            settings: &[Options(&["-Xcc", "-g"])],
+            ..SWITCH
+        }],
+        ..ENGINE
+    },
+];
+
+const RUBY_JIT: &[&str] =
+    &["--yjit", "--jit", "--enable=yjit", "--enable-yjit", "RUBY_YJIT_ENABLE="];
