@@ -27,7 +27,8 @@ pub(crate) struct Switch {
     /// False if the user has made a choice of their own. A variable that is set always is one.
     pub(crate) is_wanted: fn(&Invocation) -> bool,
     pub(crate) settings: &'static [Setting],
-    /// The files that it makes outside its folder. `PID` stands for the id of the process.
+    /// The files that it makes outside its folder. `PID` stands for the id of the process, and `*`
+    /// for anything.
     pub(crate) leaves: &'static [&'static str],
 }
 
@@ -45,6 +46,8 @@ pub(crate) enum Faults {
     InGeneratedCode,
     /// There, or in its own files.
     InOwnCode,
+    /// The same, but never for an address far from null.
+    NullChecks,
     Anywhere,
 }
 

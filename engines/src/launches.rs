@@ -59,7 +59,13 @@ impl Launches {
         let script =
             env::var_os(PROGRAM_VARIABLE).and_then(|path| Script::read(path.as_ref()).ok()?);
         let (repeating, leftovers, notices) = Default::default();
-        Self { sets_switches: sets_switches().unwrap_or(false), script, repeating, leftovers, notices }
+        Self {
+            sets_switches: sets_switches().unwrap_or(false),
+            script,
+            repeating,
+            leftovers,
+            notices,
+        }
     }
 
     /// Says whether the process, once resumed, will execute the program again. The debugger is then to
@@ -70,7 +76,8 @@ impl Launches {
         }
         let Some(invocation) = Invocation::of(exec.pid) else { return false };
         let repeats = self.add_to(exec, invocation).unwrap_or_else(|error| {
-            self.notices.push(format!("jitscope: cannot add to the program's command line: {error}"));
+            self.notices
+                .push(format!("jitscope: cannot add to the program's command line: {error}"));
             false
         });
         self.repeating.extend(repeats.then_some(exec.pid));
@@ -82,10 +89,7 @@ impl Launches {
         std::mem::take(&mut self.notices)
     }
 
-    fn add_to(
-        &mut self,
-        exec: &Exec,
-        mut invocation: Invocation) -> io::Result<bool> {
+    fn add_to(&mut self, exec: &Exec, mut invocation: Invocation) -> io::Result<bool> {
         let script =
             self.script.as_ref().filter(|it| exec.is_launch && stands_for(&invocation, it));
         let script = script.map_or(&[][..], |it| &it.arguments).to_vec();

@@ -5,13 +5,13 @@ use std::io;
 use std::path::Path;
 
 use jitscope_inspect::process::{Pid, procfs};
-use rustix::fs::{AtFlags, unlinkat};
+use rustix::fs::{AtFlags, Dir, unlinkat};
 use tempfile::TempDir;
 
 #[derive(Default)]
 pub(crate) struct Leftovers {
-    /// Each folder is kept open, since the process may see another at its path than we do. `PID` in a
-    /// name stands for the id of a process.
+    /// Each folder is kept open, since the process may see another at its path than we do. The names are
+    /// [patterns](crate::engine::Switch::leaves).
     files: Vec<(File, &'static str)>,
     /// The process and its children, which may inherit its switches, by the ids that they know.
     makers: Vec<Pid>,
@@ -51,11 +51,25 @@ impl Leftovers {
 
 impl Drop for Leftovers {
     fn drop(&mut self) {
-        for (folder, name) in &self.files {
-            for pid in &self.makers {
-                // Most children never make one.
-                let _ = unlinkat(folder, name.replace("PID", &pid.to_string()), AtFlags::empty());
+        for (folder, pattern) in &self.files {
+            let patterns: Vec<_> =
+                self.makers.iter().map(|pid| pattern.replace("PID", &pid.to_string())).collect();
+            let entries = Dir::read_from(folder).into_iter().flatten().flatten();
+            for entry in entries.filter(|it| {
+                it.file_name().to_str().is_ok_and(|name| patterns.iter().any(|it| fits(it, name)))
+            }) {
+                // It may be another user's.
+                let _ = unlinkat(folder, entry.file_name(), AtFlags::empty());
             }
         }
     }
+}
+
+/// A `*` stands for anything but a hyphen.
+fn fits(pattern: &str, name: &str) -> bool {
+    pattern.split('-').count() == name.split('-').count()
+        && pattern
+            .split('-')
+            .zip(name.split('-'))
+            .all(|(wanted, part)| wanted == "*" || wanted == part)
 }

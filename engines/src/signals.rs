@@ -14,19 +14,32 @@ use crate::table::ENGINES;
 
 const FAULTS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
 
-/// Whether an engine among the loaded `files` will deal with a signal that a thread has taken at `pc`.
+/// Below this, an address is a field of a null object.
+const NULL_AREA: Address = Address(64 << 10);
+
+/// A signal that a thread is about to take.
+pub struct Taken {
+    pub signal: c_int,
+    pub pc: Address,
+    /// What it tried to reach, if it is a fault.
+    pub address: Address,
+}
+
+/// Whether an engine among the loaded `files` will deal with it.
 pub fn is_routine<'a>(
     pid: Pid,
-    signal: c_int,
-    pc: Address,
+    &Taken { signal, pc, address }: &Taken,
     files: impl Iterator<Item = &'a LoadedFile> + Clone,
 ) -> bool {
     let faulting = || files.clone().find(|file| (file.start..file.end).contains(&pc));
     let expects = |engine: &&Engine| match engine.faults {
         _ if !FAULTS.contains(&signal) => engine.signals.contains(&signal),
         Faults::Nowhere => false,
+        Faults::NullChecks if signal != libc::SIGFPE && address >= NULL_AREA => false,
         Faults::InGeneratedCode => faulting().is_none(),
-        Faults::InOwnCode => faulting().is_none_or(|file| engine.owns(&file.path)),
+        Faults::InOwnCode | Faults::NullChecks => {
+            faulting().is_none_or(|file| engine.owns(&file.path))
+        }
         Faults::Anywhere => true,
     };
     let is_loaded = |engine: &Engine| files.clone().any(|file| engine.owns(&file.path));

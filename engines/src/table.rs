@@ -106,12 +106,14 @@ pub(crate) const ENGINES: &[Engine] = &[
         name: "Bun",
         files: &["bun"],
         is_run_by: |it| {
-            it.is_named(&["bun", "bun-profile"]) && it.contains("bun", "JSC_useJITDump")
+            it.is_named(&["bun", "bun.exe", "bun-profile"]) && it.contains("bun", "JSC_useJITDump")
         },
         switches: &[Switch {
             gives: NAMES,
-            settings: &[Variable("BUN_JSC_useJITDump", "1"), Folder("BUN_JSC_jitDumpDirectory")],
-            ..SWITCH
+            is_wanted: |it| !it.mentions(&["BUN_JSC_jitDumpDirectory="]),
+            // Bun 1.3 aborts if it is given a folder.
+            settings: &[Variable("BUN_JSC_useJITDump", "1")],
+            leaves: &["/tmp/jit-*-PID-*"],
         }],
         faults: Faults::InGeneratedCode,
         signals: &[SIGPWR],
@@ -148,7 +150,8 @@ pub(crate) const ENGINES: &[Engine] = &[
             ],
             ..SWITCH
         }],
-        faults: Faults::InOwnCode,
+        // It would abort from precompiled code, through which no debugger can unwind.
+        faults: Faults::NullChecks,
         signals: &[FIRST_REAL_TIME_SIGNAL],
         ..ENGINE
     },

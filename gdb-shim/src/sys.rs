@@ -280,6 +280,10 @@ impl SignalInfo {
         self.0[2]
     }
 
+    pub(crate) fn address(&self) -> u64 {
+        u64::from(self.0[4].cast_unsigned()) | u64::from(self.0[5].cast_unsigned()) << 32
+    }
+
     /// The process that sent the signal to this very thread, if one did.
     pub(crate) fn sender(&self) -> Option<Tid> {
         (self.code() == SI_TKILL).then_some(self.0[4])

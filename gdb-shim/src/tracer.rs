@@ -237,8 +237,8 @@ impl Tracer {
     /// `None` if the server has no interest.
     fn ask(&mut self, Event { tid, status, stage }: Event, can_defer: bool) -> Option<Verdict> {
         let mut position = Registers::read(tid)?.position();
-        let is_breakpoint =
-            status == Status::TRAP && SignalInfo::read(tid)?.code() == arch::BREAKPOINT_CODE;
+        let info = SignalInfo::read(tid);
+        let is_breakpoint = status == Status::TRAP && info?.code() == arch::BREAKPOINT_CODE;
         let place = if is_breakpoint { position.pc.wrapping_sub(arch::PAST_BREAKPOINT) } else { 0 };
         position.pc = if is_breakpoint { place } else { position.pc };
         let is_rendezvous = self.link.is_rendezvous(place);
@@ -264,13 +264,13 @@ impl Tracer {
         let has_lost_breakpoint = !is_repeat
             && self.memory.unwritten.check(pid, tid)
             && self.memory.unwritten.take_loss(pid);
-        let signal = status.signal();
         let stop = Stop {
             pid,
             tid,
             position,
             is_breakpoint,
-            signal,
+            signal: status.signal(),
+            fault_address: info.map_or(0, |it| it.address()),
             has_lost_breakpoint,
             freedom,
             is_repeat,

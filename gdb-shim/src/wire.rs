@@ -34,6 +34,7 @@ pub struct Stop {
     pub is_breakpoint: bool,
     /// The signal that the thread is about to take, or zero.
     pub signal: i32,
+    pub fault_address: u64,
     /// Whether gdb must be given an entry, so that it inserts again a breakpoint that has been lost.
     pub has_lost_breakpoint: bool,
     pub freedom: Freedom,
@@ -155,7 +156,13 @@ impl Request {
             Self::Forked { parent, child } => vec![1, parent as u64, child as u64],
             Self::Ended(pid) => vec![2, pid as u64],
             Self::Stopped(ref stop) => {
-                let head = [3, stop.pid as u64, stop.freedom as u64, stop.signal as u64];
+                let head = [
+                    3,
+                    stop.pid as u64,
+                    stop.freedom as u64,
+                    stop.signal as u64,
+                    stop.fault_address,
+                ];
                 let flags =
                     [stop.is_breakpoint, stop.is_repeat, stop.has_lost_breakpoint].map(u64::from);
                 let threads = [(stop.tid, stop.position)].into_iter().chain(stop.others.clone());
@@ -186,7 +193,17 @@ impl Request {
             [0, pid] => Self::Started(pid as Pid),
             [1, parent, child] => Self::Forked { parent: parent as Pid, child: child as Pid },
             [2, pid] => Self::Ended(pid as Pid),
-            [3, pid, freedom, signal, is_breakpoint, is_repeat, has_lost, ref threads @ ..] => {
+            [
+                3,
+                pid,
+                freedom,
+                signal,
+                fault_address,
+                is_breakpoint,
+                is_repeat,
+                has_lost,
+                ref threads @ ..,
+            ] => {
                 let mut threads = threads.as_chunks().0.iter().map(thread);
                 let (tid, position) = threads.next()?;
                 Self::Stopped(Stop {
@@ -195,6 +212,7 @@ impl Request {
                     position,
                     is_breakpoint: is_breakpoint != 0,
                     signal: signal as i32,
+                    fault_address,
                     has_lost_breakpoint: has_lost != 0,
                     freedom: *[Freedom::None, Freedom::Announce, Freedom::Hide]
                         .get(freedom as usize)?,

@@ -10,6 +10,7 @@ CATCHPOINT_FUNCTIONS = ["__cxa_throw", "__cxa_rethrow", "__cxa_begin_catch"]
 CODE_BREAKPOINTS = [gdb.BP_BREAKPOINT, getattr(gdb, "BP_HARDWARE_BREAKPOINT", None)]
 CATCHPOINT = getattr(gdb, "BP_CATCHPOINT", None)
 HARDWARE_WATCHPOINTS = [gdb.BP_HARDWARE_WATCHPOINT, gdb.BP_READ_WATCHPOINT, gdb.BP_ACCESS_WATCHPOINT]
+WATCHPOINTS = [gdb.BP_WATCHPOINT, *HARDWARE_WATCHPOINTS]
 # Whether gdb says when it frees an object file, as 13 and later do.
 CAN_LET_GO = hasattr(gdb.events, "free_objfile")
 
@@ -55,6 +56,10 @@ class Breakpoints:
         self.all_seen = 0
         self.languages: Dict[int, str] = {}
         self.hidden: Dict[int, List[str]] = {}
+        # Listing all breakpoints can crash gdb while it follows a fork, so these are found as they are made.
+        self.scopes: Set[str] = set()
+        self.local_watchpoints: Set[int] = set()
+        self.signal_catchpoints: Set[int] = set()
 
     def note(self, breakpoint: gdb.Breakpoint) -> bool:
         """Says whether it has changed by more than a hit."""
@@ -64,9 +69,20 @@ class Breakpoints:
             return False
         self.known[breakpoint.number] = describe(breakpoint)
         self.seen.add(breakpoint.number)
-        if not before and breakpoint.type in HARDWARE_WATCHPOINTS and CAN_LET_GO:
-            self.languages[breakpoint.number] = gdb.current_language()  # type: ignore[attr-defined]
+        if not before:
+            self.classify(breakpoint.number, breakpoint.type)
         return True
+
+    def classify(self, number: int, kind: int) -> None:
+        if kind in HARDWARE_WATCHPOINTS and CAN_LET_GO:
+            self.languages[number] = gdb.current_language()  # type: ignore[attr-defined]
+        if kind in WATCHPOINTS:
+            scopes = set(re.findall(r"(?m)^(\S+) +watchpoint scope", listing("maint info breakpoints")))
+            if scopes - self.scopes:
+                self.local_watchpoints.add(number)
+            self.scopes = scopes
+        elif kind == CATCHPOINT and re.search("signal|SIG", listing(f"info breakpoints {number}")):
+            self.signal_catchpoints.add(number)
 
     def unseen(self) -> List[int]:
         """Those show only as numbers."""
@@ -92,12 +108,14 @@ class Breakpoints:
         code = [known for known in self.known.values() if known.kind in CODE_BREAKPOINTS]
         return [known.addresses for known in code if known.addresses or known.is_enabled]
 
-    def has_catchpoint(self) -> bool:
-        return any(known.kind == CATCHPOINT for known in self.known.values())
+    def catches_signals(self) -> bool:
+        return any(self.known[it].is_enabled for it in self.signal_catchpoints & self.known.keys())
+
+    def watches_frame(self) -> bool:
+        return not self.local_watchpoints.isdisjoint(self.known)
 
     def has_watchpoint(self) -> bool:
-        kinds = [gdb.BP_WATCHPOINT, *HARDWARE_WATCHPOINTS]
-        return any(known.kind in kinds for known in self.known.values())
+        return any(known.kind in WATCHPOINTS for known in self.known.values())
 
 
 def locations_shown(number: int) -> List[str]:

@@ -5,7 +5,7 @@ import signal
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gdb_breakpoints import execute, listing
+    from gdb_breakpoints import execute
 
 EVERY_SIGNAL = (1 << 64) - 1
 
@@ -16,19 +16,11 @@ class OwnSignals:
     def __init__(self) -> None:
         self.table = execute("info signals")
         self.handled = unusual_signals(self.table)
-        self.are_caught = False
-
-    def mask(self) -> int:
-        return EVERY_SIGNAL if self.are_caught else self.handled
 
     def note_handle(self) -> None:
         """One that changes nothing, as `handle SIGSEGV stop`, could be about any signal."""
         before, self.table = self.table, execute("info signals")
         self.handled |= EVERY_SIGNAL if self.table == before else unusual_signals(self.table)
-
-    def note_catchpoints(self, are_any: bool) -> None:
-        rows = listing("info breakpoints") if are_any else ""
-        self.are_caught = bool(re.search(r"(?m)^\d+ +catchpoint .* y .*(signal|SIG)", rows))
 
 
 def unusual_signals(table: str) -> int:

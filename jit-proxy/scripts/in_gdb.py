@@ -19,7 +19,6 @@ if TYPE_CHECKING:
         Breakpoints,
         execute,
         insert_again,
-        listing,
     )
     from gdb_shim import (
         ADD_LIBRARY,
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
         Shim,
         TrueFrames,
     )
-    from gdb_signals import OwnSignals
+    from gdb_signals import EVERY_SIGNAL, OwnSignals
 
 Message = Dict[str, Any]
 AFTER_COMMANDS: Dict[str, Callable[[], None]] = vars(gdb).setdefault("jitscope_after", {})
@@ -183,7 +182,8 @@ class Gdb:
         self.monitor: Optional[Monitor] = None
         self.is_running = False
         self.takes_commands = False
-        self.watches_frame = False
+        # The watchpoints that are off only until a call from gdb ends.
+        self.suspended: List[int] = []
         self.failure: Optional[str] = None
         self.library = Library(library)
         self.is_library_posted = False
@@ -246,13 +246,12 @@ class Gdb:
         self.calling(event)
         self.is_running = True
 
-    def calling(self, _event: Any) -> None:
+    def calling(self, event: Any) -> None:
+        while self.suspended and isinstance(event, gdb.InferiorCallPostEvent):
+            self.enable(self.suspended.pop())
         self.breakpoints.find_unseen()
-        has_watchpoint = self.breakpoints.has_watchpoint()
-        self.watches_frame = has_watchpoint and "watchpoint scope" in listing("maint info breakpoints")
         if self.unwinder:
-            self.unwinder.use(self.watches_frame)
-        self.signals.note_catchpoints(self.breakpoints.has_catchpoint())
+            self.unwinder.use(self.breakpoints.watches_frame())
         self.takes_commands |= bool(gdb.parameter("mi-async")) or "gdb.dap" in sys.modules
         self.commanded()
 
@@ -283,11 +282,16 @@ class Gdb:
         execute("maint flush symbol-cache")
         for watchpoint in gdb.breakpoints():
             if watchpoint.type in HARDWARE_WATCHPOINTS:
-                was_enabled = watchpoint.enabled
-                language = self.breakpoints.languages.get(watchpoint.number, "auto")
-                execute(f"with language {language} -- enable {watchpoint.number}")
+                number, was_enabled = watchpoint.number, watchpoint.enabled
+                if not was_enabled and self.breakpoints.known[number].is_enabled:
+                    self.suspended.append(number)
+                self.enable(number)
                 if not was_enabled:
                     watchpoint.enabled = False
+
+    def enable(self, watchpoint: int) -> None:
+        if watchpoint in self.breakpoints.known:
+            execute(f"with language {self.breakpoints.languages.get(watchpoint, 'auto')} -- enable {watchpoint}")
 
     def object_file_loaded(self, event: Any) -> None:
         if self.shim:
@@ -332,7 +336,7 @@ class Gdb:
             return "gdb is in non-stop mode"
         if gdb.parameter("basenames-may-differ") or gdb.parameter("case-sensitive") == "off":
             return "gdb matches names loosely"
-        if self.watches_frame or self.needs_true_stops():
+        if self.breakpoints.watches_frame() or self.needs_true_stops():
             return "gdb would lose a watchpoint"
         if self.breakpoints.unseen():
             return "the place of a dprintf is not known"
@@ -347,7 +351,7 @@ class Gdb:
             can_wait and self.is_running,
             breakpoints={"locations": self.breakpoints.locations(), "unsure": self.failure or self.doubt()},
             addresses=self.breakpoints.addresses(),
-            own_signals=self.signals.mask(),
+            own_signals=EVERY_SIGNAL if self.breakpoints.catches_signals() else self.signals.handled,
             libraries=list(self.library.outcomes.items()),
             state={
                 "takes_commands": self.takes_commands,

@@ -81,7 +81,9 @@ def describe(breakpoint: lldb.SBBreakpoint, state: Message) -> None:
         state["lines"].append([options["FileName"], options["LineNumber"]])
     elif kind == "SourceRegex" and files:
         state["lines"] += [[file, 0] for file in files]
-    elif kind != "Address" and description["BKPTOptions"].get("EnabledState", True):
+    elif kind == "Address":
+        state["modules"].append(os.path.basename(options.get("ModuleName", "")))
+    elif description["BKPTOptions"].get("EnabledState", True):
         raise ValueError("it could be anywhere")
 
 
@@ -143,7 +145,7 @@ class Lldb:
 
     def tell(self) -> None:
         with self.telling:
-            state: Message = {"functions": [], "lines": [], "patterns": []}
+            state: Message = {"functions": [], "lines": [], "patterns": [], "modules": []}
             for target in self.targets():
                 for breakpoint in map(target.GetBreakpointAtIndex, range(target.GetNumBreakpoints())):
                     try:

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use jitscope_debug_target::{Address, Client, Log, Pid, Signal};
+use jitscope_engines::{Taken, is_routine};
 use jitscope_inspect::sources::jit;
 
 use crate::loaded_files::LoadedFiles;
@@ -43,16 +44,9 @@ impl ClientConfig {
     }
 
     /// Whether a thread is to take a signal unseen, because that is part of an engine's normal work.
-    pub(crate) fn passes(
-        &self,
-        pid: Pid,
-        signal: Signal,
-        pc: Address,
-        files: &LoadedFiles,
-    ) -> bool {
+    pub(crate) fn passes(&self, pid: Pid, taken: &Taken, files: &LoadedFiles) -> bool {
         self.script.as_ref().is_some_and(|script| {
-            jitscope_engines::is_routine(pid, signal.0, pc, files.all())
-                && script.leaves_to_us(signal)
+            is_routine(pid, taken, files.all()) && script.leaves_to_us(Signal(taken.signal))
         })
     }
 

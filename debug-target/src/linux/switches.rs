@@ -5,9 +5,9 @@ use std::fs::File;
 use jitscope_engines::{Exec, Launches};
 
 use super::inferior::{Inferior, Phase};
+use crate::arch::native::General;
 use crate::error::Result;
 use crate::ids::{Pid, Tid};
-use crate::arch::native::General;
 use crate::procfs;
 use crate::signal::Exit;
 use crate::sys::ptrace::{self, Restart};

@@ -9,6 +9,7 @@ use jitscope_debug_target::{Address, Client, Tid};
 
 use super::catalogue::Usage;
 use super::entry::{Entry, Id, Member};
+use super::side_loading::module_name;
 use super::stacks::Stack;
 use crate::client::ClientConfig;
 use crate::script::{BreakpointFilter, NearestLines};
@@ -136,16 +137,20 @@ impl InUse<'_> {
         })
     }
 
-    /// The members with a breakpoint that would not survive a move. lldb ties one that was set by
-    /// address to its section, while gdb keeps it whatever happens.
-    fn tied<'a>(&'a self, address: Address, entry: &'a Entry) -> impl Iterator<Item = &'a Member> {
-        let members = if self.client.client == Client::Lldb { &entry.members[..] } else { &[] };
-        let is_tied = move |&(index, member): &(usize, &Member)| {
+    /// Whether lldb has a breakpoint that would not survive a move. It ties one that was set by address
+    /// to its section, while gdb keeps it whatever happens.
+    fn is_tied(&self, address: Address, entry: &Entry) -> bool {
+        let is_lost = |(index, member): (usize, &Member)| {
             member.ranges().any(self.has_breakpoint)
                 && !entry.departed.contains(&index)
                 && !((self.can_unload)(address) && self.matches.finds_again(member))
         };
-        members.iter().enumerate().filter(is_tied).map(|(_, member)| member)
+        self.client.client == Client::Lldb
+            && (self
+                .matches
+                .filter()
+                .is_some_and(|filter| filter.is_tied_to(&module_name(address)))
+                || entry.members.iter().enumerate().any(is_lost))
     }
 }
 
@@ -159,18 +164,17 @@ impl Usage for InUse<'_> {
     }
 
     fn is_pinned(&self, address: Address, entry: &Entry) -> bool {
-        self.is_in_frame(address) || self.tied(address, entry).next().is_some()
+        self.is_in_frame(address) || self.is_tied(address, entry)
     }
 
     /// lldb would confuse two sections at one address, and write breakpoints into the wrong code.
     fn gives_up(&self, address: Address, entry: &Entry) -> bool {
         let gives_up = (self.can_unload)(address) && !self.is_in_frame(address);
-        for start in
-            self.tied(address, entry).filter(|_| gives_up).filter_map(|it| it.object.start())
-        {
+        if gives_up && self.is_tied(address, entry) {
             self.client.warn(&format!(
-                "a breakpoint that was set by address in the JIT code at {start} has been lost, because \
-                 code beside that was replaced; set it again, and it will last"
+                "a breakpoint that was set by address in {} has been lost, because code beside it was \
+                 replaced; set it again, and it will last",
+                module_name(address)
             ));
         }
         gives_up

@@ -8,7 +8,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use jitscope_debug_target::sys::signals;
-use jitscope_debug_target::{Address, Pid, Signal, ThreadId, Tid};
+use jitscope_debug_target::{Address, Pid, ThreadId, Tid};
+use jitscope_engines::Taken;
 use jitscope_gdb_shim::wire::{self, Freedom, Position, Reply, Stop, Verdict};
 use jitscope_inspect::process::{Process as Live, Program, procfs};
 use jitscope_inspect::sources::jit::Action;
@@ -123,11 +124,10 @@ impl Process {
         }
         self.merged.settle();
         self.walked = None;
+        let taken = Taken { signal: stop.signal, pc, address: Address(stop.fault_address) };
         if stop.has_lost_breakpoint {
             self.merged.announce_nothing();
-        } else if !stop.is_repeat
-            && self.client.passes(self.pid, Signal(stop.signal), pc, &self.interfaces.files)
-        {
+        } else if !stop.is_repeat && self.client.passes(self.pid, &taken, &self.interfaces.files) {
             return Verdict::Resume;
         }
         if stop.is_breakpoint && self.interfaces.rendezvous().any(|it| it == pc) {

@@ -8,6 +8,7 @@ use jitscope_debug_target::{
     Actions, Address, Breakpoint, Client, Instrumented, Library, Motion, Pid, Reason, Result, Stop,
     Syscalls, Target, ThreadId, overlay,
 };
+use jitscope_engines::Taken;
 use jitscope_inspect::Memory;
 use jitscope_inspect::sources::jit::Descriptor;
 
@@ -178,11 +179,8 @@ impl Process {
                     && !self.client.user_stops_at(address)
                     && !self.is_urgent(target, is_only_process)
             }
-            Reason::Signal(signal) => {
-                runs_freely
-                    && program_counter(target, stop.thread)
-                        .is_ok_and(|pc| self.client.passes(self.pid, signal, pc, &monitored.files))
-            }
+            Reason::Signal(_) if runs_freely => taken(target, stop.thread)
+                .is_some_and(|it| self.client.passes(self.pid, &it, &monitored.files)),
             Reason::SyscallEntry(number) | Reason::SyscallReturn(number)
                 if self.client.client == Client::Lldb =>
             {
@@ -429,4 +427,13 @@ impl Process {
 
 fn program_counter(target: &mut dyn Target, thread: ThreadId) -> Result<Address> {
     target.pointer(thread, target.cpu(thread.into()).pc)
+}
+
+fn taken(target: &mut dyn Target, thread: ThreadId) -> Option<Taken> {
+    let info = target.system()?.signal_info(thread).ok()?;
+    Some(Taken {
+        signal: info.signal().0,
+        pc: program_counter(target, thread).ok()?,
+        address: Address(info.address()),
+    })
 }

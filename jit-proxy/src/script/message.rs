@@ -45,6 +45,8 @@ pub(super) struct Breakpoints {
     pub(super) lines: Vec<(String, u64)>,
     /// Regular expressions for the names of functions.
     pub(super) patterns: Vec<String>,
+    /// The modules of lldb's that have a breakpoint which was set by address.
+    pub(super) modules: Vec<String>,
     /// Why the debugger must hear of every image at once, whatever these say.
     pub(super) unsure: Option<String>,
 }

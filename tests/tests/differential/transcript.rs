@@ -91,7 +91,14 @@ impl Transcript {
 fn settled(line: &str) -> String {
     // gdb says where a condition is evaluated only if its target could do it.
     let line = line.trim_end_matches(" (target evals)").trim_end_matches(" (host evals)");
-    let line = without_locations(line);
+    // lldb takes a disabled breakpoint for resolved if its code was announced after it was disabled.
+    let line = match line
+        .split_once(", resolved = ")
+        .zip(line.split_once("hit count = 0 Options: disabled"))
+    {
+        Some(((start, _), (_, end))) => format!("{start} Options: disabled{end}"),
+        None => without_locations(line),
+    };
     // A parked thread may or may not have reached its system call.
     let is_parked = line.contains(" parked ()") || line.contains("`parked");
     let mut text = String::new();

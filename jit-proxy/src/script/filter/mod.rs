@@ -25,6 +25,7 @@ pub(crate) struct BreakpointFilter {
     names: Vec<Needle>,
     patterns: Vec<Regex>,
     lines: Vec<SourceLine>,
+    modules: Vec<String>,
 }
 
 /// For each breakpoint on a line, the nearest line with code among the images so far. gdb uses only
@@ -34,8 +35,9 @@ pub(crate) struct NearestLines(Vec<u64>);
 
 impl BreakpointFilter {
     pub(super) fn new(breakpoints: &Breakpoints) -> Self {
-        let Breakpoints { locations, functions, lines, patterns, unsure } = breakpoints;
-        let mut filter = Self { doubt: unsure.clone(), ..Self::default() };
+        let Breakpoints { locations, functions, lines, patterns, modules, unsure } = breakpoints;
+        let mut filter =
+            Self { doubt: unsure.clone(), modules: modules.clone(), ..Self::default() };
         for text in locations {
             filter.add(text, location::of_gdb_location(text));
         }
@@ -110,6 +112,11 @@ impl BreakpointFilter {
         };
         has_line
             || !(names.is_empty() && self.patterns.is_empty()) && symbols.may_define(&is_wanted)
+    }
+
+    /// Whether a breakpoint was set by its address in one of lldb's modules, and would go with that.
+    pub(crate) fn is_tied_to(&self, module: &str) -> bool {
+        self.modules.iter().any(|it| it == module)
     }
 
     /// Whether the user has a breakpoint on the function `name`.
