@@ -116,13 +116,15 @@ pub enum Syscalls {
     None,
     All,
     Only(Vec<u64>),
+    /// All, but only as they return.
+    Returns,
 }
 
 impl Syscalls {
     pub fn contains(&self, number: u64) -> bool {
         match self {
             Self::None => false,
-            Self::All => true,
+            Self::All | Self::Returns => true,
             Self::Only(numbers) => numbers.contains(&number),
         }
     }

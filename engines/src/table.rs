@@ -143,12 +143,9 @@ pub(crate) const ENGINES: &[Engine] = &[
         switches: &[Switch {
             gives: NAMES,
             is_wanted: |it| !it.mentions(&["COMPlus_PerfMapEnabled="]),
-            // That is a jitdump and no map.
-            settings: &[
-                Variable("DOTNET_PerfMapEnabled", "2"),
-                Folder("DOTNET_PerfMapJitDumpPath"),
-            ],
-            ..SWITCH
+            // That is a map and no jitdump.
+            settings: &[Variable("DOTNET_PerfMapEnabled", "3")],
+            leaves: &[PERF_MAP, "/tmp/perfinfo-PID.map"],
         }],
         // It would abort from precompiled code, through which no debugger can unwind.
         faults: Faults::NullChecks,

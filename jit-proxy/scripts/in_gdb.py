@@ -258,7 +258,8 @@ class Gdb:
     def commanded(self) -> None:
         """The command may keep pointers to the frames of the selected thread."""
         self.tell()
-        thread = gdb.selected_thread()
+        # While a remote target attaches, asking for its thread can crash gdb.
+        thread = gdb.selected_thread() if is_native() else None
         if self.shim and thread is not None:
             self.shim.selected(thread.ptid[1])
 

@@ -90,7 +90,9 @@ def describe(breakpoint: lldb.SBBreakpoint, state: Message) -> None:
 def own_signals(debugger: lldb.SBDebugger) -> int:
     """Those that the user has given to `process handle`, as a mask."""
     result = lldb.SBCommandReturnObject()
-    debugger.GetCommandInterpreter().HandleCommand("process handle --target", result)
+    # It lists only those that are named.
+    asked = "SIGSEGV SIGBUS SIGFPE SIGILL SIGUSR1 SIGUSR2 SIGPWR SIGRTMIN"
+    debugger.GetCommandInterpreter().HandleCommand(f"process handle --target {asked}", result)
     names = re.findall(r"(?m)^SIG(\w+)", result.GetOutput() or "")
     numbers = {int(getattr(signal, "SIG" + name, 0)) for name in names}
     return sum(1 << (number - 1) for number in numbers if number)

@@ -13,7 +13,7 @@ use super::thread::State;
 use crate::arch;
 use crate::arch::native::{self, BREAKPOINT};
 use crate::error::{Error, Result};
-use crate::event::{Policy, Reason};
+use crate::event::{Policy, Reason, Syscalls};
 use crate::ids::{Address, Pid, Tid};
 use crate::procfs;
 use crate::signal::{Exit, Signal};
@@ -95,6 +95,7 @@ impl Inferior {
                     found.children.extend(self.cloned(tid, event, policy)?);
                 }
             }
+            Status::Syscall if self.passes_syscall_entry(tid)? => {}
             Status::Syscall => {
                 self.thread(tid)?.stopped(State::Stopped);
                 self.finish_step_over(tid);
@@ -112,6 +113,20 @@ impl Inferior {
             }
         }
         Ok(())
+    }
+
+    /// A thread must not be left at the start of a call that nobody wants to hear of. The client might
+    /// change its registers, and so the call.
+    fn passes_syscall_entry(&mut self, tid: Tid) -> Result<bool> {
+        let passes = matches!(self.caught_syscalls, Syscalls::None | Syscalls::Returns) && ptrace::is_entering_syscall(tid)?;
+        if passes {
+            // Any stop uses up an interrupt.
+            if self.thread(tid)?.state == State::Stopping {
+                ptrace::interrupt(tid)?;
+            }
+            ptrace::restart(tid, Restart::Syscall, None)?;
+        }
+        Ok(passes)
     }
 
     pub(super) fn queue(&mut self, tid: Tid, reason: Reason) {

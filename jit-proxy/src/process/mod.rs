@@ -155,7 +155,7 @@ impl Process {
         };
         let records = merged.records.as_ref()?;
         Some(if records.are_awaited(&self.client, &monitored.files) {
-            Syscalls::All
+            Syscalls::Returns
         } else {
             Syscalls::None
         })
@@ -181,7 +181,7 @@ impl Process {
             }
             Reason::Signal(_) if runs_freely => taken(target, stop.thread)
                 .is_some_and(|it| self.client.passes(self.pid, &it, &monitored.files)),
-            Reason::SyscallEntry(number) | Reason::SyscallReturn(number)
+            Reason::SyscallReturn(number)
                 if self.client.client == Client::Lldb =>
             {
                 merged.called(target, number);

@@ -16,11 +16,13 @@ use crate::transcript::Transcript;
 
 /// How often the plain debugger must repeat itself before a difference counts against the wrapper.
 const CONFIRMATIONS: usize = 2;
+/// How the wrapper's warnings start, when it cannot keep a breakpoint or a name.
+const REFUSALS: [&str; 2] = ["a breakpoint that was set by address", "the JIT code at"];
 
 pub enum Verdict {
     Same,
     Different(String),
-    /// The first difference is the wrapper saying that it cannot keep a breakpoint.
+    /// The first difference is one of the [`REFUSALS`].
     Refused,
     NotJudged(String),
 }
@@ -58,10 +60,9 @@ impl<'a> Session<'a> {
         }
         if plain.mentions("SIGUSR2") {
             return Verdict::NotJudged("the plain debugger left a breakpoint in a child".into());
-        } else if plain
-            .difference(&ours, "wrapped")
-            .contains("wrapped| warning: a breakpoint that was set by address")
-        {
+        }
+        let difference = plain.difference(&ours, "wrapped");
+        if REFUSALS.iter().any(|it| difference.contains(&format!("wrapped| warning: {it}"))) {
             return Verdict::Refused;
         }
         for _ in 0..if wrap { CONFIRMATIONS } else { 0 } {
@@ -73,7 +74,7 @@ impl<'a> Session<'a> {
         }
         Verdict::Different(format!(
             "{}  orders: {}\n  commands: {}\n  replay: sh {replay}",
-            plain.difference(&ours, "wrapped"),
+            difference,
             self.orders.join(" "),
             self.script.trim_end().replace("\n\n", " | ").replace('\n', "; "),
         ))
