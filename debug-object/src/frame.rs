@@ -130,7 +130,7 @@ pub fn index_eh_frame(bytes: &[u8], address: Address) -> Option<Vec<(Range<Addre
 }
 
 /// An FDE nearly always has the `last_cie`, which is then not parsed again.
-fn parse_fde<'a>(
+pub(crate) fn parse_fde<'a>(
     fde: &gimli::PartialFrameDescriptionEntry<'_, EhFrame<Slice<'a>>, Slice<'a>>,
     last_cie: &mut Option<gimli::CommonInformationEntry<Slice<'a>>>,
 ) -> gimli::Result<gimli::FrameDescriptionEntry<Slice<'a>>> {
@@ -143,7 +143,7 @@ fn parse_fde<'a>(
 /// `section` as gimli takes it. That refuses the augmentations `B` and `G`, which tell an unwinder
 /// of the key that signs return addresses and of a tagged stack. Like `S` they have no data, so that
 /// stands in for them; rules are copied from the original.
-fn readable(section: &[u8]) -> Cow<'_, [u8]> {
+pub(crate) fn readable(section: &[u8]) -> Cow<'_, [u8]> {
     /// After the length, the CIE's zero and its version.
     const AUGMENTATION: usize = 9;
     let (mut copy, mut at) = (Cow::Borrowed(section), 0);

@@ -7,6 +7,7 @@ mod abbreviations;
 mod body;
 mod code;
 mod entries;
+mod fde;
 mod function;
 mod function_types;
 mod function_variables;
@@ -20,6 +21,8 @@ mod types;
 mod unwind;
 mod write;
 
+#[doc(hidden)]
+pub use self::fde::Fde;
 pub use self::function::Function;
 pub use self::location::Location;
 pub use self::rules::UnwindRules;

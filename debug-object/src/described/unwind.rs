@@ -10,7 +10,7 @@ use super::rules::{self, UnwindRules};
 use crate::arch::Cpu;
 use crate::debug_object::ObjectWriter;
 use crate::frame;
-use crate::record::{begin_record, end_record};
+use crate::record::{Cie, begin_record, end_record};
 use crate::{Address, Error, Region, RegionKind};
 
 /// How to get from a function's frame to its caller's.
@@ -86,28 +86,34 @@ impl Unwind {
         if let Self::EhFrame(section) = self {
             return [section, &[0; 4][..]].concat();
         }
-        // A CIE with no augmentation, under which pointers are absolute.
-        let mut output = Vec::with_capacity(96);
-        let cie = begin_record(&mut output);
-        output.extend_from_slice(&[0, 0, 0, 0, cpu.entry_rules.version, 0]);
-        output.extend_from_slice(cpu.entry_rules.factors);
-        output.extend_from_slice(cpu.entry_rules.instructions);
-        end_record(&mut output, cie);
-
-        for part in parts {
-            let fde = begin_record(&mut output);
-            let back_to_cie = (output.len() - cie) as u32;
-            output.extend_from_slice(&back_to_cie.to_le_bytes());
-            frame::end_fde(
-                &mut output,
-                fde,
-                &part.addresses,
-                &self.instructions(cpu, &part.offsets),
-            );
-        }
+        let function = |part: Part| (part.addresses, self.instructions(cpu, &part.offsets));
+        let mut output = eh_frame(&cpu.entry_rules, parts.into_iter().map(function));
         output.extend_from_slice(&[0; 4]);
         output
     }
+}
+
+/// The records of an `.eh_frame` section, for functions with their code and their instructions.
+pub(super) fn eh_frame<'a>(
+    cie: &Cie<'_>,
+    functions: impl IntoIterator<Item = (Range<Address>, Cow<'a, [u8]>)>,
+) -> Vec<u8> {
+    // With no augmentation that says otherwise, pointers are absolute.
+    let mut output = Vec::with_capacity(96);
+    let start = begin_record(&mut output);
+    output.extend_from_slice(&[0, 0, 0, 0, cie.version]);
+    output.extend_from_slice(if cie.is_signal_frame { b"S\0" } else { b"\0" });
+    output.extend_from_slice(cie.factors);
+    output.extend_from_slice(cie.instructions);
+    end_record(&mut output, start);
+
+    for (code, instructions) in functions {
+        let fde = begin_record(&mut output);
+        let back_to_cie = (output.len() - start) as u32;
+        output.extend_from_slice(&back_to_cie.to_le_bytes());
+        frame::end_fde(&mut output, fde, &code, &instructions);
+    }
+    output
 }
 
 /// libgcc aborts on rules that it cannot parse, and only once something throws. Find them now.

@@ -191,19 +191,29 @@ fn build_marks(program: &dyn Program, start: Address) -> Option<Vec<u8>> {
     Some(marks)
 }
 
-/// Where each loaded file has its contents. The zeros after them may hold an engine's own code.
+/// Where a loaded file lies.
+pub(crate) struct Extent {
+    pub(crate) contents: Range<Address>,
+    /// The variables that start as zeros, which follow.
+    pub(crate) zeroed: Range<Address>,
+}
+
+/// Of the file that is loaded at `mappings[0]`, if one is.
 ///
 /// The headers are read from memory, since a library's file may have gone.
+pub(crate) fn extent(program: &dyn Program, mappings: &[FileMapping]) -> Option<Extent> {
+    let (first, page) = (mappings.first()?, &mut [0; PAGE_SIZE as usize][..]);
+    starts_an_elf_file(program, first).then(|| program.read(first.range.start, page))?.ok()?;
+    let segments = FileHeader64::<LE>::parse(&*page).ok()?.program_headers(LE, &*page).ok()?;
+    let (bias, last) = placement(segments, mappings)?;
+    let [stored, end] = [last.p_filesz(LE), last.p_memsz(LE)].map(|it| bias + last.p_vaddr(LE) + it);
+    Some(Extent { contents: first.range.start..stored, zeroed: stored..end })
+}
+
+/// Where each loaded file has its contents. The zeros after them may hold an engine's own code.
 pub(crate) fn contents(program: &dyn Program) -> Vec<Range<Address>> {
     let mappings = program.mappings().unwrap_or_default();
-    let contents = |(index, first): (usize, &FileMapping)| {
-        let page = &mut [0; PAGE_SIZE as usize][..];
-        starts_an_elf_file(program, first).then(|| program.read(first.range.start, page))?.ok()?;
-        let segments = FileHeader64::<LE>::parse(&*page).ok()?.program_headers(LE, &*page).ok()?;
-        let (bias, last) = placement(segments, &mappings[index..])?;
-        Some(first.range.start..bias + last.p_vaddr(LE) + last.p_filesz(LE))
-    };
-    mappings.iter().enumerate().filter_map(contents).collect()
+    (0..mappings.len()).filter_map(|at| Some(extent(program, &mappings[at..])?.contents)).collect()
 }
 
 fn is_named(name: &[u8], wanted: &str) -> bool {

@@ -31,7 +31,7 @@ const BYTES_PER_ENTRY: u64 = 8 << 20;
 pub struct Repacked {
     /// If false there was nothing to gain, and nothing was written: open the core itself.
     pub is_copied: bool,
-    /// The code that only perf files name, to be added as a symbol file.
+    /// The code that no JIT entry describes, to be added as a symbol file.
     pub perf: Option<Elf>,
     pub warnings: Vec<String>,
 }
@@ -59,10 +59,11 @@ fn repack_core(core: &CoreFile, copy: &File) -> Result<Repacked, ReadError> {
     let described: IntervalIndex<()> = adoption.occupied().map(|range| (range, ())).collect();
     let mut records = perf::read_for_debugger(core, |code| described.is_vacant(code.clone()));
     notes.problems.append(&mut records.warnings);
-    let regions = records.objects.iter().flat_map(DebugObject::regions);
+    let mut objects: Vec<_> = records.groups.into_iter().flat_map(|it| it.objects).collect();
+    let regions = objects.iter().flat_map(DebugObject::regions);
     let occupied = regions.map(|region| region.range.clone()).chain(adoption.occupied());
     let occupied = occupied.map(|range| (range, ())).collect();
-    let perf = (!records.objects.is_empty()).then(|| merge::pack(&mut records.objects, &occupied));
+    let perf = (!objects.is_empty()).then(|| merge::pack(&mut objects, &occupied));
     let perf = perf.and_then(|it| it.map_err(|it| notes.problem(&"perf files", &it.into())).ok());
 
     let mergeable: usize = engines.iter().map(|engine| engine.mergeable.len()).sum();

@@ -46,6 +46,8 @@ impl fmt::Display for Numbered<'_> {
         let kind = match self.kind {
             Kind::Jit => "JIT entry",
             Kind::Perf => "perf records",
+            Kind::Jvm => "JVM code",
+            Kind::Unwind => "unwind rules",
             Kind::Amdgpu => "AMDGPU code object",
             Kind::Cubin => "cubin",
             Kind::Ptx => "PTX",

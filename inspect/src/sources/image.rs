@@ -20,6 +20,10 @@ pub enum Kind {
     Jit,
     /// Made from the records of perf files.
     Perf,
+    /// Made from a JVM's code cache.
+    Jvm,
+    /// Made from the unwind rules that were registered with libgcc.
+    Unwind,
     Amdgpu,
     Cubin,
     Ptx,
@@ -103,7 +107,7 @@ impl Image {
 
     pub fn extension(&self) -> &'static str {
         match self.kind {
-            Kind::Jit | Kind::Perf => "elf",
+            Kind::Jit | Kind::Perf | Kind::Jvm | Kind::Unwind => "elf",
             Kind::Amdgpu => "hsaco",
             Kind::Cubin => "cubin",
             Kind::Ptx => "ptx",

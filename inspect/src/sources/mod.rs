@@ -2,11 +2,14 @@
 //! asks them all.
 
 mod findings;
+mod frames;
 mod gpu_file;
+mod hotspot;
 mod image;
 pub mod jit;
 pub(crate) mod merge;
 mod origin;
+mod pace;
 pub mod perf;
 pub mod rocm;
 pub mod scan;

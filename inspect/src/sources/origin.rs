@@ -14,6 +14,8 @@ pub enum Origin {
     Rocm { uri: String },
     Cuda { function: &'static str, address: Address },
     Perf { files: Vec<String> },
+    Hotspot { file: String },
+    Libgcc { files: Vec<String> },
     File { file: String, section: Option<String> },
 }
 
@@ -24,6 +26,8 @@ impl fmt::Display for Origin {
                 write!(out, "entry {entry} of descriptor {descriptor} in {file}")
             }
             Self::Perf { files } => out.write_str(&files.join(" and ")),
+            Self::Hotspot { file } => write!(out, "the code cache of {file}"),
+            Self::Libgcc { files } => write!(out, "__register_frame in {}", files.join(" and ")),
             Self::Rocm { uri } => out.write_str(uri),
             Self::Cuda { function, address } => write!(out, "{address} given to {function}"),
             Self::File { file, section: None } => out.write_str(file),

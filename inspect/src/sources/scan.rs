@@ -4,6 +4,7 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
+use jitscope_debug_object::DebugObject;
 use jitscope_gpu::container::{Run, Store};
 use jitscope_gpu::cuda_core::{Core, Crash};
 use jitscope_gpu::input::{Budget, Memory, ReadError, read_whole};
@@ -49,23 +50,24 @@ pub fn jit<'a>(
     files.flat_map(Engine::all_in).for_each(|engine| engine.collect(memory, budget, findings));
 }
 
-/// The functions that only perf files name, as one image.
+/// The functions that no JIT entry describes, as one image for each source.
 pub(crate) fn perf(program: &dyn Program, budget: &mut Budget, findings: &mut Findings) {
     let described = findings.code();
-    let mut reading = perf::read(program, |code| described.is_vacant(code.clone()));
-    findings.problems.append(&mut reading.warnings);
-    if reading.objects.is_empty() {
-        return;
-    }
-    let files = reading.paths.iter().map(|path| path.display().to_string()).collect();
-    let origin = Origin::Perf { files };
-    let packed = merge::pack(&mut reading.objects, &described);
-    let bytes = packed
-        .map_err(ReadError::from)
-        .and_then(|elf| budget.spend(elf.bytes().len() as u64).map(|_| elf.bytes().to_vec()));
-    match bytes {
-        Ok(bytes) => findings.add(Image::new(Kind::Perf, origin, bytes), budget),
-        Err(error) => findings.problem(&origin, &error),
+    let perf::Reading { groups, mut warnings } =
+        perf::read(program, |code| described.is_vacant(code.clone()));
+    findings.problems.append(&mut warnings);
+    let objects = groups.iter().flat_map(|group| &group.objects);
+    let regions = objects.flat_map(DebugObject::regions).map(|region| region.range.clone());
+    let entries = findings.images.iter().flat_map(|image| image.contents.code.iter().cloned());
+    let occupied = regions.chain(entries).map(|range| (range, ())).collect();
+    for perf::Group { kind, origin, mut objects } in groups {
+        let bytes = merge::pack(&mut objects, &occupied)
+            .map_err(ReadError::from)
+            .and_then(|elf| budget.spend(elf.bytes().len() as u64).map(|_| elf.bytes().to_vec()));
+        match bytes {
+            Ok(bytes) => findings.add(Image::new(kind, origin, bytes), budget),
+            Err(error) => findings.problem(&origin, &error),
+        }
     }
 }
 

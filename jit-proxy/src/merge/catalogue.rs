@@ -209,6 +209,14 @@ impl Catalogue {
     ) -> Result<(), Option<Rc<[u8]>>> {
         let member = match code {
             Code::Record(object) => Member { id, object: *object, original: None },
+            Code::Nameless(object) => {
+                let member = Member { id, object: *object, original: None };
+                if !member.ranges().all(|range| self.live.is_vacant(&range)) {
+                    return Err(None);
+                }
+                self.unlist(id);
+                member
+            }
             Code::Image(image) => match DebugObject::adopt(&image) {
                 Ok(object) => Member { id, object, original: Some(image) },
                 Err(error) => {

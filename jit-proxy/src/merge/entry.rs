@@ -16,6 +16,8 @@ pub(super) struct Id(pub(super) u64);
 pub(super) enum Code {
     Image(Rc<[u8]>),
     Record(Box<DebugObject>),
+    /// Only unwind rules, which give way to any other description of the code.
+    Nameless(Box<DebugObject>),
 }
 
 #[derive(Clone)]

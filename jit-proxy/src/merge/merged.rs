@@ -182,6 +182,9 @@ impl Merged {
         for (record, object) in changes.added {
             self.add(Key::Recorded(record), Code::Record(object.into()));
         }
+        for (record, object) in changes.nameless {
+            self.add(Key::Recorded(record), Code::Nameless(object.into()));
+        }
     }
 
     /// Judges the images again if the breakpoints have changed.

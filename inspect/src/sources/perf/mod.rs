@@ -6,8 +6,12 @@
 //!
 //! No record says that its code has gone. One that lies where a loaded file is has been outlived,
 //! unless it is one of V8's builtins, which are part of V8's own file.
+//!
+//! A JVM's code cache and the frames registered with libgcc need no file, but have no rendezvous
+//! either. So they are read at the same moments.
 
 mod files;
+mod in_memory;
 mod jitdump;
 mod map;
 mod record;
@@ -16,21 +20,26 @@ mod tail;
 mod v8;
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::{fs, io};
 
+use jitscope_debug_object::ranges::RangeMap;
 use jitscope_debug_object::{Address, DebugObject};
 
 use self::files::Files;
+use self::in_memory::{FrameRecords, JvmRecords};
 use self::record::Record;
 pub use self::table::RecordId;
 use self::table::Table;
+use super::image::Kind;
+use super::origin::Origin;
 use crate::process::{Pid, Process, Program, loaded, procfs};
 
 /// Follows the perf files of a live process for a debugger. Make a new one after an exec.
 pub struct PerfFiles {
     process: Process,
     files: Files,
+    jvm: JvmRecords,
+    frames: FrameRecords,
     /// The sizes of the address space when its mappings were last searched for a jitdump.
     sizes: Vec<Vec<u8>>,
 }
@@ -41,6 +50,9 @@ pub struct Changes {
     /// An object has one region, or none if its code lies in a loaded file, as V8's builtins do.
     /// It then brings only unwind rules, because debuggers allow an address only one section.
     pub added: Vec<(RecordId, DebugObject)>,
+    /// Functions of which only the unwind rules are known. Each must give way to any other
+    /// description of its code, earlier or later.
+    pub nameless: Vec<(RecordId, DebugObject)>,
     pub removed: Vec<RecordId>,
     pub warnings: Vec<String>,
 }
@@ -51,46 +63,61 @@ impl PerfFiles {
     }
 
     pub fn following(process: Process) -> io::Result<Self> {
-        Ok(Self { files: Files::new(process.identity()?.pid), process, sizes: Vec::new() })
+        let (jvm, frames, sizes) = Default::default();
+        Ok(Self { files: Files::new(process.identity()?.pid), process, jvm, frames, sizes })
     }
 
-    /// Whether the process had any at the last look.
+    /// Whether the process had any, or a JVM, at the last look.
     pub fn exist(&self) -> bool {
-        !self.files.paths.is_empty()
+        !self.files.paths.is_empty() || self.jvm.exist()
     }
 
     /// It costs a few system calls if no file has grown and no memory has been mapped.
     pub fn changes(&mut self) -> Changes {
-        let Self { process, files, sizes } = self;
+        let Self { process, files, jvm, frames, sizes } = self;
         // Of these numbers, the whole size and that of the data change only with the mappings.
         let now = fs::read(procfs::path(process.live_thread(), "statm")).unwrap_or_default();
         let now: Vec<_> = now.split(|&byte| byte == b' ').step_by(5).map(Vec::from).collect();
         let has_new_mappings = now != *sizes;
         if has_new_mappings {
             *sizes = now;
-            files.find_dumps(process, &process.mappings().unwrap_or_default());
+            let mappings = process.mappings().unwrap_or_default();
+            files.find_dumps(process, &mappings);
+            jvm.follow_mappings(process, &mappings);
+            frames.follow_mappings(process, mappings);
         }
         files.catch_up(process);
+        let (compiled, freed) = jvm.report(process, &mut files.table, &mut files.warnings);
+        let (nameless, deregistered) = frames.report(process);
         let loaded = match has_new_mappings || files.table.has_news() {
             true => drop_outlived(&mut files.table, process),
             false => Vec::new(),
         };
-        let (added, removed) = files.table.report(|record| for_debugger(record, process, &loaded));
-        Changes { added, removed, warnings: std::mem::take(&mut files.warnings) }
+        let (mut added, mut removed) = files.table.report(|record| for_debugger(record, process, &loaded));
+        added.extend(compiled);
+        removed.extend(freed.into_iter().chain(deregistered));
+        Changes { added, nameless, removed, warnings: std::mem::take(&mut files.warnings) }
     }
 }
 
 /// What a program's perf files say now.
 #[derive(Default)]
 pub(crate) struct Reading {
-    pub(crate) objects: Vec<DebugObject>,
-    pub(crate) paths: Vec<PathBuf>,
+    /// None is empty, and no two objects overlap.
+    pub(crate) groups: Vec<Group>,
     pub(crate) warnings: Vec<String>,
+}
+
+/// The functions from one source.
+pub(crate) struct Group {
+    pub(crate) kind: Kind,
+    pub(crate) origin: Origin,
+    pub(crate) objects: Vec<DebugObject>,
 }
 
 /// Reads the records whose code is `wanted`, each with its name.
 pub(crate) fn read(program: &dyn Program, wanted: impl Fn(&Range<Address>) -> bool) -> Reading {
-    read_with(program, |record, _| wanted(&record.code).then(|| record.describe(program))?)
+    read_with(program, wanted, |record, _| record.describe(program))
 }
 
 /// As [`read`], in the form that [`Changes::added`] has.
@@ -98,23 +125,49 @@ pub(crate) fn read_for_debugger(
     program: &dyn Program,
     wanted: impl Fn(&Range<Address>) -> bool,
 ) -> Reading {
-    read_with(program, |record, loaded| {
-        wanted(&record.code).then(|| for_debugger(record, program, loaded))?
-    })
+    read_with(program, wanted, |record, loaded| for_debugger(record, program, loaded))
 }
 
 fn read_with(
     program: &dyn Program,
+    wanted: impl Fn(&Range<Address>) -> bool,
     describe: impl Fn(&Record, &[Range<Address>]) -> Option<DebugObject>,
 ) -> Reading {
     let Ok(identity) = program.identity() else { return Reading::default() };
     let mut files = Files::new(identity.pid);
-    files.find_dumps(program, &program.mappings().unwrap_or_default());
+    let (mut jvm, mut frames) = (JvmRecords::default(), FrameRecords::default());
+    let mappings = program.mappings().unwrap_or_default();
+    files.find_dumps(program, &mappings);
+    jvm.follow_mappings(program, &mappings);
+    frames.follow_mappings(program, mappings);
+
     files.catch_up(program);
+    let (compiled, _) = jvm.report(program, &mut files.table, &mut files.warnings);
+    let (nameless, _) = frames.report(program);
     let loaded = drop_outlived(&mut files.table, program);
-    let (added, _) = files.table.report(|record| describe(record, &loaded));
-    let objects = added.into_iter().map(|(_, object)| object).collect();
-    Reading { objects, paths: files.paths.into_iter().collect(), warnings: files.warnings }
+    let (recorded, _) = files.table.report(|it| wanted(&it.code).then(|| describe(it, &loaded))?);
+
+    let paths = files.paths.iter().map(|path| path.display().to_string()).collect();
+    let sources = [
+        Some((Kind::Perf, Origin::Perf { files: paths }, recorded)),
+        jvm.origin().map(|origin| (Kind::Jvm, origin, compiled)),
+        Some((Kind::Unwind, frames.origin(), nameless)),
+    ];
+    let mut taken = RangeMap::new();
+    let mut claim = |object: &DebugObject| {
+        let Some(code) = object.regions().first().map(|it| &it.range) else { return true };
+        let is_free = wanted(code) && taken.is_vacant(code);
+        if is_free {
+            taken.insert(code.clone(), ());
+        }
+        is_free
+    };
+    let groups = sources.into_iter().flatten().map(|(kind, origin, added)| {
+        let objects = added.into_iter().map(|(_, object)| object).filter(&mut claim).collect();
+        Group { kind, origin, objects }
+    });
+    let groups = groups.filter(|group| !group.objects.is_empty()).collect();
+    Reading { groups, warnings: files.warnings }
 }
 
 fn for_debugger(

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use jitscope_debug_object::Address;
 
@@ -12,6 +13,13 @@ pub(super) const MAX_RECORDS: usize = 1 << 20;
 /// Names a record for as long as it is live, and is never used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RecordId(u64);
+
+impl RecordId {
+    pub(super) fn next() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum FileKind {
@@ -34,7 +42,6 @@ pub(super) struct Table {
     /// The starts of the records that have come since the last report.
     fresh: BTreeSet<Address>,
     removed: Vec<RecordId>,
-    last_id: u64,
     /// Whether a record was turned away for lack of room.
     pub(super) overflowed: bool,
 }
@@ -61,8 +68,7 @@ impl Table {
         if self.live.len() == MAX_RECORDS {
             return self.overflowed = true;
         }
-        self.last_id += 1;
-        let (start, id) = (record.code.start, RecordId(self.last_id));
+        let (start, id) = (record.code.start, RecordId::next());
         self.fresh.insert(start);
         self.live.insert(start, Live { id, record, format, is_reported: false });
     }
