@@ -8,7 +8,7 @@ use jitscope_debug_object::{Address, Machine};
 use jitscope_gpu::code_object::to_host_library;
 use jitscope_gpu::container;
 use jitscope_gpu::cuda_core::{Core, Crash, View};
-use jitscope_gpu::input::{Budget, ReadError};
+use jitscope_gpu::input::{Budget, PAGE_SIZE, ReadError};
 
 use crate::process::{FileMapping, Identity, Program};
 use crate::report::{Format, Lookups, listing};
@@ -39,6 +39,23 @@ pub fn lists(bytes: &[u8]) {
 /// Reads `bytes` as a perf map and as a jitdump file.
 pub fn perf_files(bytes: &[u8]) {
     crate::sources::perf::fuzz(bytes);
+}
+
+/// Reads `bytes` as the memory of a JVM.
+pub fn code_cache(bytes: &[u8]) {
+    crate::sources::hotspot::fuzz(&in_pages(0, bytes));
+}
+
+/// Reads `bytes` as libgcc's registry, and as the unwind rules that it leads to.
+pub fn registered_frames(bytes: &[u8]) {
+    crate::sources::frames::fuzz(&in_pages(1, bytes));
+}
+
+/// Memory comes in whole pages, and readers count on that.
+fn in_pages(first_page: usize, bytes: &[u8]) -> Vec<u8> {
+    let mut memory = [&vec![0; first_page * PAGE_SIZE as usize], bytes].concat();
+    memory.resize(memory.len().next_multiple_of(PAGE_SIZE as usize), 0);
+    memory
 }
 
 /// Reads `bytes` as a CUDA core, for a report and for a debugger.

@@ -37,7 +37,10 @@ impl Fde {
             let Ok((cie, instructions)) = frame::split_fde(bytes, &fde) else { continue };
             let code = Address(fde.initial_address())..Address(fde.end_address());
             // Linkers leave the FDEs of discarded functions at zero.
-            if code.start == Address::NULL || code.is_empty() || cie.factors.len() + cie.instructions.len() > MAX_CIE {
+            if code.start == Address::NULL
+                || code.is_empty()
+                || cie.factors.len() + cie.instructions.len() > MAX_CIE
+            {
                 continue;
             }
             let has_rules = cie.instructions.iter().chain(instructions).any(|&it| it != NOP);
@@ -68,7 +71,9 @@ mod tests {
         let mut function = Function::new("f", found.code.start, 6);
         function.machine(crate::Machine::X86_64).unwind(found.rules.clone().unwrap());
         function.to_debug_object().unwrap();
-        let [moved] = &Fde::all_in(&function.to_eh_frame().unwrap(), Address(8))[..] else { panic!() };
+        let [moved] = &Fde::all_in(&function.to_eh_frame().unwrap(), Address(8))[..] else {
+            panic!()
+        };
         assert_eq!((&moved.code, &moved.rules), (&found.code, &found.rules));
     }
 }

@@ -206,7 +206,8 @@ pub(crate) fn extent(program: &dyn Program, mappings: &[FileMapping]) -> Option<
     starts_an_elf_file(program, first).then(|| program.read(first.range.start, page))?.ok()?;
     let segments = FileHeader64::<LE>::parse(&*page).ok()?.program_headers(LE, &*page).ok()?;
     let (bias, last) = placement(segments, mappings)?;
-    let [stored, end] = [last.p_filesz(LE), last.p_memsz(LE)].map(|it| bias + last.p_vaddr(LE) + it);
+    let [stored, end] =
+        [last.p_filesz(LE), last.p_memsz(LE)].map(|it| bias + last.p_vaddr(LE) + it);
     Some(Extent { contents: first.range.start..stored, zeroed: stored..end })
 }
 

@@ -55,8 +55,9 @@ pub(crate) fn pack<T>(
 /// All the JIT code of `findings` in one file, and a message for each image that is not in it.
 pub(crate) fn all(findings: &Findings) -> (Result<Elf, ReadError>, Vec<String>) {
     let (mut adoption, mut objects, mut left_out) = (Adoption::default(), Vec::new(), Vec::new());
-    for (id, image) in
-        findings.numbered().filter(|(_, it)| matches!(it.kind, Kind::Jit | Kind::Perf | Kind::Jvm | Kind::Unwind))
+    for (id, image) in findings
+        .numbered()
+        .filter(|(_, it)| matches!(it.kind, Kind::Jit | Kind::Perf | Kind::Jvm | Kind::Unwind))
     {
         match image.bytes().and_then(|bytes| adoption.adopt(&bytes)) {
             Ok(object) => objects.push(object),

@@ -2,9 +2,9 @@
 //! asks them all.
 
 mod findings;
-mod frames;
+pub(crate) mod frames;
 mod gpu_file;
-mod hotspot;
+pub(crate) mod hotspot;
 mod image;
 pub mod jit;
 pub(crate) mod merge;

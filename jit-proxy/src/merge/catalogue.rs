@@ -4,9 +4,11 @@
 //! gets an entry of its own. The rest is merged, on the same [`Schedule`] as inside the runtime.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ops::Range;
 use std::rc::Rc;
 
 use jitscope_debug_object::DebugObject;
+use jitscope_debug_object::image::Image;
 use jitscope_debug_object::packing::{Packed, pack};
 use jitscope_debug_object::ranges::RangeMap;
 use jitscope_debug_object::schedule::{LEAF, Origin, Schedule};
@@ -40,6 +42,8 @@ pub(super) struct Catalogue {
     live: RangeMap<Id>,
     /// The memory that each merged entry's sections cover, with gaps and departed members.
     covered: RangeMap<Address>,
+    /// The code of the images that are shown as they are, as far as they say where it is.
+    opaque: RangeMap<Id>,
     /// The members that have, or are to have, an entry of their own for as long as they live.
     kept_apart: HashSet<Id>,
     /// Those that their engine no longer lists, though it has not unregistered them.
@@ -67,6 +71,12 @@ impl Catalogue {
         if let Some(member) = entry.members.get(index) {
             member.ranges().for_each(|range| _ = self.live.remove(range.start));
             entry.departed.push(index);
+        } else {
+            for range in code_of(entry.bytes()) {
+                if self.opaque.get(range.start) == Some(&id) {
+                    self.opaque.remove(range.start);
+                }
+            }
         }
         self.has_changes = true;
         self.due.insert(address);
@@ -162,7 +172,15 @@ impl Catalogue {
         for (id, code) in std::mem::take(&mut self.waiting) {
             match self.admit(id, code, &mut arrivals) {
                 Ok(()) => {}
-                Err(image) => opaque.extend(image.map(|image| (id, image))),
+                Err(None) => {}
+                Err(Some(image)) => {
+                    for range in code_of(&image) {
+                        if self.opaque.is_vacant(&range) {
+                            self.opaque.insert(range, id);
+                        }
+                    }
+                    opaque.push((id, image));
+                }
             }
         }
         for stack in usage.stacks() {
@@ -211,7 +229,8 @@ impl Catalogue {
             Code::Record(object) => Member { id, object: *object, original: None },
             Code::Nameless(object) => {
                 let member = Member { id, object: *object, original: None };
-                if !member.ranges().all(|range| self.live.is_vacant(&range)) {
+                let is_vacant = |it| self.live.is_vacant(&it) && self.opaque.is_vacant(&it);
+                if !member.ranges().all(is_vacant) {
                     return Err(None);
                 }
                 self.unlist(id);
@@ -346,6 +365,10 @@ impl Catalogue {
             self.schedule.insert(address, entry.weight(), origin);
         }
     }
+}
+
+fn code_of(image: &[u8]) -> Vec<Range<Address>> {
+    Image::parse(image).map(|image| image.code()).unwrap_or_default()
 }
 
 /// The members of a withdrawn entry that are still registered.

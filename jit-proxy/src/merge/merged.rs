@@ -138,6 +138,10 @@ impl Merged {
     fn add(&mut self, key: Key, code: Code) -> Id {
         self.part();
         self.is_urgent |= std::mem::take(&mut self.has_parted);
+        self.enrol(key, code)
+    }
+
+    fn enrol(&mut self, key: Key, code: Code) -> Id {
         let id = self.next_id;
         self.next_id.0 += 1;
         if let Some(earlier) = self.ids.insert(key, id) {
@@ -149,10 +153,13 @@ impl Merged {
 
     fn remove(&mut self, key: Key, has_breakpoint: HasBreakpoint) {
         let Some(id) = self.ids.remove(&key) else { return };
-        // Where an image that could not be adopted lies is not known.
+        // Where an image that could not be adopted lies is not known. A record that was
+        // not admitted was never shown.
+        let is_opaque = matches!(key, Key::Listed(_));
+        let member = self.catalogue.member(id);
         let holds_breakpoint = !self.catalogue.is_waiting(id)
             && (self.matches.contains(id)
-                || self.catalogue.member(id).is_none_or(|it| it.ranges().any(has_breakpoint)));
+                || member.map_or(is_opaque, |it| it.ranges().any(has_breakpoint)));
         let is_doubtful = self.matches.filter().is_some_and(|filter| filter.doubt().is_some());
         self.is_urgent |= holds_breakpoint || is_doubtful;
         if holds_breakpoint && self.client.client == Client::Gdb {
@@ -182,8 +189,9 @@ impl Merged {
         for (record, object) in changes.added {
             self.add(Key::Recorded(record), Code::Record(object.into()));
         }
+        // Most are described already, and then the debugger hears nothing.
         for (record, object) in changes.nameless {
-            self.add(Key::Recorded(record), Code::Nameless(object.into()));
+            self.enrol(Key::Recorded(record), Code::Nameless(object.into()));
         }
     }
 

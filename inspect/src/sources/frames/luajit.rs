@@ -40,7 +40,8 @@ pub(super) fn rules(
     mappings: &[FileMapping],
     personality: Address,
 ) -> Option<Unwind> {
-    let text = FileMapping::at(mappings, personality).filter(|_| program.machine() == Machine::X86_64);
+    let text =
+        FileMapping::at(mappings, personality).filter(|_| program.machine() == Machine::X86_64);
     let (start, end) = text.map(|it| (it.range.start, it.range.end))?;
     let code = (program as &dyn Memory).copy(start, end.0 - start.0, &mut Budget::new(MAX_CODE));
     rules_from(&code.ok()?)

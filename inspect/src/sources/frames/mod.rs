@@ -14,8 +14,8 @@ use std::hash::{DefaultHasher, Hasher};
 use std::ops::Range;
 use std::path::Path;
 
-use jitscope_debug_object::described::{Fde, Unwind};
 use jitscope_debug_object::Address;
+use jitscope_debug_object::described::{Fde, Unwind};
 use jitscope_gpu::input::{Budget, PAGE_SIZE};
 
 use self::libgcc::Libgcc;
@@ -26,13 +26,19 @@ use crate::process::{FileMapping, Program, loaded};
 /// For the sections that one look reads.
 const SIZE_LIMIT: u64 = 256 << 20;
 
-/// A section, with the code and the rules of each of its functions.
-pub(super) type Added = (Address, Vec<(Range<Address>, Unwind)>);
+pub(super) struct Function {
+    /// The one that has its FDE.
+    pub(super) section: Address,
+    /// Never empty.
+    pub(super) code: Range<Address>,
+    pub(super) rules: Unwind,
+}
 
 /// What has happened since the last look. Apply `removed` first.
 #[derive(Default)]
 pub(super) struct Changes {
-    pub(super) added: Vec<Added>,
+    pub(super) added: Vec<Function>,
+    /// Sections.
     pub(super) removed: Vec<Address>,
 }
 
@@ -81,7 +87,8 @@ impl RegisteredFrames {
             changes.removed.extend(gone.map(|(section, _)| section));
             self.reads = 0;
         }
-        let (budget, loaded) = (&mut Budget::new(SIZE_LIMIT), LazyCell::new(|| loaded::contents(program)));
+        let (budget, loaded) =
+            (&mut Budget::new(SIZE_LIMIT), LazyCell::new(|| loaded::contents(program)));
         for section in found {
             let bytes = section::copy(program, section, budget).unwrap_or_default();
             self.reads += 2 + bytes.len() / PAGE_SIZE as usize;
@@ -93,11 +100,11 @@ impl RegisteredFrames {
             }
             let mut functions = self.functions(program, section, &bytes);
             // A file has its own rules. A static program registers them too.
-            functions.retain(|(code, _)| {
+            functions.retain(|Function { code, .. }| {
                 FileMapping::at(&self.mappings, code.start).is_none()
                     || !loaded.iter().any(|file| file.contains(&code.start))
             });
-            changes.added.push((section, functions));
+            changes.added.append(&mut functions);
         }
         self.pace.finished(depth);
         changes
@@ -108,13 +115,13 @@ impl RegisteredFrames {
         program: &dyn Program,
         section: Address,
         bytes: &[u8],
-    ) -> Vec<(Range<Address>, Unwind)> {
+    ) -> Vec<Function> {
         let with_rules = |Fde { code, rules, personality }| {
             let stand_in = || {
                 let find = |&routine: &Address| luajit::rules(program, &self.mappings, routine);
                 self.stand_ins.entry(personality?).or_insert_with_key(find).clone()
             };
-            Some((code, rules.or_else(stand_in)?))
+            Some(Function { section, code, rules: rules.or_else(stand_in)? })
         };
         Fde::all_in(bytes, section).into_iter().filter_map(with_rules).collect()
     }
@@ -124,4 +131,29 @@ fn hash(bytes: &[u8]) -> u64 {
     let mut hasher = DefaultHasher::new();
     hasher.write(bytes);
     hasher.finish()
+}
+
+/// Reads a program whose memory is `bytes`, with libgcc's variables at the start of its second page.
+#[cfg(feature = "fuzzing")]
+pub(crate) fn fuzz(bytes: &[u8]) {
+    let variables = Address(PAGE_SIZE)..Address(PAGE_SIZE + 16);
+    let libgcc = Libgcc { file: "".into(), variables: [variables].into() };
+    let mut frames = RegisteredFrames::default();
+    frames.files.insert(Vec::new(), Some((libgcc, Registry::default())));
+    let found = frames.changes(&bytes).added;
+    let again = frames.changes(&bytes);
+    assert!(again.added.is_empty() && again.removed.is_empty());
+
+    // Little that is random gets as far as a section, so the bytes are also taken as one.
+    let section = Address(PAGE_SIZE);
+    let copy = section::copy(&bytes, section, &mut Budget::new(SIZE_LIMIT)).unwrap_or_default();
+    for Function { code, rules, .. } in
+        found.into_iter().chain(frames.functions(&bytes, section, &copy))
+    {
+        let size = code.end.0.checked_sub(code.start.0).expect("the code is a range");
+        let mut function =
+            jitscope_debug_object::described::Function::new("f", code.start, size as usize);
+        let _ = function.unwind(rules).to_debug_object();
+    }
+    let _ = luajit::rules_from(bytes);
 }

@@ -106,7 +106,9 @@ impl Registry {
                 continue;
             };
             match node {
-                Node::Tree { ref children, .. } => pending.extend(children.iter().map(|&it| (it, true))),
+                Node::Tree { ref children, .. } => {
+                    pending.extend(children.iter().map(|&it| (it, true)))
+                }
                 Node::Object { registered, is_array, next } => {
                     // In a tree, `next` is whatever malloc left there.
                     pending.extend((!is_in_tree).then_some((next, false)));

@@ -1,13 +1,13 @@
 //! Following the code cache from one look to the next.
 //!
-//! The JVM may be running, and takes none of our locks. So a block is read at every look until two
+//! The JVM may be running, and we take none of its locks. So a block is read at every look until two
 //! in a row agree on it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use jitscope_debug_object::Address;
-use jitscope_gpu::input::Memory;
+use jitscope_gpu::input::{Budget, Memory};
 
 use super::blob::{Blob, Names};
 use super::layout::{Function, Layout};
@@ -15,8 +15,8 @@ use super::object::Object;
 use crate::sources::pace::{Depth, Pace};
 
 const MAX_BLOCKS: usize = 1 << 20;
-/// For the names and lines that one look finds.
-const MAX_TEXT: usize = 1 << 30;
+/// For the names and lines that one look reads. The rest wait for the next.
+const SIZE_LIMIT: u64 = 1 << 30;
 
 /// What has happened since the last look. Apply `removed` first.
 #[derive(Default)]
@@ -86,16 +86,17 @@ impl Cache {
     }
 
     fn read_unsettled(&mut self, memory: &dyn Memory, changes: &mut Changes) {
-        let (names, mut text) = (&mut Names::new(), 0);
+        let (names, budget) = (&mut Names::new(), &mut Budget::new(SIZE_LIMIT));
         self.unsettled.retain(|&start| {
             let Some(block) = self.blocks.get_mut(&start) else { return false };
             let blob = self.layout.blob.read(memory, &(start..block.end), names);
-            if blob == block.blob || text > MAX_TEXT {
+            if blob == block.blob {
                 return false;
             }
             changes.removed.extend(block.blob.take().map(|blob| blob.code));
-            if let Some(function) = blob.as_ref().and_then(|it| self.layout.describe(memory, it)) {
-                text += function.size();
+            if let Some(function) =
+                blob.as_ref().and_then(|it| self.layout.describe(memory, it, budget))
+            {
                 changes.added.push(function);
                 block.blob = blob;
             }

@@ -2,14 +2,17 @@
 
 use std::ops::Range;
 
-use jitscope_debug_object::Address;
-use jitscope_gpu::input::{Memory, ReadError};
+use jitscope_debug_object::described::Unwind;
+use jitscope_debug_object::{Address, Machine};
+use jitscope_gpu::input::{Budget, Memory, ReadError};
 
 use super::blob::{Blob, BlobKind, BlobLayout};
 use super::heap::HeapLayout;
 use super::lines::{LineLayout, Row};
 use super::method::MethodLayout;
 use super::tables::Tables;
+use super::unwind::FrameLayout;
+use crate::process::Program;
 
 /// The code of one blob.
 pub(crate) struct Function {
@@ -17,46 +20,51 @@ pub(crate) struct Function {
     pub(crate) code: Range<Address>,
     /// A file, and rows in order of offset.
     pub(crate) lines: Option<(String, Vec<Row>)>,
-}
-
-impl Function {
-    /// About how many bytes it holds.
-    pub(super) fn size(&self) -> usize {
-        let lines = self.lines.as_ref().map(|(file, rows)| file.len() + size_of_val(&rows[..]));
-        self.name.len() + lines.unwrap_or(0)
-    }
+    /// `None` if it keeps a frame pointer.
+    pub(crate) unwind: Option<Unwind>,
 }
 
 pub(super) struct Layout {
     pub(super) heap: HeapLayout,
     pub(super) blob: BlobLayout,
     method: MethodLayout,
-    /// Names are worth having without them.
-    lines: Option<LineLayout>,
+    /// Names are worth having without these two.
+    pub(super) lines: Option<LineLayout>,
+    frames: Option<FrameLayout>,
 }
 
 impl Layout {
-    pub(super) fn new(memory: &dyn Memory, tables: &Tables) -> Result<Self, ReadError> {
+    pub(super) fn new(program: &dyn Program, tables: &Tables) -> Result<Self, ReadError> {
+        let is_x86_64 = program.machine() == Machine::X86_64;
         Ok(Self {
             heap: HeapLayout::new(tables)?,
             blob: BlobLayout::new(tables)?,
             method: MethodLayout::new(tables)?,
-            lines: LineLayout::new(memory, tables).ok(),
+            lines: LineLayout::new(program, tables).ok(),
+            frames: FrameLayout::new(program, tables).ok().flatten().filter(|_| is_x86_64),
         })
     }
 
-    pub(super) fn describe(&self, memory: &dyn Memory, blob: &Blob) -> Option<Function> {
-        let code = blob.code.clone();
-        match &blob.kind {
-            BlobKind::Other { name } => Some(Function { name: name.to_vec(), code, lines: None }),
+    pub(super) fn describe(
+        &self,
+        memory: &dyn Memory,
+        blob: &Blob,
+        budget: &mut Budget,
+    ) -> Option<Function> {
+        let (name, lines) = match &blob.kind {
+            BlobKind::Other { name } => (name.to_vec(), None),
             BlobKind::Nmethod { method, .. } => {
-                let method = self.method.read(memory, *method)?;
+                let method = self.method.read(memory, *method, budget)?;
                 let lines = method.source.and_then(|source| {
-                    let rows = self.lines.as_ref()?.rows(memory, blob, &source.line_table)?;
+                    let rows =
+                        self.lines.as_ref()?.rows(memory, blob, &source.line_table, budget)?;
                     Some((source.file, rows))
                 });
-                Some(Function { name: method.name.into(), code, lines })
+                (method.name.into(), lines)
             }
-        }
+        };
+        budget.spend(name.len() as u64).ok()?;
+        let unwind = self.frames.as_ref().and_then(|frames| frames.rules(memory, blob));
+        Some(Function { name, code: blob.code.clone(), lines, unwind })
     }
 }

@@ -15,7 +15,7 @@ use super::blob::Blob;
 use super::object::{self, Object};
 use super::tables::Tables;
 
-/// For the tables of one method.
+/// For each of a method's tables.
 const MAX_SIZE: u64 = 4 << 20;
 /// Far deeper than HotSpot inlines.
 const MAX_INLINING: usize = 256;
@@ -77,10 +77,11 @@ impl LineLayout {
         memory: &dyn Memory,
         nmethod: &Blob,
         line_table: &Range<Address>,
+        budget: &mut Budget,
     ) -> Option<Vec<Row>> {
-        let budget = &mut Budget::new(MAX_SIZE);
         let mut copy = |range: &Range<Address>| {
-            memory.copy(range.start, range.end.0.checked_sub(range.start.0)?, budget).ok()
+            let size = range.end.0.checked_sub(range.start.0).filter(|&size| size <= MAX_SIZE)?;
+            memory.copy(range.start, size, budget).ok()
         };
         let (pc_descs, scopes) = self.places(memory, nmethod.header)?;
         let (pc_descs, scopes) = (copy(&pc_descs)?, copy(&scopes)?);

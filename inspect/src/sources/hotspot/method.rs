@@ -70,19 +70,24 @@ impl MethodLayout {
     }
 
     /// `None` if it makes no sense, as when its class has just been unloaded.
-    pub(super) fn read(&self, memory: &dyn Memory, method: Address) -> Option<Method> {
+    pub(super) fn read(
+        &self,
+        memory: &dyn Memory,
+        method: Address,
+        budget: &mut Budget,
+    ) -> Option<Method> {
         let fixed = object::follow(memory, method + self.const_method)?;
         let fixed = Object::read(memory, fixed, self.const_method_size)?;
         let pool = Object::read(memory, fixed.pointer(self.pool)?, self.pool_size)?;
-        let constant = |index: u64| {
+        let class = self.symbol(memory, pool.pointer(self.class)? + self.class_name, budget)?;
+        let mut constant = |index: u64| {
             (1..pool.unsigned(self.pool_length, 4)?).contains(&index).then_some(())?;
-            self.symbol(memory, pool.address + self.pool_size + 8 * index)
+            self.symbol(memory, pool.address + self.pool_size + 8 * index, budget)
         };
-        let class = self.symbol(memory, pool.pointer(self.class)? + self.class_name)?;
         let name = constant(fixed.unsigned(self.name_index, 2)?)?;
         let descriptor = constant(fixed.unsigned(self.signature_index, 2)?)?;
 
-        let source = || {
+        let mut source = || {
             fixed.unsigned(self.flags, 2).filter(|flags| flags & HAS_LINE_TABLE != 0)?;
             let package = class.rfind('/').map_or("", |slash| &class[..=slash]);
             let file = constant(pool.unsigned(self.file_index?, 2)?)?;
@@ -95,10 +100,10 @@ impl MethodLayout {
     }
 
     /// The text of the symbol that the word at `pointer` points to.
-    fn symbol(&self, memory: &dyn Memory, pointer: Address) -> Option<String> {
+    fn symbol(&self, memory: &dyn Memory, pointer: Address, budget: &mut Budget) -> Option<String> {
         let symbol = object::follow(memory, pointer)?;
         let length = object::unsigned(memory, symbol + self.symbol_length, 2)?;
-        let text = memory.copy(symbol + self.symbol_text, length, &mut Budget::default()).ok()?;
+        let text = memory.copy(symbol + self.symbol_text, length, budget).ok()?;
         Some(String::from_utf8_lossy(&text).into_owned())
     }
 }

@@ -7,11 +7,14 @@
 //! cache                       what has changed since the last look
 //! layout                      a blob as a function
 //! heap, blob, method, lines   HotSpot's objects, each by the offsets that this build gives it
+//! unwind                      the sizes of frames, where there are no frame pointers
 //! tables                      those offsets
 //! ```
 
 mod blob;
 mod cache;
+#[cfg(feature = "fuzzing")]
+mod fuzz;
 mod heap;
 mod layout;
 mod lines;
@@ -19,14 +22,17 @@ mod method;
 mod object;
 mod signature;
 mod tables;
+mod unwind;
 
 use std::ops::Range;
 use std::path::PathBuf;
 
 use jitscope_debug_object::Address;
-use jitscope_gpu::input::{Memory, ReadError};
+use jitscope_gpu::input::ReadError;
 
 use self::cache::{Cache, Changes};
+#[cfg(feature = "fuzzing")]
+pub(crate) use self::fuzz::fuzz;
 pub(super) use self::layout::Function;
 use self::layout::Layout;
 pub(super) use self::lines::Row;
@@ -61,17 +67,17 @@ impl Jvm {
     }
 
     /// An error is given once, and nothing is read after it.
-    pub(super) fn changes(&mut self, memory: &dyn Memory) -> Result<Changes, ReadError> {
+    pub(super) fn changes(&mut self, program: &dyn Program) -> Result<Changes, ReadError> {
         if let Stage::Loaded(exports) = &self.stage {
-            let tables = Tables::read(memory, exports).transpose();
-            match tables.map(|tables| Layout::new(memory, &tables?)) {
+            let tables = Tables::read(program, exports).transpose();
+            match tables.map(|tables| Layout::new(program, &tables?)) {
                 Some(Ok(layout)) => self.stage = Stage::Running(Cache::new(layout).into()),
                 Some(Err(error)) => self.stage = Stage::Unreadable(Some(error)),
                 None => {}
             }
         }
         match &mut self.stage {
-            Stage::Running(cache) => Ok(cache.changes(memory)),
+            Stage::Running(cache) => Ok(cache.changes(program)),
             Stage::Unreadable(error) => error.take().map_or(Ok(Changes::default()), Err),
             Stage::Loaded(_) => Ok(Changes::default()),
         }

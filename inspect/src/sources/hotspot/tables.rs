@@ -55,9 +55,9 @@ impl Exports {
 /// Fields go by names such as `CodeBlob::_name`.
 #[derive(Default)]
 pub(super) struct Tables {
-    offsets: HashMap<String, u64>,
-    statics: HashMap<String, Address>,
-    sizes: HashMap<String, u64>,
+    pub(super) offsets: HashMap<String, u64>,
+    pub(super) statics: HashMap<String, Address>,
+    pub(super) sizes: HashMap<String, u64>,
 }
 
 impl Tables {
@@ -77,7 +77,9 @@ impl Tables {
             text => Ok(String::from_utf8(memory.c_string(Address(text), budget)?).ok()),
         };
         for row in rows(fields, field_stride) {
-            let (Some(class), Some(field)) = (text(row + class)?, text(row + field)?) else { break };
+            let (Some(class), Some(field)) = (text(row + class)?, text(row + field)?) else {
+                break;
+            };
             let name = format!("{class}::{field}");
             if word(row + is_static)? as u32 == 0 {
                 tables.offsets.insert(name, word(row + offset)?);

@@ -1,17 +1,18 @@
 //! The sources that are in the program's memory, but go to debuggers the same way as perf files.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use jitscope_debug_object::described::{Function, Unwind};
+use jitscope_debug_object::described::Function;
+use jitscope_debug_object::ranges::RangeMap;
 use jitscope_debug_object::{Address, DebugObject, Machine};
 
 use super::record::{Line, Record};
 use super::table::{FileKind, RecordId, Table};
 use crate::process::{FileMapping, Program};
-use crate::sources::frames::RegisteredFrames;
+use crate::sources::frames::{self, RegisteredFrames};
 use crate::sources::hotspot::{self, Jvm};
 use crate::sources::origin::Origin;
 
@@ -65,22 +66,25 @@ impl JvmRecords {
     }
 }
 
-fn record(hotspot::Function { name, code, lines }: hotspot::Function) -> Option<Record> {
+fn record(hotspot::Function { name, code, lines, unwind }: hotspot::Function) -> Option<Record> {
     let mut record = Record::new(&name, code.start.0, code.end.0 - code.start.0)?;
     if let Some((file, rows)) = lines {
         let file: Arc<Path> = Path::new(&file).into();
-        let line = |row: hotspot::Row| Line { offset: row.offset, file: file.clone(), number: row.line };
+        let line =
+            |row: hotspot::Row| Line { offset: row.offset, file: file.clone(), number: row.line };
         record.lines = rows.into_iter().map(line).collect();
     }
-    Some(record)
+    Some(Record { unwind, ..record })
 }
 
 /// The functions that have been registered with libgcc.
 #[derive(Default)]
 pub(super) struct FrameRecords {
     frames: RegisteredFrames,
-    /// By their section.
-    reported: HashMap<Address, Vec<RecordId>>,
+    /// The code of each function, and its section.
+    live: RangeMap<(RecordId, Address)>,
+    /// Where each section's functions start.
+    sections: HashMap<Address, Vec<Address>>,
 }
 
 impl FrameRecords {
@@ -93,25 +97,37 @@ impl FrameRecords {
         Origin::Libgcc { files: files.collect() }
     }
 
-    /// The objects may overlap each other, or any other code.
+    /// A function replaces those that it overlaps, since a section's going may be noticed late.
     pub(super) fn report(&mut self, program: &dyn Program) -> Report {
         let changes = self.frames.changes(program);
-        let removed = changes.removed.iter().filter_map(|section| self.reported.remove(section));
-        let (mut added, removed) = (Vec::new(), removed.flatten().collect());
-        for (section, functions) in changes.added {
-            for object in functions.into_iter().filter_map(|it| describe(program.machine(), it)) {
-                let id = RecordId::next();
-                self.reported.entry(section).or_default().push(id);
-                added.push((id, object));
+        let (mut added, mut removed) = (BTreeMap::new(), Vec::new());
+        for section in changes.removed {
+            for start in self.sections.remove(&section).unwrap_or_default() {
+                if self.live.get(start).is_some_and(|&(_, owner)| owner == section) {
+                    removed.extend(self.live.remove(start).map(|(id, _)| id));
+                }
             }
         }
-        (added, removed)
+        for function in changes.added {
+            let Some(object) = describe(program.machine(), &function) else { continue };
+            let overlapped = self.live.overlapping(&function.code).map(|(code, _)| code.start);
+            for start in Vec::from_iter(overlapped) {
+                let id = self.live.remove(start).map(|(id, _)| id);
+                removed.extend(id.filter(|id| added.remove(id).is_none()));
+            }
+            let id = RecordId::next();
+            self.sections.entry(function.section).or_default().push(function.code.start);
+            self.live.insert(function.code, (id, function.section));
+            added.insert(id, object);
+        }
+        (added.into_iter().collect(), removed)
     }
 }
 
 /// It is named as a record with no name is, since lldb looks for rules only where it has a symbol.
-fn describe(machine: Machine, (code, rules): (Range<Address>, Unwind)) -> Option<DebugObject> {
-    let record = Record::new(b"", code.start.0, code.end.0 - code.start.0)?;
-    let mut function = Function::new(&record.name, code.start, record.size() as usize);
-    function.machine(machine).unwind(rules).to_debug_object().ok()
+fn describe(machine: Machine, function: &frames::Function) -> Option<DebugObject> {
+    let Range { start, end } = function.code;
+    let record = Record::new(b"", start.0, end.0 - start.0)?;
+    let mut described = Function::new(&record.name, start, record.size() as usize);
+    described.machine(machine).unwind(function.rules.clone()).to_debug_object().ok()
 }

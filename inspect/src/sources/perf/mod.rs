@@ -93,7 +93,8 @@ impl PerfFiles {
             true => drop_outlived(&mut files.table, process),
             false => Vec::new(),
         };
-        let (mut added, mut removed) = files.table.report(|record| for_debugger(record, process, &loaded));
+        let (mut added, mut removed) =
+            files.table.report(|record| for_debugger(record, process, &loaded));
         added.extend(compiled);
         removed.extend(freed.into_iter().chain(deregistered));
         Changes { added, nameless, removed, warnings: std::mem::take(&mut files.warnings) }

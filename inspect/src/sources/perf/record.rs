@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use jitscope_debug_object::described::Function;
+use jitscope_debug_object::described::{Function, Unwind};
 use jitscope_debug_object::{Address, DebugObject};
 
 use crate::arch;
@@ -16,6 +16,8 @@ pub(super) struct Record {
     /// Never empty.
     pub(super) code: Range<Address>,
     pub(super) lines: Vec<Line>,
+    /// If they need not be guessed.
+    pub(super) unwind: Option<Unwind>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +36,7 @@ impl Record {
             [] => format!("jit_{start:x}"),
             name => String::from_utf8_lossy(name).replace(char::is_control, " "),
         };
-        Some(Self { name, code: Address(start)..Address(end), lines: Vec::new() })
+        Some(Self { name, code: Address(start)..Address(end), lines: Vec::new(), unwind: None })
     }
 
     pub(super) fn size(&self) -> u64 {
@@ -55,6 +57,9 @@ impl Record {
         let (machine, start) = (program.machine(), self.code.start);
         let mut function = Function::new(&self.name, start, self.size() as usize);
         function.machine(machine).unwind((arch::cpu(machine).ok()?.guess_unwind)(first_bytes));
+        if let Some(rules) = &self.unwind {
+            function.unwind(rules.clone());
+        }
         for line in self.lines.iter().filter(|line| line.offset < self.size()) {
             function.file(&line.file).line(line.offset as usize, line.number);
         }
