@@ -4,6 +4,7 @@ use std::borrow::{Borrow, BorrowMut};
 use std::ops::Range;
 use std::rc::Rc;
 
+use jitscope_debug_object::image::Image;
 use jitscope_debug_object::{DebugObject, Elf, Region, tiers};
 use jitscope_debug_target::Address;
 
@@ -23,6 +24,8 @@ impl Id {
 pub(super) enum Code {
     Image(Rc<[u8]>),
     Record(Box<DebugObject>),
+    /// Only unwind rules, which give way to any other description of the code.
+    Nameless(Box<DebugObject>),
 }
 
 #[derive(Clone)]
@@ -135,4 +138,9 @@ impl Entry {
 
 fn ranges(regions: &[Region]) -> impl Iterator<Item = Range<Address>> {
     regions.iter().map(|region| region.range.clone())
+}
+
+/// Where an engine's image says that its code is.
+pub(super) fn code_of(image: &[u8]) -> Vec<Range<Address>> {
+    Image::parse(image).map(|image| image.code()).unwrap_or_default()
 }

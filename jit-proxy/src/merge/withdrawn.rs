@@ -9,10 +9,8 @@ use jitscope_debug_object::ranges::RangeMap;
 use jitscope_debug_target::Address;
 use jitscope_debug_target::arch::BREAKPOINT;
 use jitscope_inspect::Memory;
-use object::read::elf::{FileHeader, SectionHeader};
-use object::{LittleEndian as LE, elf};
 
-use super::entry::Id;
+use super::entry::{Id, code_of};
 use super::stacks::Stack;
 
 /// How much of a section is kept to know it by.
@@ -43,7 +41,7 @@ impl Withdrawn {
         if self.bytes > MOST_BYTES {
             (self.sections, self.bytes) = Default::default();
         }
-        for range in code_in(image) {
+        for range in code_of(image) {
             let mut sample = vec![0; (range.end.0 - range.start.0).min(SAMPLE) as usize];
             if memory.read(range.start, &mut sample).is_ok() {
                 self.forget(&range);
@@ -57,7 +55,7 @@ impl Withdrawn {
     /// Other code has come to lie where `image` says.
     pub(super) fn replace_by(&mut self, image: &[u8]) {
         if self.bytes > 0 {
-            code_in(image).iter().for_each(|range| self.forget(range));
+            code_of(image).iter().for_each(|range| self.forget(range));
         }
     }
 
@@ -109,19 +107,4 @@ impl Section {
                 .zip(present.chunks(BREAKPOINT.len()))
                 .all(is_same)
     }
-}
-
-fn code_in(image: &[u8]) -> Vec<Range<Address>> {
-    let headers =
-        elf::FileHeader64::<LE>::parse(image).and_then(|it| it.section_headers(LE, image));
-    let code = headers
-        .unwrap_or_default()
-        .iter()
-        .filter(|it| it.sh_flags(LE).contains(elf::SHF_EXECINSTR));
-    let range = |it: &elf::SectionHeader64<LE>| {
-        Some(Address(it.sh_addr(LE))..Address(it.sh_addr(LE).checked_add(it.sh_size(LE))?))
-    };
-    code.filter_map(range)
-        .filter(|range| range.start != Address::NULL && !range.is_empty())
-        .collect()
 }
