@@ -118,7 +118,8 @@ impl Inferior {
     /// A thread must not be left at the start of a call that nobody wants to hear of. The client might
     /// change its registers, and so the call.
     fn passes_syscall_entry(&mut self, tid: Tid) -> Result<bool> {
-        let passes = matches!(self.caught_syscalls, Syscalls::None | Syscalls::Returns) && ptrace::is_entering_syscall(tid)?;
+        let passes = matches!(self.caught_syscalls, Syscalls::None | Syscalls::Returns)
+            && ptrace::is_entering_syscall(tid)?;
         if passes {
             // Any stop uses up an interrupt.
             if self.thread(tid)?.state == State::Stopping {

@@ -93,8 +93,13 @@ extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
     // SAFETY: `info` is what the kernel passed, or null from a handler that chains to this one.
     unsafe {
         libc::signal(signal, libc::SIG_DFL);
-        if libc::syscall(libc::SYS_rt_tgsigqueueinfo, libc::getpid(), libc::gettid(), signal, info)
-            != 0
+        if libc::syscall(
+            libc::SYS_rt_tgsigqueueinfo,
+            libc::getpid(),
+            gettid().as_raw_pid(),
+            signal,
+            info,
+        ) != 0
         {
             libc::raise(signal);
         }
@@ -120,7 +125,7 @@ fn park_other_threads() {
         {
             // SAFETY: these take no pointers. This thread has the signal blocked for good.
             unsafe {
-                if thread != libc::gettid() {
+                if thread != gettid().as_raw_pid() {
                     libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, PARK);
                 }
             }

@@ -181,9 +181,7 @@ impl Process {
             }
             Reason::Signal(_) if runs_freely => taken(target, stop.thread)
                 .is_some_and(|it| self.client.passes(self.pid, &it, &monitored.files)),
-            Reason::SyscallReturn(number)
-                if self.client.client == Client::Lldb =>
-            {
+            Reason::SyscallReturn(number) if self.client.client == Client::Lldb => {
                 merged.called(target, number);
                 true
             }

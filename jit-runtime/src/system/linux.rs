@@ -47,7 +47,7 @@ pub(crate) fn user() -> u32 {
 
 pub(crate) fn thread() -> u32 {
     // SAFETY: it takes nothing and cannot fail.
-    unsafe { libc::gettid() as u32 }
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
 /// Maps `file` as executable, for good: a perf that attaches later looks for it among the mappings.
@@ -90,8 +90,10 @@ impl OwnMemory {
         let to = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
         let from = libc::iovec { iov_base: address.0 as *mut _, iov_len: buffer.len() };
         // SAFETY: `to` is writable, and the kernel checks `from`.
-        let length =
-            unsafe { libc::process_vm_readv(libc::gettid(), &to, 1, &from, 1, 0) }.max(0) as usize;
+        let length = unsafe {
+            libc::process_vm_readv(thread_id().cast_signed(), &to, 1, &from, 1, 0)
+        }
+        .max(0) as usize;
         if length == buffer.len() {
             return length;
         }

@@ -11,7 +11,8 @@ use crate::programs::{self, Program, perf_files, pid_in};
 fn assert_has_frame(program: &Program, how: &str, transcript: &str) {
     let is_frame = |line: &&str| line.starts_with('#') || line.contains("frame #");
     let mut frames = transcript.lines().filter(is_frame);
-    let is_wanted = |it: &str| it.contains("checkout") && program.line.is_none_or(|line| it.contains(line));
+    let is_wanted =
+        |it: &str| it.contains("checkout") && program.line.is_none_or(|line| it.contains(line));
     assert!(frames.any(is_wanted), "{how}:\n{transcript}");
 }
 
@@ -52,7 +53,10 @@ fn check(program: &Program) {
 
     let dump = program.gdb(&["run", "info inferiors", "signal SIGXCPU"]);
     let mut shell = tool("sh");
-    shell.args(["-c", r#"ulimit -c unlimited; exec "$@""#, "sh"]).arg(dump.get_program()).args(dump.get_args());
+    shell
+        .args(["-c", r#"ulimit -c unlimited; exec "$@""#, "sh"])
+        .arg(dump.get_program())
+        .args(dump.get_args());
     let pid = pid_in(&program.prepare(&mut shell).run().stdout);
     let names = fs::read_dir(program.scratch.root()).unwrap().map(|it| it.unwrap().file_name());
     let core = names.filter_map(|it| it.into_string().ok()).find(|it| it.starts_with("core"));

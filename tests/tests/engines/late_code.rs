@@ -12,13 +12,21 @@ fn engine(way: &str) -> Program {
 
 /// Has both debuggers stop in each of the functions with these `numbers`, and then run to the end.
 fn assert_stops(way: &str, numbers: &[u32]) {
-    let (engine, names) = (engine(way), Vec::from_iter(numbers.iter().map(|it| format!("jitted{it}"))));
+    let (engine, names) =
+        (engine(way), Vec::from_iter(numbers.iter().map(|it| format!("jitted{it}"))));
     let breaks: Vec<_> = names.iter().map(|name| format!("b {name}")).collect();
     let resumes = ["run"].into_iter().chain(names.iter().map(|_| "continue"));
     let commands: Vec<_> = breaks.iter().map(String::as_str).chain(resumes).collect();
-    for (mut debugger, mark, end) in [(engine.gdb(&commands), " in ", "exited normally"), (engine.lldb(&commands, &[]), "`", "status = 0")] {
-        let stops: Vec<_> = names.iter().map(|name| format!("{mark}{name}")).chain([end.into()]).collect();
-        assert_in_order(&debugger.run().success().stdout, &Vec::from_iter(stops.iter().map(String::as_str)));
+    for (mut debugger, mark, end) in [
+        (engine.gdb(&commands), " in ", "exited normally"),
+        (engine.lldb(&commands, &[]), "`", "status = 0"),
+    ] {
+        let stops: Vec<_> =
+            names.iter().map(|name| format!("{mark}{name}")).chain([end.into()]).collect();
+        assert_in_order(
+            &debugger.run().success().stdout,
+            &Vec::from_iter(stops.iter().map(String::as_str)),
+        );
     }
 }
 
@@ -63,8 +71,10 @@ fn withdrawn_code_keeps_its_name_until_its_memory_changes() {
 #[test]
 fn a_core_that_is_opened_by_a_command_has_the_names_of_its_perf_map() {
     let engine = engine("map");
-    let pid = pid_in(&engine.gdb(&["b called", "run", "gcore dump", "info inferiors"]).run().stdout);
-    let commands = ["file engine", "core-file dump", "core-file dump", "bt 2", "info functions jitted0"];
+    let pid =
+        pid_in(&engine.gdb(&["b called", "run", "gcore dump", "info inferiors"]).run().stdout);
+    let commands =
+        ["file engine", "core-file dump", "core-file dump", "bt 2", "info functions jitted0"];
     let shown = engine.prepare(&mut wrapped(&gdb(&commands))).run().stdout;
     perf_files(&pid).into_iter().for_each(|file| fs::remove_file(file).unwrap());
     assert_in_order(&shown, &["#1 ", "jitted0"]);

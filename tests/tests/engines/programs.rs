@@ -66,7 +66,10 @@ impl Program {
 
 pub fn julia() -> Program {
     let julia = built("engines/julia/bin/julia");
-    Program::new(words![julia, "--startup-file=no", "--threads=2", source("crash.jl")], Some(".jl:"))
+    Program::new(
+        words![julia, "--startup-file=no", "--threads=2", source("crash.jl")],
+        Some(".jl:"),
+    )
 }
 
 pub fn numba() -> Program {
@@ -88,7 +91,10 @@ pub fn node() -> Program {
 
 pub fn php() -> Program {
     let jit = ["-dopcache.enable_cli=1", "-dopcache.jit_buffer_size=8M", "-dopcache.jit=function"];
-    Program::new(words![installed("php"), jit[0], jit[1], jit[2], source("crash.php")], Some("crash.php:2"))
+    Program::new(
+        words![installed("php"), jit[0], jit[1], jit[2], source("crash.php")],
+        Some("crash.php:2"),
+    )
 }
 
 pub fn clang_repl() -> Program {
@@ -122,23 +128,29 @@ pub fn dotnet() -> Program {
     let compile = r#"exec "$0/dotnet" "$0"/sdk/*/Roslyn/bincore/csc.dll -nologo -unsafe "$1" \
         $(printf ' -r:%s' "$0"/packs/Microsoft.NETCore.App.Ref/*/ref/*/System.Runtime.dll \
         "$0"/packs/Microsoft.NETCore.App.Ref/*/ref/*/System.Console.dll) -out:Crash.dll"#;
-    program.prepare(tool("sh").args(["-c", compile]).arg(&root).arg(source("Crash.cs"))).run().success();
+    program
+        .prepare(tool("sh").args(["-c", compile]).arg(&root).arg(source("Crash.cs")))
+        .run()
+        .success();
     let framework = r#"{"name": "Microsoft.NETCore.App", "version": "8.0.0"}"#;
-    let options = format!(r#"{{"runtimeOptions": {{"rollForward": "Major", "framework": {framework}}}}}"#);
+    let options =
+        format!(r#"{{"runtimeOptions": {{"rollForward": "Major", "framework": {framework}}}}}"#);
     program.scratch.write("Crash.runtimeconfig.json", options);
     program
 }
 
 /// The process that a transcript of gdb's `info inferiors` shows.
 pub fn pid_in(transcript: &str) -> String {
-    let (_, rest) = transcript.split_once("* 1    process ").unwrap_or_else(|| panic!("{transcript}"));
+    let (_, rest) =
+        transcript.split_once("* 1    process ").unwrap_or_else(|| panic!("{transcript}"));
     rest.split(' ').next().unwrap().to_owned()
 }
 
 /// The files that a process has written for perf.
 pub fn perf_files(pid: &str) -> Vec<PathBuf> {
     let is_its = |name: &str| {
-        (name.starts_with("perf") || name.starts_with("jit-")) && name.split(['-', '.']).any(|it| it == pid)
+        (name.starts_with("perf") || name.starts_with("jit-"))
+            && name.split(['-', '.']).any(|it| it == pid)
     };
     let files = std::fs::read_dir("/tmp").unwrap().flatten();
     files.filter(|it| is_its(&it.file_name().to_string_lossy())).map(|it| it.path()).collect()

@@ -7,7 +7,9 @@ use crate::programs::{self, Program};
 #[test]
 fn the_jvm_stops_only_at_its_crash() {
     let jvm = programs::jvm();
-    for mut debugger in [jvm.gdb(&["handle SIGPIPE nostop", "run", "bt 20"]), jvm.lldb(&["run"], &["bt 20"])] {
+    for mut debugger in
+        [jvm.gdb(&["handle SIGPIPE nostop", "run", "bt 20"]), jvm.lldb(&["run"], &["bt 20"])]
+    {
         assert_in_order(&debugger.run().stdout, &["caught", "caught", "SIGABRT", "Crash.checkout"]);
     }
 }
@@ -17,9 +19,14 @@ fn the_users_own_handling_wins() {
     let jvm = programs::jvm();
     let in_gdb = ["handle SIGSEGV stop", "handle SIGSEGV nopass", "catch signal SIGSEGV"];
     let in_gdb = in_gdb.map(|command| jvm.gdb(&[command, "run"]));
-    for mut debugger in in_gdb.into_iter().chain([jvm.lldb(&["process handle SIGSEGV -s true", "run"], &[])]) {
+    for mut debugger in
+        in_gdb.into_iter().chain([jvm.lldb(&["process handle SIGSEGV -s true", "run"], &[])])
+    {
         let shown = debugger.run().stdout;
-        assert!(shown.contains("signal SIGSEGV") && !shown.contains("caught\n"), "{debugger:?}: {shown}");
+        assert!(
+            shown.contains("signal SIGSEGV") && !shown.contains("caught\n"),
+            "{debugger:?}: {shown}"
+        );
     }
 }
 

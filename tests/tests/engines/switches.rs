@@ -18,8 +18,12 @@ fn switches_are_added_to_the_users_own_and_named_in_one_line() {
     for mut debugger in [program.gdb(&["run"]), program.lldb(&["run"], &[])] {
         let shown = debugger.run().success();
         assert_in_order(&shown.stdout, &[">--perf-basic-prof,--logfile", "--no-interpreted"]);
-        let said: Vec<_> = shown.stderr.lines().filter(|line| line.starts_with("jitscope:")).collect();
-        assert!(matches!(said[..], [line] if line.contains("--perf-basic-prof") && !line.contains("stack")), "{said:?}");
+        let said: Vec<_> =
+            shown.stderr.lines().filter(|line| line.starts_with("jitscope:")).collect();
+        assert!(
+            matches!(said[..], [line] if line.contains("--perf-basic-prof") && !line.contains("stack")),
+            "{said:?}"
+        );
     }
 }
 
@@ -62,11 +66,18 @@ fn only_the_files_that_we_asked_for_are_removed() {
     let child = shown.split_once("child ").unwrap().1.lines().next().unwrap();
     assert!(perf_files(&pid_in(&shown)).is_empty() && perf_files(child).is_empty());
     let shown = ours.lldb(&["run"], &[]).run().stdout;
-    assert!(perf_files(shown.split_once("Process ").unwrap().1.split(' ').next().unwrap()).is_empty());
+    assert!(
+        perf_files(shown.split_once("Process ").unwrap().1.split(' ').next().unwrap()).is_empty()
+    );
     assert_eq!(fs::read_dir(ours.scratch.root()).unwrap().count(), 0);
 
-    let theirs = node(&["--perf-basic-prof", "-e", "process.abort()"]).gdb(&["run", "info inferiors"]).run();
-    let dumped = Program::new(ours.command[..1].into(), None).with(&["--max-heap-size=16", "-e", "process.abort()"]);
+    let theirs =
+        node(&["--perf-basic-prof", "-e", "process.abort()"]).gdb(&["run", "info inferiors"]).run();
+    let dumped = Program::new(ours.command[..1].into(), None).with(&[
+        "--max-heap-size=16",
+        "-e",
+        "process.abort()",
+    ]);
     let dumped = dumped.gdb(&["run", "info inferiors", "gcore /dev/null"]).run();
     for kept in [theirs, dumped] {
         let [map] = &perf_files(&pid_in(&kept.stdout))[..] else { panic!("{}", kept.text()) };
