@@ -96,7 +96,7 @@ extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
         if libc::syscall(
             libc::SYS_rt_tgsigqueueinfo,
             libc::getpid(),
-            gettid().as_raw_pid(),
+            rustix::thread::gettid().as_raw_pid(),
             signal,
             info,
         ) != 0
@@ -125,7 +125,7 @@ fn park_other_threads() {
         {
             // SAFETY: these take no pointers. This thread has the signal blocked for good.
             unsafe {
-                if thread != gettid().as_raw_pid() {
+                if thread != rustix::thread::gettid().as_raw_pid() {
                     libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, PARK);
                 }
             }

@@ -90,10 +90,8 @@ impl OwnMemory {
         let to = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
         let from = libc::iovec { iov_base: address.0 as *mut _, iov_len: buffer.len() };
         // SAFETY: `to` is writable, and the kernel checks `from`.
-        let length = unsafe {
-            libc::process_vm_readv(thread_id().cast_signed(), &to, 1, &from, 1, 0)
-        }
-        .max(0) as usize;
+        let length = unsafe { libc::process_vm_readv(thread().cast_signed(), &to, 1, &from, 1, 0) }
+            .max(0) as usize;
         if length == buffer.len() {
             return length;
         }
