@@ -60,5 +60,5 @@ pub use prefetch::prefetch;
 pub use region::{Region, RegionKind};
 pub use symbolize::{
     Frame, FrameRules, FunctionSymbol, LineRow, NearestLine, Symbolizer, demangle,
-    eh_frame_and_header,
+    eh_frame_and_header, without_abi_tags,
 };

@@ -1,8 +1,10 @@
 //! What the server tells its operator. A library does not print, so the lines go to a callback.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::time::SystemTime;
+
+use jitscope_inspect::report::Repeats;
 
 pub struct Log {
     pub sink: Box<dyn Fn(&str) + Send>,
@@ -14,12 +16,15 @@ pub struct Log {
     pub timestamps: Cell<bool>,
     /// Whether to leave out all but the complaints.
     pub is_quiet: bool,
+    /// The warnings so far, by whatever way they reached the user.
+    pub repeats: RefCell<Repeats>,
 }
 
 impl Log {
     pub fn new(sink: Box<dyn Fn(&str) + Send>) -> Self {
         let off = || Cell::new(false);
-        Self { sink, events: off(), packets: off(), timestamps: off(), is_quiet: false }
+        let repeats = RefCell::default();
+        Self { sink, events: off(), packets: off(), timestamps: off(), is_quiet: false, repeats }
     }
 
     pub fn notice(&self, line: impl Display) {

@@ -45,10 +45,11 @@ impl ClientConfig {
         self.script.as_ref().map(|script| script.state()).unwrap_or_default()
     }
 
-    /// Tells the user if the script can, and otherwise the server's operator.
+    /// Tells the user if the script can, and otherwise the server's operator. Repeats are left out.
     pub(crate) fn warn(&self, text: &str) {
+        let Some(text) = self.log.repeats.borrow_mut().filter(text) else { return };
         match &self.script {
-            Some(script) if script.filter().is_some() => script.warn(text),
+            Some(script) if script.filter().is_some() => script.warn(&text),
             _ => self.log.complain(format_args!("warning: {text}")),
         }
     }

@@ -8,7 +8,7 @@ use object::pod;
 use super::body::{self, Item};
 use super::code::Code;
 use super::info::Unit;
-use super::lines::{self, Row};
+use super::lines::{self, Prologue, Row};
 use super::prologue;
 use super::types::{TypeId, Types};
 use super::unwind::Unwind;
@@ -32,6 +32,8 @@ pub struct Function {
     /// In order of offset.
     rows: Vec<Row>,
     unwind: Option<Unwind>,
+    /// Further symbols, with their offsets.
+    labels: Vec<(String, Range<usize>)>,
     pub(super) types: Types,
     pub(super) result: Option<TypeId>,
     pub(super) body: Vec<Item>,
@@ -54,6 +56,7 @@ impl Function {
             file: 0,
             rows: Vec::new(),
             unwind: None,
+            labels: Vec::new(),
             types: Types::default(),
             result: None,
             body: Vec::new(),
@@ -105,6 +108,14 @@ impl Function {
         self
     }
 
+    /// Adds a local symbol for some offsets of the first part, or for one place if they are empty.
+    /// Frames keep the function's name, and a breakpoint on the label is set just there.
+    #[doc(hidden)]
+    pub fn label(&mut self, name: impl Into<String>, offsets: Range<usize>) -> &mut Self {
+        self.labels.push((name.into(), offsets));
+        self
+    }
+
     /// Where the code lies; its first part, if it has several.
     pub fn range(&self) -> Range<Address> {
         self.code.first.clone()
@@ -127,12 +138,16 @@ impl Function {
             result: self.result,
             body: &self.body,
         };
-        if !self.rows.is_empty() || unit.has_types() || self.code.is_split() {
+        // Only DWARF outranks a symbol that has a size.
+        let is_overlaid = self.labels.iter().any(|(_, offsets)| !offsets.is_empty());
+        if !self.rows.is_empty() || unit.has_types() || self.code.is_split() || is_overlaid {
             let (used, lists) = unit.write(&mut out);
             out.end_stream(Stream::Dwarf(DwarfSection::Info));
             used.write(&mut out.buffer);
             out.end_stream(Stream::Dwarf(DwarfSection::Abbrev));
-            lines::write(&mut out.buffer, &self.files, &self.rows, &self.code);
+            // lldb adds the size of the function's prologue to the address of any symbol in it.
+            let prologue = if self.labels.is_empty() { Prologue::Unmarked } else { Prologue::Empty };
+            lines::write(&mut out.buffer, &self.files, &self.rows, &self.code, prologue);
             out.end_stream(Stream::Dwarf(DwarfSection::Line));
             lists.add_to(&mut out);
         }
@@ -197,6 +212,11 @@ impl Function {
             let suffix = if number == 1 { String::new() } else { format!(".{number}") };
             write::text(&mut out.buffer, format!("{}.cold{suffix}", self.name).as_bytes());
         }
+        for (name, offsets) in &self.labels {
+            let code = range(self.code.first.start + offsets.start as u64, offsets.len());
+            locals.push(symbol(out.position(), &code, Binding::Local));
+            write::text(&mut out.buffer, name.as_bytes());
+        }
         out.end_stream(Stream::Names);
         out.buffer.extend_from_slice(pod::bytes_of_slice(&locals));
         out.end_stream(Stream::LocalSymbols);
@@ -209,6 +229,7 @@ impl Function {
         symbols::check_name(self.name.as_bytes())?;
         self.mistake.as_deref().map_or(Ok(()), |mistake| Err(mistake.clone()))?;
         self.files.iter().try_for_each(|file| symbols::check_name(file))?;
+        self.labels.iter().try_for_each(|(name, _)| symbols::check_name(name.as_bytes()))?;
         let size = self.code.size();
         self.rows.iter().try_for_each(|&Row { offset, file, line, .. }| match file {
             0 => Err(Error::LineWithoutFile { line }),

@@ -18,6 +18,13 @@ pub(super) struct Row {
     pub(super) column: u32,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Prologue {
+    /// Debuggers guess where it ends.
+    Unmarked,
+    Empty,
+}
+
 /// Special opcodes start here, and change the line by `LINE_BASE..LINE_BASE + LINE_RANGE`.
 const OPCODE_BASE: u8 = 13;
 const LINE_BASE: i8 = -3;
@@ -25,11 +32,12 @@ const LINE_RANGE: u8 = 8;
 /// How many operands each standard opcode takes.
 const OPERAND_COUNTS: [u8; OPCODE_BASE as usize - 1] = [0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1];
 
-pub(super) fn write(output: &mut Vec<u8>, files: &[Vec<u8>], rows: &[Row], code: &Code) {
+pub(super) fn write(output: &mut Vec<u8>, files: &[Vec<u8>], rows: &[Row], code: &Code, prologue: Prologue) {
     let unit = begin_record(output);
     output.extend_from_slice(&4_u16.to_le_bytes());
     write_header(output, files);
     if !rows.is_empty() {
+        output.extend((prologue == Prologue::Empty).then_some(DW_LNS_set_prologue_end.0));
         code.parts().for_each(|part| write_sequence(output, rows, &part));
     }
     set_length(output, unit);

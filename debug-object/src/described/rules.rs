@@ -135,7 +135,7 @@ pub(super) fn instructions(
     steps: impl Iterator<Item = (u64, impl AsRef<[u8]>)>,
 ) -> Vec<u8> {
     let (mut output, mut reached) = (Vec::with_capacity(32), part.start);
-    for (offset, step) in steps.take_while(|(offset, _)| *offset < part.end) {
+    for (offset, step) in steps.take_while(|(offset, _)| *offset <= part.end) {
         match offset.saturating_sub(reached) / cpu.code_alignment() {
             0 => {}
             short @ ..0x40 => output.push(dw::DW_CFA_advance_loc.0 | short as u8),

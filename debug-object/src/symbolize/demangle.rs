@@ -24,6 +24,16 @@ pub fn demangle(name: &[u8]) -> String {
     is_mangled.then(|| rust().or_else(cpp)).flatten().unwrap_or_else(|| name.into_owned())
 }
 
+/// A demangled name without its `[abi:…]` tags, which in Numba's are longer than all the rest.
+pub fn without_abi_tags(name: &str) -> String {
+    let mut pieces = name.split("[abi:");
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |text, piece| match piece.split_once(']') {
+        Some((_tag, rest)) => text + rest,
+        None => text + "[abi:" + piece,
+    })
+}
+
 fn bounded(write: impl FnOnce(&mut Bounded) -> fmt::Result) -> Option<String> {
     let mut text = Bounded(String::new());
     write(&mut text).ok().map(|()| text.0)
@@ -39,7 +49,15 @@ impl Write for Bounded {
 
 #[cfg(test)]
 mod tests {
-    use super::demangle;
+    use super::{demangle, without_abi_tags};
+
+    #[test]
+    fn abi_tags_can_be_dropped() {
+        let name = demangle(b"_ZN8__main__4spinB2v1B9c8tJTIeFIEx");
+        assert_eq!(name, "__main__::spin[abi:v1][abi:c8tJTIeFI](long long)");
+        assert_eq!(without_abi_tags(&name), "__main__::spin(long long)");
+        assert_eq!(without_abi_tags("f[abi:"), "f[abi:");
+    }
 
     /// Each parameter is a pair of the one before.
     fn cpp(doublings: usize) -> String {

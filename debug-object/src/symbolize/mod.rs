@@ -16,7 +16,7 @@ use gimli::{EndianSlice, LittleEndian};
 use object::read::elf::{SectionHeader, Sym};
 use object::{LittleEndian as LE, elf};
 
-pub use self::demangle::demangle;
+pub use self::demangle::{demangle, without_abi_tags};
 pub use self::frame_rules::{FrameRules, eh_frame_and_header};
 pub use self::places::NearestLine;
 use crate::image::Image;

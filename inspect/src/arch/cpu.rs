@@ -1,7 +1,8 @@
 //! What this crate must know of a CPU.
 
 use jitscope_debug_object::FrameRegisters;
-use jitscope_debug_object::described::Unwind;
+
+use super::instruction::Instruction;
 
 /// Enough for the general registers and the program counter of every CPU.
 pub(crate) const REGISTERS: usize = 33;
@@ -22,6 +23,10 @@ pub(crate) struct Cpu {
     pub(crate) signal_return: Option<([u8; 8], u64)>,
     /// Where the registers start in a `ucontext_t`, and their order there.
     pub(crate) context: (u64, &'static [usize]),
-    /// Unwind rules for a function of which only the first bytes are known.
-    pub(crate) guess_unwind: fn(&[u8]) -> Unwind,
+    /// What the address of every instruction is a multiple of.
+    pub(crate) code_alignment: usize,
+    /// The instruction that debuggers insert.
+    pub(crate) breakpoint: &'static [u8],
+    /// The instruction that some code starts with, if any.
+    pub(crate) decode: fn(&[u8]) -> Option<Instruction>,
 }

@@ -17,13 +17,13 @@ use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, ReadCache};
 
 use super::ids::Pid;
+use super::procfs::PF_FORKNOEXEC;
 use super::program::{FileMapping, Identity, MappingError, Program};
 
 pub(crate) struct CoreFile {
     file: File,
     machine: Machine,
-    /// The process, and its user.
-    owner: Option<(Pid, u32)>,
+    identity: Option<Identity>,
     /// Where the executable starts running.
     entry: Option<Address>,
     /// The dumped ranges, as mappings of the core file itself.
@@ -33,7 +33,7 @@ pub(crate) struct CoreFile {
 
 impl CoreFile {
     pub(crate) fn parse(file: File) -> Result<Self, ReadError> {
-        let (mut dumped, mut mappings, mut owner, mut entry) = (Vec::new(), None, None, None);
+        let (mut dumped, mut mappings, mut identity, mut entry) = (Vec::new(), None, None, None);
         let data = &ReadCache::new(&file);
         let header = FileHeader64::<LE>::parse(data).ok();
         let header = header.filter(|header| header.e_type(LE) == elf::ET_CORE);
@@ -55,7 +55,7 @@ impl CoreFile {
                     (elf::ELF_NOTE_CORE, elf::NT_FILE) => {
                         mappings = Some(parse_file_note(note.desc())?);
                     }
-                    (elf::ELF_NOTE_CORE, elf::NT_PRPSINFO) => owner = parse_owner(note.desc()).ok(),
+                    (elf::ELF_NOTE_CORE, elf::NT_PRPSINFO) => identity = parse_identity(note.desc()).ok(),
                     (elf::ELF_NOTE_CORE, elf::NT_AUXV) => entry = parse_entry(note.desc()).ok(),
                     _ => {}
                 }
@@ -65,7 +65,7 @@ impl CoreFile {
             mappings.ok_or(ReadError::Not("a core file that lists its mapped files"))?;
         dumped.sort_by_key(|mapping| mapping.range.start);
         mappings.sort_by_key(|mapping| mapping.range.start);
-        Ok(Self { file, machine, owner, entry, dumped, mappings })
+        Ok(Self { file, machine, identity, entry, dumped, mappings })
     }
 
     pub(crate) fn file(&self) -> &File {
@@ -116,10 +116,12 @@ fn parse_entry(note: &[u8]) -> Result<Address, ReadError> {
 }
 
 /// From a `struct elf_prpsinfo`.
-fn parse_owner(note: &[u8]) -> Result<(Pid, u32), ReadError> {
+fn parse_identity(note: &[u8]) -> Result<Identity, ReadError> {
     let mut fields = Cursor::new("the core file's description of the process", note);
-    let (_state_and_flags, user, _group) = (fields.take(16)?, fields.u32()?, fields.u32()?);
-    Ok((Pid(fields.u32()?.cast_signed()), user))
+    let (_state, flags, user, _group) = (fields.u64()?, fields.u64()?, fields.u32()?, fields.u32()?);
+    let [pid, parent] = [fields.u32()?, fields.u32()?].map(|pid| Pid(pid.cast_signed()));
+    let forked_from = (flags & PF_FORKNOEXEC != 0).then_some(parent);
+    Ok(Identity { pid, users: vec![user], started: None, forked_from })
 }
 
 /// A count and a page size, then `{start, end, page}` for each mapping, then their paths.
@@ -156,8 +158,7 @@ impl Program for CoreFile {
     }
 
     fn identity(&self) -> io::Result<Identity> {
-        let (pid, user) = self.owner.ok_or(io::ErrorKind::NotFound)?;
-        Ok(Identity { pid, users: vec![user], started: None })
+        Ok(self.identity.clone().ok_or(io::ErrorKind::NotFound)?)
     }
 
     fn mappings(&self) -> Result<Vec<FileMapping>, ReadError> {

@@ -101,6 +101,7 @@ impl Program for Process {
             pid: innermost.and_then(|pid| pid.parse().ok()).map_or(self.pid, Pid),
             users: (0..4).filter_map(|column| status.number("Uid", column)).collect(),
             started: procfs::start_time(self.pid),
+            forked_from: procfs::forked_from(self.pid),
         })
     }
 

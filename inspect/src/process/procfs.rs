@@ -86,14 +86,33 @@ pub fn name_and_core(tid: Tid) -> Option<(String, u32)> {
     Some((name.to_owned(), fields.split(' ').nth(36)?.parse().ok()?))
 }
 
+/// Numbers from `stat`, whose fields count from 1.
+fn stat_fields<const N: usize>(pid: Pid, numbers: [usize; N]) -> Option<[u64; N]> {
+    let line = fs::read(path(pid.leader(), "stat")).ok()?;
+    let line = String::from_utf8_lossy(&line);
+    // Field 2 is the name, which may have spaces, and ends with `)`.
+    let fields = line.rsplit_once(") ")?.1.split(' ');
+    let values = numbers.map(|number| fields.clone().nth(number - 3)?.parse().ok());
+    values.into_iter().collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
+/// The flag of a process that has not called exec since it was forked.
+pub(super) const PF_FORKNOEXEC: u64 = 0x40;
+
+/// Its parent, if it has that flag.
+pub(super) fn forked_from(pid: Pid) -> Option<Pid> {
+    const PARENT: usize = 4;
+    const FLAGS: usize = 9;
+    let [parent, flags] = stat_fields(pid, [PARENT, FLAGS])?;
+    (flags & PF_FORKNOEXEC != 0).then_some(Pid(parent as i32))
+}
+
 /// A time shortly before the process started.
 pub(crate) fn start_time(pid: Pid) -> Option<SystemTime> {
     // The times of files come from a coarser clock, which lags.
     const SLACK: Duration = Duration::from_millis(20);
-    // The start is field 22, in ticks since boot. Field 2 ends with `)`.
-    let line = fs::read(path(pid.leader(), "stat")).ok()?;
-    let line = String::from_utf8_lossy(&line);
-    let ticks: u64 = line.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
+    const START_IN_TICKS: usize = 22;
+    let [ticks] = stat_fields(pid, [START_IN_TICKS])?;
     let start = Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second());
     let (now, uptime) = (SystemTime::now(), clock_gettime(ClockId::Boottime));
     now.checked_sub(Duration::try_from(uptime).ok()?.checked_sub(start)? + SLACK)

@@ -59,12 +59,15 @@ pub(super) enum MappingError {
 }
 
 /// Whose a program is.
+#[derive(Clone)]
 pub struct Identity {
     /// In its own namespace.
     pub(crate) pid: Pid,
     pub(crate) users: Vec<u32>,
     /// A core does not say.
     pub(crate) started: Option<SystemTime>,
+    /// Its parent, unless it has run a program of its own since the fork.
+    pub(crate) forked_from: Option<Pid>,
 }
 
 /// A live process or a core file.

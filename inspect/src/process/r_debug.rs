@@ -6,12 +6,14 @@
 //! points to the `r_debug` of the next `dlmopen` namespace.
 
 use std::ffi::OsString;
+use std::ops::Range;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use jitscope_debug_object::Address;
 use jitscope_gpu::input::{Budget, Memory, ReadError};
-use object::elf;
+use object::read::elf::FileHeader;
+use object::{LittleEndian as LE, elf};
 
 use super::list;
 use super::list::Node;
@@ -104,7 +106,7 @@ pub struct Library {
 
 /// Where the dynamic linker stores the address of `r_debug`, given `AT_PHDR` and `AT_PHNUM`.
 pub fn debug_pointer(memory: &dyn Memory, headers: Address, count: u64) -> Option<Address> {
-    const HEADER_SIZE: u64 = size_of::<elf::ProgramHeader64<object::LittleEndian>>() as u64;
+    const HEADER_SIZE: u64 = size_of::<elf::ProgramHeader64<LE>>() as u64;
     let address_of = |wanted: elf::ProgramType| {
         let mut each = (0..count).map_while(|at| memory.words(headers + HEADER_SIZE * at).ok());
         each.find_map(|[kind, _offset, address]| (kind as u32 == wanted.0).then_some(address))
@@ -134,6 +136,22 @@ pub fn libraries(memory: &dyn Memory, debug_pointer: Address) -> Result<Vec<Libr
         namespace = pointer(namespace + NEXT_NAMESPACE)?;
     }
     Ok(libraries)
+}
+
+/// Drops the `files` that the program has mapped by itself, as an engine may its cache of code.
+/// Debuggers know only those on the dynamic linker's list. With no such list, all stay.
+pub(crate) fn retain_linked(memory: &dyn Memory, files: &mut Vec<Range<Address>>) {
+    let list_of = |file: &Range<Address>| {
+        let bytes = &mut [0; size_of::<elf::FileHeader64<LE>>()];
+        memory.read(file.start, bytes).ok()?;
+        let header = elf::FileHeader64::<LE>::parse(&bytes[..]).ok()?;
+        let headers = file.start + header.e_phoff(LE);
+        let pointer = debug_pointer(memory, headers, header.e_phnum(LE).into())?;
+        libraries(memory, pointer).ok().filter(|list| !list.is_empty())
+    };
+    if let Some(list) = files.iter().find_map(list_of) {
+        files.retain(|file| list.iter().any(|library| file.contains(&library.dynamic)));
+    }
 }
 
 /// One namespace's list from `start` on, as far as it is whole.

@@ -17,6 +17,7 @@ use jitscope_gpu::input::{Budget, Memory, ReadError, open_regular};
 use self::segment::{List, Payload};
 use crate::error::Error;
 use crate::process::{CoreFile, LoadedFile};
+use crate::report::repeats;
 use crate::sources::jit::{CodeEntry, Descriptor};
 use crate::sources::merge::Adoption;
 use crate::sources::{Findings, jit, merge, perf};
@@ -72,7 +73,7 @@ fn repack_core(core: &CoreFile, copy: &File) -> Result<Repacked, ReadError> {
         let lists = engines.into_iter().map(|engine| engine.merged(&occupied));
         segment::write_copy(core, &lists.collect::<Vec<_>>(), copy)?;
     }
-    Ok(Repacked { is_copied, perf, warnings: notes.problems })
+    Ok(Repacked { is_copied, perf, warnings: repeats::condense(&notes.problems) })
 }
 
 /// One engine's entries, by whether they can be merged.

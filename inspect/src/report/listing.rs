@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use jitscope_debug_object::Address;
+use jitscope_debug_object::{Address, without_abi_tags};
 use jitscope_gpu::code_object::Contents;
 use jitscope_gpu::input::Escaped;
 use serde::Serialize;
 use serde_json::json;
 
+use super::repeats;
 use crate::sources::{Findings, Image, Kind, Origin};
 
 /// The version of the JSON. Cursor may be added within a version, but never changed.
@@ -69,7 +70,7 @@ impl fmt::Display for Numbered<'_> {
                 write!(out, "{address} {:>6} ", function.size)?;
             }
             let mark = if function.kernel { " [kernel]" } else { "" };
-            writeln!(out, "{}{mark}", Escaped(&function.name))?;
+            writeln!(out, "{}{mark}", Escaped(without_abi_tags(&function.name)))?;
         }
         Ok(())
     }
@@ -95,5 +96,6 @@ pub(crate) fn write(findings: &Findings, format: Format) -> String {
 }
 
 pub(crate) fn warnings(findings: &Findings) -> String {
-    findings.problems.iter().map(|problem| format!("warning: {}\n", Escaped(problem))).collect()
+    let problems = repeats::condense(&findings.problems);
+    problems.iter().map(|problem| format!("warning: {}\n", Escaped(problem))).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use jitscope_debug_object::ranges::IntervalIndex;
-use jitscope_debug_object::{Address, Frame, Symbolizer};
+use jitscope_debug_object::{Address, Frame, Symbolizer, without_abi_tags};
 use jitscope_gpu::input::{Budget, Escaped, ReadError};
 use serde::Serialize;
 use serde_json::json;
@@ -34,7 +34,8 @@ impl fmt::Display for Match<'_> {
         }
         for (depth, frame) in self.frames.iter().enumerate() {
             let lead = if depth == 0 { ": " } else { "\n    inlined in " };
-            write!(out, "{lead}{}", Escaped(frame.function.as_deref().unwrap_or("??")))?;
+            let function = without_abi_tags(frame.function.as_deref().unwrap_or("??"));
+            write!(out, "{lead}{}", Escaped(function))?;
             if let Some(offset) = self.offset.filter(|_| depth + 1 == self.frames.len()) {
                 write!(out, "+{offset:#x}")?;
             }

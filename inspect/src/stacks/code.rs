@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use gimli::{BaseAddresses, DebugFrame, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
 use jitscope_debug_object::image::Image;
 use jitscope_debug_object::ranges::IntervalIndex;
-use jitscope_debug_object::{self as debug_object, Address, Symbolizer};
+use jitscope_debug_object::{self as debug_object, Address, Symbolizer, without_abi_tags};
 use jitscope_gpu::input::{Budget, PAGE_SIZE, read_whole};
 use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection, ObjectSegment};
@@ -99,7 +99,7 @@ impl Code {
             _ => outermost.to_string(),
         };
         let lines = frames.iter().map(|frame| format!("{frame} (inlined)")).chain([outermost]);
-        lines.map(|line| line.replace(char::is_control, "?")).collect()
+        lines.map(|line| without_abi_tags(&line).replace(char::is_control, "?")).collect()
     }
 }
 

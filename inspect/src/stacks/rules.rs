@@ -123,12 +123,7 @@ impl Rules {
         let return_address = caller[cpu.registers.return_address].map(|it| it & cpu.address_bits);
         caller[cpu.registers.program_counter] =
             caller[cpu.registers.program_counter].or(return_address);
-        // Only a signal handler can be on another stack. Anything else would be a loop.
-        let order = |frame: &Registers| frame[cpu.registers.stack_pointer];
-        let is_leaf = order(&caller) == order(callee)
-            && cpu.call_pushes == 0
-            && caller[cpu.registers.program_counter] != callee[cpu.registers.program_counter];
-        (self.is_signal_frame || is_leaf || order(&caller) > order(callee)).then_some(caller)
+        Some(caller)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Walking a stack.
 
-use std::collections::HashMap;
+use std::cmp::Ordering;
+use std::collections::{HashMap, HashSet};
 
 use jitscope_debug_object::Address;
 use jitscope_gpu::input::{Memory, ReadError};
@@ -34,6 +35,29 @@ pub(super) fn registers_at(
     Ok(registers)
 }
 
+/// Keeps a walk from going round in a circle. It holds the frames that lay below their callees.
+#[derive(Default)]
+struct Progress(HashSet<Option<u64>>);
+
+impl Progress {
+    /// A caller lies above its callee, unless that has switched stacks, as Erlang does to call C.
+    /// A mere guess at the callee's rules is not believed so far.
+    fn allows(
+        &mut self,
+        cpu: &Cpu,
+        callee: &Registers,
+        caller: &Registers,
+        has_rules: impl FnOnce() -> bool,
+    ) -> bool {
+        let (sp, pc) = (cpu.registers.stack_pointer, cpu.registers.program_counter);
+        match caller[sp].cmp(&callee[sp]) {
+            Ordering::Greater => true,
+            Ordering::Equal => cpu.call_pushes == 0 && caller[pc] != callee[pc],
+            Ordering::Less => has_rules() && self.0.insert(caller[sp]),
+        }
+    }
+}
+
 /// The frames from the interrupted one outwards, for as long as they make sense.
 pub(super) fn backtrace(
     cpu: &Cpu,
@@ -43,7 +67,7 @@ pub(super) fn backtrace(
 ) -> Vec<Frame> {
     let mut frames = Vec::new();
     let mut known = HashMap::new();
-    let mut interrupted = true;
+    let (mut interrupted, mut progress) = (true, Progress::default());
     while let Some(pc) =
         registers[cpu.registers.program_counter].filter(|&pc| interrupted || pc != 0)
         && frames.len() < MAX_FRAMES
@@ -64,6 +88,9 @@ pub(super) fn backtrace(
         });
         frames.push(Frame { pc: Address(pc), inside, is_signal_frame: rules.is_signal_frame });
         let Some(caller) = rules.caller(cpu, memory, &registers) else { break };
+        if !rules.is_signal_frame && !progress.allows(cpu, &registers, &caller, || rules_at(inside).is_some()) {
+            break;
+        }
         (registers, interrupted) = (caller, rules.is_signal_frame);
     }
     frames

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File, Metadata};
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use jitscope_gpu::input::ReadError;
 
 use super::jitdump::{self, Event};
-use super::map;
+use super::{fork, map};
 use super::table::{FileKind, MAX_RECORDS, Table};
 use super::tail::Tail;
 use crate::process::{FileMapping, Pid, Program};
@@ -44,7 +44,26 @@ struct Dump {
 }
 
 impl Files {
-    pub(super) fn new(pid: Pid) -> Self {
+    /// Starts with the records of the code that `program` has inherited. That is settled now,
+    /// while the parent that a debugger has just seen fork is sure to be there.
+    pub(super) fn of(program: &dyn Program) -> io::Result<Self> {
+        let mut files = Self::new(program.identity()?.pid);
+        for ancestor in fork::ancestors(program) {
+            let Ok(identity) = ancestor.identity() else { continue };
+            let mut theirs = Self::new(identity.pid);
+            theirs.find_dumps(&ancestor, &ancestor.mappings().unwrap_or_default());
+            theirs.catch_up(&ancestor);
+            for record in theirs.table.into_records() {
+                if fork::is_inherited(&record, &ancestor, program) {
+                    files.table.insert(record, FileKind::Inherited);
+                    files.paths.extend(std::mem::take(&mut theirs.paths));
+                }
+            }
+        }
+        Ok(files)
+    }
+
+    fn new(pid: Pid) -> Self {
         Self {
             pid,
             map: Tail::default(),
@@ -58,10 +77,9 @@ impl Files {
 
     /// A jitdump can be in any folder. The engine maps it, so that perf learns which.
     pub(super) fn find_dumps(&mut self, program: &dyn Program, mappings: &[FileMapping]) {
-        let name = format!("jit-{}.dump", self.pid);
         for mapping in mappings {
             let path = mapping.original_path();
-            if path.ends_with(&name) && self.dumps.iter().all(|dump| dump.path != path) {
+            if jitdump::is_named_for(path, self.pid) && self.dumps.iter().all(|dump| dump.path != path) {
                 let (tail, reader) = Default::default();
                 match program.open_mapped(mapping) {
                     Ok(file) => self.dumps.push(Dump { path: path.into(), file, tail, reader }),

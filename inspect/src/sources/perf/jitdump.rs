@@ -3,6 +3,7 @@
 //! The format is in Linux's `tools/perf/Documentation/jitdump-specification.txt`. The crate
 //! `linux-perf-data` reads it too, but trusts its sizes and counts, and so aborts on a damaged file.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io::{BufRead, Seek};
 use std::os::unix::ffi::OsStrExt;
@@ -15,6 +16,7 @@ use jitscope_gpu::input::ReadError;
 
 use super::record::{Line, Record};
 use super::v8;
+use crate::process::Pid;
 
 const MAGIC: u32 = 0x4a69_5444;
 const HEADER_SIZE: usize = 40;
@@ -26,6 +28,8 @@ const CODE_DEBUG_INFO: u32 = 2;
 /// How much is read of a record. What follows a function's name is its code, which is not needed.
 const MAX_LOAD: u64 = 64 << 10;
 const MAX_DEBUG_INFO: u64 = 16 << 20;
+/// How much may be held of lines whose code has yet to come.
+const MAX_PENDING: usize = 64 << 20;
 const MAX_LINES: u64 = 1 << 16;
 /// An address, two numbers and an empty path.
 const SHORTEST_LINE: u64 = 17;
@@ -42,11 +46,41 @@ pub(super) enum Event {
     Malformed,
 }
 
-/// A record of lines. It comes before the code at `start`, whose name says how to read its rows.
+/// A record of lines. It comes before its code, whose name says how to read its rows.
 struct Lines {
-    start: u64,
     count: u64,
     rows: Vec<u8>,
+}
+
+/// Lines by the start of their code. LLVM's JITLink writes a whole module's before any of its code.
+#[derive(Default)]
+struct Pending {
+    lines: HashMap<u64, Lines>,
+    size: usize,
+}
+
+impl Pending {
+    fn insert(&mut self, start: u64, lines: Lines) {
+        self.remove(start);
+        if self.size > MAX_PENDING {
+            *self = Self::default();
+        }
+        self.size += size_of::<Lines>() + lines.rows.len();
+        self.lines.insert(start, lines);
+    }
+
+    fn remove(&mut self, start: u64) -> Option<Lines> {
+        let lines = self.lines.remove(&start)?;
+        self.size -= size_of::<Lines>() + lines.rows.len();
+        Some(lines)
+    }
+}
+
+/// Whether `path` is a jitdump of the process. JavaScriptCore puts a thread's id in the name too.
+pub(super) fn is_named_for(path: &Path, pid: Pid) -> bool {
+    let name = path.file_name().and_then(OsStr::to_str).unwrap_or_default();
+    let ids = name.strip_prefix("jit-").and_then(|rest| rest.strip_suffix(".dump"));
+    ids.is_some_and(|ids| ids.split('-').any(|id| id.parse() == Ok(pid.0)))
 }
 
 /// The place reached in one file.
@@ -54,7 +88,7 @@ struct Lines {
 pub(super) struct Reader {
     /// `None` until the header has been read.
     is_v8: Option<bool>,
-    lines: Option<Lines>,
+    pending: Pending,
     /// Whether this V8 has shown that it writes paths properly.
     has_sound_paths: bool,
 }
@@ -119,7 +153,7 @@ impl Reader {
                 let (_thread, _vma) = (body.u64()?, body.u64()?);
                 let (start, size, _index) = (body.u64()?, body.u64()?, body.u64()?);
                 let record = Record::new(body.c_string()?, start, size);
-                let lines = self.lines.take_if(|lines| lines.start == start);
+                let lines = self.pending.remove(start);
                 let Some(mut record) = record else { return Ok(None) };
                 if let Some(lines) = lines {
                     // Damaged lines do not cost the function its name.
@@ -136,7 +170,7 @@ impl Reader {
                 if count * SHORTEST_LINE > body.rest().len() as u64 {
                     return Err(ReadError::Truncated("a record"));
                 }
-                self.lines = Some(Lines { start, count, rows: body.rest().to_vec() });
+                self.pending.insert(start, Lines { count, rows: body.rest().to_vec() });
                 Ok(None)
             }
             _ => Ok(None),
@@ -144,7 +178,7 @@ impl Reader {
     }
 
     fn read_lines(&mut self, record: &Record, lines: &Lines) -> Result<Vec<Line>, ReadError> {
-        let (start, count) = (lines.start, lines.count);
+        let (start, count) = (record.code.start.0, lines.count);
         let mut body = Cursor::new("a record", &lines.rows);
         let mut script = None;
         if self.is_v8 == Some(true) {

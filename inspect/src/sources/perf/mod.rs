@@ -2,14 +2,18 @@
 //!
 //! node, the JVM, CPython and .NET tell debuggers nothing, but will list their functions in
 //! `/tmp/perf-PID.map` or in a jitdump file. Each record becomes a [`DebugObject`] with a name,
-//! lines if there are any, and unwind rules that follow the frame pointer.
+//! lines if there are any, and unwind rules that are read from its code.
 //!
 //! No record says that its code has gone. One that lies where a loaded file is has been outlived,
 //! unless it is one of V8's builtins, which are part of V8's own file.
 
+mod describe;
 mod files;
+mod fork;
+mod frames;
 mod jitdump;
 mod map;
+mod names;
 mod record;
 mod table;
 mod tail;
@@ -22,10 +26,11 @@ use std::{fs, io};
 use jitscope_debug_object::{Address, DebugObject};
 
 use self::files::Files;
+pub use self::names::typeable_names;
 use self::record::Record;
 pub use self::table::RecordId;
 use self::table::Table;
-use crate::process::{Pid, Process, Program, loaded, procfs};
+use crate::process::{Pid, Process, Program, loaded, procfs, r_debug};
 
 /// Follows the perf files of a live process for a debugger. Make a new one after an exec.
 pub struct PerfFiles {
@@ -51,7 +56,7 @@ impl PerfFiles {
     }
 
     pub fn following(process: Process) -> io::Result<Self> {
-        Ok(Self { files: Files::new(process.identity()?.pid), process, sizes: Vec::new() })
+        Ok(Self { files: Files::of(&process)?, process, sizes: Vec::new() })
     }
 
     /// Whether the process had any at the last look.
@@ -107,8 +112,7 @@ fn read_with(
     program: &dyn Program,
     describe: impl Fn(&Record, &[Range<Address>]) -> Option<DebugObject>,
 ) -> Reading {
-    let Ok(identity) = program.identity() else { return Reading::default() };
-    let mut files = Files::new(identity.pid);
+    let Ok(mut files) = Files::of(program) else { return Reading::default() };
     files.find_dumps(program, &program.mappings().unwrap_or_default());
     files.catch_up(program);
     let loaded = drop_outlived(&mut files.table, program);
@@ -122,14 +126,15 @@ fn for_debugger(
     program: &dyn Program,
     loaded: &[Range<Address>],
 ) -> Option<DebugObject> {
-    let object = record.describe(program)?;
+    let object = record.describe_for_debugger(program)?;
     let is_in_file = loaded.iter().any(|file| file.contains(&record.code.start));
     Some(if is_in_file { object.only_unwind_rules() } else { object })
 }
 
 /// Returns where the loaded files are, unless there is no record to care.
 fn drop_outlived(table: &mut Table, program: &dyn Program) -> Vec<Range<Address>> {
-    let loaded = if table.is_empty() { Vec::new() } else { loaded::contents(program) };
+    let mut loaded = if table.is_empty() { Vec::new() } else { loaded::contents(program) };
+    r_debug::retain_linked(program, &mut loaded);
     loaded.iter().for_each(|file| table.retain_in(file, Record::is_builtin));
     loaded
 }
@@ -150,7 +155,7 @@ pub(crate) fn fuzz(bytes: &[u8]) {
         jitdump::Event::Malformed => {}
     };
     let _ = jitdump::Reader::default().read(&mut io::Cursor::new(bytes), length, &mut 0, found);
-    let (added, _) = table.report(|record| record.describe(&bytes));
+    let (added, _) = table.report(|record| record.describe_for_debugger(&bytes));
     let objects: Vec<_> = added.iter().map(|(_, object)| object).collect();
     assert!(!matches!(
         DebugObject::merge(&objects),

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use jitscope_debug_object::described::Function;
 use jitscope_debug_object::{Address, DebugObject};
 
-use crate::arch;
+use super::describe::Description;
+use super::names::{self, Name};
 use crate::process::Program;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,21 +43,39 @@ impl Record {
 
     /// Whether it is code that V8 was built with, and that has no unwind rules in V8's file.
     pub(super) fn is_builtin(&self) -> bool {
-        ["Builtin:", "BytecodeHandler:"].iter().any(|kind| self.name.starts_with(kind))
+        Name::parse(&self.name) == Some(Name::V8Builtin)
     }
 
     /// `None` if the program has no memory there, as when an earlier program wrote the record.
     pub(super) fn describe(&self, program: &dyn Program) -> Option<DebugObject> {
-        let first_bytes = &mut [0; 16][..self.size().min(16) as usize];
-        program.read(self.code.start, first_bytes).ok()?;
-        program.read(self.code.end - 1, &mut [0]).ok()?;
+        self.description(program)?.finish()
+    }
 
-        let (machine, start) = (program.machine(), self.code.start);
-        let mut function = Function::new(&self.name, start, self.size() as usize);
-        function.machine(machine).unwind((arch::cpu(machine).ok()?.guess_unwind)(first_bytes));
+    /// The same, with the names that people type and the marks that gdb needs.
+    pub(super) fn describe_for_debugger(&self, program: &dyn Program) -> Option<DebugObject> {
+        self.description(program)?.with_labels().finish()
+    }
+
+    fn description(&self, program: &dyn Program) -> Option<Description<'_>> {
+        let mut description = Description::new(&self.name, &self.code, program)?;
         for line in self.lines.iter().filter(|line| line.offset < self.size()) {
-            function.file(&line.file).line(line.offset as usize, line.number);
+            description.function.file(&line.file).line(line.offset as usize, line.number);
         }
-        function.to_debug_object().ok()
+        Some(description)
+    }
+
+    /// Whether both are the same function, as an engine's two files give it.
+    pub(super) fn is_twin_of(&self, other: &Self) -> bool {
+        self.code == other.code && names::are_alike(&self.name, &other.name)
+    }
+
+    /// What is left of it once other code starts at `end`, if that has cost it only its last jump.
+    /// Ruby writes a block over the jump that led to it.
+    pub(super) fn without_last_jump(&self, end: Address) -> Option<Self> {
+        /// Of AArch64's, which may have to load an address first.
+        const LONGEST_JUMP: u64 = 20;
+        let is_jump = self.code.start < end && self.code.end <= end + LONGEST_JUMP;
+        let is_block = is_jump && matches!(Name::parse(&self.name), Some(Name::RubyBlock(_)));
+        is_block.then(|| Self { code: self.code.start..end, ..self.clone() })
     }
 }

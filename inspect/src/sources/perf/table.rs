@@ -17,6 +17,8 @@ pub struct RecordId(u64);
 pub(super) enum FileKind {
     Map,
     Jitdump,
+    /// Either, of a process that this one was forked from.
+    Inherited,
 }
 
 struct Live {
@@ -44,20 +46,31 @@ impl Table {
     ///
     /// An engine may write both files, and nothing orders the records of one against the other's.
     /// Then the map says what is live, since V8 holds back its jitdump, and that adds the lines.
-    pub(super) fn insert(&mut self, record: Record, mut format: FileKind) {
+    pub(super) fn insert(&mut self, mut record: Record, mut format: FileKind) {
         let overlapped: Vec<_> = self.overlapping(&record.code).collect();
         let overlaps_map = overlapped.iter().any(|at| self.live[at].format == FileKind::Map);
-        let twin = self.live.get_mut(&record.code.start).filter(|live| {
-            live.format != format
-                && (&live.record.name, &live.record.code) == (&record.name, &record.code)
-        });
-        match twin {
-            Some(twin) if record.lines.is_empty() => return twin.format = FileKind::Map,
-            Some(_) => format = FileKind::Map,
+        let twin = self.live.get(&record.code.start);
+        match twin.filter(|live| live.format != format && live.record.is_twin_of(&record)) {
+            Some(twin) if format == FileKind::Map => record.lines.clone_from(&twin.record.lines),
+            Some(twin) if twin.format == FileKind::Map => {
+                if record.lines.is_empty() {
+                    return;
+                }
+                (record.name, format) = (twin.record.name.clone(), FileKind::Map);
+            }
             None if format == FileKind::Jitdump && overlaps_map => return,
-            None => {}
+            _ => {}
         }
-        overlapped.into_iter().for_each(|start| _ = self.remove(start));
+        // A debugger is spared hearing of the same record again.
+        if let Some(twin) = self.live.get_mut(&record.code.start)
+            && (twin.format != format && twin.record == record)
+        {
+            return twin.format = format;
+        }
+        for start in overlapped {
+            let rest = self.remove(start).and_then(|it| it.record.without_last_jump(record.code.start));
+            rest.into_iter().for_each(|rest| self.insert(rest, format));
+        }
         if self.live.len() == MAX_RECORDS {
             return self.overflowed = true;
         }
@@ -85,6 +98,10 @@ impl Table {
     pub(super) fn retain_in(&mut self, range: &Range<Address>, keep: impl Fn(&Record) -> bool) {
         let stale = self.overlapping(range).filter(|start| !keep(&self.live[start].record));
         Vec::from_iter(stale).into_iter().for_each(|start| _ = self.remove(start));
+    }
+
+    pub(super) fn into_records(self) -> impl Iterator<Item = Record> {
+        self.live.into_values().map(|live| live.record)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -151,6 +168,30 @@ mod tests {
         assert_eq!(live(&mut table), [record("new", 16, 8)]);
         table.insert(with_line("new"), FileKind::Jitdump);
         assert_eq!(live(&mut table), [with_line("new")]);
+    }
+
+    fn live(table: Table) -> Vec<Record> {
+        table.into_records().collect()
+    }
+
+    #[test]
+    fn erlangs_function_has_the_maps_name_and_the_jitdumps_lines_in_either_order() {
+        let lines = vec![Line { offset: 0, file: std::path::Path::new("m.erl").into(), number: 3 }];
+        let mapped = (record("$m:f/1", 16, 8), FileKind::Map);
+        let dumped = (Record { lines: lines.clone(), ..record("m:f/1", 16, 8) }, FileKind::Jitdump);
+        for order in [[&mapped, &dumped], [&dumped, &mapped]] {
+            let mut table = Table::default();
+            order.into_iter().for_each(|(record, kind)| table.insert(record.clone(), *kind));
+            assert_eq!(live(table), [Record { lines: lines.clone(), ..mapped.0.clone() }]);
+        }
+    }
+
+    #[test]
+    fn a_block_of_rubys_outlives_its_last_jump() {
+        let (name, mut table) = ("[JIT] fib@a.rb:2", Table::default());
+        table.insert(record(name, 16, 14), FileKind::Map);
+        table.insert(record(name, 25, 48), FileKind::Map);
+        assert_eq!(live(table), [record(name, 16, 9), record(name, 25, 48)]);
     }
 
     proptest! {

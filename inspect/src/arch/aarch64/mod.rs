@@ -1,17 +1,14 @@
 //! AArch64.
 
-use gimli::constants as dw;
-use jitscope_debug_object::described::Unwind;
+mod decode;
+
 use jitscope_debug_object::{FrameRegisters, Machine};
 
 use super::cpu::Cpu;
 
-const FP: u8 = 29;
-const LR: u8 = 30;
-
 pub(super) const CPU: Cpu = Cpu {
     registers: FrameRegisters::of(Machine::Aarch64).expect("debug-object knows this CPU"),
-    frame_pointer: FP as usize,
+    frame_pointer: 29,
     call_pushes: 0,
     // Linux maps nothing higher unless it is asked to.
     address_bits: (1 << 48) - 1,
@@ -26,16 +23,7 @@ pub(super) const CPU: Cpu = Cpu {
             24, 25, 26, 27, 28, 29, 30, 31, 32,
         ],
     ),
-    guess_unwind,
+    code_alignment: 4,
+    breakpoint: b"\x00\x00\x20\xd4",
+    decode: decode::decode,
 };
-
-/// Prologues vary, but all leave `x29` pointing at the saved `x29` and `x30`.
-#[rustfmt::skip]
-fn guess_unwind(_: &[u8]) -> Unwind {
-    Unwind::Instructions(vec![
-        dw::DW_CFA_advance_loc.0 | 1,
-        dw::DW_CFA_def_cfa.0, FP, 16,
-        dw::DW_CFA_offset.0 | FP, 2,
-        dw::DW_CFA_offset.0 | LR, 1,
-    ])
-}

@@ -1,0 +1,73 @@
+//! Unwind rules for code that comes with none, found by reading it.
+//!
+//! The frame pointer's chain leads from a function to its caller only while the function's frame
+//! is *linked* into it. Before that, after that, and in a function that keeps no frame pointer, the
+//! chain would skip the caller. So the stack pointer is followed through the instructions. Where
+//! that fails, the chain is still the best guess.
+
+mod rules;
+mod state;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+use jitscope_debug_object::described::UnwindRules;
+
+use self::state::State;
+use self::walk::{Seen, UnlinkedCalls, Walk};
+use crate::arch::Cpu;
+
+/// How much of a function is worth reading.
+pub(super) const MAX_CODE: u64 = 256 << 10;
+
+/// How execution reaches a record's first byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Entry {
+    Call,
+    /// From other code that has made the frame.
+    Jump,
+    /// The code itself must show that it is a function.
+    Unknown,
+}
+
+pub(super) struct Frames {
+    pub(super) rules: UnwindRules,
+    /// The offset after the instruction that saves the frame pointer.
+    pub(super) prologue_end: Option<usize>,
+    /// Whether it links its frame, as data that is read as code would not.
+    pub(super) has_frame: bool,
+    /// The return addresses, as offsets, of the calls that it makes on another stack.
+    pub(super) foreign_calls: Vec<usize>,
+}
+
+/// `code` is the start of a record of `size` bytes.
+pub(super) fn read(cpu: &Cpu, entry: Entry, code: &[u8], size: usize) -> Frames {
+    let (states, seen) = match entry {
+        Entry::Jump => Default::default(),
+        Entry::Call | Entry::Unknown => states(cpu, entry, code),
+    };
+    Frames {
+        rules: rules::write(cpu, &states, size),
+        prologue_end: seen.prologue_end.filter(|&end| end < size),
+        has_frame: seen.link.is_some(),
+        foreign_calls: seen.foreign_calls,
+    }
+}
+
+fn states(cpu: &Cpu, entry: Entry, code: &[u8]) -> (Vec<Option<State>>, Seen) {
+    let mut walk = Walk::from_entry(cpu, code, UnlinkedCalls::LeaveTheFrame);
+    let adds_up = walk.seen.has_return && !walk.seen.has_contradiction;
+    if !adds_up && walk.seen.has_unlinked_call {
+        walk = Walk::from_entry(cpu, code, UnlinkedCalls::LinkTheFrame);
+    }
+    let seen = walk.seen.clone();
+    if entry == Entry::Unknown && !adds_up && seen.link.is_none() {
+        return (vec![Some(State::on_entry(cpu)); cpu.code_alignment], seen);
+    }
+    // What is left of an unknown record may be other functions, as in the JVM's blobs of stubs.
+    if entry == Entry::Call || seen.switch.is_some() {
+        let switch = seen.switch.filter(|_| adds_up);
+        walk.follow_the_rest(switch.or(seen.link).unwrap_or(State::CHAINED));
+    }
+    (walk.states, Seen { foreign_calls: walk.seen.foreign_calls, ..seen })
+}
