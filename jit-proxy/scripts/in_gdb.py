@@ -99,6 +99,15 @@ def is_native() -> bool:
     return getattr(getattr(gdb.selected_inferior(), "connection", None), "type", "native") == "native"
 
 
+def has_reader() -> bool:
+    """gdb tells only by refusing to load a second one."""
+    try:
+        execute(f"jit-reader-load {os.devnull}")
+    except gdb.error as error:
+        return "already loaded" in str(error)
+    return False
+
+
 class Library:
     """The synthetic library. gdb is given it only for a process that has perf files and no engine."""
 
@@ -143,6 +152,7 @@ class Gdb:
         self.takes_commands = False
         self.watches_frame = False
         self.failure: Optional[str] = None
+        self.began_without_reader = shim is not None and not has_reader()
         self.library = Library(library)
         self.is_library_posted = False
         # All that gdb calls for a new object file, and how many those were when last told.
@@ -303,6 +313,7 @@ class Gdb:
                 "takes_commands": self.takes_commands,
                 "needs_true_stops": self.needs_true_stops(),
                 "holds_symbols": self.breakpoints.has_watchpoint() and not (self.shim and CAN_LET_GO),
+                "began_without_reader": self.began_without_reader,
             },
         )
 

@@ -41,6 +41,11 @@ impl ClientConfig {
             || self.script.as_ref().is_some_and(|it| it.has_breakpoint(rendezvous..rendezvous + 1))
     }
 
+    /// Whether it is a gdb that is known to have no such plug-in.
+    pub(crate) fn lacks_reader(&self) -> bool {
+        self.state().began_without_reader && !self.has_reader.get()
+    }
+
     pub(crate) fn state(&self) -> DebuggerState {
         self.script.as_ref().map(|script| script.state()).unwrap_or_default()
     }

@@ -138,8 +138,8 @@ impl Function {
             result: self.result,
             body: &self.body,
         };
-        // Only DWARF outranks a symbol that has a size.
-        let is_overlaid = self.labels.iter().any(|(_, offsets)| !offsets.is_empty());
+        // Debuggers would name frames after a symbol inside the function, were it not for DWARF.
+        let is_overlaid = self.labels.iter().any(|(_, offsets)| offsets.end > 0);
         if !self.rows.is_empty() || unit.has_types() || self.code.is_split() || is_overlaid {
             let (used, lists) = unit.write(&mut out);
             out.end_stream(Stream::Dwarf(DwarfSection::Info));

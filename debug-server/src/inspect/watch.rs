@@ -9,7 +9,7 @@ use jitscope_debug_target::linux::Linux;
 use jitscope_debug_target::{
     Action, Address, Event, Freeze, Lifecycle, Log, Motion, Pid, Reason, Target,
 };
-use jitscope_inspect::report::{JSON_VERSION, Numbered, extract};
+use jitscope_inspect::report::{JSON_VERSION, Numbered, Repeats, extract};
 use jitscope_inspect::sources::{Findings, Origin};
 use jitscope_inspect::{Budget, Error, Escaped, Format};
 use jitscope_jit_proxy::gpu::{self, EventKind, LoadId};
@@ -30,8 +30,8 @@ pub fn watch(
     extract: Option<&Path>,
     print: &mut dyn FnMut(&str) -> ControlFlow<()>,
 ) -> Result<(), Error> {
-    let output =
-        Output { format, extract, print, images: HashMap::new(), last_id: 0, outcome: None };
+    let (images, repeats) = Default::default();
+    let output = Output { format, extract, print, images, last_id: 0, repeats, outcome: None };
     let mut watcher =
         Watcher { pid: Pid(pid), monitor: Monitor::new(true, None), output, is_ready: false };
     watcher.run().map_err(|error| Error::Unreadable(error.to_string()))?;
@@ -128,6 +128,7 @@ struct Output<'a> {
     print: &'a mut dyn FnMut(&str) -> ControlFlow<()>,
     images: HashMap<Key, BTreeMap<usize, Origin>>,
     last_id: usize,
+    repeats: Repeats,
     /// Set when it is time to stop.
     outcome: Option<Result<(), Error>>,
 }
@@ -166,8 +167,8 @@ impl Output<'_> {
 
     fn load(&mut self, key: Key, findings: &Findings) {
         for problem in &findings.problems {
-            let text = format!("warning: {}\n", Escaped(problem));
-            self.emit("problem", json!({"message": problem}), &text);
+            let text = self.repeats.filter(problem).map(|it| format!("warning: {}\n", Escaped(it)));
+            self.emit("problem", json!({"message": problem}), &text.unwrap_or_default());
         }
         for image in &findings.images {
             self.last_id += 1;

@@ -13,6 +13,7 @@ use super::catalogue::Catalogue;
 use super::entry::{Code, Id};
 use super::side_loading::{SideLoaded, module_name};
 use super::stacks::Stack;
+use super::unreadable::Unreadable;
 use super::usage::{HasBreakpoint, InUse, Matches, ShownFrames};
 use crate::announcer::Notice;
 use crate::client::ClientConfig;
@@ -50,6 +51,7 @@ pub(crate) struct Merged {
     matches: Matches,
     shown: ShownFrames,
     side_loaded: SideLoaded,
+    unreadable: Unreadable,
     /// Whether the debugger must be told before the program runs on.
     is_urgent: bool,
     /// gdb disables a breakpoint whose code has gone when it next reads an entry. So it hears of such
@@ -69,6 +71,7 @@ impl Merged {
             matches: Matches::new(client.client),
             shown: ShownFrames::default(),
             side_loaded: SideLoaded::default(),
+            unreadable: Unreadable::default(),
             is_urgent: false,
             parting: Vec::new(),
             has_parted: false,
@@ -97,7 +100,10 @@ impl Merged {
         match change {
             Change::Added(address, entry) => self.add_entry(memory, address, entry, false),
             Change::Repeated(address, entry) => self.add_entry(memory, address, entry, true),
-            Change::Removed(address) => self.remove(Key::Listed(address), has_breakpoint),
+            Change::Removed(address) => {
+                self.unreadable.forget(address);
+                self.remove(Key::Listed(address), has_breakpoint);
+            }
             Change::Unlisted(address) => {
                 self.ids.get(&Key::Listed(address)).inspect(|&&id| self.catalogue.unlist(id));
             }
@@ -117,9 +123,13 @@ impl Merged {
             Err(error) => return self.client.warn(&format!("JIT entry {address}: {error}")),
         };
         let earlier = self.ids.get(&Key::Listed(address)).and_then(|&id| self.matches.image(id));
-        if is_repeat && earlier == Some(&image) {
-            return;
+        let is_known = is_repeat && earlier == Some(&image);
+        if !is_known && !self.unreadable.hold(&self.client, address, &image) {
+            self.add_image(address, image);
         }
+    }
+
+    fn add_image(&mut self, address: Address, image: Rc<[u8]>) {
         let id = self.add(Key::Listed(address), Code::Image(Rc::clone(&image)));
         // Only a plug-in can read another format, and it may follow pointers that will not last.
         let is_foreign = !image.starts_with(&ELFMAG) || self.client.has_reader.get();
@@ -311,6 +321,9 @@ impl Merged {
         stacks: &[Stack],
         has_breakpoint: HasBreakpoint,
     ) -> Vec<u8> {
+        for (address, image) in self.unreadable.release(&self.client) {
+            self.add_image(address, image);
+        }
         self.plan(Scope::Arrivals, stacks, has_breakpoint);
         let list = &mut self.catalogue.list;
         list.notices.retain(

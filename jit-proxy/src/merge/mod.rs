@@ -18,6 +18,7 @@
 //! list, entry    the entries as the debugger reads them
 //! stacks         where the threads have frames
 //! side_loading   telling lldb with no rendezvous
+//! unreadable     entries that wait for a plug-in
 //! ```
 
 mod catalogue;
@@ -28,6 +29,7 @@ mod side_loading;
 mod stacks;
 #[cfg(test)]
 mod tests;
+mod unreadable;
 mod usage;
 
 pub(crate) use self::merged::{Merged, Scope};

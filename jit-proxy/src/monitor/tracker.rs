@@ -7,7 +7,6 @@
 use std::collections::HashMap;
 
 use jitscope_inspect::Memory;
-use jitscope_inspect::process::list::Node;
 use jitscope_inspect::process::{LoadedFile, list};
 use jitscope_inspect::sources::jit;
 use jitscope_inspect::sources::jit::{Action, CodeEntry, Descriptor, Engine};
@@ -86,7 +85,7 @@ impl Tracker {
                 self.note(address, entry, &mut changes);
             }
         } else {
-            self.note_run(memory, first, CodeEntry::next, leaving, &mut changes);
+            self.note_run(memory, first, leaving, &mut changes);
         }
 
         if let Some(address) = leaving {
@@ -100,8 +99,8 @@ impl Tracker {
             {
                 changes.push(Change::Repeated(relevant, entry));
             }
-            self.note_run(memory, entry.previous(), CodeEntry::previous, None, &mut changes);
-            self.note_run(memory, entry.next(), CodeEntry::next, None, &mut changes);
+            self.note_earlier(memory, relevant, entry, &mut changes);
+            self.note_run(memory, entry.next, None, &mut changes);
         }
         changes
     }
@@ -111,7 +110,6 @@ impl Tracker {
         &mut self,
         memory: &dyn Memory,
         mut address: Address,
-        onward: fn(&CodeEntry) -> Address,
         leaving: Option<Address>,
         changes: &mut Vec<Change>,
     ) {
@@ -120,7 +118,24 @@ impl Tracker {
             && let Ok(entry) = list::read_aligned(memory, address)
             && self.note(address, entry, changes)
         {
-            address = onward(&entry);
+            address = entry.next;
+        }
+    }
+
+    /// The same backwards from `entry`, as far as the links agree. Erlang leaves garbage in its head's.
+    fn note_earlier(
+        &mut self,
+        memory: &dyn Memory,
+        mut address: Address,
+        mut entry: CodeEntry,
+        changes: &mut Vec<Change>,
+    ) {
+        while entry.previous != Address::NULL
+            && let Ok(earlier) = list::read_aligned::<CodeEntry>(memory, entry.previous)
+            && earlier.next == address
+            && self.note(entry.previous, earlier, changes)
+        {
+            (address, entry) = (entry.previous, earlier);
         }
     }
 

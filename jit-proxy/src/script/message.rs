@@ -45,4 +45,6 @@ pub(crate) struct DebuggerState {
     pub(crate) needs_true_stops: bool,
     /// Whether it has one that would point to freed symbols if an entry were replaced.
     pub(crate) holds_symbols: bool,
+    /// Whether gdb had no plug-in for entries when the shim began to watch for one.
+    pub(crate) began_without_reader: bool,
 }

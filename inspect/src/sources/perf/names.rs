@@ -72,7 +72,7 @@ impl<'a> Name<'a> {
             }
             Self::Erlang { module, function, arity } => {
                 let module = module.trim_matches('\'').trim_start_matches("Elixir.");
-                // gdb takes what is before a colon for a file, unless the name is in quotes.
+                // gdb takes what is before a colon for a file, unless `-function` comes first.
                 let (erlang, dotted) = (format!("{module}:{function}"), format!("{module}.{function}"));
                 vec![format!("{erlang}/{arity}"), erlang, dotted]
             }
