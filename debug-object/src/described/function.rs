@@ -34,6 +34,7 @@ pub struct Function {
     unwind: Option<Unwind>,
     /// Further symbols, with their offsets.
     labels: Vec<(String, Range<usize>)>,
+    wants_unit: bool,
     pub(super) types: Types,
     pub(super) result: Option<TypeId>,
     pub(super) body: Vec<Item>,
@@ -57,6 +58,7 @@ impl Function {
             rows: Vec::new(),
             unwind: None,
             labels: Vec::new(),
+            wants_unit: false,
             types: Types::default(),
             result: None,
             body: Vec::new(),
@@ -112,7 +114,18 @@ impl Function {
     /// Frames keep the function's name, and a breakpoint on the label is set just there.
     #[doc(hidden)]
     pub fn label(&mut self, name: impl Into<String>, offsets: Range<usize>) -> &mut Self {
+        // Debuggers would name frames after a symbol that is inside the function.
+        if offsets.end > 0 {
+            self.name_in_dwarf();
+        }
         self.labels.push((name.into(), offsets));
+        self
+    }
+
+    /// Has the name written as DWARF even if there are no lines. Debuggers prefer that to any symbol.
+    #[doc(hidden)]
+    pub fn name_in_dwarf(&mut self) -> &mut Self {
+        self.wants_unit = true;
         self
     }
 
@@ -138,15 +151,14 @@ impl Function {
             result: self.result,
             body: &self.body,
         };
-        // Debuggers would name frames after a symbol inside the function, were it not for DWARF.
-        let is_overlaid = self.labels.iter().any(|(_, offsets)| offsets.end > 0);
-        if !self.rows.is_empty() || unit.has_types() || self.code.is_split() || is_overlaid {
+        if !self.rows.is_empty() || unit.has_types() || self.code.is_split() || self.wants_unit {
             let (used, lists) = unit.write(&mut out);
             out.end_stream(Stream::Dwarf(DwarfSection::Info));
             used.write(&mut out.buffer);
             out.end_stream(Stream::Dwarf(DwarfSection::Abbrev));
             // lldb adds the size of the function's prologue to the address of any symbol in it.
-            let prologue = if self.labels.is_empty() { Prologue::Unmarked } else { Prologue::Empty };
+            let prologue =
+                if self.labels.is_empty() { Prologue::Unmarked } else { Prologue::Empty };
             lines::write(&mut out.buffer, &self.files, &self.rows, &self.code, prologue);
             out.end_stream(Stream::Dwarf(DwarfSection::Line));
             lists.add_to(&mut out);

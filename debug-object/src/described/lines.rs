@@ -32,7 +32,13 @@ const LINE_RANGE: u8 = 8;
 /// How many operands each standard opcode takes.
 const OPERAND_COUNTS: [u8; OPCODE_BASE as usize - 1] = [0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1];
 
-pub(super) fn write(output: &mut Vec<u8>, files: &[Vec<u8>], rows: &[Row], code: &Code, prologue: Prologue) {
+pub(super) fn write(
+    output: &mut Vec<u8>,
+    files: &[Vec<u8>],
+    rows: &[Row],
+    code: &Code,
+    prologue: Prologue,
+) {
     let unit = begin_record(output);
     output.extend_from_slice(&4_u16.to_le_bytes());
     write_header(output, files);

@@ -30,6 +30,7 @@ pub struct UnwindRules {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Step {
     Frame(Register, u32),
+    ComputedFrame(Register, u32),
     Saved(Register, i32),
     Moved(Register, Register),
     Restored(Register),
@@ -51,6 +52,12 @@ impl UnwindRules {
     /// From `offset` on, the frame is `distance` bytes above the value of `base`.
     pub fn frame(&mut self, offset: usize, base: Register, distance: u32) -> &mut Self {
         self.step(offset, Step::Frame(base, distance))
+    }
+
+    /// As [`frame`](Self::frame), but written as a DWARF expression.
+    #[doc(hidden)]
+    pub fn computed_frame(&mut self, offset: usize, base: Register, distance: u32) -> &mut Self {
+        self.step(offset, Step::ComputedFrame(base, distance))
     }
 
     /// From `offset` on, the caller's `register` is in memory at `place` bytes from the frame, which
@@ -135,7 +142,7 @@ pub(super) fn instructions(
     steps: impl Iterator<Item = (u64, impl AsRef<[u8]>)>,
 ) -> Vec<u8> {
     let (mut output, mut reached) = (Vec::with_capacity(32), part.start);
-    for (offset, step) in steps.take_while(|(offset, _)| *offset <= part.end) {
+    for (offset, step) in steps.take_while(|(offset, _)| *offset < part.end) {
         match offset.saturating_sub(reached) / cpu.code_alignment() {
             0 => {}
             short @ ..0x40 => output.push(dw::DW_CFA_advance_loc.0 | short as u8),
@@ -162,6 +169,12 @@ impl Step {
             Self::Frame(base, distance) => {
                 output = with_register(dw::DW_CFA_def_cfa, base);
                 write::unsigned(&mut output, distance.into());
+            }
+            Self::ComputedFrame(base, distance) => {
+                let mut sum = vec![dw::DW_OP_bregx.0];
+                write::unsigned(&mut sum, base.0.into());
+                write::signed(&mut sum, distance.into());
+                output = [&[dw::DW_CFA_def_cfa_expression.0, sum.len() as u8], &sum[..]].concat();
             }
             Self::Saved(register, place) => {
                 output = with_register(dw::DW_CFA_offset_extended_sf, register);

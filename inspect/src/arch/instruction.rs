@@ -24,14 +24,25 @@ pub(crate) enum Flow {
 pub(crate) enum Effect {
     AddToSp(i64),
     AddToFp(i64),
+    /// Of a register other than `fp`, by its DWARF number.
+    Push(usize),
+    Pop(usize),
     /// `fp` becomes `sp` plus this.
     FpFromSp(i64),
     /// `sp` becomes `fp` plus this.
     SpFromFp(i64),
     /// Adds `push` to `sp`, and then stores `fp` at `sp + at`, with the link register if the CPU has one.
-    Save { push: i64, at: i64 },
+    Save {
+        push: i64,
+        at: i64,
+    },
     /// Loads the same from `sp + at`, and then adds `pop` to `sp`.
-    Restore { at: i64, pop: i64 },
+    Restore {
+        at: i64,
+        pop: i64,
+    },
+    /// `fp` gets the value that it points at.
+    Unlink,
     /// `sp` becomes `fp`, and `fp` is popped.
     Leave,
     /// `sp` moves by an amount that the instruction does not tell.

@@ -55,7 +55,9 @@ impl CoreFile {
                     (elf::ELF_NOTE_CORE, elf::NT_FILE) => {
                         mappings = Some(parse_file_note(note.desc())?);
                     }
-                    (elf::ELF_NOTE_CORE, elf::NT_PRPSINFO) => identity = parse_identity(note.desc()).ok(),
+                    (elf::ELF_NOTE_CORE, elf::NT_PRPSINFO) => {
+                        identity = parse_identity(note.desc()).ok()
+                    }
                     (elf::ELF_NOTE_CORE, elf::NT_AUXV) => entry = parse_entry(note.desc()).ok(),
                     _ => {}
                 }
@@ -118,7 +120,8 @@ fn parse_entry(note: &[u8]) -> Result<Address, ReadError> {
 /// From a `struct elf_prpsinfo`.
 fn parse_identity(note: &[u8]) -> Result<Identity, ReadError> {
     let mut fields = Cursor::new("the core file's description of the process", note);
-    let (_state, flags, user, _group) = (fields.u64()?, fields.u64()?, fields.u32()?, fields.u32()?);
+    let (_state, flags, user, _group) =
+        (fields.u64()?, fields.u64()?, fields.u32()?, fields.u32()?);
     let [pid, parent] = [fields.u32()?, fields.u32()?].map(|pid| Pid(pid.cast_signed()));
     let forked_from = (flags & PF_FORKNOEXEC != 0).then_some(parent);
     Ok(Identity { pid, users: vec![user], started: None, forked_from })

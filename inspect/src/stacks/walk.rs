@@ -88,7 +88,9 @@ pub(super) fn backtrace(
         });
         frames.push(Frame { pc: Address(pc), inside, is_signal_frame: rules.is_signal_frame });
         let Some(caller) = rules.caller(cpu, memory, &registers) else { break };
-        if !rules.is_signal_frame && !progress.allows(cpu, &registers, &caller, || rules_at(inside).is_some()) {
+        if !rules.is_signal_frame
+            && !progress.allows(cpu, &registers, &caller, || rules_at(inside).is_some())
+        {
             break;
         }
         (registers, interrupted) = (caller, rules.is_signal_frame);

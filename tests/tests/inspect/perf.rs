@@ -11,7 +11,9 @@ use jitscope_debug_object::Symbolizer;
 use jitscope_inspect::process::Pid;
 use jitscope_inspect::repack::repack;
 use jitscope_inspect::sources::perf::PerfFiles;
-use jitscope_tests::{Background, Run, Scratch, assert_in_order, gdb, jitscope, lldb, tool};
+use jitscope_tests::{
+    Background, Run, Scratch, assert_in_order, gdb, jitscope, lldb, tool, wrapped,
+};
 use serde_json::{Value, json};
 
 use crate::subjects::{dump_core, source};
@@ -148,6 +150,47 @@ fn a_jitdump_gives_lines_and_moves_and_survives_damage() {
 }
 
 #[test]
+fn a_modules_lines_may_all_come_before_its_code() {
+    let scratch = Scratch::new();
+    let (host, _map) = host(&scratch);
+    let starts = [CODE, CODE + 16, CODE + 32];
+    let lines = starts
+        .map(|at| dump_record(2, &[at, 1], &[&words(&[at, at - CODE + 1])[..], b"a.c\0"].concat()));
+    let loads = starts.map(|at| dump_record(0, &[0, at, at, 16, 0], b"f\0"));
+    let dump = scratch.path(&format!("jit-{}.dump", host.id()));
+    append(&dump, [dump_header(), lines.concat(), loads.concat()].concat());
+    let mut lookup = jitscope();
+    lookup.args(["inspect", "--pid", &host.id().to_string(), "--lookup"]);
+    let found = lookup.args(starts.map(|at| format!("{at:x}"))).run().success().stdout;
+    assert_in_order(&found, &["a.c:1\n", "a.c:17\n", "a.c:33\n"]);
+}
+
+#[test]
+fn a_jitdumps_name_may_have_a_threads_id_but_must_have_the_processs() {
+    for (name, expected) in [("jit-7-%d.dump", &["hot"][..]), ("jit-7%d.dump", &[])] {
+        let scratch = Scratch::new();
+        let mut host =
+            Command::new(build_host(&scratch)).arg(scratch.root()).arg(name).background();
+        let dump = scratch.path(&name.replace("%d", &host.await_stdout("ready")));
+        append(&dump, [dump_header(), dump_record(0, &[0, CODE, CODE, 16, 0], b"hot\0")].concat());
+        assert_eq!(names(&listing(&host)), expected);
+    }
+}
+
+#[test]
+fn text_leaves_out_abi_tags_and_json_keeps_them() {
+    let scratch = Scratch::new();
+    let (host, map) = host(&scratch);
+    append(&map.0, "30000000 8 _ZN8__main__4spinB2v1B9c8tJTIeFIEx\n");
+    assert_eq!(names(&listing(&host)), ["__main__::spin[abi:v1][abi:c8tJTIeFI](long long)"]);
+    for options in [&[][..], &["--lookup", "30000000"]] {
+        let shown =
+            jitscope().args(["inspect", "--pid", &host.id().to_string()]).args(options).run();
+        assert_in_order(&shown.success().stdout, &[" __main__::spin(long long)"]);
+    }
+}
+
+#[test]
 fn a_map_that_is_not_the_programs_is_ignored_with_a_warning() {
     let scratch = Scratch::new();
     let (host, map) = host(&scratch);
@@ -274,6 +317,17 @@ fn a_record_neither_names_nor_unwinds_a_library_that_has_taken_its_place() {
         &text,
         &["\"freed_code\" is", "#1 ", "in native ()", "#2 ", "in main ()", "reused at"],
     );
+}
+
+#[test]
+fn a_record_names_code_in_a_file_that_the_engine_has_mapped_by_itself() {
+    let scratch = Scratch::new();
+    let cache = [scratch.write("cache.c", "void cached(void (*back)(void)) { back(); }")];
+    scratch.build("gcc", &cache, &["-shared", "-nostdlib", "-fPIC", "-Wl,-e,cached"], "cache.so");
+    let program = scratch.build("gcc", &[source("mapped_cache.c")], &["-g"], "host");
+    let mut gdb = gdb(&["break called", "run", "bt", "continue"]);
+    let shown = wrapped(gdb.arg(program).current_dir(scratch.root())).run().success().stdout;
+    assert_in_order(&shown, &["#1 ", "in cached_function ()\n#2 ", "in main ()"]);
 }
 
 #[test]

@@ -11,7 +11,11 @@ mod i386;
 mod in_use;
 mod libraries;
 mod native;
+mod own_format;
 mod perf_files;
+mod perf_forks;
+#[cfg(target_arch = "x86_64")]
+mod perf_frames;
 mod plug_ins;
 mod running;
 mod session;

@@ -7,6 +7,8 @@ use crate::arch::instruction::{Effect, Flow, Instruction};
 
 const RSP: u8 = 4;
 const RBP: u8 = 5;
+/// The registers' DWARF numbers.
+const DWARF: [usize; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
 
 pub(super) fn decode(code: &[u8]) -> Option<Instruction> {
     // It would be `add [rax], al`, but is memory that has yet to be written.
@@ -38,8 +40,10 @@ fn effect(&Fields { opcode, register, operand, immediate, .. }: &Fields) -> Opti
         (0x55, RBP, _) => Effect::Save { push: -8, at: 0 },
         (0x5d, RBP, _) => Effect::Restore { at: 0, pop: 8 },
         (0x5c, RSP, _) => Effect::SwitchStack,
-        (0x50..=0x57 | 0x68 | 0x6a | 0x9c, ..) | (0xff, 6, _) => Effect::AddToSp(-8),
-        (0x58..=0x5f | 0x8f | 0x9d, ..) => Effect::AddToSp(8),
+        (0x50..=0x57, ..) => Effect::Push(DWARF[usize::from(register)]),
+        (0x58..=0x5f, ..) => Effect::Pop(DWARF[usize::from(register)]),
+        (0x68 | 0x6a | 0x9c, ..) | (0xff, 6, _) => Effect::AddToSp(-8),
+        (0x8f | 0x9d, ..) => Effect::AddToSp(8),
         (0xc9, ..) => Effect::Leave,
         (0xc8, ..) => Effect::LoseSp,
         // `add`, `sub` and `and`, of an immediate and then of anything else
@@ -68,6 +72,7 @@ fn copy(to: Operand, from: Operand) -> Option<Effect> {
         (Register(RSP), Register(RBP)) => Effect::SpFromFp(0),
         (Based(RSP, at), Register(RBP)) => Effect::Save { push: 0, at },
         (Register(RBP), Based(RSP, at)) => Effect::Restore { at, pop: 0 },
+        (Register(RBP), Based(RBP, 0)) => Effect::Unlink,
         // A value that was kept in the frame, as around a call that needs the stack aligned.
         (Register(RSP), Based(RSP | RBP, _)) => Effect::LoseSp,
         (Register(RSP), _) => Effect::SwitchStack,

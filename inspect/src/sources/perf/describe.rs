@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use jitscope_debug_object::{Address, DebugObject};
 use jitscope_debug_object::described::{Function, Unwind};
+use jitscope_debug_object::{Address, DebugObject};
 
 use super::frames::{self, Entry, Frames};
 use super::names::{Name, typeable_names};
@@ -25,7 +25,11 @@ pub(super) struct Description<'a> {
 
 impl<'a> Description<'a> {
     /// `None` if the program has no memory there, as when an earlier program wrote the record.
-    pub(super) fn new(record: &'a str, code: &Range<Address>, program: &dyn Program) -> Option<Self> {
+    pub(super) fn new(
+        record: &'a str,
+        code: &Range<Address>,
+        program: &dyn Program,
+    ) -> Option<Self> {
         let (machine, start, size) = (program.machine(), code.start, code.end.0 - code.start.0);
         program.read(code.end - 1, &mut [0]).ok()?;
         let mut code = vec![0; size.min(frames::MAX_CODE) as usize];
@@ -56,6 +60,9 @@ impl<'a> Description<'a> {
                 self.function.label(name, offset..offset);
             }
         }
+        if looks_like_ada(self.record) {
+            self.function.name_in_dwarf();
+        }
         for &end in &self.frames.foreign_calls {
             self.function.label(STACK_SWITCH, end - 1..end);
         }
@@ -80,6 +87,12 @@ impl<'a> Description<'a> {
             _ => Some(0),
         }
     }
+}
+
+/// gdb decodes such a symbol, and would show `py::__init__:/a.py` with dots and as `a[py]`.
+fn looks_like_ada(name: &str) -> bool {
+    !name.contains(|it: char| it.is_ascii_uppercase() || it == ' ')
+        && (name.contains('.') || name.contains("__"))
 }
 
 fn entry(name: Option<Name<'_>>) -> Entry {

@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use jitscope_gpu::input::ReadError;
 
 use super::jitdump::{self, Event};
-use super::{fork, map};
+use super::record::Record;
 use super::table::{FileKind, MAX_RECORDS, Table};
 use super::tail::Tail;
+use super::{fork, map, v8};
 use crate::process::{FileMapping, Pid, Program};
 
 /// Why a file is not believed.
@@ -28,6 +29,7 @@ pub(super) struct Files {
     pid: Pid,
     map: Tail,
     dumps: Vec<Dump>,
+    mappings: Vec<FileMapping>,
     pub(super) table: Table,
     /// The files that have been read.
     pub(super) paths: BTreeSet<PathBuf>,
@@ -68,6 +70,7 @@ impl Files {
             pid,
             map: Tail::default(),
             dumps: Vec::new(),
+            mappings: Vec::new(),
             table: Table::default(),
             paths: BTreeSet::new(),
             warnings: Vec::new(),
@@ -77,9 +80,12 @@ impl Files {
 
     /// A jitdump can be in any folder. The engine maps it, so that perf learns which.
     pub(super) fn find_dumps(&mut self, program: &dyn Program, mappings: &[FileMapping]) {
+        self.mappings = mappings.to_vec();
         for mapping in mappings {
             let path = mapping.original_path();
-            if jitdump::is_named_for(path, self.pid) && self.dumps.iter().all(|dump| dump.path != path) {
+            if jitdump::is_named_for(path, self.pid)
+                && self.dumps.iter().all(|dump| dump.path != path)
+            {
                 let (tail, reader) = Default::default();
                 match program.open_mapped(mapping) {
                     Ok(file) => self.dumps.push(Dump { path: path.into(), file, tail, reader }),
@@ -95,7 +101,9 @@ impl Files {
             self.note(&path, outcome);
         }
         for index in 0..self.dumps.len() {
-            if let Some(outcome) = self.dumps[index].read(program, &mut self.table).transpose() {
+            if let Some(outcome) =
+                self.dumps[index].read(program, &self.mappings, &mut self.table).transpose()
+            {
                 self.note(&self.dumps[index].path.clone(), outcome);
             }
         }
@@ -125,7 +133,7 @@ impl Files {
         }
         let mut is_sound = true;
         let consumed = map::read(&mut unread.reader.take(unread.length), &mut |it| match it {
-            Some(record) => self.table.insert(record, FileKind::Map),
+            Some(record) => insert(&mut self.table, record, FileKind::Map, &self.mappings),
             None => is_sound = false,
         })?;
         self.map.advance(&file, consumed)?;
@@ -154,6 +162,7 @@ impl Dump {
     fn read(
         &mut self,
         program: &dyn Program,
+        mappings: &[FileMapping],
         table: &mut Table,
     ) -> Result<Option<bool>, ReadError> {
         let metadata = self.file.metadata()?;
@@ -168,7 +177,7 @@ impl Dump {
         }
         let (mut consumed, mut is_sound) = (0, true);
         let found = &mut |event| match event {
-            Event::Loaded(record) => table.insert(record, FileKind::Jitdump),
+            Event::Loaded(record) => insert(table, record, FileKind::Jitdump, mappings),
             Event::Moved { from, to } => table.relocate(from, to),
             Event::Malformed => is_sound = false,
         };
@@ -176,6 +185,14 @@ impl Dump {
         self.tail.advance(&self.file, consumed)?;
         outcome.map(|()| Some(is_sound))
     }
+}
+
+fn insert(table: &mut Table, record: Record, kind: FileKind, mappings: &[FileMapping]) {
+    if record.is_builtin() {
+        let copies = v8::copies(&record.code, mappings).into_iter();
+        copies.filter_map(|start| record.moved_to(start)).for_each(|copy| table.insert(copy, kind));
+    }
+    table.insert(record, kind);
 }
 
 /// Names that a stranger wrote could mislead whoever debugs the program.

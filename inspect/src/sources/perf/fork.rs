@@ -27,13 +27,15 @@ pub(super) fn is_inherited(record: &Record, ancestor: &dyn Program, child: &dyn 
         let mut code = vec![0; record.size().min(MAX_CODE) as usize];
         program.read(record.code.start, &mut code).ok().map(|()| code)
     };
-    let (Some(theirs), Some(ours), Ok(cpu)) = (read(ancestor), read(child), arch::cpu(child.machine()))
+    let (Some(theirs), Some(ours), Ok(cpu)) =
+        (read(ancestor), read(child), arch::cpu(child.machine()))
     else {
         return false;
     };
     // A debugger may have put breakpoints into either.
     let pairs = iter::zip(theirs.chunks(cpu.code_alignment), ours.chunks(cpu.code_alignment));
-    let mut pairs = pairs.filter(|&(theirs, ours)| theirs != cpu.breakpoint && ours != cpu.breakpoint);
+    let mut pairs =
+        pairs.filter(|&(theirs, ours)| theirs != cpu.breakpoint && ours != cpu.breakpoint);
     let is_written = pairs.clone().any(|(_, ours)| ours.iter().any(|&byte| byte != 0));
     is_written && pairs.all(|(theirs, ours)| theirs == ours)
 }

@@ -38,10 +38,17 @@ pub(super) enum Name<'a> {
     V8Interpreted(&'a str),
     Python(&'a str),
     Java(&'a str),
-    DotNet { class: &'a str, method: &'a str },
+    DotNet {
+        class: &'a str,
+        method: &'a str,
+    },
     /// One basic block of a method.
     RubyBlock(&'a str),
-    Erlang { module: &'a str, function: &'a str, arity: u8 },
+    Erlang {
+        module: &'a str,
+        function: &'a str,
+        arity: u8,
+    },
     Php(&'a str),
 }
 
@@ -73,7 +80,8 @@ impl<'a> Name<'a> {
             Self::Erlang { module, function, arity } => {
                 let module = module.trim_matches('\'').trim_start_matches("Elixir.");
                 // gdb takes what is before a colon for a file, unless `-function` comes first.
-                let (erlang, dotted) = (format!("{module}:{function}"), format!("{module}.{function}"));
+                let (erlang, dotted) =
+                    (format!("{module}:{function}"), format!("{module}.{function}"));
                 vec![format!("{erlang}/{arity}"), erlang, dotted]
             }
         }

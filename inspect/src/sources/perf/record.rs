@@ -37,6 +37,12 @@ impl Record {
         Some(Self { name, code: Address(start)..Address(end), lines: Vec::new() })
     }
 
+    /// `None` if no code could be there.
+    pub(super) fn moved_to(&self, start: Address) -> Option<Self> {
+        let moved = Self::new(self.name.as_bytes(), start.0, self.size())?;
+        Some(Self { lines: self.lines.clone(), ..moved })
+    }
+
     pub(super) fn size(&self) -> u64 {
         self.code.end.0 - self.code.start.0
     }

@@ -68,7 +68,8 @@ impl Table {
             return twin.format = format;
         }
         for start in overlapped {
-            let rest = self.remove(start).and_then(|it| it.record.without_last_jump(record.code.start));
+            let rest =
+                self.remove(start).and_then(|it| it.record.without_last_jump(record.code.start));
             rest.into_iter().for_each(|rest| self.insert(rest, format));
         }
         if self.live.len() == MAX_RECORDS {
@@ -82,8 +83,8 @@ impl Table {
 
     pub(super) fn relocate(&mut self, from: Address, to: Address) {
         let Some(Live { record, format, .. }) = self.remove(from) else { return };
-        if let Some(moved) = Record::new(record.name.as_bytes(), to.0, record.size()) {
-            self.insert(Record { lines: record.lines, ..moved }, format);
+        if let Some(moved) = record.moved_to(to) {
+            self.insert(moved, format);
         }
     }
 

@@ -1,8 +1,28 @@
-//! What V8's names for its code say, such as `JS:^add /src/a.js:4:16`.
+//! Making up for what V8's records leave out. They have names such as `JS:^add /src/a.js:4:16`.
 //!
 //! node 20 writes bad paths in its jitdump. Unoptimised code has stray bytes in place of its
 //! script's path, which the name makes up for. Optimised code has its own script's path on every
 //! line, even those inlined from another, and nothing makes up for that.
+
+use std::ops::Range;
+
+use jitscope_debug_object::Address;
+
+use crate::process::FileMapping;
+
+/// Where else a builtin's `code` is. To have them within reach of short calls, V8 maps that part of
+/// its file again beside the code that it compiles, and lists only the originals.
+pub(super) fn copies(code: &Range<Address>, mappings: &[FileMapping]) -> Vec<Address> {
+    let Some(home) = FileMapping::at(mappings, code.start) else { return Vec::new() };
+    let offset = home.offset.wrapping_add(code.start.0 - home.range.start.0);
+    // A mapping of the whole file is one that the program made to read it.
+    let others = mappings.iter().filter(|it| it.path == home.path && it.offset > 0 && *it != home);
+    let copy = |other: &FileMapping| {
+        let start = other.range.start + offset.checked_sub(other.offset)?;
+        other.range.contains(&start).then_some(start)
+    };
+    others.filter_map(copy).collect()
+}
 
 /// Whether other functions may have been inlined into it.
 pub(super) fn is_optimised(name: &str) -> bool {

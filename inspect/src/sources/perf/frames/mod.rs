@@ -55,14 +55,17 @@ pub(super) fn read(cpu: &Cpu, entry: Entry, code: &[u8], size: usize) -> Frames 
 }
 
 fn states(cpu: &Cpu, entry: Entry, code: &[u8]) -> (Vec<Option<State>>, Seen) {
-    let mut walk = Walk::from_entry(cpu, code, UnlinkedCalls::LeaveTheFrame);
+    let called = State::on_entry(cpu);
+    let mut walk = Walk::new(cpu, code, called, UnlinkedCalls::LeaveTheFrame);
     let adds_up = walk.seen.has_return && !walk.seen.has_contradiction;
     if !adds_up && walk.seen.has_unlinked_call {
-        walk = Walk::from_entry(cpu, code, UnlinkedCalls::LinkTheFrame);
+        walk = Walk::new(cpu, code, called, UnlinkedCalls::LinkTheFrame);
     }
     let seen = walk.seen.clone();
-    if entry == Entry::Unknown && !adds_up && seen.link.is_none() {
-        return (vec![Some(State::on_entry(cpu)); cpu.code_alignment], seen);
+    if seen.ends_anothers_frame {
+        walk = Walk::new(cpu, code, State::CHAINED, UnlinkedCalls::LinkTheFrame);
+    } else if entry == Entry::Unknown && !adds_up && seen.link.is_none() {
+        return (vec![Some(called); cpu.code_alignment], seen);
     }
     // What is left of an unknown record may be other functions, as in the JVM's blobs of stubs.
     if entry == Entry::Call || seen.switch.is_some() {

@@ -19,6 +19,8 @@ pub(super) enum State {
     },
     /// The frame pointer points at the `slot` in which the caller's is saved.
     Linked { slot: i64, sp: Sp },
+    /// The return address has been popped into this register, as V8 does to drop the arguments.
+    Returning(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,11 +43,16 @@ impl State {
         matches!(self, Self::Linked { .. })
     }
 
-    /// `None` if the instruction takes down a frame that the function has not made.
+    /// `None` if the instruction uses a part of the stack that the function has not made.
     pub(super) fn after(self, cpu: &Cpu, effect: Effect) -> Option<Self> {
         let state = match self {
             Self::Unlinked { sp, slot, fp } => unlinked_after(cpu, effect, sp, slot, fp)?,
             Self::Linked { slot, sp } => linked_after(effect, slot, sp),
+            Self::Returning(register) => match effect {
+                Effect::Push(pushed) if pushed == register => Self::on_entry(cpu),
+                Effect::Restore { .. } | Effect::Leave => Self::CHAINED,
+                _ => self,
+            },
         };
         let has_popped_too_much =
             matches!(state, Self::Unlinked { sp, .. } if sp > -cpu.call_pushes);
@@ -62,6 +69,9 @@ fn unlinked_after(
 ) -> Option<State> {
     match effect {
         Effect::AddToSp(amount) => sp += amount,
+        Effect::Pop(register) if sp == -cpu.call_pushes => return Some(State::Returning(register)),
+        Effect::Pop(_) => sp += 8,
+        Effect::Push(_) => sp -= 8,
         Effect::AddToFp(amount) => fp = fp.map(|fp| fp + amount),
         Effect::FpFromSp(offset) => fp = slot.map(|_| Some(sp + offset))?,
         Effect::SpFromFp(offset) => sp = fp? + offset,
@@ -73,6 +83,7 @@ fn unlinked_after(
             (slot, fp) = (Some(slot?).filter(|&slot| slot != sp + at), None);
             sp += pop;
         }
+        Effect::Unlink => fp = None,
         Effect::Leave => return None,
         Effect::LoseSp => return Some(State::CHAINED),
         Effect::SwitchStack => return Some(State::Linked { slot: USUAL_SLOT, sp: Sp::Foreign }),
@@ -91,6 +102,7 @@ fn linked_after(effect: Effect, slot: i64, sp: Sp) -> State {
     let left = |sp| State::Unlinked { sp, slot: None, fp: None };
     let sp = match (effect, sp) {
         (Effect::Leave, _) => return left(slot + 8),
+        (Effect::Unlink, Sp::At(sp)) => return left(sp),
         (Effect::Restore { at, pop }, Sp::At(sp)) if sp + at == slot => return left(sp + pop),
         (Effect::Restore { at: 0, pop: pop @ 1.. }, Sp::Unknown | Sp::Foreign) => {
             return left(slot + pop);
@@ -101,6 +113,8 @@ fn linked_after(effect: Effect, slot: i64, sp: Sp) -> State {
             | Effect::Restore { pop: amount, .. },
             Sp::At(sp),
         ) => Sp::At(sp + amount),
+        (Effect::Push(_), Sp::At(sp)) => Sp::At(sp - 8),
+        (Effect::Pop(_), Sp::At(sp)) => Sp::At(sp + 8),
         (Effect::SpFromFp(offset), _) => Sp::At(slot + offset),
         (Effect::LoseSp, Sp::At(_)) => Sp::Unknown,
         (Effect::SwitchStack, _) => Sp::Foreign,

@@ -1,4 +1,7 @@
-use gimli::{BaseAddresses, CfaRule, CieOrFde, EhFrame, LittleEndian, RegisterRule, UnwindContext, UnwindSection};
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, EhFrame, LittleEndian, RegisterRule, UnwindContext,
+    UnwindSection,
+};
 use jitscope_debug_object::Machine;
 use object::{Object, ObjectSection};
 
@@ -8,11 +11,14 @@ use crate::arch;
 /// The frame address at each of the `instructions`, such as `sp+8`.
 fn frames(machine: Machine, entry: Entry, instructions: &[&[u8]]) -> String {
     let (states, _) = states(arch::cpu(machine).unwrap(), entry, &instructions.concat());
-    let starts = instructions.iter().scan(0, |next, it| Some(std::mem::replace(next, *next + it.len())));
-    let frames = starts.map(|start| match states.get(start).copied().flatten().unwrap_or(State::CHAINED) {
-        State::Unlinked { sp, .. } => format!("sp+{}", -sp),
-        State::Linked { slot, .. } => format!("fp+{}", -slot),
-    });
+    let starts =
+        instructions.iter().scan(0, |next, it| Some(std::mem::replace(next, *next + it.len())));
+    let frames =
+        starts.map(|start| match states.get(start).copied().flatten().unwrap_or(State::CHAINED) {
+            State::Unlinked { sp, .. } => format!("sp+{}", -sp),
+            State::Linked { slot, .. } => format!("fp+{}", -slot),
+            State::Returning(register) => format!("r{register}"),
+        });
     Vec::from_iter(frames).join(" ")
 }
 
@@ -41,6 +47,12 @@ fn a_function_need_keep_no_frame_pointer() {
 fn a_frame_that_a_helper_makes_is_found_by_the_frame_pointer() {
     let code = [NOP, CALL_RCX, NOP, MOV_RSP_RBP, POP_RBP, RET];
     assert_eq!(x86_64(Entry::Call, &code), "sp+8 sp+8 fp+16 fp+16 fp+16 sp+8");
+}
+
+#[test]
+fn a_shared_epilogue_starts_in_the_frame_that_it_ends() {
+    let code = [NOP, MOV_RSP_RBP, POP_RBP, b"\x59", ADD_RSP_8, b"\x51", RET];
+    assert_eq!(x86_64(Entry::Call, &code), "fp+16 fp+16 fp+16 sp+8 r2 r2 sp+8");
 }
 
 #[test]
@@ -90,7 +102,8 @@ fn the_frames_are_those_that_a_compiler_describes() {
     let mut section = EhFrame::new(rules.data().unwrap(), LittleEndian);
     let cpu = arch::cpu(Machine::HOST).unwrap();
     section.set_vendor(cpu.dialect);
-    let (bases, mut context) = (BaseAddresses::default().set_eh_frame(rules.address()), UnwindContext::new());
+    let (bases, mut context) =
+        (BaseAddresses::default().set_eh_frame(rules.address()), UnwindContext::new());
     let fp = gimli::Register(cpu.frame_pointer as u16);
     let (mut right, mut wrong, mut unknown) = (0, Vec::new(), 0);
     let mut entries = section.entries(&bases);
@@ -113,7 +126,11 @@ fn the_frames_are_those_that_a_compiler_describes() {
                     wrong.push(row.start_address());
                 }
                 Some(State::Unlinked { .. }) => right += 1,
-                Some(State::Linked { slot, .. }) if row.register(fp) == Some(RegisterRule::Offset(slot)) => right += 1,
+                Some(State::Linked { slot, .. })
+                    if row.register(fp) == Some(RegisterRule::Offset(slot)) =>
+                {
+                    right += 1
+                }
                 _ => unknown += 1,
             }
         }

@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use super::state::{Sp, State};
-use crate::arch::{Cpu, Flow};
+use crate::arch::{Cpu, Effect, Flow};
 
 /// What is taken to hold after a call that is made from a frame that is not linked.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,15 +37,17 @@ pub(super) struct Seen {
     pub(super) has_unlinked_call: bool,
     /// Whether a path returns with the stack as it found it.
     pub(super) has_return: bool,
-    /// Whether a path does what no function could.
+    /// Whether a path pops what the function has not pushed.
     pub(super) has_contradiction: bool,
+    /// Whether that is a whole frame, so that the code must be part of another function.
+    pub(super) ends_anothers_frame: bool,
 }
 
 impl<'a> Walk<'a> {
-    pub(super) fn from_entry(cpu: &'a Cpu, code: &'a [u8], calls: UnlinkedCalls) -> Self {
+    pub(super) fn new(cpu: &'a Cpu, code: &'a [u8], start: State, calls: UnlinkedCalls) -> Self {
         let (states, seen) = (vec![None; code.len()], Seen::default());
         let mut walk = Self { cpu, code, calls, states, seen };
-        walk.follow(0, State::on_entry(cpu));
+        walk.follow(0, start);
         walk
     }
 
@@ -77,7 +79,9 @@ impl<'a> Walk<'a> {
         let mut next = state;
         if let Some(effect) = instruction.effect {
             let after = state.after(self.cpu, effect);
-            self.seen.has_contradiction |= after.is_none();
+            self.seen.has_contradiction |= matches!(after, None | Some(State::Returning(_)));
+            self.seen.ends_anothers_frame |=
+                after.is_none() && matches!(effect, Effect::Leave | Effect::SpFromFp(_));
             next = after.unwrap_or(State::CHAINED);
             self.note_prologue(state, next, end);
         }
@@ -95,7 +99,9 @@ impl<'a> Walk<'a> {
                 // It may never return, so any other way to the next instruction knows better.
                 due.push_back((end, next));
             }
-            Flow::IndirectJump if state != entry => _ = self.seen.switch.get_or_insert(state),
+            Flow::IndirectJump if state != entry && !matches!(state, State::Returning(_)) => {
+                _ = self.seen.switch.get_or_insert(state)
+            }
             Flow::Return => {
                 self.seen.has_return |= state == entry;
                 self.seen.has_contradiction |= state != entry && !state.is_linked();
@@ -122,6 +128,7 @@ impl<'a> Walk<'a> {
         match state {
             State::Linked { sp: Sp::Foreign, .. } => self.seen.foreign_calls.push(end),
             State::Linked { .. } => {}
+            State::Returning(_) => return State::CHAINED,
             State::Unlinked { slot, .. } => {
                 self.seen.has_unlinked_call = true;
                 let loses_return_address = self.cpu.call_pushes == 0 && slot.is_none();
