@@ -144,6 +144,7 @@ fn drop_outlived(table: &mut Table, program: &dyn Program) -> Vec<Range<Address>
 pub(crate) fn fuzz(bytes: &[u8]) {
     use self::table::FileKind;
 
+    frames::fuzz(bytes);
     let (mut table, length) = (Table::default(), bytes.len() as u64);
     let consumed = map::read(&mut &*bytes, &mut |record| {
         record.into_iter().for_each(|record| table.insert(record, FileKind::Map));

@@ -3,6 +3,7 @@
 //! | Engine | Record | To type |
 //! |---|---|---|
 //! | V8 | `JS:*add /a.js:1:2` | `add` |
+//! | JavaScriptCore | `JSC-DFG: add#CEgLyA` | `add` |
 //! | CPython | `py::Parser.feed:/a.py` | `Parser.feed` |
 //! | JVM | `long app.Hot.spin(long)` | `app.Hot.spin`, `Hot.spin` |
 //! | .NET | `instance int64 [a] App.Hot::Spin(int64)[Tier1]` | `App.Hot.Spin`, `Hot.Spin` |
@@ -36,6 +37,7 @@ pub(super) enum Name<'a> {
     V8Compiled(&'a str),
     /// Either a copy of the interpreter's entry or the bytecode, which both have the same name.
     V8Interpreted(&'a str),
+    JavaScriptCore(&'a str),
     Python(&'a str),
     Java(&'a str),
     DotNet {
@@ -54,7 +56,7 @@ pub(super) enum Name<'a> {
 
 impl<'a> Name<'a> {
     pub(super) fn parse(record: &'a str) -> Option<Self> {
-        let parsers = [v8, python, ruby, php, dotnet, java, erlang];
+        let parsers = [v8, java_script_core, python, ruby, php, dotnet, java, erlang];
         parsers.iter().find_map(|parse| parse(record))
     }
 
@@ -63,6 +65,7 @@ impl<'a> Name<'a> {
             Self::V8Builtin => Vec::new(),
             Self::V8Compiled(name)
             | Self::V8Interpreted(name)
+            | Self::JavaScriptCore(name)
             | Self::RubyBlock(name)
             | Self::Php(name) => vec![name.into()],
             Self::Python(name) => {
@@ -113,6 +116,11 @@ fn v8(record: &str) -> Option<Name<'_>> {
     }
 }
 
+fn java_script_core(record: &str) -> Option<Name<'_>> {
+    let (tier, rest) = record.strip_prefix("JSC-")?.split_once(": ")?;
+    ["Baseline", "DFG", "FTL"].contains(&tier).then(|| Name::JavaScriptCore(before(rest, '#')))
+}
+
 fn python(record: &str) -> Option<Name<'_>> {
     Some(Name::Python(before(record.strip_prefix("py::")?, ':')))
 }
@@ -153,6 +161,7 @@ mod tests {
             ("JS:*'o.prop file:///a.mjs:3:28", "o.prop"),
             ("JS:~get x /a.js:2:16", "x"),
             ("LazyCompile:^get /a.js:2:16", "get"),
+            ("JSC-DFG: add#CEgLyA", "add"),
             ("py::C.m:/a.py", "C.m"),
             ("py::f.<locals>.inner:<frozen os>", "inner"),
             ("long Hot.spin(long)", "Hot.spin"),
@@ -175,6 +184,7 @@ mod tests {
         let records = [
             "JS:~ /a.js:4:76",
             "Builtin:ArrayMap",
+            "JSC-InlineCache: PolymorphicCall",
             "py::<module>:/a.py",
             "I2C/C2I adapters(0xbb)",
             "StubRoutines (1)",

@@ -74,3 +74,20 @@ fn states(cpu: &Cpu, entry: Entry, code: &[u8]) -> (Vec<Option<State>>, Seen) {
     }
     (walk.states, Seen { foreign_calls: walk.seen.foreign_calls, ..seen })
 }
+
+/// Checks that `code` gets rules that can be written, whatever it is and whichever CPU it is for.
+#[cfg(any(test, feature = "fuzzing"))]
+pub(super) fn fuzz(code: &[u8]) {
+    use jitscope_debug_object::described::{Function, Unwind};
+    use jitscope_debug_object::{Address, Machine};
+
+    for &machine in Machine::ALL.iter().filter(|_| !code.is_empty()) {
+        let Ok(cpu) = crate::arch::cpu(machine) else { continue };
+        let rules = read(cpu, Entry::Call, code, code.len()).rules;
+        let mut function = Function::new("f", Address(0x1000), code.len());
+        assert_eq!(
+            function.machine(machine).unwind(Unwind::Rules(rules)).to_debug_object().err(),
+            None
+        );
+    }
+}

@@ -4,6 +4,8 @@ use gimli::{
 };
 use jitscope_debug_object::Machine;
 use object::{Object, ObjectSection};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::arch;
@@ -138,4 +140,13 @@ fn the_frames_are_those_that_a_compiler_describes() {
     // LLVM gives some unreachable instructions the rules of the entry point.
     assert!(right > 200 * wrong.len(), "{right} rows are right, but not {wrong:x?}");
     assert!(right > 4 * unknown, "{right} rows are right, and {unknown} are unknown");
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(7), ..Config::default() })]
+
+    #[test]
+    fn any_bytes_get_rules_that_can_be_written(code in prop::collection::vec(any::<u8>(), 1..2000)) {
+        fuzz(&code);
+    }
 }
