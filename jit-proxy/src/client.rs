@@ -3,9 +3,11 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use jitscope_debug_target::{Address, Client, Log};
+use jitscope_debug_target::{Address, Client, Log, Pid, Signal};
+use jitscope_engines::{Taken, is_routine};
 use jitscope_inspect::sources::jit;
 
+use crate::loaded_files::LoadedFiles;
 use crate::script::{BreakpointFilter, DebuggerState, Script};
 
 /// What is done about JIT engines.
@@ -46,16 +48,28 @@ impl ClientConfig {
         self.state().began_without_reader && !self.has_reader.get()
     }
 
+    /// Whether a thread is to take a signal unseen, because that is part of an engine's normal work.
+    pub(crate) fn passes(&self, pid: Pid, taken: &Taken, files: &LoadedFiles) -> bool {
+        self.script.as_ref().is_some_and(|script| {
+            is_routine(pid, taken, files.all()) && script.leaves_to_us(Signal(taken.signal))
+        })
+    }
+
     pub(crate) fn state(&self) -> DebuggerState {
         self.script.as_ref().map(|script| script.state()).unwrap_or_default()
     }
 
-    /// Tells the user if the script can, and otherwise the server's operator. Repeats are left out.
+    /// Many like warnings are not all shown.
     pub(crate) fn warn(&self, text: &str) {
         let Some(text) = self.log.repeats.borrow_mut().filter(text) else { return };
+        self.say(&format!("warning: {text}"));
+    }
+
+    /// Tells the user if the script can, and otherwise the server's operator.
+    pub(crate) fn say(&self, line: &str) {
         match &self.script {
-            Some(script) if script.filter().is_some() => script.warn(&text),
-            _ => self.log.complain(format_args!("warning: {text}")),
+            Some(script) if script.filter().is_some() => script.say(line),
+            _ => self.log.complain(line),
         }
     }
 }

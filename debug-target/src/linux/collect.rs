@@ -13,7 +13,7 @@ use super::thread::State;
 use crate::arch;
 use crate::arch::native::{self, BREAKPOINT};
 use crate::error::{Error, Result};
-use crate::event::{Policy, Reason};
+use crate::event::{Policy, Reason, Syscalls};
 use crate::ids::{Address, Pid, Tid};
 use crate::procfs;
 use crate::signal::{Exit, Signal};
@@ -35,6 +35,11 @@ impl Linux {
             for inferior in self.inferiors.values_mut() {
                 while let Some((tid, status)) = self.waits.take(inferior.pid()) {
                     self.log.event(format_args!("thread {tid}: {status:?}"));
+                    let repeats = |it| inferior.repeats_exec(tid, status, it);
+                    if let Some(Ok(true)) = self.launches.as_mut().map(repeats) {
+                        continue;
+                    }
+                    inferior.follow_unwritten();
                     // A request fails if the thread has been killed since, and then another
                     // status follows.
                     if let Err(error) = inferior.collect(tid, status, &self.policy, &mut found) {
@@ -90,6 +95,7 @@ impl Inferior {
                     found.children.extend(self.cloned(tid, event, policy)?);
                 }
             }
+            Status::Syscall if self.passes_syscall_entry(tid)? => {}
             Status::Syscall => {
                 self.thread(tid)?.stopped(State::Stopped);
                 self.finish_step_over(tid);
@@ -107,6 +113,21 @@ impl Inferior {
             }
         }
         Ok(())
+    }
+
+    /// A thread must not be left at the start of a call that nobody wants to hear of. The client might
+    /// change its registers, and so the call.
+    fn passes_syscall_entry(&mut self, tid: Tid) -> Result<bool> {
+        let passes = matches!(self.caught_syscalls, Syscalls::None | Syscalls::Returns)
+            && ptrace::is_entering_syscall(tid)?;
+        if passes {
+            // Any stop uses up an interrupt.
+            if self.thread(tid)?.state == State::Stopping {
+                ptrace::interrupt(tid)?;
+            }
+            ptrace::restart(tid, Restart::Syscall, None)?;
+        }
+        Ok(passes)
     }
 
     pub(super) fn queue(&mut self, tid: Tid, reason: Reason) {
@@ -180,7 +201,8 @@ impl Inferior {
         let leader = self.pid().leader();
         self.thread(leader)?.stopped(State::Stopped);
         self.space = Rc::new(RefCell::new(Space::open(leader)?));
-        (self.watches, self.unwritable, self.slots, self.step_over) = Default::default();
+        (self.watches, self.in_registers, self.unwritten, self.slots, self.step_over) =
+            Default::default();
         (self.borrows_space, self.is_known) = (false, false);
         self.glibc.take();
         Ok(())

@@ -32,14 +32,14 @@ const BYTES_PER_ENTRY: u64 = 8 << 20;
 pub struct Repacked {
     /// If false there was nothing to gain, and nothing was written: open the core itself.
     pub is_copied: bool,
-    /// The code that only perf files name, to be added as a symbol file.
+    /// The code that no JIT entry describes, to be added as a symbol file.
     pub perf: Option<Elf>,
     pub warnings: Vec<String>,
 }
 
-/// Writes the copy of `core` to `copy`, which must be an empty regular file. `program` is read in
-/// place of the executable that the core names.
-pub fn repack(core: &Path, program: Option<&Path>, copy: &File) -> Result<Repacked, Error> {
+/// Writes the copy of `core` to `copy`, if there is one, which must be an empty regular file. `program`
+/// is read in place of the executable that the core names.
+pub fn repack(core: &Path, program: Option<&Path>, copy: Option<&File>) -> Result<Repacked, Error> {
     let repack = || {
         let mut core = CoreFile::parse(open_regular(core)?)?;
         program.inspect(|path| core.move_executable(path));
@@ -48,7 +48,7 @@ pub fn repack(core: &Path, program: Option<&Path>, copy: &File) -> Result<Repack
     repack().map_err(|error| Error::Unreadable(format!("{}: {error}", core.display())))
 }
 
-fn repack_core(core: &CoreFile, copy: &File) -> Result<Repacked, ReadError> {
+fn repack_core(core: &CoreFile, copy: Option<&File>) -> Result<Repacked, ReadError> {
     let mut notes = Findings::default();
     let failed = &mut |path: &Path, error| notes.problem(&path.display(), &error);
     let files = LoadedFile::all(core, &[jit::DESCRIPTOR], failed)?;
@@ -60,20 +60,22 @@ fn repack_core(core: &CoreFile, copy: &File) -> Result<Repacked, ReadError> {
     let described: IntervalIndex<()> = adoption.occupied().map(|range| (range, ())).collect();
     let mut records = perf::read_for_debugger(core, |code| described.is_vacant(code.clone()));
     notes.problems.append(&mut records.warnings);
-    let regions = records.objects.iter().flat_map(DebugObject::regions);
+    let mut objects: Vec<_> = records.groups.into_iter().flat_map(|it| it.objects).collect();
+    let regions = objects.iter().flat_map(DebugObject::regions);
     let occupied = regions.map(|region| region.range.clone()).chain(adoption.occupied());
     let occupied = occupied.map(|range| (range, ())).collect();
-    let perf = (!records.objects.is_empty()).then(|| merge::pack(&mut records.objects, &occupied));
+    let perf = (!objects.is_empty()).then(|| merge::pack(&mut objects, &occupied));
     let perf = perf.and_then(|it| it.map_err(|it| notes.problem(&"perf files", &it.into())).ok());
 
     let mergeable: usize = engines.iter().map(|engine| engine.mergeable.len()).sum();
     let stored = core.file().metadata()?.blocks() * 512;
-    let is_copied = mergeable >= FEW_ENTRIES && stored / BYTES_PER_ENTRY <= mergeable as u64;
-    if is_copied {
+    let copy =
+        copy.filter(|_| mergeable >= FEW_ENTRIES && stored / BYTES_PER_ENTRY <= mergeable as u64);
+    if let Some(copy) = copy {
         let lists = engines.into_iter().map(|engine| engine.merged(&occupied));
         segment::write_copy(core, &lists.collect::<Vec<_>>(), copy)?;
     }
-    Ok(Repacked { is_copied, perf, warnings: repeats::condense(&notes.problems) })
+    Ok(Repacked { is_copied: copy.is_some(), perf, warnings: repeats::condense(&notes.problems) })
 }
 
 /// One engine's entries, by whether they can be merged.

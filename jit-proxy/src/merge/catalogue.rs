@@ -13,7 +13,7 @@ use jitscope_debug_object::schedule::{LEAF, Origin, Schedule};
 use jitscope_debug_object::tiers::split_down_to;
 use jitscope_debug_target::Address;
 
-use super::entry::{Code, Entry, File, Id, Member};
+use super::entry::{Code, Entry, File, Id, Member, code_of};
 use super::list::List;
 use super::stacks::Stack;
 
@@ -40,6 +40,8 @@ pub(super) struct Catalogue {
     live: RangeMap<Id>,
     /// The memory that each merged entry's sections cover, with gaps and departed members.
     covered: RangeMap<Address>,
+    /// The code of the images that are shown as they are, as far as they say where it is.
+    opaque: RangeMap<Id>,
     /// The members that have, or are to have, an entry of their own for as long as they live.
     kept_apart: HashSet<Id>,
     /// Those that their engine no longer lists, though it has not unregistered them.
@@ -67,6 +69,12 @@ impl Catalogue {
         if let Some(member) = entry.members.get(index) {
             member.ranges().for_each(|range| _ = self.live.remove(range.start));
             entry.departed.push(index);
+        } else {
+            for range in code_of(entry.bytes()) {
+                if self.opaque.get(range.start) == Some(&id) {
+                    self.opaque.remove(range.start);
+                }
+            }
         }
         self.has_changes = true;
         self.due.insert(address);
@@ -162,7 +170,15 @@ impl Catalogue {
         for (id, code) in std::mem::take(&mut self.waiting) {
             match self.admit(id, code, &mut arrivals) {
                 Ok(()) => {}
-                Err(image) => opaque.extend(image.map(|image| (id, image))),
+                Err(None) => {}
+                Err(Some(image)) => {
+                    for range in code_of(&image) {
+                        if self.opaque.is_vacant(&range) {
+                            self.opaque.insert(range, id);
+                        }
+                    }
+                    opaque.push((id, image));
+                }
             }
         }
         for stack in usage.stacks() {
@@ -209,6 +225,15 @@ impl Catalogue {
     ) -> Result<(), Option<Rc<[u8]>>> {
         let member = match code {
             Code::Record(object) => Member { id, object: *object, original: None },
+            Code::Nameless(object) => {
+                let member = Member { id, object: *object, original: None };
+                let is_vacant = |it| self.live.is_vacant(&it) && self.opaque.is_vacant(&it);
+                if !member.ranges().all(is_vacant) {
+                    return Err(None);
+                }
+                self.unlist(id);
+                member
+            }
             Code::Image(image) => match DebugObject::adopt(&image) {
                 Ok(object) => Member { id, object, original: Some(image) },
                 Err(error) => {

@@ -4,6 +4,7 @@ use std::borrow::{Borrow, BorrowMut};
 use std::ops::Range;
 use std::rc::Rc;
 
+use jitscope_debug_object::image::Image;
 use jitscope_debug_object::{DebugObject, Elf, Region, tiers};
 use jitscope_debug_target::Address;
 
@@ -11,11 +12,20 @@ use jitscope_debug_target::Address;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Id(pub(super) u64);
 
+impl Id {
+    /// Returns what it was.
+    pub(super) fn advance(&mut self) -> Self {
+        std::mem::replace(self, Self(self.0 + 1))
+    }
+}
+
 /// What describes a piece of code.
 #[derive(Clone)]
 pub(super) enum Code {
     Image(Rc<[u8]>),
     Record(Box<DebugObject>),
+    /// Only unwind rules, which give way to any other description of the code.
+    Nameless(Box<DebugObject>),
 }
 
 #[derive(Clone)]
@@ -128,4 +138,9 @@ impl Entry {
 
 fn ranges(regions: &[Region]) -> impl Iterator<Item = Range<Address>> {
     regions.iter().map(|region| region.range.clone())
+}
+
+/// Where an engine's image says that its code is.
+pub(super) fn code_of(image: &[u8]) -> Vec<Range<Address>> {
+    Image::parse(image).map(|image| image.code()).unwrap_or_default()
 }

@@ -15,6 +15,7 @@ use super::side_loading::{SideLoaded, module_name};
 use super::stacks::Stack;
 use super::unreadable::Unreadable;
 use super::usage::{HasBreakpoint, InUse, Matches, ShownFrames};
+use super::withdrawn::Withdrawn;
 use crate::announcer::Notice;
 use crate::client::ClientConfig;
 use crate::monitor::Change;
@@ -52,6 +53,7 @@ pub(crate) struct Merged {
     shown: ShownFrames,
     side_loaded: SideLoaded,
     unreadable: Unreadable,
+    withdrawn: Withdrawn,
     /// Whether the debugger must be told before the program runs on.
     is_urgent: bool,
     /// gdb disables a breakpoint whose code has gone when it next reads an entry. So it hears of such
@@ -72,6 +74,7 @@ impl Merged {
             shown: ShownFrames::default(),
             side_loaded: SideLoaded::default(),
             unreadable: Unreadable::default(),
+            withdrawn: Withdrawn::default(),
             is_urgent: false,
             parting: Vec::new(),
             has_parted: false,
@@ -102,12 +105,19 @@ impl Merged {
             Change::Repeated(address, entry) => self.add_entry(memory, address, entry, true),
             Change::Removed(address) => {
                 self.unreadable.forget(address);
+                if let Some(image) = self.image(Key::Listed(address)).cloned() {
+                    self.withdrawn.keep(memory, &image);
+                }
                 self.remove(Key::Listed(address), has_breakpoint);
             }
             Change::Unlisted(address) => {
                 self.ids.get(&Key::Listed(address)).inspect(|&&id| self.catalogue.unlist(id));
             }
         }
+    }
+
+    fn image(&self, key: Key) -> Option<&Rc<[u8]>> {
+        self.matches.image(*self.ids.get(&key)?)
     }
 
     fn add_entry(
@@ -122,14 +132,14 @@ impl Merged {
             Err(_) if is_repeat => return,
             Err(error) => return self.client.warn(&format!("JIT entry {address}: {error}")),
         };
-        let earlier = self.ids.get(&Key::Listed(address)).and_then(|&id| self.matches.image(id));
-        let is_known = is_repeat && earlier == Some(&image);
+        let is_known = is_repeat && self.image(Key::Listed(address)) == Some(&image);
         if !is_known && !self.unreadable.hold(&self.client, address, &image) {
             self.add_image(address, image);
         }
     }
 
     fn add_image(&mut self, address: Address, image: Rc<[u8]>) {
+        self.withdrawn.replace_by(&image);
         let id = self.add(Key::Listed(address), Code::Image(Rc::clone(&image)));
         // Only a plug-in can read another format, and it may follow pointers that will not last.
         let is_foreign = !image.starts_with(&ELFMAG) || self.client.has_reader.get();
@@ -148,8 +158,11 @@ impl Merged {
     fn add(&mut self, key: Key, code: Code) -> Id {
         self.part();
         self.is_urgent |= std::mem::take(&mut self.has_parted);
-        let id = self.next_id;
-        self.next_id.0 += 1;
+        self.enrol(key, code)
+    }
+
+    fn enrol(&mut self, key: Key, code: Code) -> Id {
+        let id = self.next_id.advance();
         if let Some(earlier) = self.ids.insert(key, id) {
             self.catalogue.unlist(earlier);
         }
@@ -159,10 +172,13 @@ impl Merged {
 
     fn remove(&mut self, key: Key, has_breakpoint: HasBreakpoint) {
         let Some(id) = self.ids.remove(&key) else { return };
-        // Where an image that could not be adopted lies is not known.
+        // Where an image that could not be adopted lies is not known. A record that was
+        // not admitted was never shown.
+        let is_opaque = matches!(key, Key::Listed(_));
+        let member = self.catalogue.member(id);
         let holds_breakpoint = !self.catalogue.is_waiting(id)
             && (self.matches.contains(id)
-                || self.catalogue.member(id).is_none_or(|it| it.ranges().any(has_breakpoint)));
+                || member.map_or(is_opaque, |it| it.ranges().any(has_breakpoint)));
         let is_doubtful = self.matches.filter().is_some_and(|filter| filter.doubt().is_some());
         self.is_urgent |= holds_breakpoint || is_doubtful;
         if holds_breakpoint && self.client.client == Client::Gdb {
@@ -189,9 +205,43 @@ impl Merged {
         for record in changes.removed {
             self.remove(Key::Recorded(record), has_breakpoint);
         }
+        self.follow_breakpoints();
         for (record, object) in changes.added {
-            self.add(Key::Recorded(record), Code::Record(object.into()));
+            let is_match = self.matches.could_match(&object);
+            let id = self.add(Key::Recorded(record), Code::Record(object.into()));
+            if is_match {
+                self.catalogue.keep_apart(id);
+                self.is_urgent = true;
+            }
         }
+        // Most are described already, and then the debugger hears nothing.
+        for (record, object) in changes.nameless {
+            self.enrol(Key::Recorded(record), Code::Nameless(object.into()));
+        }
+    }
+
+    /// Shows again the unregistered code in which threads have frames, for as long as it lasts.
+    pub(crate) fn show_withdrawn(&mut self, memory: &dyn Memory, stacks: &[Stack]) {
+        self.withdrawn
+            .take_overwritten(memory)
+            .into_iter()
+            .for_each(|id| self.catalogue.remove(id));
+        // The debugger has yet to hear that they have gone.
+        for stack in stacks.iter().filter(|_| self.parting.is_empty()) {
+            while let Some(section) = self.withdrawn.take_running(memory, stack) {
+                let id = self.next_id.advance();
+                self.catalogue.add(id, Code::Image(Rc::clone(&section.image)));
+                self.catalogue.keep_apart(id);
+                self.catalogue.unlist(id);
+                self.withdrawn.show(id, section);
+            }
+        }
+    }
+
+    /// Has gdb read an entry before the program runs on, and so look at its breakpoints again.
+    pub(crate) fn announce_nothing(&mut self) {
+        self.catalogue.list.add_empty();
+        self.is_urgent = true;
     }
 
     /// Judges the images again if the breakpoints have changed.
@@ -224,7 +274,7 @@ impl Merged {
 
     /// Whether it matters where threads have frames.
     pub(crate) fn wants_stacks(&self) -> bool {
-        self.catalogue.is_merging()
+        self.catalogue.is_merging() || !self.withdrawn.is_empty()
     }
 
     /// Whether the debugger must be told what is new before the program runs on. `can_wait` says

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 
+use jitscope_debug_object::DebugObject;
 use jitscope_debug_target::{Address, Client, Tid};
 
 use super::catalogue::Usage;
 use super::entry::{Entry, Id, Member};
+use super::side_loading::module_name;
 use super::stacks::Stack;
 use crate::client::ClientConfig;
 use crate::script::{BreakpointFilter, NearestLines};
@@ -35,8 +37,8 @@ impl Matches {
         self.filter.as_deref()
     }
 
-    pub(super) fn image(&self, id: Id) -> Option<&[u8]> {
-        self.images.get(&id).map(|image| &**image)
+    pub(super) fn image(&self, id: Id) -> Option<&Rc<[u8]>> {
+        self.images.get(&id)
     }
 
     pub(super) fn contains(&self, id: Id) -> bool {
@@ -83,17 +85,17 @@ impl Matches {
         true
     }
 
+    /// Whether a breakpoint could lie in code that has no image of an engine's.
+    pub(super) fn could_match(&self, object: &DebugObject) -> bool {
+        let mut filter = self.filter.iter().filter(|filter| !filter.is_empty());
+        filter.any(|it| {
+            it.could_match(object.to_elf().bytes(), self.client, &mut NearestLines::default())
+        })
+    }
+
     /// Whether the debugger would set a breakpoint in `member` again, were that in another entry.
     fn finds_again(&self, member: &Member) -> bool {
-        let is_record_match = |filter: &Rc<BreakpointFilter>| {
-            filter.could_match(
-                member.object.to_elf().bytes(),
-                self.client,
-                &mut NearestLines::default(),
-            )
-        };
-        self.contains(member.id)
-            || member.original.is_none() && self.filter.as_ref().is_some_and(is_record_match)
+        self.contains(member.id) || member.original.is_none() && self.could_match(&member.object)
     }
 }
 
@@ -135,16 +137,20 @@ impl InUse<'_> {
         })
     }
 
-    /// The members with a breakpoint that would not survive a move. lldb ties one that was set by
-    /// address to its section, while gdb keeps it whatever happens.
-    fn tied<'a>(&'a self, address: Address, entry: &'a Entry) -> impl Iterator<Item = &'a Member> {
-        let members = if self.client.client == Client::Lldb { &entry.members[..] } else { &[] };
-        let is_tied = move |&(index, member): &(usize, &Member)| {
+    /// Whether lldb has a breakpoint that would not survive a move. It ties one that was set by address
+    /// to its section, while gdb keeps it whatever happens.
+    fn is_tied(&self, address: Address, entry: &Entry) -> bool {
+        let is_lost = |(index, member): (usize, &Member)| {
             member.ranges().any(self.has_breakpoint)
                 && !entry.departed.contains(&index)
                 && !((self.can_unload)(address) && self.matches.finds_again(member))
         };
-        members.iter().enumerate().filter(is_tied).map(|(_, member)| member)
+        self.client.client == Client::Lldb
+            && (self
+                .matches
+                .filter()
+                .is_some_and(|filter| filter.is_tied_to(&module_name(address)))
+                || entry.members.iter().enumerate().any(is_lost))
     }
 }
 
@@ -158,18 +164,17 @@ impl Usage for InUse<'_> {
     }
 
     fn is_pinned(&self, address: Address, entry: &Entry) -> bool {
-        self.is_in_frame(address) || self.tied(address, entry).next().is_some()
+        self.is_in_frame(address) || self.is_tied(address, entry)
     }
 
     /// lldb would confuse two sections at one address, and write breakpoints into the wrong code.
     fn gives_up(&self, address: Address, entry: &Entry) -> bool {
         let gives_up = (self.can_unload)(address) && !self.is_in_frame(address);
-        for start in
-            self.tied(address, entry).filter(|_| gives_up).filter_map(|it| it.object.start())
-        {
+        if gives_up && self.is_tied(address, entry) {
             self.client.warn(&format!(
-                "a breakpoint that was set by address in the JIT code at {start} has been lost, because \
-                 code beside that was replaced; set it again, and it will last"
+                "a breakpoint that was set by address in {} has been lost, because code beside it was \
+                 replaced; set it again, and it will last",
+                module_name(address)
             ));
         }
         gives_up

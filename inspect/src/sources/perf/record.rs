@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use jitscope_debug_object::described::Unwind;
 use jitscope_debug_object::{Address, DebugObject};
 
 use super::describe::Description;
@@ -16,6 +17,8 @@ pub(super) struct Record {
     /// Never empty.
     pub(super) code: Range<Address>,
     pub(super) lines: Vec<Line>,
+    /// If they need not be guessed.
+    pub(super) unwind: Option<Unwind>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,7 +37,7 @@ impl Record {
             [] => format!("jit_{start:x}"),
             name => String::from_utf8_lossy(name).replace(char::is_control, " "),
         };
-        Some(Self { name, code: Address(start)..Address(end), lines: Vec::new() })
+        Some(Self { name, code: Address(start)..Address(end), lines: Vec::new(), unwind: None })
     }
 
     /// `None` if no code could be there.
@@ -64,6 +67,9 @@ impl Record {
 
     fn description(&self, program: &dyn Program) -> Option<Description<'_>> {
         let mut description = Description::new(&self.name, &self.code, program)?;
+        if let Some(rules) = &self.unwind {
+            description.function.unwind(rules.clone());
+        }
         for line in self.lines.iter().filter(|line| line.offset < self.size()) {
             description.function.file(&line.file).line(line.offset as usize, line.number);
         }

@@ -1,0 +1,75 @@
+//! The files that an engine makes because of our switches. They are removed when this is dropped.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use jitscope_inspect::process::{Pid, procfs};
+use rustix::fs::{AtFlags, Dir, unlinkat};
+use tempfile::TempDir;
+
+#[derive(Default)]
+pub(crate) struct Leftovers {
+    /// Each folder is kept open, since the process may see another at its path than we do. The names are
+    /// [patterns](crate::engine::Switch::leaves).
+    files: Vec<(File, &'static str)>,
+    /// The process and its children, which may inherit its switches, by the ids that they know.
+    makers: Vec<Pid>,
+    folder: Option<TempDir>,
+}
+
+impl Leftovers {
+    /// A temporary folder, which is made when it is first asked for.
+    pub(crate) fn folder(&mut self) -> io::Result<&Path> {
+        let folder = self.folder.take().map_or_else(|| TempDir::with_prefix("jitscope-"), Ok)?;
+        Ok(self.folder.insert(folder).path())
+    }
+
+    pub(crate) fn expect(&mut self, pid: Pid, paths: &[&'static str]) {
+        self.expect_of(pid);
+        for path in paths {
+            let (folder, name) = path.rsplit_once('/').unwrap_or((".", path));
+            let folder = File::open(procfs::resolve(pid.leader(), folder.as_ref()));
+            self.files.extend(folder.map(|folder| (folder, name)));
+        }
+    }
+
+    pub(crate) fn expect_of(&mut self, pid: Pid) {
+        self.makers.push(procfs::own_id(pid));
+    }
+
+    pub(crate) fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
+    /// Leaves them all in place.
+    pub(crate) fn keep(mut self) {
+        self.files.clear();
+        self.folder.take().map(TempDir::keep);
+    }
+}
+
+impl Drop for Leftovers {
+    fn drop(&mut self) {
+        for (folder, pattern) in &self.files {
+            let patterns: Vec<_> =
+                self.makers.iter().map(|pid| pattern.replace("PID", &pid.to_string())).collect();
+            let entries = Dir::read_from(folder).into_iter().flatten().flatten();
+            for entry in entries.filter(|it| {
+                it.file_name().to_str().is_ok_and(|name| patterns.iter().any(|it| fits(it, name)))
+            }) {
+                // It may be another user's.
+                let _ = unlinkat(folder, entry.file_name(), AtFlags::empty());
+            }
+        }
+    }
+}
+
+/// A `*` stands for anything but a hyphen.
+fn fits(pattern: &str, name: &str) -> bool {
+    pattern.split('-').count() == name.split('-').count()
+        && pattern
+            .split('-')
+            .zip(name.split('-'))
+            .all(|(wanted, part)| wanted == "*" || wanted == part)
+}
