@@ -132,7 +132,7 @@ fn a_repacked_core_has_few_entries_and_the_same_backtrace() {
     let moved = scratch.path("moved");
     let copy = scratch.path("copy");
     fs::rename(&program, &moved).unwrap();
-    assert!(repack(&core, Some(&moved), &File::create(&copy).unwrap()).unwrap().is_copied);
+    assert!(repack(&core, Some(&moved), Some(&File::create(&copy).unwrap())).unwrap().is_copied);
     fs::rename(&moved, &program).unwrap();
 
     assert_eq!(items(&inspect(&[&copy])["images"]).len(), 2);
@@ -164,7 +164,7 @@ fn a_core_with_few_entries_is_not_copied() {
     let scratch = Scratch::new();
     let (_, host) = many_entries(&scratch, 5);
     let copy = File::create(scratch.path("copy")).unwrap();
-    let repacked = repack(&dump_core(&scratch, host.id()), None, &copy).unwrap();
+    let repacked = repack(&dump_core(&scratch, host.id()), None, Some(&copy)).unwrap();
     assert!(!repacked.is_copied && repacked.perf.is_none());
     assert_eq!(copy.metadata().unwrap().len(), 0);
 }

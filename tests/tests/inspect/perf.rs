@@ -283,7 +283,7 @@ fn nodes_frames_are_named_in_both_debuggers_and_its_jitdump_has_lines() {
     running.await_stdout("ready");
     let core = dump_core(&scratch, running.id());
 
-    let perf = repack(&core, None, &tempfile::tempfile().unwrap()).unwrap().perf.unwrap();
+    let perf = repack(&core, None, None).unwrap().perf.unwrap();
     let symbols = scratch.write("perf.elf", perf.bytes());
     let frames = ["innermost ", "middle ", "outermost ", "node::Start"];
     let add = format!("add-symbol-file {}", symbols.display());

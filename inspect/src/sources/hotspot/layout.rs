@@ -20,7 +20,8 @@ pub(crate) struct Function {
     pub(crate) code: Range<Address>,
     /// A file, and rows in order of offset.
     pub(crate) lines: Option<(String, Vec<Row>)>,
-    /// `None` if it keeps a frame pointer.
+    /// Both are `None` if it keeps a frame pointer.
+    pub(crate) frame_size: Option<u32>,
     pub(crate) unwind: Option<Unwind>,
 }
 
@@ -64,7 +65,8 @@ impl Layout {
             }
         };
         budget.spend(name.len() as u64).ok()?;
-        let unwind = self.frames.as_ref().and_then(|frames| frames.rules(memory, blob));
-        Some(Function { name, code: blob.code.clone(), lines, unwind })
+        let unwind = self.frames.as_ref().and_then(|frames| frames.rules(blob));
+        let frame_size = self.frames.as_ref().and_then(|frames| frames.size(memory, blob));
+        Some(Function { name, code: blob.code.clone(), lines, frame_size, unwind })
     }
 }

@@ -5,7 +5,7 @@
 
 use gimli::constants as dw;
 use jitscope_debug_object::Address;
-use jitscope_debug_object::described::{Register, Unwind, UnwindRules};
+use jitscope_debug_object::described::Unwind;
 use jitscope_gpu::input::{Memory, ReadError};
 
 use super::blob::{Blob, BlobKind};
@@ -28,34 +28,26 @@ const RSP: u8 = gimli::X86_64::RSP.0 as u8;
 
 pub(super) struct FrameLayout {
     words: u64,
-    /// How far into the code the frame is whole.
-    complete_at: u64,
 }
 
 impl FrameLayout {
-    /// `None` if the JVM keeps frame pointers. They are better, since they also hold in an epilogue.
+    /// `None` if the JVM keeps frame pointers.
     pub(super) fn new(memory: &dyn Memory, tables: &Tables) -> Result<Option<Self>, ReadError> {
-        let layout = Self {
-            words: tables.offset("CodeBlob::_frame_size")?,
-            complete_at: tables.offset("CodeBlob::_frame_complete_offset")?,
-        };
+        let layout = Self { words: tables.offset("CodeBlob::_frame_size")? };
         Ok((keeps_frame_pointers(memory, tables)? == Some(false)).then_some(layout))
     }
 
+    /// Those of the interpreter.
+    pub(super) fn rules(&self, blob: &Blob) -> Option<Unwind> {
+        let is_interpreter =
+            matches!(&blob.kind, BlobKind::Other { name } if **name == *b"Interpreter");
+        is_interpreter.then(|| Unwind::Instructions(INTERPRETER.into()))
+    }
+
     /// `None` for the stubs that have no fixed size. They keep a frame pointer.
-    pub(super) fn rules(&self, memory: &dyn Memory, blob: &Blob) -> Option<Unwind> {
-        if matches!(&blob.kind, BlobKind::Other { name } if **name == *b"Interpreter") {
-            return Some(Unwind::Instructions(INTERPRETER.into()));
-        }
+    pub(super) fn size(&self, memory: &dyn Memory, blob: &Blob) -> Option<u32> {
         let words = object::unsigned(memory, blob.header + self.words, 4)?;
-        let size = u32::try_from(8 * words).ok().filter(|&size| size >= 16)?;
-        // Newer JDKs have only 16 bits for it. It is -1 in a stub that does not say.
-        let complete_at = object::unsigned(memory, blob.header + self.complete_at, 2)? as i16;
-        let at = usize::try_from(complete_at).unwrap_or(1);
-        (blob.code.start + at as u64 <= blob.code.end).then_some(())?;
-        let mut rules = UnwindRules::new();
-        rules.frame(at, Register::RSP, size).saved(at, Register::RBP, -16);
-        Some(Unwind::Rules(rules))
+        u32::try_from(8 * words).ok().filter(|&size| size >= 16)
     }
 }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 use jitscope_debug_object::described::{Function, Unwind};
 use jitscope_debug_object::{Address, DebugObject};
 
-use super::frames::{self, Entry, Frames};
 use super::names::{Name, typeable_names};
+use super::unwind::{self, Entry, Frames};
 use crate::arch;
 use crate::process::Program;
 
@@ -28,15 +28,19 @@ impl<'a> Description<'a> {
     pub(super) fn new(
         record: &'a str,
         code: &Range<Address>,
+        frame_size: Option<u32>,
         program: &dyn Program,
     ) -> Option<Self> {
         let (machine, start, size) = (program.machine(), code.start, code.end.0 - code.start.0);
         program.read(code.end - 1, &mut [0]).ok()?;
-        let mut code = vec![0; size.min(frames::MAX_CODE) as usize];
+        let mut code = vec![0; size.min(unwind::MAX_CODE) as usize];
         program.read(start, &mut code).ok()?;
 
         let (cpu, name) = (arch::cpu(machine).ok()?, Name::parse(record));
-        let frames = frames::read(cpu, entry(name), &code, size as usize);
+        let frames = match frame_size {
+            Some(frame_size) => unwind::read_fixed(cpu, frame_size, &code, size as usize),
+            None => unwind::read(cpu, entry(name), &code, size as usize),
+        };
         let mut function = Function::new(record, start, size as usize);
         function.machine(machine).unwind(Unwind::Rules(frames.rules.clone()));
 
@@ -44,7 +48,7 @@ impl<'a> Description<'a> {
         // caller by the byte before, which is padding.
         let lead_in = (name == Some(Name::V8Builtin)).then(|| {
             let size = cpu.code_alignment;
-            let rules = Unwind::Rules(frames::read(cpu, Entry::Jump, &[], size).rules);
+            let rules = Unwind::Rules(unwind::read(cpu, Entry::Jump, &[], size).rules);
             let mut padding = Function::new(record, start - size as u64, size);
             padding.machine(machine).unwind(rules).to_debug_object().ok()
         });

@@ -5,8 +5,8 @@
 
 use std::iter;
 
-use super::frames::MAX_CODE;
 use super::record::Record;
+use super::unwind::MAX_CODE;
 use crate::arch;
 use crate::process::{Process, Program};
 

@@ -67,7 +67,8 @@ impl JvmRecords {
     }
 }
 
-fn record(hotspot::Function { name, code, lines, unwind }: hotspot::Function) -> Option<Record> {
+fn record(function: hotspot::Function) -> Option<Record> {
+    let hotspot::Function { name, code, lines, frame_size, unwind } = function;
     let mut record = Record::new(&name, code.start.0, code.end.0 - code.start.0)?;
     if let Some((file, rows)) = lines {
         let file: Arc<Path> = Path::new(&file).into();
@@ -75,7 +76,7 @@ fn record(hotspot::Function { name, code, lines, unwind }: hotspot::Function) ->
             |row: hotspot::Row| Line { offset: row.offset, file: file.clone(), number: row.line };
         record.lines = rows.into_iter().map(line).collect();
     }
-    Some(Record { unwind, ..record })
+    Some(Record { frame_size, unwind, ..record })
 }
 
 /// The functions that have been registered with libgcc.

@@ -13,7 +13,6 @@
 mod describe;
 mod files;
 mod fork;
-mod frames;
 mod in_memory;
 mod jitdump;
 mod map;
@@ -21,6 +20,7 @@ mod names;
 mod record;
 mod table;
 mod tail;
+mod unwind;
 mod v8;
 
 use std::ops::Range;
@@ -202,7 +202,7 @@ fn drop_outlived(table: &mut Table, program: &dyn Program) -> Vec<Range<Address>
 pub(crate) fn fuzz(bytes: &[u8]) {
     use self::table::FileKind;
 
-    frames::fuzz(bytes);
+    unwind::fuzz(bytes);
     let (mut table, length) = (Table::default(), bytes.len() as u64);
     let consumed = map::read(&mut &*bytes, &mut |record| {
         record.into_iter().for_each(|record| table.insert(record, FileKind::Map));

@@ -17,7 +17,9 @@ pub(super) struct Record {
     /// Never empty.
     pub(super) code: Range<Address>,
     pub(super) lines: Vec<Line>,
-    /// If they need not be guessed.
+    /// Of the whole frame, return address included, where the engine says so.
+    pub(super) frame_size: Option<u32>,
+    /// If they need not be read from the code.
     pub(super) unwind: Option<Unwind>,
 }
 
@@ -37,7 +39,13 @@ impl Record {
             [] => format!("jit_{start:x}"),
             name => String::from_utf8_lossy(name).replace(char::is_control, " "),
         };
-        Some(Self { name, code: Address(start)..Address(end), lines: Vec::new(), unwind: None })
+        Some(Self {
+            name,
+            code: Address(start)..Address(end),
+            lines: Vec::new(),
+            frame_size: None,
+            unwind: None,
+        })
     }
 
     /// `None` if no code could be there.
@@ -66,7 +74,7 @@ impl Record {
     }
 
     fn description(&self, program: &dyn Program) -> Option<Description<'_>> {
-        let mut description = Description::new(&self.name, &self.code, program)?;
+        let mut description = Description::new(&self.name, &self.code, self.frame_size, program)?;
         if let Some(rules) = &self.unwind {
             description.function.unwind(rules.clone());
         }

@@ -39,6 +39,16 @@ impl State {
         Self::Unlinked { sp: -cpu.call_pushes, slot: None, fp: None }
     }
 
+    /// In a frame of `size` bytes that starts as a linked one does.
+    pub(super) fn fixed(size: u32) -> Self {
+        Self::Unlinked { sp: -i64::from(size), slot: Some(USUAL_SLOT), fp: None }
+    }
+
+    /// Whether the stack pointer has been followed this far.
+    pub(super) fn is_exact(self) -> bool {
+        !matches!(self, Self::Linked { sp: Sp::Unknown | Sp::Foreign, .. })
+    }
+
     pub(super) fn is_linked(self) -> bool {
         matches!(self, Self::Linked { .. })
     }

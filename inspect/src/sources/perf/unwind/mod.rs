@@ -40,18 +40,33 @@ pub(super) struct Frames {
     pub(super) foreign_calls: Vec<usize>,
 }
 
+impl Frames {
+    fn new(rules: UnwindRules, seen: Seen, size: usize) -> Self {
+        let prologue_end = seen.prologue_end.filter(|&end| end < size);
+        Self {
+            rules,
+            prologue_end,
+            has_frame: seen.link.is_some(),
+            foreign_calls: seen.foreign_calls,
+        }
+    }
+}
+
 /// `code` is the start of a record of `size` bytes.
 pub(super) fn read(cpu: &Cpu, entry: Entry, code: &[u8], size: usize) -> Frames {
     let (states, seen) = match entry {
         Entry::Jump => Default::default(),
         Entry::Call | Entry::Unknown => states(cpu, entry, code),
     };
-    Frames {
-        rules: rules::write(cpu, &states, size),
-        prologue_end: seen.prologue_end.filter(|&end| end < size),
-        has_frame: seen.link.is_some(),
-        foreign_calls: seen.foreign_calls,
-    }
+    Frames::new(rules::write(cpu, &states, State::CHAINED, size), seen, size)
+}
+
+/// As [`read`], for code whose frame is known to take `frame_size` bytes once it is whole.
+pub(super) fn read_fixed(cpu: &Cpu, frame_size: u32, code: &[u8], size: usize) -> Frames {
+    let whole = State::fixed(frame_size);
+    let walk = Walk::new(cpu, code, State::on_entry(cpu), UnlinkedCalls::Have(whole));
+    let states = walk.states.iter().map(|state| state.filter(|state| state.is_exact()));
+    Frames::new(rules::write(cpu, &Vec::from_iter(states), whole, size), walk.seen, size)
 }
 
 fn states(cpu: &Cpu, entry: Entry, code: &[u8]) -> (Vec<Option<State>>, Seen) {

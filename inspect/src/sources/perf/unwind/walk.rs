@@ -7,12 +7,14 @@ use std::collections::VecDeque;
 use super::state::{Sp, State};
 use crate::arch::{Cpu, Effect, Flow};
 
-/// What is taken to hold after a call that is made from a frame that is not linked.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What is taken to hold during and after a call that is made from a frame that is not linked.
+#[derive(Clone, Copy)]
 pub(super) enum UnlinkedCalls {
     LeaveTheFrame,
     /// As when V8's baseline code calls a helper to make its frame.
     LinkTheFrame,
+    /// The engine has said what the frame is at every call.
+    Have(State),
 }
 
 pub(super) struct Walk<'a> {
@@ -131,10 +133,12 @@ impl<'a> Walk<'a> {
             State::Returning(_) => return State::CHAINED,
             State::Unlinked { slot, .. } => {
                 self.seen.has_unlinked_call = true;
-                let loses_return_address = self.cpu.call_pushes == 0 && slot.is_none();
-                if loses_return_address || self.calls == UnlinkedCalls::LinkTheFrame {
-                    return State::CHAINED;
-                }
+                let keeps_return_address = self.cpu.call_pushes > 0 || slot.is_some();
+                return match self.calls {
+                    UnlinkedCalls::Have(known) => known,
+                    UnlinkedCalls::LeaveTheFrame if keeps_return_address => state,
+                    _ => State::CHAINED,
+                };
             }
         }
         state

@@ -61,11 +61,11 @@ impl Row {
     }
 }
 
-/// The frame pointer's chain is followed wherever `states` has nothing, up to `size`.
-pub(super) fn write(cpu: &Cpu, states: &[Option<State>], size: usize) -> UnwindRules {
+/// `usual` holds wherever `states` has nothing, up to `size`.
+pub(super) fn write(cpu: &Cpu, states: &[Option<State>], usual: State, size: usize) -> UnwindRules {
     let entry = State::on_entry(cpu);
-    let known = states.iter().map(|state| state.unwrap_or(State::CHAINED));
-    let states = known.chain([State::CHAINED]).take(size).enumerate().step_by(cpu.code_alignment);
+    let known = states.iter().map(|state| state.unwrap_or(usual));
+    let states = known.chain([usual]).take(size).enumerate().step_by(cpu.code_alignment);
     let (mut rules, mut last) = (UnwindRules::new(), Row::of(cpu, entry));
     for (offset, state) in states {
         let row = Row::of(cpu, state);
