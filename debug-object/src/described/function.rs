@@ -8,7 +8,7 @@ use object::pod;
 use super::body::{self, Item};
 use super::code::Code;
 use super::info::Unit;
-use super::lines::{self, Row};
+use super::lines::{self, Prologue, Row};
 use super::prologue;
 use super::types::{TypeId, Types};
 use super::unwind::Unwind;
@@ -32,6 +32,9 @@ pub struct Function {
     /// In order of offset.
     rows: Vec<Row>,
     unwind: Option<Unwind>,
+    /// Further symbols, with their offsets.
+    labels: Vec<(String, Range<usize>)>,
+    wants_unit: bool,
     pub(super) types: Types,
     pub(super) result: Option<TypeId>,
     pub(super) body: Vec<Item>,
@@ -54,6 +57,8 @@ impl Function {
             file: 0,
             rows: Vec::new(),
             unwind: None,
+            labels: Vec::new(),
+            wants_unit: false,
             types: Types::default(),
             result: None,
             body: Vec::new(),
@@ -105,6 +110,25 @@ impl Function {
         self
     }
 
+    /// Adds a local symbol for some offsets of the first part, or for one place if they are empty.
+    /// Frames keep the function's name, and a breakpoint on the label is set just there.
+    #[doc(hidden)]
+    pub fn label(&mut self, name: impl Into<String>, offsets: Range<usize>) -> &mut Self {
+        // Debuggers would name frames after a symbol that is inside the function.
+        if offsets.end > 0 {
+            self.name_in_dwarf();
+        }
+        self.labels.push((name.into(), offsets));
+        self
+    }
+
+    /// Has the name written as DWARF even if there are no lines. Debuggers prefer that to any symbol.
+    #[doc(hidden)]
+    pub fn name_in_dwarf(&mut self) -> &mut Self {
+        self.wants_unit = true;
+        self
+    }
+
     /// Where the code lies; its first part, if it has several.
     pub fn range(&self) -> Range<Address> {
         self.code.first.clone()
@@ -127,12 +151,15 @@ impl Function {
             result: self.result,
             body: &self.body,
         };
-        if !self.rows.is_empty() || unit.has_types() || self.code.is_split() {
+        if !self.rows.is_empty() || unit.has_types() || self.code.is_split() || self.wants_unit {
             let (used, lists) = unit.write(&mut out);
             out.end_stream(Stream::Dwarf(DwarfSection::Info));
             used.write(&mut out.buffer);
             out.end_stream(Stream::Dwarf(DwarfSection::Abbrev));
-            lines::write(&mut out.buffer, &self.files, &self.rows, &self.code);
+            // lldb adds the size of the function's prologue to the address of any symbol in it.
+            let prologue =
+                if self.labels.is_empty() { Prologue::Unmarked } else { Prologue::Empty };
+            lines::write(&mut out.buffer, &self.files, &self.rows, &self.code, prologue);
             out.end_stream(Stream::Dwarf(DwarfSection::Line));
             lists.add_to(&mut out);
         }
@@ -197,6 +224,11 @@ impl Function {
             let suffix = if number == 1 { String::new() } else { format!(".{number}") };
             write::text(&mut out.buffer, format!("{}.cold{suffix}", self.name).as_bytes());
         }
+        for (name, offsets) in &self.labels {
+            let code = range(self.code.first.start + offsets.start as u64, offsets.len());
+            locals.push(symbol(out.position(), &code, Binding::Local));
+            write::text(&mut out.buffer, name.as_bytes());
+        }
         out.end_stream(Stream::Names);
         out.buffer.extend_from_slice(pod::bytes_of_slice(&locals));
         out.end_stream(Stream::LocalSymbols);
@@ -209,6 +241,7 @@ impl Function {
         symbols::check_name(self.name.as_bytes())?;
         self.mistake.as_deref().map_or(Ok(()), |mistake| Err(mistake.clone()))?;
         self.files.iter().try_for_each(|file| symbols::check_name(file))?;
+        self.labels.iter().try_for_each(|(name, _)| symbols::check_name(name.as_bytes()))?;
         let size = self.code.size();
         self.rows.iter().try_for_each(|&Row { offset, file, line, .. }| match file {
             0 => Err(Error::LineWithoutFile { line }),

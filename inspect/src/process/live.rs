@@ -100,6 +100,7 @@ impl Program for Process {
             pid: status.own_id().unwrap_or(self.pid),
             users: (0..4).filter_map(|column| status.number("Uid", column)).collect(),
             started: procfs::start_time(self.pid),
+            forked_from: procfs::forked_from(self.pid),
         })
     }
 

@@ -19,6 +19,7 @@
 //! withdrawn      code that has been unregistered, and may still run
 //! stacks         where the threads have frames
 //! side_loading   telling lldb with no rendezvous
+//! unreadable     entries that wait for a plug-in
 //! ```
 
 mod catalogue;
@@ -29,6 +30,7 @@ mod side_loading;
 mod stacks;
 #[cfg(test)]
 mod tests;
+mod unreadable;
 mod usage;
 mod withdrawn;
 

@@ -2,7 +2,7 @@
 //!
 //! node, the JVM, CPython and .NET tell debuggers nothing, but will list their functions in
 //! `/tmp/perf-PID.map` or in a jitdump file. Each record becomes a [`DebugObject`] with a name,
-//! lines if there are any, and unwind rules that follow the frame pointer.
+//! lines if there are any, and unwind rules that are read from its code.
 //!
 //! No record says that its code has gone. One that lies where a loaded file is has been outlived,
 //! unless it is one of V8's builtins, which are part of V8's own file.
@@ -10,13 +10,17 @@
 //! A JVM's code cache and the frames registered with libgcc need no file, but have no rendezvous
 //! either. So they are read at the same moments.
 
+mod describe;
 mod files;
+mod fork;
 mod in_memory;
 mod jitdump;
 mod map;
+mod names;
 mod record;
 mod table;
 mod tail;
+mod unwind;
 mod v8;
 
 use std::ops::Range;
@@ -27,12 +31,13 @@ use jitscope_debug_object::{Address, DebugObject};
 
 use self::files::Files;
 use self::in_memory::{FrameRecords, JvmRecords};
+pub use self::names::typeable_names;
 use self::record::Record;
 pub use self::table::RecordId;
 use self::table::Table;
 use super::image::Kind;
 use super::origin::Origin;
-use crate::process::{Pid, Process, Program, loaded, procfs};
+use crate::process::{Pid, Process, Program, loaded, procfs, r_debug};
 
 /// Follows the perf files of a live process for a debugger. Make a new one after an exec.
 pub struct PerfFiles {
@@ -64,7 +69,7 @@ impl PerfFiles {
 
     pub fn following(process: Process) -> io::Result<Self> {
         let (jvm, frames, sizes) = Default::default();
-        Ok(Self { files: Files::new(process.identity()?.pid), process, jvm, frames, sizes })
+        Ok(Self { files: Files::of(&process)?, process, jvm, frames, sizes })
     }
 
     /// Whether the process had any, or a JVM, at the last look.
@@ -87,7 +92,10 @@ impl PerfFiles {
             frames.follow_mappings(process, mappings);
         }
         files.catch_up(process);
-        let (compiled, freed) = jvm.report(process, &mut files.table, &mut files.warnings);
+        let (compiled, freed) =
+            jvm.report(process, &mut files.table, &mut files.warnings, |record| {
+                record.describe_for_debugger(process)
+            });
         let (nameless, deregistered) = frames.report(process);
         let loaded = match has_new_mappings || files.table.has_news() {
             true => drop_outlived(&mut files.table, process),
@@ -134,8 +142,7 @@ fn read_with(
     wanted: impl Fn(&Range<Address>) -> bool,
     describe: impl Fn(&Record, &[Range<Address>]) -> Option<DebugObject>,
 ) -> Reading {
-    let Ok(identity) = program.identity() else { return Reading::default() };
-    let mut files = Files::new(identity.pid);
+    let Ok(mut files) = Files::of(program) else { return Reading::default() };
     let (mut jvm, mut frames) = (JvmRecords::default(), FrameRecords::default());
     let mappings = program.mappings().unwrap_or_default();
     files.find_dumps(program, &mappings);
@@ -143,7 +150,8 @@ fn read_with(
     frames.follow_mappings(program, mappings);
 
     files.catch_up(program);
-    let (compiled, _) = jvm.report(program, &mut files.table, &mut files.warnings);
+    let (compiled, _) =
+        jvm.report(program, &mut files.table, &mut files.warnings, |record| describe(record, &[]));
     let (nameless, _) = frames.report(program);
     let loaded = drop_outlived(&mut files.table, program);
     let (recorded, _) = files.table.report(|it| wanted(&it.code).then(|| describe(it, &loaded))?);
@@ -176,14 +184,15 @@ fn for_debugger(
     program: &dyn Program,
     loaded: &[Range<Address>],
 ) -> Option<DebugObject> {
-    let object = record.describe(program)?;
+    let object = record.describe_for_debugger(program)?;
     let is_in_file = loaded.iter().any(|file| file.contains(&record.code.start));
     Some(if is_in_file { object.only_unwind_rules() } else { object })
 }
 
 /// Returns where the loaded files are, unless there is no record to care.
 fn drop_outlived(table: &mut Table, program: &dyn Program) -> Vec<Range<Address>> {
-    let loaded = if table.is_empty() { Vec::new() } else { loaded::contents(program) };
+    let mut loaded = if table.is_empty() { Vec::new() } else { loaded::contents(program) };
+    r_debug::retain_linked(program, &mut loaded);
     loaded.iter().for_each(|file| table.retain_in(file, Record::is_builtin));
     loaded
 }
@@ -193,6 +202,7 @@ fn drop_outlived(table: &mut Table, program: &dyn Program) -> Vec<Range<Address>
 pub(crate) fn fuzz(bytes: &[u8]) {
     use self::table::FileKind;
 
+    unwind::fuzz(bytes);
     let (mut table, length) = (Table::default(), bytes.len() as u64);
     let consumed = map::read(&mut &*bytes, &mut |record| {
         record.into_iter().for_each(|record| table.insert(record, FileKind::Map));
@@ -204,7 +214,7 @@ pub(crate) fn fuzz(bytes: &[u8]) {
         jitdump::Event::Malformed => {}
     };
     let _ = jitdump::Reader::default().read(&mut io::Cursor::new(bytes), length, &mut 0, found);
-    let (added, _) = table.report(|record| record.describe(&bytes));
+    let (added, _) = table.report(|record| record.describe_for_debugger(&bytes));
     let objects: Vec<_> = added.iter().map(|(_, object)| object).collect();
     assert!(!matches!(
         DebugObject::merge(&objects),
