@@ -9,10 +9,12 @@ mod engines;
 #[cfg(target_arch = "x86_64")]
 mod i386;
 mod in_use;
+mod jvm;
 mod libraries;
 mod native;
 mod perf_files;
 mod plug_ins;
+mod registered_frames;
 mod running;
 mod session;
 mod stops;
