@@ -4,18 +4,16 @@
 //! gets an entry of its own. The rest is merged, on the same [`Schedule`] as inside the runtime.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::ops::Range;
 use std::rc::Rc;
 
 use jitscope_debug_object::DebugObject;
-use jitscope_debug_object::image::Image;
 use jitscope_debug_object::packing::{Packed, pack};
 use jitscope_debug_object::ranges::RangeMap;
 use jitscope_debug_object::schedule::{LEAF, Origin, Schedule};
 use jitscope_debug_object::tiers::split_down_to;
 use jitscope_debug_target::Address;
 
-use super::entry::{Code, Entry, File, Id, Member};
+use super::entry::{Code, Entry, File, Id, Member, code_of};
 use super::list::List;
 use super::stacks::Stack;
 
@@ -365,10 +363,6 @@ impl Catalogue {
             self.schedule.insert(address, entry.weight(), origin);
         }
     }
-}
-
-fn code_of(image: &[u8]) -> Vec<Range<Address>> {
-    Image::parse(image).map(|image| image.code()).unwrap_or_default()
 }
 
 /// The members of a withdrawn entry that are still registered.

@@ -4,12 +4,20 @@ use std::borrow::{Borrow, BorrowMut};
 use std::ops::Range;
 use std::rc::Rc;
 
+use jitscope_debug_object::image::Image;
 use jitscope_debug_object::{DebugObject, Elf, Region, tiers};
 use jitscope_debug_target::Address;
 
 /// One registration or perf record. They are numbered as they come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Id(pub(super) u64);
+
+impl Id {
+    /// Returns what it was.
+    pub(super) fn advance(&mut self) -> Self {
+        std::mem::replace(self, Self(self.0 + 1))
+    }
+}
 
 /// What describes a piece of code.
 #[derive(Clone)]
@@ -130,4 +138,9 @@ impl Entry {
 
 fn ranges(regions: &[Region]) -> impl Iterator<Item = Range<Address>> {
     regions.iter().map(|region| region.range.clone())
+}
+
+/// Where an engine's image says that its code is.
+pub(super) fn code_of(image: &[u8]) -> Vec<Range<Address>> {
+    Image::parse(image).map(|image| image.code()).unwrap_or_default()
 }

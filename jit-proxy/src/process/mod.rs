@@ -6,8 +6,9 @@ use std::rc::Rc;
 
 use jitscope_debug_target::{
     Actions, Address, Breakpoint, Client, Instrumented, Library, Motion, Pid, Reason, Result, Stop,
-    Target, ThreadId, overlay,
+    Syscalls, Target, ThreadId, overlay,
 };
+use jitscope_engines::Taken;
 use jitscope_inspect::Memory;
 use jitscope_inspect::sources::jit::Descriptor;
 
@@ -69,7 +70,7 @@ impl Process {
             client: Rc::clone(&self.client),
             view: match &self.view {
                 View::Replay(_) => View::Replay(Replay::default()),
-                View::Merged(merged) => View::Merged(merged.fork(child, self.client.client).into()),
+                View::Merged(merged) => View::Merged(merged.fork(child).into()),
             },
             announcer: Announcer::default(),
             interfaces: self.interfaces.clone(),
@@ -147,21 +148,47 @@ impl Process {
         is_urgent && !self.announcer.is_ignored()
     }
 
-    /// Whether a stop is at the debugger's breakpoint on a rendezvous, and need not be reported.
+    /// The system calls at which the process is to stop. `None` if that is the client's affair.
+    pub(crate) fn syscalls(&self, monitored: &Monitored) -> Option<Syscalls> {
+        let (View::Merged(merged), Client::Lldb) = (&self.view, self.client.client) else {
+            return None;
+        };
+        let records = merged.records.as_ref()?;
+        Some(if records.are_awaited(&self.client, &monitored.files) {
+            Syscalls::Returns
+        } else {
+            Syscalls::None
+        })
+    }
+
+    /// Whether a stop need not be reported.
     pub(crate) fn hides(
         &mut self,
-        target: &dyn Instrumented,
+        target: &mut dyn Instrumented,
+        monitored: &Monitored,
         stop: &Stop,
         is_only_process: bool,
     ) -> bool {
-        let (Reason::Breakpoint(address), View::Merged(_)) = (&stop.reason, &self.view) else {
-            return false;
-        };
-        // On a rendezvous that the debugger does not watch, a breakpoint is the user's.
-        self.is_watched(target, *address)
-            && target.runs_freely(stop.thread.into())
-            && !self.client.user_stops_at(*address)
-            && !self.is_urgent(target, is_only_process)
+        let View::Merged(merged) = &mut self.view else { return false };
+        let runs_freely = target.runs_freely(stop.thread.into());
+        match stop.reason {
+            // On a rendezvous that the debugger does not watch, a breakpoint is the user's.
+            Reason::Breakpoint(address) => {
+                self.is_watched(target, address)
+                    && runs_freely
+                    && !self.client.user_stops_at(address)
+                    && !self.is_urgent(target, is_only_process)
+            }
+            Reason::Signal(_) if runs_freely => taken(target, stop.thread)
+                .is_some_and(|it| self.client.passes(self.pid, &it, &monitored.files)),
+            Reason::SyscallReturn(number)
+                if self.client.client == Client::Lldb =>
+            {
+                merged.called(target, number);
+                true
+            }
+            _ => false,
+        }
     }
 
     /// Whether synthetic stops must be made now, though there is nothing to report.
@@ -400,4 +427,13 @@ impl Process {
 
 fn program_counter(target: &mut dyn Target, thread: ThreadId) -> Result<Address> {
     target.pointer(thread, target.cpu(thread.into()).pc)
+}
+
+fn taken(target: &mut dyn Target, thread: ThreadId) -> Option<Taken> {
+    let info = target.system()?.signal_info(thread).ok()?;
+    Some(Taken {
+        signal: info.signal().0,
+        pc: program_counter(target, thread).ok()?,
+        address: Address(info.address()),
+    })
 }
