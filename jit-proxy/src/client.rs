@@ -43,6 +43,11 @@ impl ClientConfig {
             || self.script.as_ref().is_some_and(|it| it.has_breakpoint(rendezvous..rendezvous + 1))
     }
 
+    /// Whether it is a gdb that is known to have no such plug-in.
+    pub(crate) fn lacks_reader(&self) -> bool {
+        self.state().began_without_reader && !self.has_reader.get()
+    }
+
     /// Whether a thread is to take a signal unseen, because that is part of an engine's normal work.
     pub(crate) fn passes(&self, pid: Pid, taken: &Taken, files: &LoadedFiles) -> bool {
         self.script.as_ref().is_some_and(|script| {
@@ -54,7 +59,9 @@ impl ClientConfig {
         self.script.as_ref().map(|script| script.state()).unwrap_or_default()
     }
 
+    /// Many like warnings are not all shown.
     pub(crate) fn warn(&self, text: &str) {
+        let Some(text) = self.log.repeats.borrow_mut().filter(text) else { return };
         self.say(&format!("warning: {text}"));
     }
 

@@ -13,6 +13,7 @@ use super::catalogue::Catalogue;
 use super::entry::{Code, Id};
 use super::side_loading::{SideLoaded, module_name};
 use super::stacks::Stack;
+use super::unreadable::Unreadable;
 use super::usage::{HasBreakpoint, InUse, Matches, ShownFrames};
 use super::withdrawn::Withdrawn;
 use crate::announcer::Notice;
@@ -51,6 +52,7 @@ pub(crate) struct Merged {
     matches: Matches,
     shown: ShownFrames,
     side_loaded: SideLoaded,
+    unreadable: Unreadable,
     withdrawn: Withdrawn,
     /// Whether the debugger must be told before the program runs on.
     is_urgent: bool,
@@ -71,6 +73,7 @@ impl Merged {
             matches: Matches::new(client.client),
             shown: ShownFrames::default(),
             side_loaded: SideLoaded::default(),
+            unreadable: Unreadable::default(),
             withdrawn: Withdrawn::default(),
             is_urgent: false,
             parting: Vec::new(),
@@ -101,6 +104,7 @@ impl Merged {
             Change::Added(address, entry) => self.add_entry(memory, address, entry, false),
             Change::Repeated(address, entry) => self.add_entry(memory, address, entry, true),
             Change::Removed(address) => {
+                self.unreadable.forget(address);
                 if let Some(image) = self.image(Key::Listed(address)).cloned() {
                     self.withdrawn.keep(memory, &image);
                 }
@@ -128,9 +132,13 @@ impl Merged {
             Err(_) if is_repeat => return,
             Err(error) => return self.client.warn(&format!("JIT entry {address}: {error}")),
         };
-        if is_repeat && self.image(Key::Listed(address)) == Some(&image) {
-            return;
+        let is_known = is_repeat && self.image(Key::Listed(address)) == Some(&image);
+        if !is_known && !self.unreadable.hold(&self.client, address, &image) {
+            self.add_image(address, image);
         }
+    }
+
+    fn add_image(&mut self, address: Address, image: Rc<[u8]>) {
         self.withdrawn.replace_by(&image);
         let id = self.add(Key::Listed(address), Code::Image(Rc::clone(&image)));
         // Only a plug-in can read another format, and it may follow pointers that will not last.
@@ -363,6 +371,9 @@ impl Merged {
         stacks: &[Stack],
         has_breakpoint: HasBreakpoint,
     ) -> Vec<u8> {
+        for (address, image) in self.unreadable.release(&self.client) {
+            self.add_image(address, image);
+        }
         self.plan(Scope::Arrivals, stacks, has_breakpoint);
         let list = &mut self.catalogue.list;
         list.notices.retain(

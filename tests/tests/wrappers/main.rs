@@ -12,7 +12,11 @@ mod in_use;
 mod jvm;
 mod libraries;
 mod native;
+mod own_format;
 mod perf_files;
+mod perf_forks;
+#[cfg(target_arch = "x86_64")]
+mod perf_frames;
 mod plug_ins;
 mod registered_frames;
 mod running;

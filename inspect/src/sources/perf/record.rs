@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use jitscope_debug_object::described::{Function, Unwind};
+use jitscope_debug_object::described::Unwind;
 use jitscope_debug_object::{Address, DebugObject};
 
-use crate::arch;
+use super::describe::Description;
+use super::names::{self, Name};
 use crate::process::Program;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -16,7 +17,9 @@ pub(super) struct Record {
     /// Never empty.
     pub(super) code: Range<Address>,
     pub(super) lines: Vec<Line>,
-    /// If they need not be guessed.
+    /// Of the whole frame, return address included, where the engine says so.
+    pub(super) frame_size: Option<u32>,
+    /// If they need not be read from the code.
     pub(super) unwind: Option<Unwind>,
 }
 
@@ -36,7 +39,19 @@ impl Record {
             [] => format!("jit_{start:x}"),
             name => String::from_utf8_lossy(name).replace(char::is_control, " "),
         };
-        Some(Self { name, code: Address(start)..Address(end), lines: Vec::new(), unwind: None })
+        Some(Self {
+            name,
+            code: Address(start)..Address(end),
+            lines: Vec::new(),
+            frame_size: None,
+            unwind: None,
+        })
+    }
+
+    /// `None` if no code could be there.
+    pub(super) fn moved_to(&self, start: Address) -> Option<Self> {
+        let moved = Self::new(self.name.as_bytes(), start.0, self.size())?;
+        Some(Self { lines: self.lines.clone(), ..moved })
     }
 
     pub(super) fn size(&self) -> u64 {
@@ -45,24 +60,42 @@ impl Record {
 
     /// Whether it is code that V8 was built with, and that has no unwind rules in V8's file.
     pub(super) fn is_builtin(&self) -> bool {
-        ["Builtin:", "BytecodeHandler:"].iter().any(|kind| self.name.starts_with(kind))
+        Name::parse(&self.name) == Some(Name::V8Builtin)
     }
 
     /// `None` if the program has no memory there, as when an earlier program wrote the record.
     pub(super) fn describe(&self, program: &dyn Program) -> Option<DebugObject> {
-        let first_bytes = &mut [0; 16][..self.size().min(16) as usize];
-        program.read(self.code.start, first_bytes).ok()?;
-        program.read(self.code.end - 1, &mut [0]).ok()?;
+        self.description(program)?.finish()
+    }
 
-        let (machine, start) = (program.machine(), self.code.start);
-        let mut function = Function::new(&self.name, start, self.size() as usize);
-        function.machine(machine).unwind((arch::cpu(machine).ok()?.guess_unwind)(first_bytes));
+    /// The same, with the names that people type and the marks that gdb needs.
+    pub(super) fn describe_for_debugger(&self, program: &dyn Program) -> Option<DebugObject> {
+        self.description(program)?.with_labels().finish()
+    }
+
+    fn description(&self, program: &dyn Program) -> Option<Description<'_>> {
+        let mut description = Description::new(&self.name, &self.code, self.frame_size, program)?;
         if let Some(rules) = &self.unwind {
-            function.unwind(rules.clone());
+            description.function.unwind(rules.clone());
         }
         for line in self.lines.iter().filter(|line| line.offset < self.size()) {
-            function.file(&line.file).line(line.offset as usize, line.number);
+            description.function.file(&line.file).line(line.offset as usize, line.number);
         }
-        function.to_debug_object().ok()
+        Some(description)
+    }
+
+    /// Whether both are the same function, as an engine's two files give it.
+    pub(super) fn is_twin_of(&self, other: &Self) -> bool {
+        self.code == other.code && names::are_alike(&self.name, &other.name)
+    }
+
+    /// What is left of it once other code starts at `end`, if that has cost it only its last jump.
+    /// Ruby writes a block over the jump that led to it.
+    pub(super) fn without_last_jump(&self, end: Address) -> Option<Self> {
+        /// Of AArch64's, which may have to load an address first.
+        const LONGEST_JUMP: u64 = 20;
+        let is_jump = self.code.start < end && self.code.end <= end + LONGEST_JUMP;
+        let is_block = is_jump && matches!(Name::parse(&self.name), Some(Name::RubyBlock(_)));
+        is_block.then(|| Self { code: self.code.start..end, ..self.clone() })
     }
 }
