@@ -9,6 +9,7 @@ mod engines;
 #[cfg(target_arch = "x86_64")]
 mod i386;
 mod in_use;
+mod jvm;
 mod libraries;
 mod native;
 mod own_format;
@@ -17,6 +18,7 @@ mod perf_forks;
 #[cfg(target_arch = "x86_64")]
 mod perf_frames;
 mod plug_ins;
+mod registered_frames;
 mod running;
 mod session;
 mod stops;
