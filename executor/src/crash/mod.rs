@@ -19,6 +19,7 @@ use once_cell::sync::OnceCell;
 use rustix::fs::{Mode, OFlags, RawDir};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{PTracer, Pid, WaitOptions, getpid, set_ptracer, waitpid};
+use rustix::thread::gettid;
 
 /// The signals by which a program crashes.
 pub const SIGNALS: [c_int; 7] = [
@@ -96,7 +97,7 @@ extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
         if libc::syscall(
             libc::SYS_rt_tgsigqueueinfo,
             libc::getpid(),
-            rustix::thread::gettid().as_raw_pid(),
+            gettid().as_raw_pid(),
             signal,
             info,
         ) != 0
@@ -125,7 +126,7 @@ fn park_other_threads() {
         {
             // SAFETY: these take no pointers. This thread has the signal blocked for good.
             unsafe {
-                if thread != rustix::thread::gettid().as_raw_pid() {
+                if thread != gettid().as_raw_pid() {
                     libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, PARK);
                 }
             }

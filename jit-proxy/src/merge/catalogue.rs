@@ -146,19 +146,18 @@ impl Catalogue {
         stack: &Stack,
         arrivals: &BTreeMap<Id, Member>,
     ) -> BTreeSet<Address> {
+        // A record has no types or variables to be confused with another's. So for one that may have a
+        // distant frame, it is enough that its entry is pinned.
         let caller = |&address: &Address| {
             let id = *self.live.get(address - 1)?;
             let member = arrivals.get(&id).or_else(|| self.member(id))?;
-            member.object.could_return_to(address).then_some(id)
+            let is_apart = member.original.is_some() || stack.near.binary_search(&address).is_ok();
+            member.object.could_return_to(address).then_some((id, is_apart))
         };
-        let ids: Vec<_> = stack
-            .returns
-            .iter()
-            .filter_map(caller)
-            .chain(self.live.get(stack.pc).copied())
-            .collect();
-        ids.iter().for_each(|&id| self.keep_apart(id));
-        let homes = ids.iter().filter_map(|id| Some(self.homes.get(id)?.0));
+        let innermost = self.live.get(stack.pc).map(|&id| (id, true));
+        let ids: Vec<_> = stack.returns.iter().filter_map(caller).chain(innermost).collect();
+        ids.iter().filter(|(_, is_apart)| *is_apart).for_each(|&(id, _)| self.keep_apart(id));
+        let homes = ids.iter().filter_map(|(id, _)| Some(self.homes.get(id)?.0));
         homes.filter(|address| self.list.entries[address].is_merged()).collect()
     }
 

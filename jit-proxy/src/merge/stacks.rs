@@ -11,6 +11,8 @@ use jitscope_inspect::process::procfs::{self, Mapping};
 
 /// The usual limit on a stack. One that lies in a larger mapping has no end that can be seen.
 const DEEPEST: u64 = 8 << 20;
+/// Erlang's stacks lie among its heaps, which are full of the addresses of code.
+const NEAR: usize = 16 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Stack {
@@ -18,6 +20,8 @@ pub(crate) struct Stack {
     pub(super) pc: Address,
     /// Sorted and distinct.
     pub(super) returns: Vec<Address>,
+    /// Those of them that are within [`NEAR`] of the stack pointer.
+    pub(super) near: Vec<Address>,
 }
 
 impl Stack {
@@ -53,14 +57,22 @@ impl Stacks {
         if memory.read(start, &mut bytes).is_err() {
             self.mappings = RangeMap::new();
         }
-        let words = bytes.as_chunks().0.iter().map(|&word| Address(u64::from_le_bytes(word)));
-        // A signed return address has its signature in the high bits.
-        let words = words.chain([link]).map(|word| Address(word.0 & ((1 << 48) - 1)));
-        let mut returns: Vec<_> =
-            words.filter(|word| word.0 >= 1 << 16 && !stack.contains(word)).collect();
-        returns.sort_unstable();
-        returns.dedup();
-        Stack { tid, pc, returns }
+        let returns_in = |bytes: &[u8]| {
+            let words = bytes.as_chunks().0.iter().map(|&word| Address(u64::from_le_bytes(word)));
+            // A signed return address has its signature in the high bits.
+            let words = words.chain([link]).map(|word| Address(word.0 & ((1 << 48) - 1)));
+            let mut returns: Vec<_> =
+                words.filter(|word| word.0 >= 1 << 16 && !stack.contains(word)).collect();
+            returns.sort_unstable();
+            returns.dedup();
+            returns
+        };
+        Stack {
+            tid,
+            pc,
+            returns: returns_in(&bytes),
+            near: returns_in(&bytes[..bytes.len().min(NEAR)]),
+        }
     }
 
     /// Those of a process's threads that are asleep or stopped, as far as the kernel tells us.

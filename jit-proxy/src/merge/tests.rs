@@ -88,7 +88,7 @@ impl Model {
     }
 
     fn stop_with(&mut self, returns: Vec<Address>) {
-        self.used.stacks = vec![Stack { tid: Tid(1), pc: Address(1), returns }];
+        self.used.stacks = vec![Stack { tid: Tid(1), pc: Address(1), near: Vec::new(), returns }];
     }
 
     /// Returns where new code lies in an entry that had to stay.

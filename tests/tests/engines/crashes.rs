@@ -39,19 +39,19 @@ fn check(program: &Program) {
             "info inferiors",
             "python import os; exe = os.readlink(f'/proc/{gdb.selected_inferior().pid}/exe')",
             "python os.symlink(exe, 'program')",
-            "python os.kill(gdb.selected_inferior().pid, 19)",
-            "queue-signal 0",
+            "queue-signal SIGSTOP",
             "detach",
             "python import sys; print('parked', flush=True); sys.stdin.read()",
         ])
         .background();
-    let process = Parked(pid_in(&format!("* 1 {}", launch.await_stdout("* 1 "))));
+    let process = Parked(pid_in(&launch.await_stdout("* 1 ")));
     launch.await_stdout("parked");
     assert_both_show_frame(program, &["-p", &process.0], &["-p", &process.0]);
     drop(process);
     assert_has_frame(program, "gdb", &launch.finish().text());
 
-    let dump = program.gdb(&["run", "info inferiors", "signal SIGXCPU"]);
+    // Some engines would go on from their stop, and others block or handle this signal.
+    let dump = program.gdb(&["run", "info inferiors", "signal SIGXCPU", "continue", "continue"]);
     let mut shell = tool("sh");
     shell
         .args(["-c", r#"ulimit -c unlimited; exec "$@""#, "sh"])

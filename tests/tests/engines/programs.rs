@@ -11,6 +11,8 @@ pub struct Program {
     pub command: Vec<OsString>,
     /// What the function's frame shows beside its name, where the engine has lines.
     pub line: Option<&'static str>,
+    /// Whether the user must ask to stop at its fault, which its engine would deal with.
+    is_trap: bool,
 }
 
 macro_rules! words {
@@ -27,7 +29,7 @@ fn installed(name: &str) -> OsString {
 
 impl Program {
     pub fn new(command: Vec<OsString>, line: Option<&'static str>) -> Self {
-        Self { scratch: Scratch::new(), command, line }
+        Self { scratch: Scratch::new(), command, line, is_trap: false }
     }
 
     /// One that is made from C.
@@ -45,6 +47,7 @@ impl Program {
 
     pub fn gdb(&self, commands: &[&str]) -> Command {
         let mut gdb = wrapped(&gdb(commands));
+        gdb.args(self.is_trap.then_some("-iex=handle SIGSEGV stop"));
         self.prepare(gdb.arg("--args").args(&self.command));
         gdb
     }
@@ -53,6 +56,9 @@ impl Program {
     pub fn lldb(&self, commands: &[&str], on_crash: &[&str]) -> Command {
         let mut lldb = wrapped(&lldb(commands));
         lldb.args(["-O", "settings set target.preload-symbols false"]);
+        if self.is_trap {
+            lldb.args(["-O", "process handle SIGSEGV --stop true"]);
+        }
         lldb.args(on_crash.iter().chain(&["kill", "quit"]).flat_map(|command| ["-k", command]));
         self.prepare(lldb.arg("--").args(&self.command));
         lldb
@@ -119,7 +125,8 @@ pub fn erlang() -> Program {
 }
 
 pub fn wasmtime() -> Program {
-    Program::new(words![built("engines/wasmtime/bin/wasmtime"), source("crash.wat")], None)
+    let command = words![built("engines/wasmtime/bin/wasmtime"), source("crash.wat")];
+    Program { is_trap: true, ..Program::new(command, None) }
 }
 
 pub fn dotnet() -> Program {
@@ -142,7 +149,7 @@ pub fn dotnet() -> Program {
 /// The process that a transcript of gdb's `info inferiors` shows.
 pub fn pid_in(transcript: &str) -> String {
     let (_, rest) =
-        transcript.split_once("* 1    process ").unwrap_or_else(|| panic!("{transcript}"));
+        transcript.rsplit_once("* 1 ").map_or(transcript, |(_, row)| row).split_once("process ").unwrap_or_else(|| panic!("{transcript}"));
     rest.split(' ').next().unwrap().to_owned()
 }
 
