@@ -6,6 +6,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -28,12 +29,15 @@ pub(crate) struct CoreFile {
     entry: Option<Address>,
     /// The dumped ranges, as mappings of the core file itself.
     dumped: Vec<FileMapping>,
+    /// Those of them that could be run but not written.
+    code: Vec<Range<Address>>,
     mappings: Vec<FileMapping>,
 }
 
 impl CoreFile {
     pub(crate) fn parse(file: File) -> Result<Self, ReadError> {
         let (mut dumped, mut mappings, mut identity, mut entry) = (Vec::new(), None, None, None);
+        let mut code = Vec::new();
         let data = &ReadCache::new(&file);
         let header = FileHeader64::<LE>::parse(data).ok();
         let header = header.filter(|header| header.e_type(LE) == elf::ET_CORE);
@@ -45,6 +49,10 @@ impl CoreFile {
             if segment.p_type(LE) == elf::PT_LOAD && segment.p_filesz(LE) > 0 {
                 let start = Address(segment.p_vaddr(LE));
                 let range = start..start + segment.p_filesz(LE);
+                let flags = segment.p_flags(LE);
+                if flags.contains(elf::PF_X) && !flags.contains(elf::PF_W) && !range.is_empty() {
+                    code.push(range.clone());
+                }
                 dumped.push(FileMapping { range, offset: segment.p_offset(LE), path: "".into() });
             }
             let notes =
@@ -67,7 +75,7 @@ impl CoreFile {
             mappings.ok_or(ReadError::Not("a core file that lists its mapped files"))?;
         dumped.sort_by_key(|mapping| mapping.range.start);
         mappings.sort_by_key(|mapping| mapping.range.start);
-        Ok(Self { file, machine, identity, entry, dumped, mappings })
+        Ok(Self { file, machine, identity, entry, dumped, code, mappings })
     }
 
     pub(crate) fn file(&self) -> &File {
@@ -166,6 +174,16 @@ impl Program for CoreFile {
 
     fn mappings(&self) -> Result<Vec<FileMapping>, ReadError> {
         Ok(self.mappings.clone())
+    }
+
+    fn anonymous_code(&self) -> Vec<Range<Address>> {
+        // The kernel's own are the vDSO, which is an ELF file, and a page in its half of memory.
+        let is_kernels = |start: Address| {
+            let mut magic = [0; 4];
+            start.0 >> 63 == 1 || self.read(start, &mut magic).is_ok() && magic == elf::ELFMAG
+        };
+        let is_file = |start| FileMapping::at(&self.mappings, start).is_some();
+        self.code.iter().filter(|it| !is_file(it.start) && !is_kernels(it.start)).cloned().collect()
     }
 
     fn open_mapped(&self, mapping: &FileMapping) -> Result<File, ReadError> {

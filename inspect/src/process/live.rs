@@ -5,6 +5,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -110,6 +111,12 @@ impl Program for Process {
 
     fn mappings_through(&self, address: Address) -> Result<Vec<FileMapping>, ReadError> {
         Ok(of_files(procfs::mappings_through(self.live_thread(), address)?))
+    }
+
+    fn anonymous_code(&self) -> Vec<Range<Address>> {
+        let all = procfs::mappings(self.live_thread()).unwrap_or_default().into_iter();
+        let code = all.filter(|it| it.permissions == "rx" && it.name.as_os_str().is_empty());
+        code.map(|mapping| mapping.start..mapping.end).collect()
     }
 
     fn open_mapped(&self, mapping: &FileMapping) -> Result<File, ReadError> {

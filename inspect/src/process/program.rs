@@ -84,6 +84,11 @@ pub trait Program: Memory {
         self.mappings()
     }
 
+    /// The memory that can be run but not written, and shows no file.
+    fn anonymous_code(&self) -> Vec<Range<Address>> {
+        Vec::new()
+    }
+
     /// Opens the file behind a mapping.
     fn open_mapped(&self, mapping: &FileMapping) -> Result<File, ReadError>;
 

@@ -22,7 +22,7 @@ pub enum Kind {
     Perf,
     /// Made from a JVM's code cache.
     Jvm,
-    /// Made from the unwind rules that were registered with libgcc.
+    /// Made from unwind rules alone: those registered with libgcc, or those read from code.
     Unwind,
     Amdgpu,
     Cubin,

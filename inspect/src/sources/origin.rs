@@ -16,6 +16,7 @@ pub enum Origin {
     Perf { files: Vec<String> },
     Hotspot { file: String },
     Libgcc { files: Vec<String> },
+    Code { file: String },
     File { file: String, section: Option<String> },
 }
 
@@ -28,6 +29,7 @@ impl fmt::Display for Origin {
             Self::Perf { files } => out.write_str(&files.join(" and ")),
             Self::Hotspot { file } => write!(out, "the code cache of {file}"),
             Self::Libgcc { files } => write!(out, "__register_frame in {}", files.join(" and ")),
+            Self::Code { file } => write!(out, "the code that {file} has compiled"),
             Self::Rocm { uri } => out.write_str(uri),
             Self::Cuda { function, address } => write!(out, "{address} given to {function}"),
             Self::File { file, section: None } => out.write_str(file),

@@ -1,4 +1,4 @@
-//! Backtraces through code that is described only to `__register_frame`.
+//! Backtraces through code that is described only to `__register_frame`, or to nobody.
 
 use std::process::Command;
 
@@ -42,6 +42,24 @@ fn code_that_has_an_entry_gets_no_second_one() {
     let shown = wrapped(&gdb).run().stdout;
     assert_in_order(&shown, &["#0 ", "main ()"]);
     assert_eq!(entries_listed(&shown), 1, "{shown}");
+}
+
+#[test]
+fn halides_code_is_unwound_by_reading_it_and_no_other_engines_is() {
+    let scratch = Scratch::new();
+    let flags = ["-O1", "-g", "-fomit-frame-pointer", "-fno-stack-protector"];
+    let build = |name| scratch.build("gcc", &[fixture("inspect/bare_code.c")], &flags, name);
+    let (halide, other) = (build("libHalide-stand-in"), build("other"));
+    let show = |debugger: &mut Command| wrapped(debugger.current_dir(scratch.root())).run().stdout;
+    for debugger in [
+        gdb(&["run", "bt", "gcore core"]).arg(&halide),
+        gdb(&["bt"]).arg(&halide).arg("core"),
+        lldb(&["run"]).args(["-k", "bt", "-k", "quit"]).arg(&halide),
+    ] {
+        let frames = ["#0", "jit_", "#1", "jit_", "#2", "jit_", "#3", "main", "bare_code.c"];
+        assert_in_order(&show(debugger), &frames);
+    }
+    assert_in_order(&show(gdb(&["run", "bt 1"]).arg(other)), &["#0 ", " in ?? ()"]);
 }
 
 #[cfg(target_arch = "x86_64")]

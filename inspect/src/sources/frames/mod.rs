@@ -1,7 +1,7 @@
 //! The unwind rules that engines give to libgcc's `__register_frame`, as a source of symbols.
 //!
-//! An engine does that so that exceptions can pass through its code. Halide, Taichi and LuaJIT
-//! describe their code in no other way. The rules bring no names, but let a backtrace go on.
+//! An engine does that so that exceptions can pass through its code. Many describe their code in no
+//! other way. The rules bring no names, but let a backtrace go on.
 
 mod libgcc;
 mod luajit;

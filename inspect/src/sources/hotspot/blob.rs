@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use jitscope_debug_object::Address;
 use jitscope_gpu::input::{Budget, Memory, ReadError};
@@ -27,11 +27,11 @@ pub(super) struct Blob {
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum BlobKind {
     Nmethod { method: Address, compile_id: u64 },
-    Other { name: Rc<[u8]> },
+    Other { name: Arc<[u8]> },
 }
 
 /// Blobs' names by their addresses. Most blobs share one of a few.
-pub(super) type Names = HashMap<Address, Option<Rc<[u8]>>>;
+pub(super) type Names = HashMap<Address, Option<Arc<[u8]>>>;
 
 pub(super) struct BlobLayout {
     /// A block has a header of its own before the blob's.
@@ -103,7 +103,7 @@ impl BlobLayout {
 
         let read_name = |&at: &Address| memory.c_string(at, &mut Budget::new(MAX_NAME)).ok();
         let name = names.entry(pointer(self.name)?);
-        let name = name.or_insert_with_key(|at| read_name(at).map(Rc::from)).clone()?;
+        let name = name.or_insert_with_key(|at| read_name(at).map(Arc::from)).clone()?;
         let kind = if NMETHOD_NAMES.contains(&&*name) {
             number(self.state, 1).filter(|&state| state != NOT_INSTALLED)?;
             let compile_id = number(self.compile_id, 4)?;

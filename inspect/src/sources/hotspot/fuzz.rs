@@ -13,7 +13,7 @@ const FIELDS: &str = "
     GrowableArrayBase::_len GrowableArray<int>::_data CodeHeap::_memory CodeHeap::_segmap
     CodeHeap::_log2_segment_size VirtualSpace::_low VirtualSpace::_high HeapBlock::Header::_used
     CodeBlob::_name CodeBlob::_size CodeBlob::_code_offset CodeBlob::_data_offset
-    CodeBlob::_frame_size CodeBlob::_frame_complete_offset nmethod::_method nmethod::_compile_id
+    CodeBlob::_frame_size nmethod::_method nmethod::_compile_id
     nmethod::_state nmethod::_scopes_pcs_offset nmethod::_scopes_data_offset
     nmethod::_immutable_data_size nmethod::_dependencies_offset CompiledMethod::_scopes_data_begin
     Method::_constMethod ConstMethod::_constMethod_size ConstMethod::_flags ConstMethod::_code_size

@@ -5,14 +5,15 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use jitscope_debug_object::described::Function;
+use jitscope_debug_object::described::{Function, Unwind};
 use jitscope_debug_object::ranges::RangeMap;
 use jitscope_debug_object::{Address, DebugObject, Machine};
 
+use super::bare::BareCode;
 use super::record::{Line, Record};
 use super::table::{FileKind, RecordId, Table};
 use crate::process::{FileMapping, Program};
-use crate::sources::frames::{self, RegisteredFrames};
+use crate::sources::frames::RegisteredFrames;
 use crate::sources::hotspot::{self, Jvm};
 use crate::sources::origin::Origin;
 
@@ -111,7 +112,9 @@ impl FrameRecords {
             }
         }
         for function in changes.added {
-            let Some(object) = describe(program.machine(), &function) else { continue };
+            let Some(object) = describe(program.machine(), &function.code, function.rules) else {
+                continue;
+            };
             let overlapped = self.live.overlapping(&function.code).map(|(code, _)| code.start);
             for start in Vec::from_iter(overlapped) {
                 let id = self.live.remove(start).map(|(id, _)| id);
@@ -126,10 +129,31 @@ impl FrameRecords {
     }
 }
 
+/// The functions that were found by reading code.
+#[derive(Default)]
+pub(super) struct BareRecords(BareCode);
+
+impl BareRecords {
+    pub(super) fn follow_mappings(&mut self, mappings: &[FileMapping]) {
+        self.0.follow_mappings(mappings);
+    }
+
+    /// `None` if the program has no engine whose code is read.
+    pub(super) fn origin(&self) -> Option<Origin> {
+        Some(Origin::Code { file: self.0.engine.as_ref()?.display().to_string() })
+    }
+
+    pub(super) fn report(&mut self, program: &dyn Program) -> Report {
+        let changes = self.0.changes(program);
+        let described = |(id, code, rules)| Some((id, describe(program.machine(), &code, rules)?));
+        (changes.added.into_iter().filter_map(described).collect(), changes.removed)
+    }
+}
+
 /// It is named as a record with no name is, since lldb looks for rules only where it has a symbol.
-fn describe(machine: Machine, function: &frames::Function) -> Option<DebugObject> {
-    let Range { start, end } = function.code;
+fn describe(machine: Machine, code: &Range<Address>, rules: Unwind) -> Option<DebugObject> {
+    let Range { start, end } = *code;
     let record = Record::new(b"", start.0, end.0 - start.0)?;
     let mut described = Function::new(&record.name, start, record.size() as usize);
-    described.machine(machine).unwind(function.rules.clone()).to_debug_object().ok()
+    described.machine(machine).unwind(rules).to_debug_object().ok()
 }

@@ -7,9 +7,10 @@
 //! No record says that its code has gone. One that lies where a loaded file is has been outlived,
 //! unless it is one of V8's builtins, which are part of V8's own file.
 //!
-//! A JVM's code cache and the frames registered with libgcc need no file, but have no rendezvous
-//! either. So they are read at the same moments.
+//! A JVM's code cache, the frames registered with libgcc and [bare] code need no file, but have no
+//! rendezvous either. So they are read at the same moments.
 
+mod bare;
 mod describe;
 mod files;
 mod fork;
@@ -30,7 +31,7 @@ use jitscope_debug_object::ranges::RangeMap;
 use jitscope_debug_object::{Address, DebugObject};
 
 use self::files::Files;
-use self::in_memory::{FrameRecords, JvmRecords};
+use self::in_memory::{BareRecords, FrameRecords, JvmRecords};
 pub use self::names::typeable_names;
 use self::record::Record;
 pub use self::table::RecordId;
@@ -45,6 +46,7 @@ pub struct PerfFiles {
     files: Files,
     jvm: JvmRecords,
     frames: FrameRecords,
+    bare: BareRecords,
     /// The sizes of the address space when its mappings were last searched for a jitdump.
     sizes: Vec<Vec<u8>>,
 }
@@ -68,8 +70,8 @@ impl PerfFiles {
     }
 
     pub fn following(process: Process) -> io::Result<Self> {
-        let (jvm, frames, sizes) = Default::default();
-        Ok(Self { files: Files::of(&process)?, process, jvm, frames, sizes })
+        let (jvm, frames, bare, sizes) = Default::default();
+        Ok(Self { files: Files::of(&process)?, process, jvm, frames, bare, sizes })
     }
 
     /// Whether the process had any, or a JVM, at the last look.
@@ -79,7 +81,7 @@ impl PerfFiles {
 
     /// It costs a few system calls if no file has grown and no memory has been mapped.
     pub fn changes(&mut self) -> Changes {
-        let Self { process, files, jvm, frames, sizes } = self;
+        let Self { process, files, jvm, frames, bare, sizes } = self;
         // Of these numbers, the whole size and that of the data change only with the mappings.
         let now = fs::read(procfs::path(process.live_thread(), "statm")).unwrap_or_default();
         let now: Vec<_> = now.split(|&byte| byte == b' ').step_by(5).map(Vec::from).collect();
@@ -89,6 +91,7 @@ impl PerfFiles {
             let mappings = process.mappings().unwrap_or_default();
             files.find_dumps(process, &mappings);
             jvm.follow_mappings(process, &mappings);
+            bare.follow_mappings(&mappings);
             frames.follow_mappings(process, mappings);
         }
         files.catch_up(process);
@@ -96,7 +99,9 @@ impl PerfFiles {
             jvm.report(process, &mut files.table, &mut files.warnings, |record| {
                 record.describe_for_debugger(process)
             });
-        let (nameless, deregistered) = frames.report(process);
+        let (mut nameless, deregistered) = frames.report(process);
+        let (found, unmapped) = bare.report(process);
+        nameless.extend(found);
         let loaded = match has_new_mappings || files.table.has_news() {
             true => drop_outlived(&mut files.table, process),
             false => Vec::new(),
@@ -104,7 +109,7 @@ impl PerfFiles {
         let (mut added, mut removed) =
             files.table.report(|record| for_debugger(record, process, &loaded));
         added.extend(compiled);
-        removed.extend(freed.into_iter().chain(deregistered));
+        removed.extend(freed.into_iter().chain(deregistered).chain(unmapped));
         Changes { added, nameless, removed, warnings: std::mem::take(&mut files.warnings) }
     }
 }
@@ -144,9 +149,11 @@ fn read_with(
 ) -> Reading {
     let Ok(mut files) = Files::of(program) else { return Reading::default() };
     let (mut jvm, mut frames) = (JvmRecords::default(), FrameRecords::default());
+    let mut bare = BareRecords::default();
     let mappings = program.mappings().unwrap_or_default();
     files.find_dumps(program, &mappings);
     jvm.follow_mappings(program, &mappings);
+    bare.follow_mappings(&mappings);
     frames.follow_mappings(program, mappings);
 
     files.catch_up(program);
@@ -161,6 +168,7 @@ fn read_with(
         Some((Kind::Perf, Origin::Perf { files: paths }, recorded)),
         jvm.origin().map(|origin| (Kind::Jvm, origin, compiled)),
         Some((Kind::Unwind, frames.origin(), nameless)),
+        bare.origin().map(|origin| (Kind::Unwind, origin, bare.report(program).0)),
     ];
     let mut taken = RangeMap::new();
     let mut claim = |object: &DebugObject| {
@@ -203,6 +211,7 @@ pub(crate) fn fuzz(bytes: &[u8]) {
     use self::table::FileKind;
 
     unwind::fuzz(bytes);
+    bare::fuzz(bytes);
     let (mut table, length) = (Table::default(), bytes.len() as u64);
     let consumed = map::read(&mut &*bytes, &mut |record| {
         record.into_iter().for_each(|record| table.insert(record, FileKind::Map));
