@@ -48,7 +48,7 @@ fn every_blob_is_named_as_jcmd_names_it() {
     let found =
         functions(&listing).map(|it| (hex(text(&it["address"])), text(&it["symbol"]).into()));
     let found: BTreeSet<Function> = found.collect();
-    assert_eq!(expected.difference(&found).collect::<Vec<_>>(), [&(0, String::new()); 0]);
+    assert_eq!(&expected - &found, BTreeSet::new());
     // A method may have further names, which are easier to type.
     let starts = |all: &BTreeSet<Function>| all.iter().map(|it| it.0).collect::<BTreeSet<_>>();
     assert_eq!(starts(&found), starts(&expected));

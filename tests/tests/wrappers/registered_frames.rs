@@ -15,7 +15,7 @@ fn show(mut debugger: Command, separator: &str, orders: &str) -> String {
 
 #[test]
 fn both_debuggers_pass_through_them_and_through_what_takes_their_place() {
-    // gdb does not ask about a stop that soon repeats an idle one, so the second is elsewhere.
+    // The shim does not ask about a stop that soon repeats an idle one, so the second is elsewhere.
     let orders = "add=1 call drop add=1 call";
     let commands = ["break called", "run", "bt", "delete", "break *called", "continue", "bt"];
     let frames = ["#1 ", " in jit_30000000 ()\n#2 ", " in main ("];
