@@ -106,7 +106,7 @@ pub(crate) const ENGINES: &[Engine] = &[
         name: "Bun",
         files: &["bun"],
         is_run_by: |it| {
-            it.is_named(&["bun", "bun.exe", "bun-profile"]) && it.contains("bun", "JSC_useJITDump")
+            it.is_named(&["bun", "bun.exe", "bun-profile"]) && it.contains("bun", "useJITDump")
         },
         switches: &[Switch {
             gives: NAMES,

@@ -7,6 +7,13 @@ use jitscope_tests::{Run, gdb, lldb, tool, wrapped};
 
 use crate::programs::{self, Program, perf_files, pid_in};
 
+/// Keeps a thread where it is even if gdb, in detaching from another, has cancelled its stop.
+const LOOP_HERE: &str = if cfg!(target_arch = "aarch64") {
+    "set *(int *)$pc = 0x14000000"
+} else {
+    "set *(short *)$pc = 0xfeeb"
+};
+
 #[track_caller]
 fn assert_has_frame(program: &Program, how: &str, transcript: &str) {
     let is_frame = |line: &&str| line.starts_with('#') || line.contains("frame #");
@@ -39,9 +46,10 @@ fn check(program: &Program) {
             "info inferiors",
             "python import os; exe = os.readlink(f'/proc/{gdb.selected_inferior().pid}/exe')",
             "python os.symlink(exe, 'program')",
+            LOOP_HERE,
             "queue-signal SIGSTOP",
             "detach",
-            "python import sys; print('parked', flush=True); sys.stdin.read()",
+            "python import select; print('parked', flush=True); select.select([0], [], [])",
         ])
         .background();
     let process = Parked(pid_in(&launch.await_stdout("* 1 ")));

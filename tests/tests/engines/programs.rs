@@ -148,8 +148,11 @@ pub fn dotnet() -> Program {
 
 /// The process that a transcript of gdb's `info inferiors` shows.
 pub fn pid_in(transcript: &str) -> String {
-    let (_, rest) =
-        transcript.rsplit_once("* 1 ").map_or(transcript, |(_, row)| row).split_once("process ").unwrap_or_else(|| panic!("{transcript}"));
+    let (_, rest) = transcript
+        .rsplit_once("* 1 ")
+        .map_or(transcript, |(_, row)| row)
+        .split_once("process ")
+        .unwrap_or_else(|| panic!("{transcript}"));
     rest.split(' ').next().unwrap().to_owned()
 }
 

@@ -19,6 +19,7 @@ mod jitdump;
 mod map;
 mod names;
 mod record;
+mod stripped;
 mod table;
 mod tail;
 mod unwind;
@@ -94,7 +95,10 @@ impl PerfFiles {
             bare.follow_mappings(&mappings);
             frames.follow_mappings(process, mappings);
         }
+        let had_files = !files.paths.is_empty();
         files.catch_up(process);
+        let own_rules =
+            (!had_files && !files.paths.is_empty()).then(|| stripped::rules_for_program(process));
         let (compiled, freed) =
             jvm.report(process, &mut files.table, &mut files.warnings, |record| {
                 record.describe_for_debugger(process)
@@ -108,7 +112,9 @@ impl PerfFiles {
         };
         let (mut added, mut removed) =
             files.table.report(|record| for_debugger(record, process, &loaded));
-        added.extend(compiled);
+        added.extend(
+            compiled.into_iter().chain(own_rules.flatten().map(|it| (RecordId::next(), it))),
+        );
         removed.extend(freed.into_iter().chain(deregistered).chain(unmapped));
         Changes { added, nameless, removed, warnings: std::mem::take(&mut files.warnings) }
     }
@@ -139,7 +145,12 @@ pub(crate) fn read_for_debugger(
     program: &dyn Program,
     wanted: impl Fn(&Range<Address>) -> bool,
 ) -> Reading {
-    read_with(program, wanted, |record, loaded| for_debugger(record, program, loaded))
+    let mut reading =
+        read_with(program, wanted, |record, loaded| for_debugger(record, program, loaded));
+    if let Some(group) = reading.groups.iter_mut().find(|group| group.kind == Kind::Perf) {
+        group.objects.extend(stripped::rules_for_program(program));
+    }
+    reading
 }
 
 fn read_with(
