@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jitscope_debug_object::described::Function;
 use jitscope_debug_object::linked::{Binding, Builder, SymbolKind};
 use jitscope_debug_object::{Elf, RegionKind, Symbolizer};
 use jitscope_debug_target::{Address, Client, Tid};
@@ -236,4 +237,25 @@ fn unlisted_code_stays_until_its_memory_is_used_again() {
     model.toggle(4);
     model.announce();
     assert_eq!(model.known(), model.registered());
+}
+
+#[test]
+fn unwind_rules_alone_give_way_to_any_other_description() {
+    let object = |slot, size| Function::new("f", start(slot), size).to_debug_object().unwrap();
+    let image = |slot, size| Code::Image(object(slot, size).to_elf().bytes().into());
+    let mut catalogue = Catalogue::default();
+    // The second overlaps the first, so it is shown as it is.
+    let mut ids = (0..).map(Id);
+    for code in [image(0, 64), image(0, 128)] {
+        catalogue.add(ids.next().unwrap(), code);
+    }
+    for slot in 0..3 {
+        catalogue.add(ids.next().unwrap(), Code::Nameless(object(slot, 16).into()));
+    }
+    catalogue.plan(&Used::default(), true);
+    assert_eq!([2, 3, 4].map(|id| catalogue.member(Id(id)).is_some()), [false, false, true]);
+
+    catalogue.add(Id(5), image(2, 64));
+    catalogue.plan(&Used::default(), true);
+    assert_eq!([4, 5].map(|id| catalogue.member(Id(id)).is_some()), [false, true]);
 }

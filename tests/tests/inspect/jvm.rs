@@ -102,10 +102,10 @@ fn the_changes_add_up_though_code_is_freed_and_reused_while_it_is_read() {
     assert!(follower.removed > 300, "only {} functions went", follower.removed);
 
     // The JVM may still be freeing code, and jcmd leaves out what is about to go.
-    let is_current = |function: &Function| !function.1.contains("Churn$Body");
+    let is_never_unloaded = |function: &Function| !function.1.contains("Churn$Body");
     for tries_left in (0..10).rev() {
         let (expected, found) = (perf_map(&jvm), follower.look());
-        let extra = found.difference(&expected).filter(|it| is_current(it));
+        let extra = found.difference(&expected).filter(|it| is_never_unloaded(it));
         let wrong: Vec<_> = expected.difference(&found).chain(extra).collect();
         if wrong.is_empty() {
             return;
