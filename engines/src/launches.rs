@@ -172,16 +172,21 @@ impl Launches {
         }
     }
 
-    /// A core has been made of a process, and will need its files.
-    pub fn dumped(&mut self, pid: Pid) {
-        self.leftovers.remove(&pid).map(Leftovers::keep);
+    /// For a process of which a core has been made.
+    pub fn keep_files(&mut self, pid: Pid) {
+        if let Some(leftovers) = self.leftovers.remove(&pid) {
+            leftovers.keep();
+        }
     }
 
     /// A process has exited, or has been killed or detached.
     pub fn ended(&mut self, pid: Pid) {
         self.repeating.remove(&pid);
-        let is_detached = procfs::executable(pid.leader()).is_ok();
-        self.leftovers.remove(&pid).filter(|_| is_detached).map(Leftovers::keep);
+        // One that has been detached goes on using its files.
+        if procfs::executable(pid.leader()).is_ok() {
+            self.keep_files(pid);
+        }
+        self.leftovers.remove(&pid);
     }
 }
 

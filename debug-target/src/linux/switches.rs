@@ -24,7 +24,7 @@ impl Inferior {
         let pid = self.pid();
         let is_launch = matches!(self.phase, Phase::Launching { execs_left: 1, .. });
         match status {
-            Status::Ended(Exit::CoreDump(_)) => launches.dumped(pid),
+            Status::Ended(Exit::CoreDump(_)) => launches.keep_files(pid),
             Status::Event(libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK) => {
                 launches.forked(pid, Pid(ptrace::event_message(tid)?));
             }

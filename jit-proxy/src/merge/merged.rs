@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use jitscope_debug_target::{Address, Client, Pid};
+use jitscope_debug_target::{Address, Client, Pid, Signal};
 use jitscope_inspect::sources::jit::{CodeEntry, Descriptor};
 use jitscope_inspect::sources::perf::{PerfFiles, RecordId};
 use jitscope_inspect::{Budget, Memory};
@@ -49,6 +49,7 @@ pub(crate) struct Merged {
     catalogue: Catalogue,
     ids: HashMap<Key, Id>,
     next_id: Id,
+    latest_entry: Address,
     matches: Matches,
     shown: ShownFrames,
     side_loaded: SideLoaded,
@@ -70,6 +71,7 @@ impl Merged {
             catalogue: Catalogue::default(),
             ids: HashMap::new(),
             next_id: Id(0),
+            latest_entry: Address::NULL,
             matches: Matches::new(client.client),
             shown: ShownFrames::default(),
             side_loaded: SideLoaded::default(),
@@ -106,7 +108,7 @@ impl Merged {
             Change::Removed(address) => {
                 self.unreadable.forget(address);
                 if let Some(image) = self.image(Key::Listed(address)).cloned() {
-                    self.withdrawn.keep(memory, &image);
+                    self.withdrawn.keep(memory, &image, self.latest_entry == address);
                 }
                 self.remove(Key::Listed(address), has_breakpoint);
             }
@@ -139,6 +141,7 @@ impl Merged {
     }
 
     fn add_image(&mut self, address: Address, image: Rc<[u8]>) {
+        self.latest_entry = address;
         self.withdrawn.replace_by(&image);
         let id = self.add(Key::Listed(address), Code::Image(Rc::clone(&image)));
         // Only a plug-in can read another format, and it may follow pointers that will not last.
@@ -221,14 +224,19 @@ impl Merged {
     }
 
     /// Shows again the unregistered code in which threads have frames, for as long as it lasts.
-    pub(crate) fn show_withdrawn(&mut self, memory: &dyn Memory, stacks: &[Stack]) {
+    pub(crate) fn show_withdrawn(
+        &mut self,
+        memory: &dyn Memory,
+        stacks: &[Stack],
+        signal: Option<Signal>,
+    ) {
         self.withdrawn
             .take_overwritten(memory)
             .into_iter()
             .for_each(|id| self.catalogue.remove(id));
         // The debugger has yet to hear that they have gone.
         for stack in stacks.iter().filter(|_| self.parting.is_empty()) {
-            while let Some(section) = self.withdrawn.take_running(memory, stack) {
+            while let Some(section) = self.withdrawn.take_running(memory, stack, signal) {
                 let id = self.next_id.advance();
                 self.catalogue.add(id, Code::Image(Rc::clone(&section.image)));
                 self.catalogue.keep_apart(id);

@@ -171,10 +171,13 @@ impl Usage for InUse<'_> {
     fn gives_up(&self, address: Address, entry: &Entry) -> bool {
         let gives_up = (self.can_unload)(address) && !self.is_in_frame(address);
         if gives_up && self.is_tied(address, entry) {
+            let mut members =
+                entry.members.iter().filter(|it| it.ranges().any(self.has_breakpoint));
+            let start = members.find_map(|member| member.object.start());
             self.client.warn(&format!(
                 "a breakpoint that was set by address in {} has been lost, because code beside it was \
                  replaced; set it again, and it will last",
-                module_name(address)
+                start.map_or_else(|| module_name(address), |it| format!("the JIT code at {it}"))
             ));
         }
         gives_up

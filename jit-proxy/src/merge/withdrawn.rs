@@ -1,13 +1,15 @@
 //! Code that an engine has unregistered and may go on running, as Mesa does with each shader.
 //!
-//! It is shown again only if a thread has a frame in it and its bytes are as they were.
+//! It is shown again only if a thread has a frame in it and its bytes are as they were. Code that ran and
+//! then was freed often leaves return addresses on a stack. So those count only for code that was
+//! withdrawn as soon as it was registered, or at a crash.
 
 use std::ops::Range;
 use std::rc::Rc;
 
 use jitscope_debug_object::ranges::RangeMap;
-use jitscope_debug_target::Address;
 use jitscope_debug_target::arch::BREAKPOINT;
+use jitscope_debug_target::{Address, Signal};
 use jitscope_inspect::Memory;
 
 use super::entry::{Id, code_of};
@@ -17,6 +19,7 @@ use super::stacks::Stack;
 const SAMPLE: u64 = 4 << 10;
 /// Once the images come to this, they are all dropped.
 const MOST_BYTES: usize = 64 << 20;
+const CRASHES: [i32; 5] = [libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGSEGV];
 
 #[derive(Clone, Default)]
 pub(super) struct Withdrawn {
@@ -30,6 +33,7 @@ pub(super) struct Section {
     pub(super) image: Rc<[u8]>,
     start: Address,
     sample: Vec<u8>,
+    was_latest: bool,
 }
 
 impl Withdrawn {
@@ -37,7 +41,7 @@ impl Withdrawn {
         self.bytes == 0 && self.shown.is_empty()
     }
 
-    pub(super) fn keep(&mut self, memory: &dyn Memory, image: &Rc<[u8]>) {
+    pub(super) fn keep(&mut self, memory: &dyn Memory, image: &Rc<[u8]>, was_latest: bool) {
         if self.bytes > MOST_BYTES {
             (self.sections, self.bytes) = Default::default();
         }
@@ -46,7 +50,8 @@ impl Withdrawn {
             if memory.read(range.start, &mut sample).is_ok() {
                 self.forget(&range);
                 self.bytes += image.len();
-                let section = Section { image: Rc::clone(image), start: range.start, sample };
+                let section =
+                    Section { image: Rc::clone(image), start: range.start, sample, was_latest };
                 self.sections.insert(range, section.into());
             }
         }
@@ -72,10 +77,12 @@ impl Withdrawn {
         &mut self,
         memory: &dyn Memory,
         stack: &Stack,
+        signal: Option<Signal>,
     ) -> Option<Rc<Section>> {
-        let mut frames = stack.returns.iter().map(|&it| it - 1).chain([stack.pc]);
-        let section =
-            frames.find_map(|it| self.sections.get(it).filter(|it| it.is_intact(memory)))?;
+        let is_crash = signal.is_some_and(|signal| CRASHES.contains(&signal.0));
+        let callers = stack.returns.iter().filter_map(|&it| self.sections.get(it - 1));
+        let callers = callers.filter(|section| section.was_latest || is_crash);
+        let section = callers.chain(self.sections.get(stack.pc)).find(|it| it.is_intact(memory))?;
         let section = Rc::clone(section);
         self.replace_by(&section.image);
         Some(section)

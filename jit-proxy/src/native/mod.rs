@@ -131,7 +131,7 @@ impl Server {
                 Some(self.symbol_files.push_mut(file).path().display().to_string())
             }
             Question::Dumped(pid) => {
-                self.launches.dumped(Pid(pid));
+                self.launches.keep_files(Pid(pid));
                 None
             }
         }
@@ -161,7 +161,7 @@ impl Server {
                 let process = parent.and_then(|(parent, memory)| parent.fork(Pid(child), memory));
                 self.processes.extend(process.map(|it| (Pid(child), it)));
             }
-            Request::Dumped(pid) => self.launches.dumped(Pid(pid)),
+            Request::Dumped(pid) => self.launches.keep_files(Pid(pid)),
             Request::Ended(pid) => {
                 self.processes.remove(&Pid(pid));
                 self.launches.ended(Pid(pid));

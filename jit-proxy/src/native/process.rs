@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use jitscope_debug_target::sys::signals;
-use jitscope_debug_target::{Address, Pid, ThreadId, Tid};
+use jitscope_debug_target::{Address, Pid, Signal, ThreadId, Tid};
 use jitscope_engines::Taken;
 use jitscope_gdb_shim::wire::{self, Freedom, Position, Reply, Stop, Verdict};
 use jitscope_inspect::process::{Process as Live, Program, procfs};
@@ -196,7 +196,7 @@ impl Process {
         let is_scanned = self.merged.wants_stacks();
         let stacks: Vec<_> =
             threads.filter(|_| is_scanned).map(|(tid, at)| self.read_stack(tid, at)).collect();
-        self.merged.show_withdrawn(&*self.program, &stacks);
+        self.merged.show_withdrawn(&*self.program, &stacks, Some(Signal(stop.signal)));
         self.merged.plan(scope, &stacks, &self.breakpoints())
     }
 

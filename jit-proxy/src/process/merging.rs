@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use jitscope_debug_target::{
-    Actions, Address, Breakpoint, Client, Instrumented, Pid, Target, ThreadId,
+    Actions, Address, Breakpoint, Client, Instrumented, Pid, Reason, Target, ThreadId,
 };
 use jitscope_inspect::Memory;
 use jitscope_inspect::sources::perf::PerfFiles;
@@ -139,6 +139,10 @@ impl Merging {
         let Some(Ok(program)) = self.merged.wants_stacks().then(|| target.program(self.pid)) else {
             return Vec::new();
         };
+        let signal = match target.peek_stop().map(|stop| stop.reason) {
+            Some(Reason::Signal(signal)) => Some(signal),
+            _ => None,
+        };
         let target: &mut dyn Target = target;
         let mut threads = target.threads();
         threads.retain(|&thread| thread.pid == self.pid && target.is_still(thread.into()));
@@ -154,7 +158,7 @@ impl Merging {
             Some(self.stacks.read(&*program, mappings, thread.tid, position))
         };
         let stacks: Vec<_> = threads.into_iter().filter_map(read).collect();
-        self.merged.show_withdrawn(&*program, &stacks);
+        self.merged.show_withdrawn(&*program, &stacks, signal);
         stacks
     }
 

@@ -258,7 +258,7 @@ impl Process {
         let is_there = self.is_watched(target, pc);
         let rendezvous = if is_there { pc } else { self.watched(target).next()? };
         // Each further notice would be a further stop for a user who has a breakpoint there.
-        let is_users = self.client.user_stops_at(pc);
+        let is_users = self.client.user_stops_at(rendezvous);
         let owed = match &mut self.view {
             View::Replay(replay) => replay.owed(),
             View::Merged(merged) if is_users => merged.plan(target, Scope::Arrivals),

@@ -5,6 +5,7 @@
 mod crashes;
 mod late_code;
 mod programs;
+mod readme;
 mod scripts;
 mod signals;
 mod switches;

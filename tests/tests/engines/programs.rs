@@ -86,7 +86,8 @@ pub fn numba() -> Program {
 }
 
 pub fn jvm() -> Program {
-    let program = Program::new(words![installed("java"), "-Xbatch", "-Xmx32m", "Crash"], None);
+    let program =
+        Program::new(words![installed("java"), "-Xbatch", "-Xmx32m", "Crash"], Some("Crash.java:"));
     tool("javac").arg("-d").arg(program.scratch.root()).arg(source("Crash.java")).run().success();
     program
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use jitscope_inspect::process::Pid;
 use jitscope_inspect::sources::perf::PerfFiles;
-use jitscope_tests::{Background, Run, Scratch, tool};
+use jitscope_tests::{Background, Run, Scratch, built, tool};
 use serde_json::Value;
 
 use crate::subjects::{dump_core, source};
@@ -30,7 +30,12 @@ fn start(mut engine: Command, orders: &str) -> Background {
 /// Julia brings a libgcc that is new enough to keep a tree.
 fn julias_libgcc() -> PathBuf {
     let script = r#"print(Base.Libc.Libdl.dlpath("libgcc_s.so.1"))"#;
-    tool("julia").args(["--startup-file=no", "-e", script]).run().success().stdout.into()
+    Command::new(built("engines/julia/bin/julia"))
+        .args(["--startup-file=no", "-e", script])
+        .run()
+        .success()
+        .stdout
+        .into()
 }
 
 fn starts(listing: &Value) -> BTreeSet<u64> {

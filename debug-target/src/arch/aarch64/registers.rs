@@ -4,7 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use super::debug_registers;
-use super::layout::{self, PC, PSTATE, Place, REGISTERS, THREAD_POINTER};
+use super::layout::{self, PC, PSTATE, Place, REGISTERS, SP, THREAD_POINTER};
 use crate::ids::{Address, Tid};
 use crate::sys::ptrace;
 
@@ -69,6 +69,10 @@ impl General {
 
     pub(crate) fn pc(&self) -> Address {
         Address(self.get(PC))
+    }
+
+    pub(crate) fn sp(&self) -> Address {
+        Address(self.get(SP))
     }
 
     /// The branch that led to the old place makes no demands on a new one.
