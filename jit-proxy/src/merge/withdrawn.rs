@@ -7,6 +7,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use jitscope_debug_object::DebugObject;
 use jitscope_debug_object::ranges::RangeMap;
 use jitscope_debug_target::arch::BREAKPOINT;
 use jitscope_debug_target::{Address, Signal};
@@ -80,8 +81,12 @@ impl Withdrawn {
         signal: Option<Signal>,
     ) -> Option<Rc<Section>> {
         let is_crash = signal.is_some_and(|signal| CRASHES.contains(&signal.0));
-        let callers = stack.returns.iter().filter_map(|&it| self.sections.get(it - 1));
-        let callers = callers.filter(|section| section.was_latest || is_crash);
+        let caller = |&address: &Address| {
+            let section = self.sections.get(address - 1).filter(|it| it.was_latest || is_crash)?;
+            let object = DebugObject::adopt(&section.image).ok()?;
+            object.could_return_to(address).then_some(section)
+        };
+        let callers = stack.returns.iter().filter_map(caller);
         let section = callers.chain(self.sections.get(stack.pc)).find(|it| it.is_intact(memory))?;
         let section = Rc::clone(section);
         self.replace_by(&section.image);
