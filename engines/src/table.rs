@@ -4,6 +4,8 @@
 //! in the user's cache. A name alone is no proof of an engine, so each row also looks in the file for
 //! text that comes with its switch.
 
+use std::path::Path;
+
 use libc::{SIGPWR, SIGUSR2};
 
 use crate::engine::Setting::{Folder, Options, Variable};
@@ -123,8 +125,8 @@ pub(crate) const ENGINES: &[Engine] = &[
         name: "the JVM",
         files: &["libjvm"],
         is_run_by: |it| it.is_named(&["java"]) && it.needs("libjli"),
+        // Its names are read from its memory. This keeps a backtrace whole in its adapters too.
         switches: &[Switch {
-            gives: Some("callers"),
             is_wanted: |it| !it.mentions(&["PreserveFramePointer"]),
             settings: &[Options(&["-XX:+PreserveFramePointer"])],
             ..SWITCH
@@ -240,3 +242,9 @@ pub(crate) const ENGINES: &[Engine] = &[
 
 const RUBY_JIT: &[&str] =
     &["--yjit", "--jit", "--enable=yjit", "--enable-yjit", "RUBY_YJIT_ENABLE="];
+
+/// Whether a file is part of an engine that can write perf files.
+pub fn writes_perf_files(file: &Path) -> bool {
+    let mut engines = ENGINES.iter().filter(|engine| engine.owns(file));
+    engines.any(|engine| engine.switches.iter().any(|switch| !switch.leaves.is_empty()))
+}

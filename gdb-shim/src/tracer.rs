@@ -359,7 +359,10 @@ impl Tracer {
     /// gdb is resuming a thread. Says whether that is to reach the kernel.
     pub(crate) fn resume(&mut self, tid: Tid, request: c_uint) -> bool {
         self.memory.resumed(tid);
-        self.link.introduce_children();
+        // gdb steps a child once before it detaches from it.
+        if request != sys::SINGLESTEP || self.link.process_of(tid).is_some() {
+            self.link.introduce_children();
+        }
         self.threads.resumed(tid, request);
         self.wake_if_due();
         let Some(mut announcement) = self.announcement.take_if(|it| it.tid == tid) else {

@@ -110,9 +110,10 @@ def has_target(name: str) -> bool:
 
 
 def after_command(name: str, action: Callable[[], None]) -> None:
-    """Only a command in gdb's own language can be a hook."""
+    """Only a command in gdb's own language can be a hook. One that the user has defined is kept."""
     AFTER_COMMANDS[name] = action
-    execute(f"define hookpost-{name}\npython gdb.jitscope_after[{name!r}]()\nend")
+    if f"hookpost-{name}" not in execute("complete hookpost-"):
+        execute(f"define hookpost-{name}\npython gdb.jitscope_after[{name!r}]()\nend")
 
 
 class Cores:

@@ -107,6 +107,7 @@ pub(super) fn wrapped(mut lldb: Launcher, words: &[OsString]) -> anyhow::Result<
     add_script(&mut lldb, script)?;
     let repacked = cores::replace_core(&mut lldb, &mut own);
     let script = replace_script(first_operand(&mut own, FLAGS).or(debugged.get_mut(1)))?;
+    lldb.command.env_remove(PROGRAM_VARIABLE);
     if let Some(script) = script {
         lldb.command.env(PROGRAM_VARIABLE, script);
         // Many a script only executes the real program.

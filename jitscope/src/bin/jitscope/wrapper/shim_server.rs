@@ -38,7 +38,7 @@ pub(super) fn spawn(program: Option<PathBuf>) -> anyhow::Result<String> {
     let binary = std::env::current_exe().context("cannot find jitscope's own binary")?;
     let mut server = Command::new(binary);
     server.args(["shim-server", &std::process::id().to_string()]);
-    server.envs(program.map(|path| (PROGRAM_VARIABLE, path)));
+    server.env_remove(PROGRAM_VARIABLE).envs(program.map(|path| (PROGRAM_VARIABLE, path)));
     // In a group of its own, it is spared the Ctrl-C and Ctrl-Z that are typed at the debugger.
     server.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).process_group(0);
     let server = server.spawn().context("cannot start jitscope's server")?.id();
