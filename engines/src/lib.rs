@@ -31,4 +31,3 @@ mod table;
 pub use self::hint::missing_switches;
 pub use self::launches::{Exec, Launches, PROGRAM_VARIABLE, sets_switches};
 pub use self::signals::{Taken, is_routine};
-pub use self::table::writes_perf_files;

@@ -4,8 +4,6 @@
 //! in the user's cache. A name alone is no proof of an engine, so each row also looks in the file for
 //! text that comes with its switch.
 
-use std::path::Path;
-
 use libc::{SIGPWR, SIGUSR2};
 
 use crate::engine::Setting::{Folder, Options, Variable};
@@ -93,10 +91,11 @@ pub(crate) const ENGINES: &[Engine] = &[
                 settings: &[Options(&["--interpreted-frames-native-stack"])],
                 ..SWITCH
             },
-            // A perf map also starts V8's own log, in the current folder.
+            // A perf map also starts V8's own log, in the current folder. `+` is a nameless temporary
+            // file. Given `/dev/null`, V8 would log to the standard output.
             Switch {
                 is_wanted: |it| !it.mentions(&["--prof", "--log"]),
-                settings: &[Options(&["--logfile=/dev/null", "--no-logfile-per-isolate"])],
+                settings: &[Options(&["--logfile=+", "--no-logfile-per-isolate"])],
                 ..SWITCH
             },
         ],
@@ -242,9 +241,3 @@ pub(crate) const ENGINES: &[Engine] = &[
 
 const RUBY_JIT: &[&str] =
     &["--yjit", "--jit", "--enable=yjit", "--enable-yjit", "RUBY_YJIT_ENABLE="];
-
-/// Whether a file is part of an engine that can write perf files.
-pub fn writes_perf_files(file: &Path) -> bool {
-    let mut engines = ENGINES.iter().filter(|engine| engine.owns(file));
-    engines.any(|engine| engine.switches.iter().any(|switch| !switch.leaves.is_empty()))
-}

@@ -1,7 +1,5 @@
 //! The code that only perf files name, and whether a breakpoint is waiting for more of it.
 
-use jitscope_engines::writes_perf_files;
-use jitscope_inspect::sources::jit;
 use jitscope_inspect::sources::perf::PerfFiles;
 
 use crate::client::ClientConfig;
@@ -24,16 +22,11 @@ impl Records {
     /// Whether the program must stop at its system calls, for the sake of a breakpoint that is not in
     /// one of its `loaded` files.
     pub(crate) fn are_awaited(&self, client: &ClientConfig, loaded: &LoadedFiles) -> bool {
-        // An engine that has a rendezvous is likely to use that.
-        let may_come = || {
-            loaded.symbols(jit::RENDEZVOUS).next().is_none()
-                || loaded.all().any(|it| writes_perf_files(&it.path))
-        };
-        client
-            .script
-            .as_ref()
-            .is_some_and(|it| it.has_breakpoint_outside(|at| loaded.at(at).is_some()))
-            && (self.files.exist() || self.stops_left > 0 && may_come())
+        (self.files.exist() || self.stops_left > 0)
+            && client
+                .script
+                .as_ref()
+                .is_some_and(|it| it.has_breakpoint_outside(|at| loaded.at(at).is_some()))
     }
 
     pub(crate) fn count(&mut self, stops: u32) {

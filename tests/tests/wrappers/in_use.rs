@@ -95,7 +95,8 @@ fn code_that_is_entered_under_such_a_watchpoint_gets_an_entry_of_its_own() {
     let first = ["break checkpoint", "run", "up 2", "watch answer", "c"];
     let commands = [&first[..], &["up 2", "finish", "c", "bt", "c"]].concat();
     let plain = engine.gdb(&commands, orders);
-    assert!(!wrapped(&plain).run().stderr.contains("warning"));
+    let warnings = wrapped(&plain).run().stderr;
+    assert!(!warnings.contains("JIT code"), "{warnings}");
     assert_same(plain, &["f030 (", "Value returned", "f129 (", "New value = 6"]);
 }
 

@@ -144,5 +144,7 @@ fn v8s_builtins_are_named_where_it_has_mapped_them_again() {
     let script = "function add(x) { return x + 1; } add({ valueOf() { process.abort(); } });";
     let shown = node_backtrace(script, &["--always-sparkplug"]);
     assert_in_order(&shown, &["JS:^valueOf", "_Baseline ()", "JS:^add"]);
-    assert!(!shown.contains("?? ()"), "{shown}");
+    // Only a stripped library's own frames go without names.
+    assert!(!shown.lines().any(|line| line.ends_with("?? ()")), "{shown}");
+    assert!(!shown.contains("MemoryChunk"), "V8's log is in the output:\n{shown}");
 }
