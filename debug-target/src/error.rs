@@ -34,6 +34,10 @@ pub enum Error {
     NoThreadStorage,
     #[error("Cannot attach to process {pid}: {why}")]
     Attach { pid: Pid, why: String },
+    #[error("cannot trace process {pid}: {why}")]
+    Observe { pid: Pid, why: String },
+    #[error(transparent)]
+    Unreadable(#[from] jitscope_inspect::Error),
     #[error("Cannot run {}: {source}", program.display())]
     Launch { program: PathBuf, source: io::Error },
     // Scripts that drive gdbserver look for these words.

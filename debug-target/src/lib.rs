@@ -18,6 +18,7 @@ pub mod fake;
 mod ids;
 pub mod linux;
 mod log;
+pub mod observe;
 mod overlay;
 mod signal;
 pub mod symbol_file;

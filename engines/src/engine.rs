@@ -27,6 +27,8 @@ pub(crate) struct Switch {
     /// False if the user has made a choice of their own. A variable that is set always is one.
     pub(crate) is_wanted: fn(&Invocation) -> bool,
     pub(crate) settings: &'static [Setting],
+    /// Whether it slows the program's own work.
+    pub(crate) is_slow: bool,
     /// The files that it makes outside its folder. `PID` stands for the id of the process, and `*`
     /// for anything.
     pub(crate) leaves: &'static [&'static str],

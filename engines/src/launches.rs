@@ -45,8 +45,24 @@ pub struct Exec<'a> {
     pub is_launch: bool,
 }
 
+impl Exec<'_> {
+    /// Has the process, once resumed, execute the same program again.
+    pub fn repeat(&self) -> io::Result<()> {
+        self.repeat_with(&Invocation::of(self.pid).ok_or(io::ErrorKind::NotFound)?, &Additions::default())
+    }
+
+    fn repeat_with(&self, invocation: &Invocation, additions: &Additions) -> io::Result<()> {
+        let stack = InitialStack::read(self.memory, self.sp)?;
+        let named =
+            stack.executed_path().into_iter().chain(invocation.arguments.first().map(Into::into));
+        let path = invocation.path_among(named).ok_or(io::ErrorKind::NotFound)?;
+        stack.execute(self.pc, &path, additions)
+    }
+}
+
 pub struct Launches {
     sets_switches: bool,
+    sets_slow_switches: bool,
     script: Option<Script>,
     /// The processes whose next `exec` is ours.
     repeating: BTreeSet<Pid>,
@@ -61,11 +77,17 @@ impl Launches {
         let (repeating, leftovers, notices) = Default::default();
         Self {
             sets_switches: sets_switches().unwrap_or(false),
+            sets_slow_switches: true,
             script,
             repeating,
             leftovers,
             notices,
         }
+    }
+
+    /// For a program that is to run at its usual speed.
+    pub fn without_slow_switches(self) -> Self {
+        Self { sets_slow_switches: false, ..self }
     }
 
     /// Says whether the process, once resumed, will execute the program again. The debugger is then to
@@ -100,7 +122,8 @@ impl Launches {
         let engines = if self.sets_switches && invocation.is_native() { ENGINES } else { &[] };
         for engine in engines {
             let mut set = Vec::new();
-            for switch in engine.unset(&invocation) {
+            let sets_slow = self.sets_slow_switches;
+            for switch in engine.unset(&invocation).filter(|it| sets_slow || !it.is_slow) {
                 match switch.folders().find(|name| invocation.variable(name).is_some()) {
                     Some(name) => set.push(format!("not {switch}, since {name} is set")),
                     None => {
@@ -128,11 +151,7 @@ impl Launches {
         if additions.arguments.is_empty() && additions.variables.is_empty() {
             return Ok(false);
         }
-        let stack = InitialStack::read(exec.memory, exec.sp)?;
-        let named =
-            stack.executed_path().into_iter().chain(invocation.arguments.first().map(Into::into));
-        let path = invocation.path_among(named).ok_or(io::ErrorKind::NotFound)?;
-        stack.execute(exec.pc, &path, &additions).map(|()| true)
+        exec.repeat_with(&invocation, &additions).map(|()| true)
     }
 
     fn set(

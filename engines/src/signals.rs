@@ -47,7 +47,5 @@ pub fn is_routine<'a>(
 }
 
 fn has_handler(pid: Pid, signal: c_int) -> bool {
-    let status = procfs::Status::read(pid.leader()).ok();
-    let caught = status.and_then(|it| u64::from_str_radix(it.text("SigCgt")?, 16).ok());
-    caught.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
+    procfs::Status::read(pid.leader()).is_ok_and(|it| it.signals("SigCgt") >> (signal - 1) & 1 != 0)
 }

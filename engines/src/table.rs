@@ -24,7 +24,7 @@ const ENGINE: Engine = Engine {
     faults: Faults::Nowhere,
     signals: &[],
 };
-const SWITCH: Switch = Switch { gives: None, is_wanted: |_| true, settings: &[], leaves: &[] };
+const SWITCH: Switch = Switch { gives: None, is_wanted: |_| true, settings: &[], is_slow: false, leaves: &[] };
 
 pub(crate) const ENGINES: &[Engine] = &[
     Engine {
@@ -64,6 +64,7 @@ pub(crate) const ENGINES: &[Engine] = &[
                     && !it.mentions(&["PYTHON_JIT=1"])
             },
             settings: &[Options(&["-X", "perf"])],
+            is_slow: true,
             leaves: &[PERF_MAP],
             ..SWITCH
         }],
@@ -82,6 +83,7 @@ pub(crate) const ENGINES: &[Engine] = &[
                 is_wanted: |it| !it.mentions(&["perf-basic-prof", "perf_basic_prof"]),
                 settings: &[Options(&["--perf-basic-prof"])],
                 leaves: &[PERF_MAP],
+                ..SWITCH
             },
             Switch {
                 gives: NAMES,
@@ -115,6 +117,7 @@ pub(crate) const ENGINES: &[Engine] = &[
             // Bun 1.3 aborts if it is given a folder.
             settings: &[Variable("BUN_JSC_useJITDump", "1")],
             leaves: &["/tmp/jit-*-PID-*"],
+            ..SWITCH
         }],
         faults: Faults::InGeneratedCode,
         signals: &[SIGPWR],
@@ -147,6 +150,7 @@ pub(crate) const ENGINES: &[Engine] = &[
             // That is a map and no jitdump.
             settings: &[Variable("DOTNET_PerfMapEnabled", "3")],
             leaves: &[PERF_MAP, "/tmp/perfinfo-PID.map"],
+            ..SWITCH
         }],
         // It would abort from precompiled code, through which no debugger can unwind.
         faults: Faults::NullChecks,
@@ -162,6 +166,7 @@ pub(crate) const ENGINES: &[Engine] = &[
             is_wanted: |it| !it.mentions(&["JPperf"]),
             settings: &[Options(&["-JPperf", "true"])],
             leaves: &[PERF_MAP, "/tmp/jit-PID.dump"],
+            ..SWITCH
         }],
         ..ENGINE
     },
@@ -180,12 +185,14 @@ pub(crate) const ENGINES: &[Engine] = &[
                 is_wanted: |it| it.mentions(RUBY_JIT),
                 settings: &[Options(&["--yjit-perf"])],
                 leaves: &[PERF_MAP],
+                ..SWITCH
             },
             Switch {
                 gives: NAMES,
                 is_wanted: |it| !it.mentions(RUBY_JIT) && !it.mentions(&["disable"]),
                 settings: &[Options(&["--yjit-perf", "--yjit-disable"])],
                 leaves: &[PERF_MAP],
+                ..SWITCH
             },
         ],
         ..ENGINE

@@ -43,6 +43,30 @@ impl<T, A: Copy + Ord> RangeMap<T, A> {
         self.0.remove(&start).map(|(_, owner)| owner)
     }
 
+    /// Removes the range that begins at `start`, and gives it with its owner.
+    pub fn take(&mut self, start: A) -> Option<(Range<A>, T)> {
+        self.0.remove(&start).map(|(end, owner)| (start..end, owner))
+    }
+
+    /// Gives `range` to `owner`, or to nobody. Those who had parts of it keep the rest of theirs.
+    pub fn overwrite(&mut self, range: Range<A>, owner: Option<T>)
+    where
+        T: Clone,
+    {
+        if range.is_empty() {
+            return;
+        }
+        let overlapped = self.overlapping(&range).map(|(old, owner)| (old, owner.clone()));
+        for (old, owner) in Vec::from_iter(overlapped) {
+            self.remove(old.start);
+            let rests = [old.start..range.start, range.end..old.end].into_iter();
+            rests.filter(|it| !it.is_empty()).for_each(|rest| self.insert(rest, owner.clone()));
+        }
+        if let Some(owner) = owner {
+            self.insert(range, owner);
+        }
+    }
+
     /// The ranges that overlap `range`, from the top down.
     pub fn overlapping(
         &self,
@@ -88,5 +112,14 @@ mod tests {
         assert_eq!([9, 10, 20, 30].map(|at| map.get(at)), [None, Some(&'a'), Some(&'b'), None]);
         assert_eq!([21, 20].map(|start| map.remove(start)), [None, Some('b')]);
         assert!(map.is_vacant(&(20..40)));
+    }
+
+    #[test]
+    fn a_range_that_is_overwritten_keeps_its_ends() {
+        let mut map = RangeMap::new();
+        for (range, owner) in [(0..9, Some('a')), (3..5, Some('b')), (4..7, None)] {
+            map.overwrite(range, owner);
+        }
+        assert_eq!(Vec::from_iter(map.iter()), [(0..3, &'a'), (3..4, &'b'), (7..9, &'a')]);
     }
 }

@@ -23,7 +23,7 @@ use crate::image::Image;
 use crate::{Address, Elf};
 
 /// One function that an address is in. Inlining makes that several.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Frame {
@@ -83,7 +83,7 @@ struct Index<'a> {
 
 self_cell::self_cell!(
     struct IndexedFile {
-        owner: Arc<Vec<u8>>,
+        owner: (Arc<Vec<u8>>, Vec<u8>),
         #[not_covariant]
         dependent: Index,
     }
@@ -96,24 +96,30 @@ pub struct Symbolizer(IndexedFile);
 impl Symbolizer {
     /// Indexes the file's symbols and compilation units.
     pub fn new(elf: &Elf) -> Self {
-        Self::index(Arc::clone(&elf.bytes))
+        Self::index(Arc::clone(&elf.bytes), Vec::new())
     }
 
     /// Indexes a little-endian ELF64 file for any processor. Any other bytes give no answers.
     pub fn from_bytes(bytes: impl Into<Vec<u8>>) -> Self {
-        Self::index(Arc::new(bytes.into()))
+        Self::index(Arc::new(bytes.into()), Vec::new())
     }
 
-    fn index(bytes: Arc<Vec<u8>>) -> Self {
+    /// As [`from_bytes`](Self::from_bytes), for a file whose DWARF refers to that of a `supplement`.
+    pub fn with_supplement(bytes: Vec<u8>, supplement: Vec<u8>) -> Self {
+        Self::index(Arc::new(bytes), supplement)
+    }
+
+    fn index(bytes: Arc<Vec<u8>>, supplement: Vec<u8>) -> Self {
         let unlinked = Image::parse_as_given(&bytes).ok().filter(Image::is_unlinked);
         let linked = unlinked.and_then(|image| image.to_linked(&mut { LINKING_BUDGET }).ok());
         let bytes = linked.map_or(bytes, Arc::new);
-        Self(IndexedFile::new(bytes, |bytes| match Image::parse_as_given(bytes) {
-            Ok(image) => Index {
-                functions: functions(&image),
-                dwarf: dwarf(&image).and_then(|dwarf| Dwarf::from_dwarf(dwarf).ok()),
-            },
-            Err(_) => Index::default(),
+        Self(IndexedFile::new((bytes, supplement), |(bytes, supplement)| {
+            let Ok(image) = Image::parse_as_given(bytes) else { return Index::default() };
+            let dwarf = dwarf(&image).and_then(|mut dwarf| {
+                dwarf.sup = Image::parse_as_given(supplement).ok().map(|it| sections(&it).into());
+                Dwarf::from_dwarf(dwarf).ok()
+            });
+            Index { functions: functions(&image), dwarf }
         }))
     }
 
@@ -200,7 +206,7 @@ impl Symbolizer {
     }
 
     fn image(&self) -> Option<Image<'_>> {
-        Image::parse_as_given(self.0.borrow_owner()).ok()
+        Image::parse_as_given(&self.0.borrow_owner().0).ok()
     }
 }
 
@@ -248,12 +254,15 @@ fn dwarf<'a>(image: &Image<'a>) -> Option<gimli::Dwarf<Slice<'a>>> {
     if image.is_unlinked() && contents(image, ".rela.debug_info").is_some() {
         return None;
     }
-    contents(image, ".debug_info")?;
+    contents(image, ".debug_info").map(|_| sections(image))
+}
+
+fn sections<'a>(image: &Image<'a>) -> gimli::Dwarf<Slice<'a>> {
     let Ok(dwarf) = gimli::Dwarf::load(|id| {
         let bytes = contents(image, id.name()).unwrap_or_default();
         Ok::<_, std::convert::Infallible>(Slice::new(bytes, LittleEndian))
     });
-    Some(dwarf)
+    dwarf
 }
 
 /// `None` if the image has units that cannot be read, or `visit` fails.

@@ -26,6 +26,18 @@ pub enum Status {
     Event(i32),
 }
 
+impl Status {
+    fn decode(raw: i32) -> Self {
+        match (libc::WSTOPSIG(raw), raw >> 16) {
+            _ if !libc::WIFSTOPPED(raw) => Self::Ended(Exit::from_status(raw)),
+            (signal, 0) if signal == libc::SIGTRAP | 0x80 => Self::Syscall,
+            (signal, 0) => Self::Signal(Signal(signal)),
+            (signal, libc::PTRACE_EVENT_STOP) if signal != libc::SIGTRAP => Self::JobStop,
+            (_, event) => Self::Event(event),
+        }
+    }
+}
+
 /// The next status of any child or tracee of this thread. `None` if there is none to be had.
 pub fn wait(block: bool) -> Option<(Tid, Status)> {
     let flags = libc::__WALL | libc::__WNOTHREAD | if block { 0 } else { libc::WNOHANG };
@@ -38,14 +50,35 @@ pub fn wait(block: bool) -> Option<(Tid, Status)> {
             Ok(tid) => break Tid(tid),
         }
     };
-    let status = match (libc::WSTOPSIG(raw), raw >> 16) {
-        _ if !libc::WIFSTOPPED(raw) => Status::Ended(Exit::from_status(raw)),
-        (signal, 0) if signal == libc::SIGTRAP | 0x80 => Status::Syscall,
-        (signal, 0) => Status::Signal(Signal(signal)),
-        (signal, libc::PTRACE_EVENT_STOP) if signal != libc::SIGTRAP => Status::JobStop,
-        (_, event) => Status::Event(event),
+    Some((tid, Status::decode(raw)))
+}
+
+/// As a blocking [`wait`], but the status stays until the thread is restarted or [reaped](reap).
+pub(crate) fn peek() -> Option<(Tid, Status)> {
+    let flags = libc::WEXITED | libc::WNOWAIT | libc::__WALL | libc::__WNOTHREAD;
+    // SAFETY: zeros are a valid `siginfo_t`, and a call that succeeds fills in a child's fields.
+    let (tid, code, value) = unsafe {
+        let mut info: libc::siginfo_t = MaybeUninit::zeroed().assume_init();
+        while let Err(error) = checked(libc::waitid(libc::P_ALL, 0, &raw mut info, flags)) {
+            if error.kind() != io::ErrorKind::Interrupted {
+                return None;
+            }
+        }
+        (Tid(info.si_pid()), info.si_code, info.si_status())
+    };
+    let status = match code {
+        libc::CLD_EXITED => Status::Ended(Exit::Code(value as u8)),
+        libc::CLD_KILLED => Status::Ended(Exit::Signal(Signal(value))),
+        libc::CLD_DUMPED => Status::Ended(Exit::CoreDump(Signal(value))),
+        _ => Status::decode(libc::W_STOPCODE(value)),
     };
     Some((tid, status))
+}
+
+/// Hands a thread that has ended on to its parent.
+pub(crate) fn reap(tid: Tid) {
+    // SAFETY: the call is given no pointer.
+    unsafe { libc::waitpid(tid.0, null_mut(), libc::__WALL) };
 }
 
 /// Sends a signal to a traced thread that has not been reaped.

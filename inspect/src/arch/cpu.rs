@@ -7,6 +7,9 @@ use super::instruction::Instruction;
 /// Enough for the general registers and the program counter of every CPU.
 pub(crate) const REGISTERS: usize = 33;
 
+/// In a list of registers, one that unwinding has no use for.
+pub(crate) const OTHER: usize = usize::MAX;
+
 /// Registers go by their DWARF numbers.
 pub(crate) struct Cpu {
     pub(crate) registers: FrameRegisters,
@@ -23,6 +26,10 @@ pub(crate) struct Cpu {
     pub(crate) signal_return: Option<([u8; 8], u64)>,
     /// Where the registers start in a `ucontext_t`, and their order there.
     pub(crate) context: (u64, &'static [usize]),
+    /// The order of the registers in a core's `NT_PRSTATUS` note, which ptrace has too.
+    pub(crate) status_order: &'static [usize],
+    /// The registers to ask perf for, and the order in which its samples then have them.
+    pub(crate) sampled: (u64, &'static [usize]),
     /// What the address of every instruction is a multiple of.
     pub(crate) code_alignment: usize,
     /// The instruction that debuggers insert.

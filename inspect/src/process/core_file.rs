@@ -17,16 +17,18 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, ReadCache};
 
-use super::ids::Pid;
+use super::ids::{Pid, Tid};
 use super::procfs::PF_FORKNOEXEC;
-use super::program::{FileMapping, Identity, MappingError, Program};
+use super::program::{FileMapping, Identity, MappingError, Program, auxiliary_value};
 
 pub(crate) struct CoreFile {
     file: File,
     machine: Machine,
     identity: Option<Identity>,
-    /// Where the executable starts running.
-    entry: Option<Address>,
+    auxiliary_vector: Vec<u8>,
+    /// The one that caused the dump comes first.
+    pub(crate) threads: Vec<DumpedThread>,
+    pub(crate) name: String,
     /// The dumped ranges, as mappings of the core file itself.
     dumped: Vec<FileMapping>,
     /// Those of them that could be run but not written.
@@ -34,10 +36,19 @@ pub(crate) struct CoreFile {
     mappings: Vec<FileMapping>,
 }
 
+pub(crate) struct DumpedThread {
+    pub(crate) id: Tid,
+    /// The general ones, as ptrace gives them.
+    pub(crate) registers: Vec<u8>,
+    /// The start of a `siginfo_t`.
+    pub(crate) signal: Option<[u64; 3]>,
+}
+
 impl CoreFile {
     pub(crate) fn parse(file: File) -> Result<Self, ReadError> {
-        let (mut dumped, mut mappings, mut identity, mut entry) = (Vec::new(), None, None, None);
-        let mut code = Vec::new();
+        let (mut dumped, mut mappings, mut identity) = (Vec::new(), None, None);
+        let (mut code, mut auxiliary_vector, mut name) = (Vec::new(), Vec::new(), String::new());
+        let mut threads: Vec<DumpedThread> = Vec::new();
         let data = &ReadCache::new(&file);
         let header = FileHeader64::<LE>::parse(data).ok();
         let header = header.filter(|header| header.e_type(LE) == elf::ET_CORE);
@@ -64,9 +75,16 @@ impl CoreFile {
                         mappings = Some(parse_file_note(note.desc())?);
                     }
                     (elf::ELF_NOTE_CORE, elf::NT_PRPSINFO) => {
-                        identity = parse_identity(note.desc()).ok()
+                        (identity, name) = parse_identity(note.desc())
+                            .map_or_else(|_| Default::default(), |(it, name)| (Some(it), name));
                     }
-                    (elf::ELF_NOTE_CORE, elf::NT_AUXV) => entry = parse_entry(note.desc()).ok(),
+                    (elf::ELF_NOTE_CORE, elf::NT_AUXV) => auxiliary_vector = note.desc().into(),
+                    (elf::ELF_NOTE_CORE, elf::NT_PRSTATUS) => threads.extend(parse_thread(note.desc())),
+                    (elf::ELF_NOTE_CORE, elf::NT_SIGINFO) => {
+                        if let Some(thread) = threads.last_mut() {
+                            thread.signal = (&note.desc() as &dyn Memory).words(Address::NULL).ok();
+                        }
+                    }
                     _ => {}
                 }
             }
@@ -75,7 +93,14 @@ impl CoreFile {
             mappings.ok_or(ReadError::Not("a core file that lists its mapped files"))?;
         dumped.sort_by_key(|mapping| mapping.range.start);
         mappings.sort_by_key(|mapping| mapping.range.start);
-        Ok(Self { file, machine, identity, entry, dumped, code, mappings })
+        Ok(Self { file, machine, identity, auxiliary_vector, threads, name, dumped, code, mappings })
+    }
+
+    /// How many bytes are missing from its end, as when the disk was full.
+    pub(crate) fn missing_bytes(&self) -> u64 {
+        let end = |it: &FileMapping| it.offset.saturating_add(it.range.end.0.wrapping_sub(it.range.start.0));
+        let whole = self.dumped.iter().map(end).max().unwrap_or_default();
+        self.file.metadata().map_or(0, |file| whole.saturating_sub(file.len()))
     }
 
     pub(crate) fn file(&self) -> &File {
@@ -84,7 +109,8 @@ impl CoreFile {
 
     /// Says that the executable is now at `path`.
     pub(crate) fn move_executable(&mut self, path: &Path) {
-        let executable = self.entry.and_then(|entry| FileMapping::at(&self.mappings, entry));
+        let entry = auxiliary_value(&self.auxiliary_vector, libc::AT_ENTRY);
+        let executable = entry.and_then(|entry| FileMapping::at(&self.mappings, entry));
         let old = executable.map(|mapping| mapping.path.clone());
         let moved = self.mappings.iter_mut().filter(|it| Some(&it.path) == old.as_ref());
         moved.for_each(|mapping| mapping.path = path.into());
@@ -115,24 +141,25 @@ fn find(sorted: &[FileMapping], address: Address) -> Option<(&FileMapping, u64)>
     Some((mapping, mapping.offset_of(address)?))
 }
 
-/// From the auxiliary vector.
-fn parse_entry(note: &[u8]) -> Result<Address, ReadError> {
-    let mut fields = Cursor::new("the auxiliary vector", note);
-    loop {
-        if let (libc::AT_ENTRY, address) = (fields.u64()?, fields.u64()?) {
-            return Ok(Address(address));
-        }
-    }
+/// From a `struct elf_prstatus`.
+fn parse_thread(note: &[u8]) -> Option<DumpedThread> {
+    const ID: usize = 32;
+    const REGISTERS: usize = 112;
+    let id = Tid(i32::from_le_bytes(*note.get(ID..)?.first_chunk()?));
+    Some(DumpedThread { id, registers: note.get(REGISTERS..)?.into(), signal: None })
 }
 
-/// From a `struct elf_prpsinfo`.
-fn parse_identity(note: &[u8]) -> Result<Identity, ReadError> {
+/// From a `struct elf_prpsinfo`, with the program's name.
+fn parse_identity(note: &[u8]) -> Result<(Identity, String), ReadError> {
     let mut fields = Cursor::new("the core file's description of the process", note);
     let (_state, flags, user, _group) =
         (fields.u64()?, fields.u64()?, fields.u32()?, fields.u32()?);
     let [pid, parent] = [fields.u32()?, fields.u32()?].map(|pid| Pid(pid.cast_signed()));
     let forked_from = (flags & PF_FORKNOEXEC != 0).then_some(parent);
-    Ok(Identity { pid, users: vec![user], started: None, forked_from })
+    let (_group_and_session, name) = (fields.u64()?, fields.take(16)?);
+    let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
+    let identity = Identity { pid, users: vec![user], started: None, forked_from };
+    Ok((identity, String::from_utf8_lossy(name).into_owned()))
 }
 
 /// A count and a page size, then `{start, end, page}` for each mapping, then their paths.
@@ -184,6 +211,10 @@ impl Program for CoreFile {
         };
         let is_file = |start| FileMapping::at(&self.mappings, start).is_some();
         self.code.iter().filter(|it| !is_file(it.start) && !is_kernels(it.start)).cloned().collect()
+    }
+
+    fn vdso(&self) -> Option<Address> {
+        auxiliary_value(&self.auxiliary_vector, libc::AT_SYSINFO_EHDR)
     }
 
     fn open_mapped(&self, mapping: &FileMapping) -> Result<File, ReadError> {

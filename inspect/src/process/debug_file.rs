@@ -5,20 +5,42 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use jitscope_gpu::input::open_regular;
 use object::elf::{self, FileHeader64};
-use object::read::elf::{SectionHeader, SectionTable};
-use object::{LittleEndian as LE, ReadRef};
+use object::read::elf::{FileHeader, SectionHeader, SectionTable};
+use object::{LittleEndian as LE, ReadCache, ReadRef};
 
 use super::program::Program;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 
-pub(super) type Sections<'a, R> = SectionTable<'a, FileHeader64<LE>, R>;
+pub(crate) type Sections<'a, R> = SectionTable<'a, FileHeader64<LE>, R>;
+
+pub(crate) fn sections<'a, R: ReadRef<'a>>(data: R) -> Option<Sections<'a, R>> {
+    FileHeader64::<LE>::parse(data).ok()?.sections(LE, data).ok()
+}
+
+/// The debug file of the stripped `file`, which `program` has at `path`.
+pub(crate) fn find(program: &dyn Program, file: &File, path: &Path) -> Option<File> {
+    let data = &ReadCache::new(file);
+    let link = DebugLink::read(&sections(data)?, data)?;
+    link.candidates(program, path).find(|it| link.is_of_same_build(it))
+}
+
+/// The file into which dwz has moved the DWARF that `file` shares with others.
+pub(crate) fn find_supplement(program: &dyn Program, file: &File) -> Option<File> {
+    let data = &ReadCache::new(file);
+    let link = sections(data)?.section_by_name(LE, b".gnu_debugaltlink")?.1.data(LE, data).ok()?;
+    let (name, build_id) = link.split_at(link.iter().position(|&byte| byte == 0)?);
+    let link = DebugLink { build_id: build_id.get(1..), named: Some((OsStr::from_bytes(name), 0)) };
+    let path = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
+    link.candidates(program, &path).find(|it| link.is_of_same_build(it))
+}
 
 /// What a stripped file says of its debug file.
 pub(super) struct DebugLink<'a> {
@@ -79,6 +101,13 @@ impl<'a> DebugLink<'a> {
     /// The same, for files without IDs.
     pub(super) fn has_checksum_of(&self, file: &File) -> bool {
         self.named.is_some_and(|(_, expected)| checksum(file) == Some(expected))
+    }
+
+    fn is_of_same_build(&self, candidate: &File) -> bool {
+        let data = &ReadCache::new(candidate);
+        sections(data).is_some_and(|sections| {
+            self.has_build_id_of(&sections, data).unwrap_or_else(|| self.has_checksum_of(candidate))
+        })
     }
 }
 

@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use jitscope_debug_object::{Address, Machine};
@@ -15,7 +15,7 @@ use jitscope_gpu::input::{Memory, ReadError, open_regular};
 use super::ids::{Pid, Tid};
 use super::procfs;
 use super::procfs::Status;
-use super::program::{FileMapping, Identity, MappingError, Program};
+use super::program::{FileMapping, Identity, MappingError, Program, auxiliary_value};
 use crate::error::Error;
 
 pub struct Process {
@@ -45,7 +45,13 @@ impl Process {
         })
     }
 
-    pub(crate) fn live_thread(&self) -> Tid {
+    /// False once the process has ended or executed another program.
+    pub fn has_memory(&self) -> bool {
+        // Nothing is mapped there, which is an error. With no address space, the file is empty.
+        !matches!(self.memory.read_at(&mut [0], 0), Ok(0))
+    }
+
+    pub fn live_thread(&self) -> Tid {
         live_thread(self.pid)
     }
 
@@ -117,6 +123,10 @@ impl Program for Process {
         let all = procfs::mappings(self.live_thread()).unwrap_or_default().into_iter();
         let code = all.filter(|it| it.permissions == "rx" && it.name.as_os_str().is_empty());
         code.map(|mapping| mapping.start..mapping.end).collect()
+    }
+
+    fn vdso(&self) -> Option<Address> {
+        auxiliary_value(&fs::read(self.path("auxv")).ok()?, libc::AT_SYSINFO_EHDR)
     }
 
     fn open_mapped(&self, mapping: &FileMapping) -> Result<File, ReadError> {

@@ -15,7 +15,7 @@ use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, ReadCache, ReadRef, pod};
 
-use super::debug_file::{DebugLink, Sections};
+use super::debug_file::{self, DebugLink, Sections};
 use super::program::{FileMapping, Program};
 
 /// Libraries that the executor writes itself. They have no code, and no file on disk.
@@ -167,7 +167,7 @@ fn stripped_symbols(
 ) -> Vec<(&'static str, Address)> {
     let added_by = |file: File| {
         let data = &ReadCache::new(&file);
-        let sections = FileHeader64::<LE>::parse(data).ok()?.sections(LE, data).ok()?;
+        let sections = debug_file::sections(data)?;
         let mut added = Found::in_tables(&sections, data, wanted, bias).ok()?.symbols;
         added.retain(|symbol| !known.contains(symbol));
         // A checksum takes the whole file, so one that adds nothing is not checked that way.

@@ -1,7 +1,7 @@
 //! A program, alive or dumped: its memory, its mapped files, and the lists that it keeps.
 
 mod core_file;
-mod debug_file;
+pub(crate) mod debug_file;
 mod ids;
 pub mod list;
 mod live;

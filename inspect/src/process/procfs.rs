@@ -87,6 +87,11 @@ impl Status {
         self.text(name)?.split_whitespace().nth(column)?.parse().ok()
     }
 
+    /// A set of signals, with bit 0 for signal 1.
+    pub fn signals(&self, name: &str) -> u64 {
+        self.text(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or_default()
+    }
+
     pub fn process(&self) -> Option<Pid> {
         self.number("Tgid", 0).map(|pid| Pid(pid.cast_signed()))
     }
@@ -122,12 +127,17 @@ fn stat_fields<const N: usize>(pid: Pid, numbers: [usize; N]) -> Option<[u64; N]
     values.into_iter().collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
+const PARENT: usize = 4;
+
+pub fn parent(pid: Pid) -> Option<Pid> {
+    stat_fields(pid, [PARENT]).map(|[parent]| Pid(parent as i32))
+}
+
 /// The flag of a process that has not called exec since it was forked.
 pub(super) const PF_FORKNOEXEC: u64 = 0x40;
 
 /// Its parent, if it has that flag.
 pub(super) fn forked_from(pid: Pid) -> Option<Pid> {
-    const PARENT: usize = 4;
     const FLAGS: usize = 9;
     let [parent, flags] = stat_fields(pid, [PARENT, FLAGS])?;
     (flags & PF_FORKNOEXEC != 0).then_some(Pid(parent as i32))

@@ -58,6 +58,13 @@ pub(super) enum MappingError {
     Deleted,
 }
 
+/// The value for `key` in an auxiliary vector.
+pub(super) fn auxiliary_value(vector: &[u8], key: u64) -> Option<Address> {
+    let (words, _) = vector.as_chunks();
+    let pair = words.chunks_exact(2).find(|pair| u64::from_le_bytes(pair[0]) == key)?;
+    Some(Address(u64::from_le_bytes(pair[1])))
+}
+
 /// Whose a program is.
 #[derive(Clone)]
 pub struct Identity {
@@ -87,6 +94,11 @@ pub trait Program: Memory {
     /// The memory that can be run but not written, and shows no file.
     fn anonymous_code(&self) -> Vec<Range<Address>> {
         Vec::new()
+    }
+
+    /// Where the kernel has put its library for `clock_gettime` and the like.
+    fn vdso(&self) -> Option<Address> {
+        None
     }
 
     /// Opens the file behind a mapping.

@@ -8,4 +8,4 @@ mod snapshot;
 pub use self::listing::{Format, JSON_VERSION, Numbered};
 pub use self::lookup::{Lookup, Lookups};
 pub use self::repeats::Repeats;
-pub use self::snapshot::{Snapshot, Subject, extract};
+pub use self::snapshot::{Snapshot, Subject, extract, replace};

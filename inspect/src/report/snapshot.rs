@@ -136,7 +136,8 @@ pub fn extract(folder: &Path, id: usize, image: &Image) -> Result<PathBuf, Error
     }
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// Writes a file whole or not at all.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     // A pipe or a device takes the bytes, and a link leads to the file to replace.
     if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
         return fs::write(path, bytes);

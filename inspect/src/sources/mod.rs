@@ -7,6 +7,7 @@ mod gpu_file;
 pub(crate) mod hotspot;
 mod image;
 pub mod jit;
+pub(crate) mod jit_list;
 pub(crate) mod merge;
 mod origin;
 mod pace;

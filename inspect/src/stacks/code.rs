@@ -1,173 +1,179 @@
-//! The ELF files that describe a process's code: its program and libraries, its JIT entries and its
-//! perf records.
+//! All the code of one program: what is at an address, and how to unwind from there.
 
-use std::cell::OnceCell;
-use std::fs;
-use std::os::unix::fs::MetadataExt;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
-use gimli::{BaseAddresses, DebugFrame, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
-use jitscope_debug_object::image::Image;
-use jitscope_debug_object::ranges::IntervalIndex;
-use jitscope_debug_object::{self as debug_object, Address, Symbolizer, without_abi_tags};
-use jitscope_gpu::input::{Budget, PAGE_SIZE, read_whole};
-use object::read::elf::ElfFile64;
-use object::{Object, ObjectSection, ObjectSegment};
+use jitscope_debug_object::Address;
+use jitscope_debug_object::ranges::RangeMap;
+use jitscope_gpu::input::Memory;
 
-use super::rules::Rules;
-use crate::arch::Cpu;
-use crate::process::{FileMapping, LoadedFile, Program};
-use crate::sources::{Findings, scan};
+use super::file::{self, ElfFile, Files, VDSO};
+use super::generated::{Generated, Moment};
+use super::place::{Place, SharedFile};
+use super::registers::Registers;
+use super::unit::Unit;
+use super::walk::{Backtrace, Walk};
+use crate::process::{FileMapping, Program};
 
-type Elf<'a> = ElfFile64<'a, object::LittleEndian>;
+/// How the kernel's names start for memory that only looks like a file.
+const NO_FILES: [&str; 2] = ["/dev/zero", "/memfd:"];
 
-pub(super) struct Code {
-    modules: Vec<Module>,
-    places: IntervalIndex<usize>,
+/// For a name that perf gives a mapping.
+fn is_file(path: &Path) -> bool {
+    path.is_absolute() && path.as_os_str() != "//anon" || path == VDSO
 }
 
-/// Whose code a frame is in.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Owner {
-    Jitscope,
-    CLibrary,
-    Other,
+struct Mapped {
+    mapping: FileMapping,
+    /// The one that shows the file's start, by which a core tells whether the file has changed.
+    first: FileMapping,
+    file: OnceCell<Option<Rc<ElfFile>>>,
 }
 
-/// A file, a JIT entry, or the perf records.
-struct Module {
-    /// Of a file.
-    name: Option<String>,
-    owner: Owner,
-    bytes: Vec<u8>,
-    /// What was added to the file's addresses.
-    bias: u64,
-    symbolizer: OnceCell<Symbolizer>,
+/// A file that cannot be read leaves its frames without names.
+#[derive(Default)]
+pub struct Code {
+    files: Rc<Files>,
+    mapped: RangeMap<Rc<Mapped>>,
+    /// `None` until the first look.
+    generated: Option<Generated>,
+    has_new_mappings: bool,
+    has_missed: Cell<bool>,
+    warnings: RefCell<Vec<String>>,
 }
 
 impl Code {
-    /// What cannot be read is left out, and its frames have no names.
-    pub(super) fn of(program: &dyn Program, files: &[(LoadedFile, FileMapping)]) -> Self {
-        let (mut findings, budget) = (Findings::default(), &mut Budget::default());
-        scan::jit(program, files.iter().map(|(file, _)| file), budget, &mut findings);
-        scan::perf(program, budget, &mut findings);
-        let files = files.iter().filter_map(|(_, mapping)| Module::mapped(program, mapping));
-        let compiled =
-            findings.images.iter().filter_map(|it| Module::compiled(&it.bytes().ok()?, budget));
-        let modules: Vec<_> = files.chain(compiled).collect();
-        let places = modules.iter().enumerate().flat_map(|(index, module)| {
-            let code = Image::parse(&module.bytes).map(|it| it.code()).unwrap_or_default();
-            let bias = Address(module.bias);
-            code.into_iter().map(move |it| (bias + it.start.0..bias + it.end.0, index))
+    /// With nothing mapped.
+    pub fn new(files: &Rc<Files>) -> Self {
+        Self { files: Rc::clone(files), ..Self::default() }
+    }
+
+    /// With the files that `program` has now.
+    pub fn of(program: &dyn Program, files: &Rc<Files>) -> Self {
+        let mut code = Self::new(files);
+        code.follow_mappings(program);
+        code
+    }
+
+    /// Adds the files that `program` has mapped since.
+    pub fn follow_mappings(&mut self, program: &dyn Program) {
+        let vdso = program.vdso().and_then(|start| {
+            let range = start..start + file::size_in_memory(program, start).ok()?;
+            Some(FileMapping { range, offset: 0, path: VDSO.into() })
         });
-        Self { places: places.collect(), modules }
-    }
-
-    /// The first module with code at `address`, and that address in its terms.
-    fn find(&self, address: Address) -> Option<(&Module, u64)> {
-        let module = &self.modules[*self.places.overlapping(address..address + 1).min()?];
-        Some((module, address.0.wrapping_sub(module.bias)))
-    }
-
-    pub(super) fn owner(&self, address: Address) -> Owner {
-        let Some((module, address)) = self.find(address) else { return Owner::Other };
-        // In a program that embeds the library, only the function's path tells.
-        let is_ours = |name: &str| {
-            name.trim_start_matches('<').starts_with("jitscope") && name.contains("::")
-        };
-        let function = || module.frames(address).pop()?.function;
-        match module.owner {
-            Owner::Other if module.name.is_some() && function().is_some_and(|it| is_ours(&it)) => {
-                Owner::Jitscope
+        let mut first: Option<FileMapping> = None;
+        for mapping in program.mappings().unwrap_or_default().into_iter().chain(vdso) {
+            first.take_if(|first| first.path != mapping.path || mapping.offset == 0);
+            let first = first.get_or_insert_with(|| mapping.clone());
+            if self.mapped.get(mapping.range.start).is_none_or(|known| known.mapping != mapping) {
+                self.has_new_mappings = true;
+                self.insert(mapping, first.clone());
             }
-            owner => owner,
         }
     }
 
-    pub(super) fn rules(&self, cpu: &Cpu, address: Address) -> Option<Rules> {
-        let (module, address) = self.find(address)?;
-        let elf = Elf::parse(&module.bytes).ok()?;
-        eh_frame_rules(cpu, &elf, address).or_else(|| debug_frame_rules(cpu, &elf, address))
+    /// For a child of the program.
+    pub fn fork(&self) -> Self {
+        Self { mapped: self.mapped.clone(), ..Self::new(&self.files) }
     }
 
-    /// A line for each function that `address` is in, innermost first.
-    pub(super) fn describe(&self, address: Address) -> Vec<String> {
-        let Some((module, address)) = self.find(address) else { return vec!["??".into()] };
-        let mut frames = module.frames(address);
-        let outermost = frames.pop().unwrap_or_default();
-        let outermost = match &module.name {
-            Some(name) if outermost.line.is_none() => format!("{outermost} ({name}+{address:#x})"),
-            _ => outermost.to_string(),
-        };
-        let lines = frames.iter().map(|frame| format!("{frame} (inlined)")).chain([outermost]);
-        lines.map(|line| without_abi_tags(&line).replace(char::is_control, "?")).collect()
-    }
-}
-
-impl Module {
-    fn compiled(image: &[u8], budget: &mut Budget) -> Option<Self> {
-        let bytes = Image::parse(image).ok()?.to_linked(budget.left()).ok()?;
-        let symbolizer = OnceCell::new();
-        Some(Self { name: None, owner: Owner::Other, bytes, bias: 0, symbolizer })
+    /// Has the next look search the program's files again, if it has mapped one at `path`.
+    pub fn expect(&mut self, path: &Path) {
+        self.has_new_mappings |= is_file(path);
     }
 
-    /// The file that starts at `mapping`.
-    fn mapped(program: &dyn Program, mapping: &FileMapping) -> Option<Self> {
-        let file = program.open_mapped(mapping).ok()?;
-        let bytes = read_whole(&file, &mut Budget::default()).ok()?;
-        let first_page = Elf::parse(&bytes).ok()?.segments().next()?.address() & !(PAGE_SIZE - 1);
-        let name = mapping.original_path().file_name()?.to_string_lossy().into_owned();
-        let identity = |file: fs::Metadata| (file.dev(), file.ino());
-        let reporter = fs::metadata("/proc/self/exe").map(identity);
-        let owner = if file.metadata().map(identity).ok() == reporter.ok() || name == "jitscope" {
-            Owner::Jitscope
-        } else if name.starts_with("libc.so") {
-            Owner::CLibrary
+    /// The program has mapped code, as the kernel tells perf.
+    pub fn map(&mut self, range: Range<Address>, offset: u64, path: PathBuf) {
+        if is_file(&path) {
+            let mapping = FileMapping { range, offset, path };
+            self.insert(mapping.clone(), mapping);
         } else {
-            Owner::Other
-        };
-        let bias = mapping.range.start.0.wrapping_sub(first_page);
-        Some(Self { name: Some(name), owner, bytes, bias, symbolizer: OnceCell::new() })
-    }
-
-    fn frames(&self, address: u64) -> Vec<debug_object::Frame> {
-        let symbols = || separate_symbols(&self.bytes).unwrap_or_else(|| self.bytes.clone());
-        let symbolizer = self.symbolizer.get_or_init(|| Symbolizer::from_bytes(symbols()));
-        symbolizer.frames(Address(address))
-    }
-}
-
-/// The file in which a distribution keeps what it stripped from `bytes`.
-fn separate_symbols(bytes: &[u8]) -> Option<Vec<u8>> {
-    let (first, rest) = Elf::parse(bytes).ok()?.build_id().ok()??.split_first()?;
-    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-    fs::read(format!("/usr/lib/debug/.build-id/{first:02x}/{rest}.debug")).ok()
-}
-
-fn section<'a>(elf: &Elf<'a>, name: &str) -> Option<(u64, &'a [u8])> {
-    let section = elf.section_by_name(name)?;
-    Some((section.address(), section.data().ok()?))
-}
-
-fn eh_frame_rules(cpu: &Cpu, elf: &Elf<'_>, address: u64) -> Option<Rules> {
-    let (start, bytes) = section(elf, ".eh_frame")?;
-    let mut frames = EhFrame::new(bytes, LittleEndian);
-    frames.set_vendor(cpu.dialect);
-    let mut bases = BaseAddresses::default().set_eh_frame(start);
-    let function = match section(elf, ".eh_frame_hdr") {
-        Some((start, bytes)) => {
-            bases = bases.set_eh_frame_hdr(start);
-            let index = EhFrameHdr::new(bytes, LittleEndian).parse(&bases, 8).ok()?;
-            index.table()?.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset)
+            self.mapped.overwrite(range, None);
         }
-        None => frames.fde_for_address(&bases, address, EhFrame::cie_from_offset),
-    };
-    Rules::read(&frames, &bases, &function.ok()?, address)
-}
+    }
 
-fn debug_frame_rules(cpu: &Cpu, elf: &Elf<'_>, address: u64) -> Option<Rules> {
-    let mut frames = DebugFrame::new(section(elf, ".debug_frame")?.1, LittleEndian);
-    frames.set_vendor(cpu.dialect);
-    let bases = BaseAddresses::default();
-    let function = frames.fde_for_address(&bases, address, DebugFrame::cie_from_offset).ok()?;
-    Rules::read(&frames, &bases, &function, address)
+    fn insert(&mut self, mapping: FileMapping, first: FileMapping) {
+        let range = mapping.range.clone();
+        self.mapped.overwrite(range, Some(Mapped { mapping, first, file: OnceCell::new() }.into()));
+    }
+
+    /// Reads what has become of the generated code.
+    pub fn look(&mut self, program: &dyn Program) {
+        let has_new_mappings = std::mem::take(&mut self.has_new_mappings) || self.generated.is_none();
+        let warnings = self.generated.get_or_insert_default().look(program, has_new_mappings);
+        self.warnings.get_mut().extend(warnings);
+    }
+
+    /// Whether any frame so far has been in code that no file has rules for.
+    pub fn may_be_generated(&self) -> bool {
+        self.has_missed.get()
+    }
+
+    pub fn has_looked(&self) -> bool {
+        self.generated.is_some()
+    }
+
+    /// Where the engine announces changes, if it has been seen to free code.
+    pub fn rendezvous_to_watch(&self) -> impl Iterator<Item = Address> {
+        self.generated.iter().flat_map(Generated::rendezvous_to_watch)
+    }
+
+    /// The perf files, by the program's paths, if it has been seen to reuse memory that they list.
+    pub fn files_to_watch(&self) -> impl Iterator<Item = &PathBuf> {
+        self.generated.iter().flat_map(Generated::files_to_watch)
+    }
+
+    pub fn take_warnings(&self) -> Vec<String> {
+        self.warnings.take()
+    }
+
+    pub fn backtrace(
+        &self,
+        program: &dyn Program,
+        stack: &dyn Memory,
+        registers: Registers,
+        moment: Moment,
+    ) -> Backtrace {
+        let cpu = registers.cpu;
+        let rules_at = &|address| {
+            let in_file = self.in_file(program, address).and_then(|(file, at)| file.rules(cpu, at));
+            in_file.or_else(|| {
+                self.has_missed.set(true);
+                self.units(address, moment).find_map(|unit| unit.rules(cpu, program, address))
+            })
+        };
+        Walk { stack, code: program, rules_at }.backtrace(registers)
+    }
+
+    pub fn place(&self, program: &dyn Program, address: Address, moment: Moment) -> Place {
+        let mut generated = self.units(address, moment).map(|unit| unit.frames(address));
+        if let Some(frames) = generated.find(|frames| !frames.is_empty()) {
+            Place::Generated(frames)
+        } else if let Some((file, address)) = self.in_file(program, address) {
+            Place::File(SharedFile(Rc::clone(file)), address)
+        } else {
+            Place::Unknown
+        }
+    }
+
+    fn units(&self, address: Address, moment: Moment) -> impl Iterator<Item = &Unit> {
+        self.generated.iter().flat_map(move |generated| generated.units(address, moment))
+    }
+
+    /// The file with code at `address`, and that address in its terms.
+    fn in_file(&self, program: &dyn Program, address: Address) -> Option<(&Rc<ElfFile>, u64)> {
+        let Mapped { mapping, first, file } = self.mapped.get(address)?.as_ref();
+        let open = || {
+            self.files.open(program, first).unwrap_or_else(|error| {
+                let warning = format!("{}: {error}", first.original_path().display());
+                let is_file = !NO_FILES.iter().any(|it| warning.starts_with(it));
+                self.warnings.borrow_mut().extend(is_file.then_some(warning));
+                None
+            })
+        };
+        let file = file.get_or_init(open).as_ref()?;
+        Some((file, file.address_of(mapping.offset_of(address)?)?))
+    }
 }

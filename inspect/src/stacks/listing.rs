@@ -1,75 +1,101 @@
-//! A backtrace as text.
+//! A backtrace with its names, as text and as JSON.
 
-use std::collections::HashMap;
-use std::fmt::Write;
+use std::fmt;
 
-use super::code::{Code, Owner};
-use super::walk::Frame;
+use jitscope_debug_object::{Address, Frame};
+use jitscope_gpu::input::Escaped;
+use serde::Serialize;
 
-/// In the crashed program's environment, this asks for jitscope's own frames too.
-pub(super) const SHOW_ALL: &str = "JITSCOPE_BACKTRACE=full";
+use super::code::Code;
+use super::generated::Moment;
+use super::place::Place;
+use super::walk::Backtrace;
+use crate::process::Program;
 
-/// How many frames are shown at each end of a long backtrace.
+/// How many frames the text has of each end of a long backtrace.
 const SHOWN: usize = 64;
 
+/// Recursion shows as one frame and a count.
+#[derive(Serialize)]
+pub(super) struct Listing {
+    pub(super) frames: Vec<Run>,
+    #[serde(rename = "complete")]
+    is_complete: bool,
+}
+
 /// The same frame, one or more times over.
-struct Run {
-    frame: Frame,
+#[derive(Serialize)]
+pub(super) struct Run {
     /// Of the first.
     number: usize,
-    count: usize,
+    pub(super) count: usize,
+    address: Address,
+    #[serde(rename = "signal")]
+    is_signal_frame: bool,
+    module: Option<String>,
+    /// Innermost first. All but the last are inlined.
+    pub(super) functions: Vec<Frame>,
+    #[serde(skip)]
+    pub(super) place: Place,
 }
 
-/// Recursion shows as one frame and a count, and of what is still too long, the two ends.
-pub(super) fn write(code: &Code, frames: &[Frame], is_full: bool) -> String {
-    let count = |runs: &[Run]| runs.iter().map(|run| run.count).sum::<usize>();
-    let runs = frames.chunk_by(PartialEq::eq).scan(0, |next, run| {
-        let number = std::mem::replace(next, *next + run.len());
-        Some(Run { frame: run[0], number, count: run.len() })
-    });
-    let mut runs: Vec<_> = runs.collect();
-    if !is_full {
-        leave_out_our_own(code, &mut runs);
+impl Listing {
+    pub(super) fn new(code: &Code, program: &dyn Program, backtrace: &Backtrace) -> Self {
+        let mut next = 0;
+        let runs = backtrace.frames.chunk_by(PartialEq::eq).map(|run| {
+            let (frame, count, number) = (run[0], run.len(), next);
+            next += count;
+            let place = code.place(program, frame.inside, Moment::After);
+            Run {
+                number,
+                count,
+                address: frame.pc,
+                is_signal_frame: frame.is_signal_frame,
+                module: place.module().map(Into::into),
+                functions: place.frames(),
+                place,
+            }
+        });
+        Self { frames: runs.collect(), is_complete: backtrace.is_complete }
     }
+}
 
-    let middle = SHOWN..runs.len().saturating_sub(SHOWN).max(SHOWN);
-    let mut text = String::new();
-    for (index, Run { frame, number, count: times }) in runs.iter().enumerate() {
-        // Writing to a string cannot fail.
-        if !middle.contains(&index) {
-            let sources = match frame.is_signal_frame {
-                true => vec!["<signal handler called>".into()],
-                false => code.describe(frame.inside),
-            };
-            for source in sources {
-                let _ = writeln!(text, "  #{number:<3} {:#014x} in {source}", frame.pc.0);
+impl fmt::Display for Listing {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (start, rest) = self.frames.split_at(self.frames.len().min(SHOWN));
+        let (middle, end) = rest.split_at(rest.len().saturating_sub(SHOWN));
+        start.iter().try_for_each(|run| run.fmt(out))?;
+        if let hidden @ 1.. = middle.iter().map(|run| run.count).sum::<usize>() {
+            writeln!(out, "       ... {hidden} frames are not shown")?;
+        }
+        end.iter().try_for_each(|run| run.fmt(out))?;
+        if !self.is_complete {
+            writeln!(out, "       ... the rest of the stack cannot be read")?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut line = |text: fmt::Arguments<'_>| {
+            writeln!(out, "  #{:<3} {:#014x} in {}", self.number, self.address.0, Escaped(text))
+        };
+        match self.functions.split_last().filter(|_| !self.is_signal_frame) {
+            None => line(format_args!("<signal handler called>"))?,
+            Some((outermost, inlined)) => {
+                inlined.iter().try_for_each(|frame| line(format_args!("{frame} (inlined)")))?;
+                match &self.place {
+                    Place::File(file, address) if outermost.line.is_none() => {
+                        line(format_args!("{outermost} ({}+{address:#x})", file.0.name))?;
+                    }
+                    _ => line(format_args!("{outermost}"))?,
+                }
             }
-            if *times > 1 {
-                let _ = writeln!(text, "       ... and {} more of the same", times - 1);
-            }
-        } else if index == middle.start {
-            let _ =
-                writeln!(text, "       ... {} frames are not shown", count(&runs[middle.clone()]));
+        }
+        match self.count {
+            1 => Ok(()),
+            count => writeln!(out, "       ... and {} more of the same", count - 1),
         }
     }
-    if let ours @ 1.. = frames.len() - count(&runs) {
-        let _ = writeln!(text, "       ... {SHOW_ALL} shows {ours} more, of the runtime");
-    }
-    text
-}
-
-/// The C library's frames that started ours go too. If the crash may be ours, everything stays.
-fn leave_out_our_own(code: &Code, runs: &mut Vec<Run>) {
-    let mut known = HashMap::new();
-    let mut owner =
-        |run: &Run| *known.entry(run.frame).or_insert_with(|| code.owner(run.frame.inside));
-    let owners: Vec<_> = runs.iter().map(&mut owner).collect();
-    if owners.iter().find(|&&it| it != Owner::CLibrary) != Some(&Owner::Other) {
-        return;
-    }
-    let outermost = owners.iter().rposition(|&it| it == Owner::Other).unwrap_or_default();
-    if let Some(distance) = owners[outermost..].iter().position(|&it| it == Owner::Jitscope) {
-        runs.truncate(outermost + distance);
-    }
-    runs.retain(|run| owner(run) != Owner::Jitscope);
 }

@@ -10,15 +10,13 @@ use gimli::{
 use jitscope_debug_object::Address;
 use jitscope_gpu::input::Memory;
 
-use crate::arch::{Cpu, REGISTERS};
+use super::registers::Registers;
+use crate::arch::Cpu;
 
 /// Real expressions have a few operations; a damaged one may loop.
 const MAX_OPERATIONS: u32 = 1000;
 
-/// The registers of one frame, where they are known.
-pub(super) type Registers = [Option<u64>; REGISTERS];
-
-type Slice<'a> = EndianSlice<'a, LittleEndian>;
+pub(super) type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
 /// How to get from one instruction's frame to its caller's.
 pub(super) struct Rules {
@@ -105,24 +103,28 @@ impl Rules {
         })
     }
 
-    pub(super) fn caller(
-        &self,
-        cpu: &Cpu,
-        memory: &dyn Memory,
-        callee: &Registers,
-    ) -> Option<Registers> {
+    /// Whether they say that the frame has no caller, as those of a thread's first function do.
+    pub(super) fn is_outermost(&self, cpu: &Cpu) -> bool {
+        let rule = self.registers.iter().find(|it| it.0 == cpu.registers.return_address);
+        // Where a call pushes the return address, no register keeps it.
+        rule.map_or(cpu.call_pushes > 0, |(_, rule)| matches!(rule, Rule::Unknown))
+    }
+
+    pub(super) fn caller(&self, memory: &dyn Memory, callee: &Registers) -> Option<Registers> {
         let frame_address = self.frame_address.apply(memory, callee, None)?;
-        let mut caller = *callee;
-        caller[cpu.registers.stack_pointer] = Some(frame_address);
-        caller[cpu.registers.program_counter] = None;
+        let (mut caller, numbers) = (*callee, &callee.cpu.registers);
+        caller[numbers.stack_pointer] = Some(frame_address);
+        caller[numbers.program_counter] = None;
+        let is_below_stack = |offset| Some(Address(frame_address.wrapping_add_signed(offset))) < callee.sp();
         for (register, rule) in &self.registers {
-            if let Some(value) = caller.get_mut(*register) {
-                *value = rule.apply(memory, callee, Some(frame_address));
+            // Compilers leave the rule for a register that has been popped. No sample has that memory.
+            let is_popped = matches!(*rule, Rule::SavedAt(offset) if is_below_stack(offset));
+            if let Some(value) = caller.values.get_mut(*register) {
+                *value = rule.apply(memory, callee, Some(frame_address)).or(value.filter(|_| is_popped));
             }
         }
-        let return_address = caller[cpu.registers.return_address].map(|it| it & cpu.address_bits);
-        caller[cpu.registers.program_counter] =
-            caller[cpu.registers.program_counter].or(return_address);
+        let return_address = caller[numbers.return_address].map(|it| it & callee.cpu.address_bits);
+        caller[numbers.program_counter] = caller[numbers.program_counter].or(return_address);
         Some(caller)
     }
 }
@@ -132,7 +134,7 @@ impl Rule {
         match self {
             Self::Unknown => None,
             Self::Register(register, offset) => {
-                Some((*registers.get(*register)?)?.wrapping_add_signed(*offset))
+                Some(registers[*register]?.wrapping_add_signed(*offset))
             }
             Self::SavedAt(offset) => word(memory, frame?.wrapping_add_signed(*offset)),
             Self::Computed(expression) => evaluate(expression, memory, registers, frame),
@@ -168,7 +170,7 @@ fn evaluate(
                 evaluation.resume_with_memory(Value::Generic(word(memory, address)?))
             }
             EvaluationResult::RequiresRegister { register, .. } => {
-                let value = (*registers.get(usize::from(register.0))?)?;
+                let value = registers[register.0.into()]?;
                 evaluation.resume_with_register(Value::Generic(value))
             }
             _ => return None,

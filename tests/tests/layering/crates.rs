@@ -15,7 +15,7 @@ fn dependencies(package: &str) -> BTreeSet<String> {
 }
 
 /// What each crate may use, along with whatever those may.
-const ARROWS: [(&str, &[&str]); 16] = [
+const ARROWS: [(&str, &[&str]); 17] = [
     ("debug-object", &[]),
     ("rpc-schema", &[]),
     ("transport", &["rpc-schema"]),
@@ -27,10 +27,11 @@ const ARROWS: [(&str, &[&str]); 16] = [
     ("inspect", &["gpu"]),
     ("engines", &["inspect"]),
     ("debug-target", &["engines"]),
+    ("profiler", &["debug-target"]),
     ("gdb-shim", &[]),
     ("jit-proxy", &["debug-target", "gdb-shim"]),
     ("debug-server", &["jit-proxy"]),
-    ("jitscope", &["controller", "executor", "transport", "debug-server"]),
+    ("jitscope", &["controller", "executor", "transport", "debug-server", "profiler"]),
     ("capi", &["jitscope", "jit-runtime"]),
 ];
 

@@ -102,6 +102,15 @@ impl General {
         i64::from(i32::from_le_bytes(self.syscall)).cast_unsigned()
     }
 
+    /// Has the thread make the system call again from which it is returning, if it is. The result has
+    /// replaced the first argument, so that must be known from `before`, with the program counter.
+    pub(crate) fn repeat_syscall(&mut self, before: Option<(Address, u64)>) {
+        if let Some((pc, argument)) = before.filter(|&(pc, _)| pc == self.pc()) {
+            self.set(0, argument);
+            self.set_pc(pc - 4);
+        }
+    }
+
     /// Prepares to execute an `svc` instruction, and cancels any call that is being entered.
     pub(crate) fn prepare_syscall(&mut self, number: i64, arguments: [u64; 6]) {
         self.syscall = (-1_i32).to_le_bytes();

@@ -89,6 +89,14 @@ impl General {
         self.set(libc::ORIG_RAX, u64::MAX);
     }
 
+    /// Has the thread make the system call again from which it is returning, if it is.
+    pub(crate) fn repeat_syscall(&mut self, _before: Option<(Address, u64)>) {
+        const ERESTARTNOHAND: i64 = 514;
+        if self.syscall() != u64::MAX {
+            self.set(libc::RAX, (-ERESTARTNOHAND).cast_unsigned());
+        }
+    }
+
     /// Prepares to execute a `syscall` instruction.
     pub(crate) fn prepare_syscall(&mut self, number: i64, arguments: [u64; 6]) {
         self.cancel_syscall();

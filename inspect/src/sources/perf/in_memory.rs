@@ -18,7 +18,7 @@ use crate::sources::hotspot::{self, Jvm};
 use crate::sources::origin::Origin;
 
 /// The objects that have come since the last look, and those that have gone.
-type Report = (Vec<(RecordId, DebugObject)>, Vec<RecordId>);
+type Report<T = DebugObject> = (Vec<(RecordId, T)>, Vec<RecordId>);
 
 /// A JVM's code as perf records.
 #[derive(Default)]
@@ -44,13 +44,13 @@ impl JvmRecords {
     }
 
     /// The code cache is never out of date, so what the `files` say of it is dropped.
-    pub(super) fn report(
+    pub(super) fn report<T>(
         &mut self,
         program: &dyn Program,
         files: &mut Table,
         warnings: &mut Vec<String>,
-        describe: impl FnMut(&Record) -> Option<DebugObject>,
-    ) -> Report {
+        describe: impl FnMut(&Record) -> Option<T>,
+    ) -> Report<T> {
         let Some(jvm) = &mut self.jvm else { return Report::default() };
         match jvm.changes(program) {
             Ok(changes) => {

@@ -19,6 +19,7 @@ mod jitdump;
 mod map;
 mod names;
 mod record;
+mod sources;
 mod stripped;
 mod table;
 mod tail;
@@ -31,23 +32,19 @@ use std::{fs, io};
 use jitscope_debug_object::ranges::RangeMap;
 use jitscope_debug_object::{Address, DebugObject};
 
-use self::files::Files;
-use self::in_memory::{BareRecords, FrameRecords, JvmRecords};
 pub use self::names::typeable_names;
-use self::record::Record;
+pub(crate) use self::record::Record;
+use self::sources::Look;
+pub(crate) use self::sources::Sources;
 pub use self::table::RecordId;
-use self::table::Table;
 use super::image::Kind;
 use super::origin::Origin;
-use crate::process::{Pid, Process, Program, loaded, procfs, r_debug};
+use crate::process::{Pid, Process, Program, procfs};
 
 /// Follows the perf files of a live process for a debugger. Make a new one after an exec.
 pub struct PerfFiles {
     process: Process,
-    files: Files,
-    jvm: JvmRecords,
-    frames: FrameRecords,
-    bare: BareRecords,
+    sources: Sources,
     /// The sizes of the address space when its mappings were last searched for a jitdump.
     sizes: Vec<Vec<u8>>,
 }
@@ -71,52 +68,36 @@ impl PerfFiles {
     }
 
     pub fn following(process: Process) -> io::Result<Self> {
-        let (jvm, frames, bare, sizes) = Default::default();
-        Ok(Self { files: Files::of(&process)?, process, jvm, frames, bare, sizes })
+        Ok(Self { sources: Sources::of(&process)?, process, sizes: Vec::new() })
     }
 
     /// Whether the process had any, or a JVM, at the last look.
     pub fn exist(&self) -> bool {
-        !self.files.paths.is_empty() || self.jvm.exist()
+        self.sources.paths().next().is_some() || self.sources.jvm.exist()
     }
 
     /// It costs a few system calls if no file has grown and no memory has been mapped.
     pub fn changes(&mut self) -> Changes {
-        let Self { process, files, jvm, frames, bare, sizes } = self;
+        let Self { process, sources, sizes } = self;
         // Of these numbers, the whole size and that of the data change only with the mappings.
         let now = fs::read(procfs::path(process.live_thread(), "statm")).unwrap_or_default();
         let now: Vec<_> = now.split(|&byte| byte == b' ').step_by(5).map(Vec::from).collect();
         let has_new_mappings = now != *sizes;
         if has_new_mappings {
             *sizes = now;
-            let mappings = process.mappings().unwrap_or_default();
-            files.find_dumps(process, &mappings);
-            jvm.follow_mappings(process, &mappings);
-            bare.follow_mappings(&mappings);
-            frames.follow_mappings(process, mappings);
+            sources.follow_mappings(process, process.mappings().unwrap_or_default());
         }
-        let had_files = !files.paths.is_empty();
-        files.catch_up(process);
-        let own_rules =
-            (!had_files && !files.paths.is_empty()).then(|| stripped::rules_for_program(process));
-        let (compiled, freed) =
-            jvm.report(process, &mut files.table, &mut files.warnings, |record| {
-                record.describe_for_debugger(process)
-            });
-        let (mut nameless, deregistered) = frames.report(process);
-        let (found, unmapped) = bare.report(process);
-        nameless.extend(found);
-        let loaded = match has_new_mappings || files.table.has_news() {
-            true => drop_outlived(&mut files.table, process),
-            false => Vec::new(),
-        };
-        let (mut added, mut removed) =
-            files.table.report(|record| for_debugger(record, process, &loaded));
-        added.extend(
-            compiled.into_iter().chain(own_rules.flatten().map(|it| (RecordId::next(), it))),
-        );
-        removed.extend(freed.into_iter().chain(deregistered).chain(unmapped));
-        Changes { added, nameless, removed, warnings: std::mem::take(&mut files.warnings) }
+        // A debugger stops in the dynamic linker, between a library's mapping and its listing.
+        sources.loaded = None;
+        let had_files = sources.paths().next().is_some();
+        let Look { mut recorded, compiled, mut registered, found, removed, warnings } = sources
+            .look(process, has_new_mappings, |it, is_in_file| for_debugger(it, process, is_in_file));
+        recorded.extend(compiled);
+        if !had_files && sources.paths().next().is_some() {
+            recorded.extend(stripped::rules_for_program(process).map(|it| (RecordId::next(), it)));
+        }
+        registered.extend(found);
+        Changes { added: recorded, nameless: registered, removed, warnings }
     }
 }
 
@@ -146,7 +127,7 @@ pub(crate) fn read_for_debugger(
     wanted: impl Fn(&Range<Address>) -> bool,
 ) -> Reading {
     let mut reading =
-        read_with(program, wanted, |record, loaded| for_debugger(record, program, loaded));
+        read_with(program, wanted, |record, is_in_file| for_debugger(record, program, is_in_file));
     if let Some(group) = reading.groups.iter_mut().find(|group| group.kind == Kind::Perf) {
         group.objects.extend(stripped::rules_for_program(program));
     }
@@ -156,30 +137,19 @@ pub(crate) fn read_for_debugger(
 fn read_with(
     program: &dyn Program,
     wanted: impl Fn(&Range<Address>) -> bool,
-    describe: impl Fn(&Record, &[Range<Address>]) -> Option<DebugObject>,
+    describe: impl Fn(&Record, bool) -> Option<DebugObject>,
 ) -> Reading {
-    let Ok(mut files) = Files::of(program) else { return Reading::default() };
-    let (mut jvm, mut frames) = (JvmRecords::default(), FrameRecords::default());
-    let mut bare = BareRecords::default();
-    let mappings = program.mappings().unwrap_or_default();
-    files.find_dumps(program, &mappings);
-    jvm.follow_mappings(program, &mappings);
-    bare.follow_mappings(&mappings);
-    frames.follow_mappings(program, mappings);
+    let Ok(mut sources) = Sources::of(program) else { return Reading::default() };
+    sources.follow_mappings(program, program.mappings().unwrap_or_default());
+    let look =
+        sources.look(program, true, |it, is_in_file| wanted(&it.code).then(|| describe(it, is_in_file))?);
 
-    files.catch_up(program);
-    let (compiled, _) =
-        jvm.report(program, &mut files.table, &mut files.warnings, |record| describe(record, &[]));
-    let (nameless, _) = frames.report(program);
-    let loaded = drop_outlived(&mut files.table, program);
-    let (recorded, _) = files.table.report(|it| wanted(&it.code).then(|| describe(it, &loaded))?);
-
-    let paths = files.paths.iter().map(|path| path.display().to_string()).collect();
+    let paths = sources.paths().map(|path| path.display().to_string()).collect();
     let sources = [
-        Some((Kind::Perf, Origin::Perf { files: paths }, recorded)),
-        jvm.origin().map(|origin| (Kind::Jvm, origin, compiled)),
-        Some((Kind::Unwind, frames.origin(), nameless)),
-        bare.origin().map(|origin| (Kind::Unwind, origin, bare.report(program).0)),
+        Some((Kind::Perf, Origin::Perf { files: paths }, look.recorded)),
+        sources.jvm.origin().map(|origin| (Kind::Jvm, origin, look.compiled)),
+        Some((Kind::Unwind, sources.frames.origin(), look.registered)),
+        sources.bare.origin().map(|origin| (Kind::Unwind, origin, look.found)),
     ];
     let mut taken = RangeMap::new();
     let mut claim = |object: &DebugObject| {
@@ -195,31 +165,18 @@ fn read_with(
         Group { kind, origin, objects }
     });
     let groups = groups.filter(|group| !group.objects.is_empty()).collect();
-    Reading { groups, warnings: files.warnings }
+    Reading { groups, warnings: look.warnings }
 }
 
-fn for_debugger(
-    record: &Record,
-    program: &dyn Program,
-    loaded: &[Range<Address>],
-) -> Option<DebugObject> {
+fn for_debugger(record: &Record, program: &dyn Program, is_in_file: bool) -> Option<DebugObject> {
     let object = record.describe_for_debugger(program)?;
-    let is_in_file = loaded.iter().any(|file| file.contains(&record.code.start));
     Some(if is_in_file { object.only_unwind_rules() } else { object })
-}
-
-/// Returns where the loaded files are, unless there is no record to care.
-fn drop_outlived(table: &mut Table, program: &dyn Program) -> Vec<Range<Address>> {
-    let mut loaded = if table.is_empty() { Vec::new() } else { loaded::contents(program) };
-    r_debug::retain_linked(program, &mut loaded);
-    loaded.iter().for_each(|file| table.retain_in(file, Record::is_builtin));
-    loaded
 }
 
 /// Reads `bytes` in both formats, for a program whose memory they also are.
 #[cfg(feature = "fuzzing")]
 pub(crate) fn fuzz(bytes: &[u8]) {
-    use self::table::FileKind;
+    use self::table::{FileKind, Table};
 
     unwind::fuzz(bytes);
     bare::fuzz(bytes);

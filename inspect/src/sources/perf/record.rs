@@ -5,17 +5,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jitscope_debug_object::described::Unwind;
-use jitscope_debug_object::{Address, DebugObject};
+use jitscope_debug_object::{Address, DebugObject, Frame, demangle};
 
 use super::describe::Description;
 use super::names::{self, Name};
 use crate::process::Program;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Record {
+pub(crate) struct Record {
     pub(super) name: String,
     /// Never empty.
-    pub(super) code: Range<Address>,
+    pub(crate) code: Range<Address>,
     pub(super) lines: Vec<Line>,
     /// Of the whole frame, return address included, where the engine says so.
     pub(super) frame_size: Option<u32>,
@@ -58,13 +58,23 @@ impl Record {
         self.code.end.0 - self.code.start.0
     }
 
+    /// What it says of an address in its code.
+    pub(crate) fn frame_at(&self, address: Address) -> Frame {
+        let line = self.lines.iter().rfind(|line| self.code.start + line.offset <= address);
+        let mut frame = Frame::default();
+        frame.function = Some(demangle(self.name.as_bytes()));
+        frame.file = line.map(|line| line.file.display().to_string());
+        frame.line = line.map(|line| line.number);
+        frame
+    }
+
     /// Whether it is code that V8 was built with, and that has no unwind rules in V8's file.
     pub(super) fn is_builtin(&self) -> bool {
         Name::parse(&self.name) == Some(Name::V8Builtin)
     }
 
     /// `None` if the program has no memory there, as when an earlier program wrote the record.
-    pub(super) fn describe(&self, program: &dyn Program) -> Option<DebugObject> {
+    pub(crate) fn describe(&self, program: &dyn Program) -> Option<DebugObject> {
         self.description(program)?.finish()
     }
 

@@ -15,7 +15,7 @@ pub(super) const MAX_RECORDS: usize = 1 << 20;
 pub struct RecordId(u64);
 
 impl RecordId {
-    pub(super) fn next() -> Self {
+    pub(crate) fn next() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self(NEXT.fetch_add(1, Ordering::Relaxed))
     }

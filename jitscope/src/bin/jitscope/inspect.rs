@@ -18,10 +18,7 @@ use rustix::process::{
 };
 
 use crate::console::{print, tell};
-use crate::forward;
-
-/// The exit status when sound code was left out.
-const PARTIAL: u8 = 2;
+use crate::{PARTIAL, forward};
 
 /// List the JIT entries and GPU code objects of a process, a core file or a file on disk.
 #[derive(clap::Args)]

@@ -13,9 +13,13 @@ mod executor;
 mod forward;
 mod inspect;
 mod keygen;
+#[allow(unsafe_code)]
+mod launch;
 mod manual;
+mod profile;
 mod run;
 mod service;
+mod stacks;
 mod wrapper;
 
 use std::io::ErrorKind;
@@ -29,6 +33,9 @@ use tracing_subscriber::prelude::*;
 
 /// The status for a failure of jitscope itself, as `env` and `timeout` use it: programs rarely do.
 const FAILURE: u8 = 125;
+
+/// The status when only a part could be read.
+const PARTIAL: u8 = 2;
 
 /// Makes JIT-compiled code as debuggable as ordinary code, in gdb and lldb.
 #[derive(Parser)]
@@ -44,6 +51,8 @@ enum Command {
     Gdbserver(wrapper::server::Arguments),
     #[command(hide = true)]
     ShimServer(wrapper::shim_server::Arguments),
+    Stacks(stacks::Arguments),
+    Profile(profile::Arguments),
     Run(Box<run::Arguments>),
     Executor(executor::Arguments),
     Keygen(keygen::Arguments),
@@ -82,6 +91,8 @@ fn dispatch(reexec: run::ReexecState) -> ExitCode {
         }
         Command::Gdbserver(arguments) => wrapper::server::perform(arguments),
         Command::ShimServer(arguments) => wrapper::shim_server::perform(&arguments),
+        Command::Stacks(arguments) => stacks::perform(&arguments),
+        Command::Profile(arguments) => profile::perform(&arguments),
         Command::Run(arguments) => run::perform(*arguments, link_command),
         Command::Executor(arguments) => executor::perform(arguments),
         Command::Keygen(arguments) => keygen::perform(arguments),

@@ -1,0 +1,196 @@
+//! Profiling a command or a running process, from start to end.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use jitscope_debug_target::observe::{Family, Observer};
+use jitscope_debug_target::{Exit, Pid, Tid};
+use jitscope_engines::Launches;
+use jitscope_inspect::process::{Process, procfs};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{self, PidfdFlags, Resource, Rlimit, WaitOptions};
+
+use crate::error::Error;
+use crate::profile::Counts;
+use crate::recorder::Recorder;
+use crate::sampler::{Events, Sampler};
+
+/// How long a sample waits to be unwound.
+const INTERVAL: Duration = Duration::from_millis(10);
+/// The same, for a process that reuses its code's memory and cannot be watched.
+const SHORT_INTERVAL: Duration = Duration::from_micros(250);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// With its status, if it was our child.
+    Ended(Option<Exit>),
+    Interrupted,
+}
+
+enum Message {
+    Records,
+    /// A process is held at its exit until this is dropped, so that its last samples get their names.
+    Exiting(Sender<()>),
+    Notice(String),
+    End(Ending),
+}
+
+pub struct Session {
+    recorder: Recorder,
+    events: Events,
+    sender: Sender<Message>,
+    messages: Receiver<Message>,
+}
+
+impl Session {
+    pub fn new(period: Duration) -> Result<Self, Error> {
+        // There is an event for each thread and CPU.
+        let limit = process::getrlimit(Resource::Nofile);
+        let _ = process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        let (sender, messages) = mpsc::channel();
+        let reader = sender.clone();
+        let sampler = Sampler::new(period, move || reader.send(Message::Records).is_ok())?;
+        let mut counts = Counts::default();
+        (counts.period, counts.includes_kernel) = (period, sampler.includes_kernel());
+        Ok(Self { recorder: Recorder::new(sampler, counts), events: Vec::new(), sender, messages })
+    }
+
+    /// For a child that has yet to execute its command.
+    pub fn follow_child(&mut self, pid: Pid) -> Result<(), Error> {
+        self.events = self.recorder.sampler.sample(pid, true).map_err(|cause| Error::Process { pid, cause })?;
+        let (sender, (seized, until_seized)) = (self.sender.clone(), mpsc::channel::<()>());
+        thread::Builder::new().name("jitscope-tracer".into()).spawn(move || {
+            let family = Family::seize(pid, Launches::from_environment(), Relay(sender.clone()));
+            if let Err(error) = &family {
+                let warning = format!("warning: no engine's switch can be set: cannot trace the command: {error}");
+                let _ = sender.send(Message::Notice(warning));
+            }
+            drop(seized);
+            let exit = family.ok().and_then(Family::follow).or_else(|| wait_for(pid));
+            let _ = sender.send(Message::End(Ending::Ended(exit)));
+        })?;
+        let _ = until_seized.recv();
+        Ok(())
+    }
+
+    /// For a running process, with the descendants that it has. It is never stopped.
+    pub fn attach(&mut self, pid: Pid) -> Result<(), Error> {
+        let failed = |cause| Error::Process { pid, cause };
+        Process::open_or_explain(pid)?;
+        if let Some(owner) = procfs::Status::read(pid.leader())?.process().filter(|&it| it != pid) {
+            return Err(failed(io::Error::other(format!("it is a thread of process {owner}"))));
+        }
+        let handle = process::Pid::from_raw(pid.0).ok_or(io::Error::from(io::ErrorKind::InvalidInput))?;
+        let handle = process::pidfd_open(handle, PidfdFlags::empty()).map_err(|it| failed(it.into()))?;
+        for member in with_descendants(pid) {
+            match self.recorder.sampler.sample(member, false) {
+                Ok(events) => self.events.extend(events),
+                Err(cause) if member == pid => return Err(failed(cause)),
+                Err(cause) => _ = self.recorder.counts.warnings.insert(Error::Process { pid: member, cause }.to_string()),
+            }
+            self.recorder.process(member)?;
+        }
+        let sender = self.sender.clone();
+        thread::Builder::new().name("jitscope-waiter".into()).spawn(move || {
+            let _ = rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&handle, PollFlags::IN)], None));
+            let _ = sender.send(Message::End(Ending::Ended(None)));
+        })?;
+        Ok(())
+    }
+
+    /// Ends [`record`](Self::record) from any thread.
+    pub fn interrupter(&self) -> impl Fn() + Send + use<> {
+        let sender = self.sender.clone();
+        move || _ = sender.send(Message::End(Ending::Interrupted))
+    }
+
+    /// Samples until the process ends or `limit` has passed. Each second, `progress` is told how many
+    /// samples there are.
+    pub fn record(
+        &mut self,
+        limit: Option<Duration>,
+        mut say: impl FnMut(&str),
+        mut progress: impl FnMut(u64),
+    ) -> Result<(Counts, Ending), Error> {
+        let (start, mut seconds) = (Instant::now(), 0);
+        let mut ending = None;
+        loop {
+            let interval = if self.recorder.needs_frequent_looks() { SHORT_INTERVAL } else { INTERVAL };
+            let mut held = Vec::new();
+            for message in self.messages.recv_timeout(interval).into_iter().chain(self.messages.try_iter()) {
+                match message {
+                    Message::Records => {}
+                    Message::Exiting(process) => held.push(process),
+                    Message::Notice(line) => say(&line),
+                    Message::End(Ending::Interrupted) if ending.is_some() => {}
+                    Message::End(how) => ending = Some(how),
+                }
+            }
+            let is_over = limit.is_some_and(|limit| start.elapsed() >= limit);
+            ending = ending.or(is_over.then_some(Ending::Interrupted));
+            if ending.is_some() {
+                self.events.clear();
+            }
+            self.recorder.catch_up()?;
+            if let Some(ending) = ending {
+                return Ok((std::mem::take(&mut self.recorder.counts), ending));
+            }
+            if start.elapsed().as_secs() > seconds {
+                seconds += 1;
+                progress(self.recorder.counts.samples());
+            }
+        }
+    }
+
+    /// After an interruption, gives a child so long to end.
+    pub fn await_exit(&self, patience: Duration) -> Option<Exit> {
+        let deadline = Instant::now() + patience;
+        loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            if let Message::End(Ending::Ended(exit)) = self.messages.recv_timeout(left).ok()? {
+                return exit;
+            }
+        }
+    }
+}
+
+struct Relay(Sender<Message>);
+
+impl Observer for Relay {
+    const WANTS_EXITS: bool = true;
+
+    fn exiting(&mut self, tid: Tid, _: Exit) {
+        let is_leader = procfs::Status::read(tid).is_ok_and(|it| it.process() == Some(Pid(tid.0)));
+        let (hold, until_released) = mpsc::channel();
+        if is_leader && self.0.send(Message::Exiting(hold)).is_ok() {
+            let _ = until_released.recv();
+        }
+    }
+
+    fn notice(&mut self, line: String) {
+        let _ = self.0.send(Message::Notice(line));
+    }
+}
+
+fn wait_for(child: Pid) -> Option<Exit> {
+    let wait = || process::waitpid(process::Pid::from_raw(child.0), WaitOptions::empty());
+    let (_, status) = rustix::io::retry_on_intr(wait).ok()??;
+    Some(Exit::from_status(status.as_raw()))
+}
+
+/// But for this process, which may be one of them.
+fn with_descendants(root: Pid) -> Vec<Pid> {
+    let mut children = HashMap::<_, Vec<_>>::new();
+    for pid in procfs::processes().into_iter().filter(|pid| pid.0 != std::process::id().cast_signed()) {
+        children.entry(procfs::parent(pid)).or_default().push(pid);
+    }
+    let (mut family, mut next) = (vec![root], 0);
+    while let Some(&parent) = family.get(next) {
+        family.extend(children.remove(&Some(parent)).unwrap_or_default());
+        next += 1;
+    }
+    family
+}
