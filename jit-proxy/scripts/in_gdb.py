@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from gdb_signals import EVERY_SIGNAL, OwnSignals
 
 Message = Dict[str, Any]
+ET_CORE = b"\4\0"
 AFTER_COMMANDS: Dict[str, Callable[[], None]] = vars(gdb).setdefault("jitscope_after", {})
 
 
@@ -101,7 +102,16 @@ class Monitor(gdb.Command):
 
 
 def is_native() -> bool:
-    return has_target("native")
+    """No command may run to find out, since the process may be half started or attached."""
+    inferior = gdb.selected_inferior()
+    return is_traced_here(inferior.pid, getattr(inferior, "connection_num", None))
+
+
+@functools.lru_cache(maxsize=64)
+def is_traced_here(pid: int, _connection: Optional[int]) -> bool:
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/status", "rb") as status:
+        return b"\nTracerPid:\t%d\n" % os.getpid() in status.read()
+    return False
 
 
 def has_target(name: str) -> bool:
@@ -114,6 +124,16 @@ def after_command(name: str, action: Callable[[], None]) -> None:
     AFTER_COMMANDS[name] = action
     if f"hookpost-{name}" not in execute("complete hookpost-"):
         execute(f"define hookpost-{name}\npython gdb.jitscope_after[{name!r}]()\nend")
+
+
+def has_core_open() -> bool:
+    """Unlike `has_target`, this is safe while a process is half started or attached."""
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            header = os.pread(int(name), 18, 0) if os.path.isfile(f"/proc/self/fd/{name}") else b""
+            if header.startswith(b"\x7fELF") and header[16:] == ET_CORE:
+                return True
+    return False
 
 
 class Cores:
@@ -131,7 +151,8 @@ class Cores:
         earlier = self.files.pop(inferior.num, None)
         if earlier and any(it.username == earlier for it in inferior.progspace.objfiles()):
             execute(f"with confirm off -- remove-symbol-file {earlier}")
-        found = re.search(r"core dump file:\s+`(.*)',\s", execute("info target")) if has_target("core") else None
+        is_core = has_core_open() and has_target("core")
+        found = re.search(r"core dump file:\s+`(.*)',\s", execute("info target")) if is_core else None
         if found:
             core = found[1].replace("/proc/self/", f"/proc/{os.getpid()}/")
             path = self.server.question(core={"core": core, "program": inferior.progspace.filename})
