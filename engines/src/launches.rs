@@ -48,7 +48,10 @@ pub struct Exec<'a> {
 impl Exec<'_> {
     /// Has the process, once resumed, execute the same program again.
     pub fn repeat(&self) -> io::Result<()> {
-        self.repeat_with(&Invocation::of(self.pid).ok_or(io::ErrorKind::NotFound)?, &Additions::default())
+        self.repeat_with(
+            &Invocation::of(self.pid).ok_or(io::ErrorKind::NotFound)?,
+            &Additions::default(),
+        )
     }
 
     fn repeat_with(&self, invocation: &Invocation, additions: &Additions) -> io::Result<()> {

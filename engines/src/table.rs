@@ -24,7 +24,8 @@ const ENGINE: Engine = Engine {
     faults: Faults::Nowhere,
     signals: &[],
 };
-const SWITCH: Switch = Switch { gives: None, is_wanted: |_| true, settings: &[], is_slow: false, leaves: &[] };
+const SWITCH: Switch =
+    Switch { gives: None, is_wanted: |_| true, settings: &[], is_slow: false, leaves: &[] };
 
 pub(crate) const ENGINES: &[Engine] = &[
     Engine {

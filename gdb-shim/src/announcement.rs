@@ -6,7 +6,7 @@
 use std::ffi::c_int;
 
 use crate::arch;
-use crate::sys::{self, Change, Registers, SignalInfo, Status};
+use crate::sys::{self, Registers, SignalInfo, Status};
 use crate::wire::{Position, Tid};
 
 /// Leaves the red zone alone, whatever gdb writes to the stack.
@@ -35,6 +35,17 @@ fn set_debug_status(tid: Tid, value: u64) {
     debug_status().and_then(|at| sys::request(sys::POKEUSER, tid, at, value as usize));
 }
 
+/// Readies a thread whose stop gdb has not heard of to run on with no debugger. Returns the signal that
+/// it is due.
+pub(crate) fn abandon(tid: Tid, status: Status) -> Option<c_int> {
+    if status == Status::TRAP && SignalInfo::read(tid)?.code() == arch::BREAKPOINT_CODE {
+        let registers = Registers::read(tid)?;
+        let own = registers.position();
+        registers.at(own.pc - arch::PAST_BREAKPOINT, own.sp).write(tid);
+    }
+    Some(status.signal()).filter(|signal| ![0, sys::SIGTRAP, sys::SIGSTOP].contains(signal))
+}
+
 impl Announcement {
     /// Makes the thread look as if it had trapped at `rendezvous`.
     pub(crate) fn begin(tid: Tid, status: Status, rendezvous: u64) -> Option<Self> {
@@ -56,22 +67,6 @@ impl Announcement {
         let sp = self.registers.position().sp.wrapping_sub(STACK_GAP);
         self.registers.at(pc, sp).write(self.tid);
         SignalInfo::trap(sys::TRAP_TRACE).write(self.tid);
-    }
-
-    /// Readies the thread to run on with no debugger, and returns the signal that it is due.
-    pub(crate) fn abandon(self) -> Option<c_int> {
-        self.restore();
-        let own = self.registers.position();
-        match self.status.change() {
-            Change::Signal(sys::SIGTRAP) if self.signal.code() == arch::BREAKPOINT_CODE => {
-                self.registers.at(own.pc - arch::PAST_BREAKPOINT, own.sp).write(self.tid);
-                None
-            }
-            Change::Signal(signal @ ..0x80) if ![sys::SIGTRAP, sys::SIGSTOP].contains(&signal) => {
-                Some(signal)
-            }
-            _ => None,
-        }
     }
 
     /// Where the thread really is, if that is not at the rendezvous.

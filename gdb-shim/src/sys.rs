@@ -79,6 +79,7 @@ pub(crate) enum Change {
 
 impl Status {
     pub(crate) const TRAP: Self = Self(SIGTRAP << 8 | 0x7f);
+    pub(crate) const STOP: Self = Self(SIGSTOP << 8 | 0x7f);
     /// At the start or the end of a system call.
     pub(crate) const CALL: Self = Self(Self::TRAP.0 | 0x8000);
 

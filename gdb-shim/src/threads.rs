@@ -73,6 +73,11 @@ impl Threads {
         thread.has_our_signal |= !thread.is_stopping && sys::stop(pid, tid);
     }
 
+    /// gdb will believe that its SIGSTOP has arrived, so that one is now the shim's.
+    pub(crate) fn owes_stop(&mut self, tid: Tid) {
+        self.get(tid).has_our_signal = true;
+    }
+
     /// A SIGSTOP has arrived, and any other that was pending has merged with it.
     pub(crate) fn has_stopped(&mut self, tid: Tid) {
         self.get(tid).has_our_signal = false;

@@ -9,7 +9,7 @@ use std::ffi::{c_int, c_uint};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use crate::announcement::Announcement;
+use crate::announcement::{Announcement, abandon};
 use crate::arch;
 use crate::calls::Calls;
 use crate::link::{Call, Link};
@@ -33,6 +33,8 @@ enum Stage {
     Asked,
     /// It was stopped for a look at its stack, and stays so until gdb has dealt with the stop at hand.
     Surveyed,
+    /// gdb has been told that it is a stop that gdb asked for. It is new again once gdb resumes the thread.
+    Masked,
     /// It is for gdb as it is.
     Ready,
 }
@@ -86,7 +88,9 @@ impl Tracer {
                 let can_wait = event.stage != Stage::Ready && self.threads.runs_freely(event.tid);
                 let is_kept =
                     event.stage == Stage::Surveyed && can_defer && self.threads.is_handling_stop();
-                [-1, event.tid].contains(&which) && !(can_wait && (is_deferring || is_kept))
+                [-1, event.tid].contains(&which)
+                    && event.stage != Stage::Masked
+                    && !(can_wait && (is_deferring || is_kept))
             };
             let Some(event) =
                 self.queue.iter().position(is_due).and_then(|at| self.queue.remove(at))
@@ -179,6 +183,11 @@ impl Tracer {
         if stage == Stage::Ready {
             return Outcome::Report(status);
         }
+        if self.would_cut_announcement(event) {
+            self.queue.push_back(Event { stage: Stage::Masked, ..event });
+            self.threads.owes_stop(tid);
+            return Outcome::Report(Status::STOP);
+        }
         let is_ours = self.is_our_stop(tid, status);
         let is_shown = match status.change() {
             Change::Signal(sys::SIGSTOP) => {
@@ -221,6 +230,15 @@ impl Tracer {
                 Outcome::Waiting
             }
         }
+    }
+
+    /// gdb may stop every thread to step one off a rendezvous. If it found another at a stop of its own,
+    /// it could show that first, with entries unread and the first thread not where it really is.
+    fn would_cut_announcement(&self, Event { tid, status, .. }: Event) -> bool {
+        self.announcement.as_ref().is_some_and(|it| it.tid != tid)
+            && self.threads.is_stopping(tid)
+            && self.threads.request(tid) != Some(sys::SINGLESTEP)
+            && matches!(status.change(), Change::Signal(signal) if signal != sys::SIGSTOP)
     }
 
     /// Whether a thread has stopped for a SIGSTOP that the shim or the server sent, and that gdb is not
@@ -365,6 +383,12 @@ impl Tracer {
         }
         self.threads.resumed(tid, request);
         self.wake_if_due();
+        if let Some(event) =
+            self.queue.iter_mut().find(|it| it.tid == tid && it.stage == Stage::Masked)
+        {
+            event.stage = Stage::New;
+            return false;
+        }
         let Some(mut announcement) = self.announcement.take_if(|it| it.tid == tid) else {
             return true;
         };
@@ -395,12 +419,15 @@ impl Tracer {
 
     /// gdb is detaching from a thread. Returns a signal that it has not heard of.
     pub(crate) fn detach(&mut self, tid: Tid) -> Option<c_int> {
-        let unheard = self.announcement.take_if(|it| it.tid == tid).filter(|it| !it.is_there);
+        let announcement = self.announcement.take_if(|it| it.tid == tid).filter(|it| !it.is_there);
+        let masked = self.queue.iter().position(|it| it.tid == tid && it.stage == Stage::Masked);
+        let masked = masked.and_then(|at| self.queue.remove(at)).map(|event| event.status);
+        let unheard = announcement.inspect(Announcement::restore).map(|it| it.status).or(masked);
         if let (true, Some(pid)) = (self.threads.remove(tid), self.link.process_of(tid)) {
             sys::cancel_stops(pid, tid);
         }
         self.forget(tid);
-        unheard?.abandon()
+        abandon(tid, unheard?)
     }
 
     fn wake_if_due(&self) {

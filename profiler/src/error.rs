@@ -37,7 +37,9 @@ impl Error {
         let setting = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
         match (error.raw_os_error(), setting.ok().and_then(|it| it.trim().parse().ok())) {
             (Some(libc::EACCES | libc::EPERM), Some(level @ 3..)) => Self::Paranoid(level),
-            (Some(libc::EACCES | libc::EPERM), _) | (Some(libc::ENOSYS), Some(_)) => Self::Sandboxed,
+            (Some(libc::EACCES | libc::EPERM), _) | (Some(libc::ENOSYS), Some(_)) => {
+                Self::Sandboxed
+            }
             (Some(libc::ENOSYS), None) => Self::Unsupported,
             _ => Self::System(error),
         }

@@ -38,10 +38,23 @@ pub(crate) struct Process {
 impl Process {
     pub(crate) fn new(pid: Pid, name: Rc<str>, code: Code) -> io::Result<Self> {
         // One that has ended still has samples.
-        let live = Live::open(pid).or_else(|_| File::open("/dev/null").map(|it| Live::with_memory(pid, it)))?;
+        let live = Live::open(pid)
+            .or_else(|_| File::open("/dev/null").map(|it| Live::with_memory(pid, it)))?;
         let threads = [(pid.leader(), Rc::clone(&name))].into();
-        let (looks, changes, watched_calls, watched_files, needs_frequent_looks) = Default::default();
-        Ok(Self { pid, name, threads, code, live, looks, changes, watched_calls, watched_files, needs_frequent_looks })
+        let (looks, changes, watched_calls, watched_files, needs_frequent_looks) =
+            Default::default();
+        Ok(Self {
+            pid,
+            name,
+            threads,
+            code,
+            live,
+            looks,
+            changes,
+            watched_calls,
+            watched_files,
+            needs_frequent_looks,
+        })
     }
 
     /// One whose start was not seen.
@@ -74,7 +87,8 @@ impl Process {
         for path in self.code.files_to_watch() {
             if self.watched_files.insert(path.clone()) {
                 let ours = self.live.resolve(path);
-                self.needs_frequent_looks |= ours.is_none_or(|it| sampler.watch_writes(self.pid, &it).is_err());
+                self.needs_frequent_looks |=
+                    ours.is_none_or(|it| sampler.watch_writes(self.pid, &it).is_err());
             }
         }
     }
@@ -95,7 +109,12 @@ impl Process {
     }
 
     /// The places on a sample's stack, innermost first, and whether those are all.
-    pub(crate) fn unwind(&mut self, sample: &Sample, time: Time, sampler: &Sampler) -> (Vec<Place>, bool) {
+    pub(crate) fn unwind(
+        &mut self,
+        sample: &Sample,
+        time: Time,
+        sampler: &Sampler,
+    ) -> (Vec<Place>, bool) {
         let moment = self.moment(time);
         let walk = |it: &Self| it.code.backtrace(&it.live, &sample.stack, sample.registers, moment);
         let mut backtrace = walk(self);
@@ -103,7 +122,8 @@ impl Process {
             self.look(sampler);
             backtrace = walk(self);
         }
-        let places = backtrace.frames.iter().map(|it| self.code.place(&self.live, it.inside, moment));
+        let places =
+            backtrace.frames.iter().map(|it| self.code.place(&self.live, it.inside, moment));
         (places.collect(), backtrace.is_complete)
     }
 }

@@ -57,7 +57,8 @@ impl Counts {
     /// `places` come innermost first.
     pub(crate) fn add(&mut self, thread: ThreadName, mut places: Vec<Place>, is_complete: bool) {
         places.resize(places.len().max(1), Place::Unknown);
-        let frames = places.into_iter().rev().map(|it| self.places.insert_full(it).0 as u32).collect();
+        let frames =
+            places.into_iter().rev().map(|it| self.places.insert_full(it).0 as u32).collect();
         *self.stacks.entry(Stack { thread, frames, is_complete }).or_default() += 1;
     }
 
@@ -71,12 +72,13 @@ impl Counts {
         let mut locations = IndexSet::default();
         let named = places.iter().enumerate().map(|(done, place)| {
             progress(done, places.len());
-            let frames = place.frames().into_iter().rev().enumerate().map(|(depth, frame)| Location {
-                function: frame.function,
-                line: frame.file.zip(frame.line),
-                module: place.module().map(Into::into),
-                is_inlined: depth > 0,
-            });
+            let frames =
+                place.frames().into_iter().rev().enumerate().map(|(depth, frame)| Location {
+                    function: frame.function,
+                    line: frame.file.zip(frame.line),
+                    module: place.module().map(Into::into),
+                    is_inlined: depth > 0,
+                });
             Vec::from_iter(frames.map(|it| locations.insert_full(it).0 as u32))
         });
         let named = Vec::from_iter(named);
@@ -91,7 +93,10 @@ impl Counts {
 
 impl Profile {
     /// Outermost first.
-    pub(crate) fn frames<'a>(&'a self, stack: &'a Stack) -> impl DoubleEndedIterator<Item = &'a Location> {
+    pub(crate) fn frames<'a>(
+        &'a self,
+        stack: &'a Stack,
+    ) -> impl DoubleEndedIterator<Item = &'a Location> {
         stack.frames.iter().map(|&index| &self.locations[index as usize])
     }
 }

@@ -34,9 +34,18 @@ pub(crate) enum Event {
     Sampled(Option<Box<Sample>>),
     /// The engine has passed a rendezvous, or has written to a perf file.
     CodeChanged,
-    Mapped { range: Range<Address>, offset: u64, path: PathBuf },
-    Named { name: String, is_exec: bool },
-    Started { parent: ThreadId },
+    Mapped {
+        range: Range<Address>,
+        offset: u64,
+        path: PathBuf,
+    },
+    Named {
+        name: String,
+        is_exec: bool,
+    },
+    Started {
+        parent: ThreadId,
+    },
     Ended,
     Lost(u64),
 }
@@ -68,7 +77,8 @@ fn parse(kind: u32, flags: u32, body: &[u8]) -> Result<Option<Record>, ReadError
     let fields = &mut Cursor::new("a record", body);
     if kind == perf::PERF_RECORD_SAMPLE {
         let (thread, time) = (thread(fields)?, Time(fields.u64()?));
-        let event = if fields.is_empty() { Event::CodeChanged } else { Event::Sampled(sample(fields)?) };
+        let event =
+            if fields.is_empty() { Event::CodeChanged } else { Event::Sampled(sample(fields)?) };
         return Ok(Some(Record { time, thread, event }));
     }
     let trailer = &mut Cursor::new("a record", &body[body.len().saturating_sub(TRAILER_SIZE)..]);
@@ -80,7 +90,8 @@ fn parse(kind: u32, flags: u32, body: &[u8]) -> Result<Option<Record>, ReadError
             (thread, Event::Mapped { range: start..start + length, offset, path })
         }
         perf::PERF_RECORD_COMM => {
-            let (thread, name) = (thread(fields)?, String::from_utf8_lossy(fields.c_string()?).into());
+            let (thread, name) =
+                (thread(fields)?, String::from_utf8_lossy(fields.c_string()?).into());
             (thread, Event::Named { name, is_exec: flags & perf::PERF_RECORD_MISC_COMM_EXEC != 0 })
         }
         perf::PERF_RECORD_FORK => {
@@ -115,6 +126,7 @@ fn sample(fields: &mut Fields) -> Result<Option<Box<Sample>>, ReadError> {
     let room = fields.u64()?;
     let bytes = fields.take(room)?;
     let used = if room == 0 { 0 } else { fields.u64()?.min(room) as usize };
-    let stack = StackCopy { start: registers.sp().unwrap_or_default(), bytes: bytes[..used].into() };
+    let stack =
+        StackCopy { start: registers.sp().unwrap_or_default(), bytes: bytes[..used].into() };
     Ok(Some(Sample { registers, stack }.into()))
 }

@@ -96,12 +96,19 @@ impl Recorder {
                 };
                 let unwound = sample.map(|sample| process.unwind(&sample, time, &self.sampler));
                 let (places, is_complete) = unwound.unwrap_or_default();
-                let thread = process.threads.get(&tid).filter(|&name| *name != process.name).cloned();
-                self.counts.add(ThreadName { process: Rc::clone(&process.name), thread }, places, is_complete);
+                let thread =
+                    process.threads.get(&tid).filter(|&name| *name != process.name).cloned();
+                self.counts.add(
+                    ThreadName { process: Rc::clone(&process.name), thread },
+                    places,
+                    is_complete,
+                );
                 self.counts.warnings.extend(process.code.take_warnings());
             }
             Event::CodeChanged => {}
-            Event::Mapped { range, offset, path } => self.process(pid)?.code.map(range, offset, path),
+            Event::Mapped { range, offset, path } => {
+                self.process(pid)?.code.map(range, offset, path)
+            }
             Event::Named { name, is_exec: true } => {
                 self.processes.insert(pid, Process::new(pid, name.into(), Code::new(&self.files))?);
             }

@@ -58,14 +58,23 @@ fn lock(queue: &Mutex<Queue>) -> MutexGuard<'_, Queue> {
 impl Sampler {
     /// Calls `wake` on another thread when records should be [taken](Self::take) soon, until that
     /// returns false.
-    pub(crate) fn new(period: Duration, wake: impl Fn() -> bool + Send + 'static) -> Result<Self, Error> {
+    pub(crate) fn new(
+        period: Duration,
+        wake: impl Fn() -> bool + Send + 'static,
+    ) -> Result<Self, Error> {
         let (rings, size) = rings()?;
         let mut sampling = sys::attributes(perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_CPU_CLOCK);
         sampling.sample_period = period.as_nanos() as u64;
-        sampling.sample_type |= u64::from(perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER);
+        sampling.sample_type |=
+            u64::from(perf::PERF_SAMPLE_REGS_USER | perf::PERF_SAMPLE_STACK_USER);
         sampling.sample_regs_user = Registers::sampled(Machine::HOST).map_err(io::Error::other)?;
         sampling.sample_stack_user = LONGEST_STACK.min(size / 16) as u32;
-        for set in [perf_event_attr::set_inherit, perf_event_attr::set_mmap, perf_event_attr::set_comm, perf_event_attr::set_task] {
+        for set in [
+            perf_event_attr::set_inherit,
+            perf_event_attr::set_mmap,
+            perf_event_attr::set_comm,
+            perf_event_attr::set_task,
+        ] {
             set(&mut sampling, 1);
         }
         sampling.set_exclude_kernel(0);
@@ -73,14 +82,16 @@ impl Sampler {
         trial.set_disabled(1);
         sampling.set_exclude_kernel(rings.iter().any(|it| it.add(trial, Tid(0)).is_err()).into());
 
-        let inotify = inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK).ok();
+        let inotify =
+            inotify::init(inotify::CreateFlags::CLOEXEC | inotify::CreateFlags::NONBLOCK).ok();
         let sources = rings.iter().map(AsFd::as_fd).chain(inotify.as_ref().map(AsFd::as_fd));
         let sources = sources.map(|it| it.try_clone_to_owned()).collect::<io::Result<Vec<_>>>()?;
         let (writers, records, bytes) = Default::default();
         let queue = Arc::new(Mutex::new(Queue { rings, inotify, writers, records, bytes }));
         let shared = Arc::downgrade(&queue);
         std::thread::Builder::new().name("jitscope-reader".into()).spawn(move || {
-            let mut sources = Vec::from_iter(sources.iter().map(|it| PollFd::new(it, PollFlags::IN)));
+            let mut sources =
+                Vec::from_iter(sources.iter().map(|it| PollFd::new(it, PollFlags::IN)));
             while matches!(poll(&mut sources, None), Ok(_) | Err(rustix::io::Errno::INTR))
                 && shared.upgrade().map(|queue| lock(&queue).fill()).is_some()
                 && wake()
@@ -121,7 +132,12 @@ impl Sampler {
         let mut events = Vec::new();
         for thread in procfs::threads(pid) {
             let queue = lock(&self.queue);
-            match queue.rings.iter().map(|ring| ring.add(attributes, thread)).collect::<io::Result<Events>>() {
+            match queue
+                .rings
+                .iter()
+                .map(|ring| ring.add(attributes, thread))
+                .collect::<io::Result<Events>>()
+            {
                 Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
                 added => events.extend(added?),
             }
@@ -141,7 +157,8 @@ impl Sampler {
 /// A buffer for each CPU, as large as may be locked, and its size.
 fn rings() -> Result<(Vec<Ring>, usize), Error> {
     let cpus = sys::cpu_count().max(1);
-    let mut size = (BUFFER_BYTES / cpus as usize).next_power_of_two().clamp(USUAL_BUFFER, LARGEST_BUFFER);
+    let mut size =
+        (BUFFER_BYTES / cpus as usize).next_power_of_two().clamp(USUAL_BUFFER, LARGEST_BUFFER);
     while size >= SMALLEST_BUFFER {
         let rings = (0..cpus).map(|cpu| Ring::new(cpu, size));
         match rings.collect::<io::Result<Option<_>>>().map_err(Error::explain)? {
@@ -160,7 +177,11 @@ impl Queue {
             let mut writes = inotify::Reader::new(inotify, buffer);
             while let Ok(write) = writes.next() {
                 let thread = writers.get(&write.wd()).copied().map(ThreadId::leader_of);
-                records.extend(thread.map(|thread| Record { time, thread, event: Event::CodeChanged }));
+                records.extend(thread.map(|thread| Record {
+                    time,
+                    thread,
+                    event: Event::CodeChanged,
+                }));
             }
         }
         let mut keep = |mut record: Record| {
@@ -172,6 +193,8 @@ impl Queue {
             }
             records.push(record);
         };
-        rings.iter_mut().for_each(|ring| ring.drain(|new| record::parse_all(new).for_each(&mut keep)));
+        rings
+            .iter_mut()
+            .for_each(|ring| ring.drain(|new| record::parse_all(new).for_each(&mut keep)));
     }
 }

@@ -60,12 +60,18 @@ impl Session {
 
     /// For a child that has yet to execute its command.
     pub fn follow_child(&mut self, pid: Pid) -> Result<(), Error> {
-        self.events = self.recorder.sampler.sample(pid, true).map_err(|cause| Error::Process { pid, cause })?;
+        self.events = self
+            .recorder
+            .sampler
+            .sample(pid, true)
+            .map_err(|cause| Error::Process { pid, cause })?;
         let (sender, (seized, until_seized)) = (self.sender.clone(), mpsc::channel::<()>());
         thread::Builder::new().name("jitscope-tracer".into()).spawn(move || {
             let family = Family::seize(pid, Launches::from_environment(), Relay(sender.clone()));
             if let Err(error) = &family {
-                let warning = format!("warning: no engine's switch can be set: cannot trace the command: {error}");
+                let warning = format!(
+                    "warning: no engine's switch can be set: cannot trace the command: {error}"
+                );
                 let _ = sender.send(Message::Notice(warning));
             }
             drop(seized);
@@ -83,19 +89,29 @@ impl Session {
         if let Some(owner) = procfs::Status::read(pid.leader())?.process().filter(|&it| it != pid) {
             return Err(failed(io::Error::other(format!("it is a thread of process {owner}"))));
         }
-        let handle = process::Pid::from_raw(pid.0).ok_or(io::Error::from(io::ErrorKind::InvalidInput))?;
-        let handle = process::pidfd_open(handle, PidfdFlags::empty()).map_err(|it| failed(it.into()))?;
+        let handle =
+            process::Pid::from_raw(pid.0).ok_or(io::Error::from(io::ErrorKind::InvalidInput))?;
+        let handle =
+            process::pidfd_open(handle, PidfdFlags::empty()).map_err(|it| failed(it.into()))?;
         for member in with_descendants(pid) {
             match self.recorder.sampler.sample(member, false) {
                 Ok(events) => self.events.extend(events),
                 Err(cause) if member == pid => return Err(failed(cause)),
-                Err(cause) => _ = self.recorder.counts.warnings.insert(Error::Process { pid: member, cause }.to_string()),
+                Err(cause) => {
+                    _ = self
+                        .recorder
+                        .counts
+                        .warnings
+                        .insert(Error::Process { pid: member, cause }.to_string())
+                }
             }
             self.recorder.process(member)?;
         }
         let sender = self.sender.clone();
         thread::Builder::new().name("jitscope-waiter".into()).spawn(move || {
-            let _ = rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(&handle, PollFlags::IN)], None));
+            let _ = rustix::io::retry_on_intr(|| {
+                poll(&mut [PollFd::new(&handle, PollFlags::IN)], None)
+            });
             let _ = sender.send(Message::End(Ending::Ended(None)));
         })?;
         Ok(())
@@ -118,9 +134,12 @@ impl Session {
         let (start, mut seconds) = (Instant::now(), 0);
         let mut ending = None;
         loop {
-            let interval = if self.recorder.needs_frequent_looks() { SHORT_INTERVAL } else { INTERVAL };
+            let interval =
+                if self.recorder.needs_frequent_looks() { SHORT_INTERVAL } else { INTERVAL };
             let mut held = Vec::new();
-            for message in self.messages.recv_timeout(interval).into_iter().chain(self.messages.try_iter()) {
+            for message in
+                self.messages.recv_timeout(interval).into_iter().chain(self.messages.try_iter())
+            {
                 match message {
                     Message::Records => {}
                     Message::Exiting(process) => held.push(process),
@@ -184,7 +203,9 @@ fn wait_for(child: Pid) -> Option<Exit> {
 /// But for this process, which may be one of them.
 fn with_descendants(root: Pid) -> Vec<Pid> {
     let mut children = HashMap::<_, Vec<_>>::new();
-    for pid in procfs::processes().into_iter().filter(|pid| pid.0 != std::process::id().cast_signed()) {
+    for pid in
+        procfs::processes().into_iter().filter(|pid| pid.0 != std::process::id().cast_signed())
+    {
         children.entry(procfs::parent(pid)).or_default().push(pid);
     }
     let (mut family, mut next) = (vec![root], 0);

@@ -79,7 +79,9 @@ impl Ring {
     pub(crate) fn add(&self, attributes: perf_event_attr, thread: Tid) -> io::Result<OwnedFd> {
         let event = open(attributes, thread, self.cpu)?;
         // SAFETY: the call takes only descriptors.
-        match unsafe { perf_event_open_sys::ioctls::SET_OUTPUT(event.as_raw_fd(), self.owner.as_raw_fd()) } {
+        match unsafe {
+            perf_event_open_sys::ioctls::SET_OUTPUT(event.as_raw_fd(), self.owner.as_raw_fd())
+        } {
             -1 => Err(io::Error::last_os_error()),
             _ => Ok(event),
         }
@@ -90,10 +92,14 @@ impl Ring {
         let page = self.memory.as_mut_ptr().cast::<perf_event_mmap_page>();
         // SAFETY: the mapping starts with this page, whose two places both sides access atomically.
         let (head, tail) = unsafe {
-            (AtomicU64::from_ptr(&raw mut (*page).data_head), AtomicU64::from_ptr(&raw mut (*page).data_tail))
+            (
+                AtomicU64::from_ptr(&raw mut (*page).data_head),
+                AtomicU64::from_ptr(&raw mut (*page).data_tail),
+            )
         };
         let (start, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
-        let (offset, length) = (start as usize % self.size, (end.wrapping_sub(start) as usize).min(self.size));
+        let (offset, length) =
+            (start as usize % self.size, (end.wrapping_sub(start) as usize).min(self.size));
         let before_end = length.min(self.size - offset);
         // SAFETY: both runs are in the mapping, and the kernel leaves them alone until the tail moves.
         let (first, second) = unsafe {
@@ -103,7 +109,11 @@ impl Ring {
                 std::slice::from_raw_parts(records, length - before_end),
             )
         };
-        if second.is_empty() { read(first) } else { read(&[first, second].concat()) }
+        if second.is_empty() {
+            read(first)
+        } else {
+            read(&[first, second].concat())
+        }
         tail.store(end, Ordering::Release);
     }
 }

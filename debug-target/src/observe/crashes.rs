@@ -37,7 +37,8 @@ impl<F: FnMut(Stacks)> Crashes<F> {
     fn take_fault(&mut self, tid: Tid, signal: Signal) -> io::Result<bool> {
         let info = ptrace::signal_info(tid)?.0;
         let info = std::array::from_fn(|index| u64::from_ne_bytes(info.as_chunks().0[index]));
-        let (fault, status) = (Fault { info, registers: thread::registers(tid)? }, Status::read(tid)?);
+        let (fault, status) =
+            (Fault { info, registers: thread::registers(tid)? }, Status::read(tid)?);
         let is_in = |set| SignalSet(status.signals(set)).contains(signal);
         if is_in("SigCgt") {
             let faults = self.handled.entry(tid).or_default();

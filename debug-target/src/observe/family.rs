@@ -73,7 +73,8 @@ impl<O: Observer> Family<O> {
                 }
                 (tid, status) => {
                     // A request fails if the thread has been killed, and then its end comes next.
-                    let (how, signal) = self.stopped(tid, status).unwrap_or((Restart::Continue, None));
+                    let (how, signal) =
+                        self.stopped(tid, status).unwrap_or((Restart::Continue, None));
                     let _ = ptrace::restart(tid, how, signal);
                 }
             }
@@ -99,7 +100,9 @@ impl<O: Observer> Family<O> {
                 return Ok((Restart::Continue, Some(signal)));
             }
             Status::JobStop => return Ok((Restart::Listen, None)),
-            Status::Event(libc::PTRACE_EVENT_EXEC) => return Ok((self.executed(Pid(tid.0))?, None)),
+            Status::Event(libc::PTRACE_EVENT_EXEC) => {
+                return Ok((self.executed(Pid(tid.0))?, None));
+            }
             Status::Event(libc::PTRACE_EVENT_EXIT) => {
                 self.observer.exiting(tid, Exit::from_status(ptrace::event_message(tid)?));
             }
@@ -121,7 +124,8 @@ impl<O: Observer> Family<O> {
             return Ok(Restart::Detach);
         }
         let registers = General::read(pid.leader())?;
-        let memory = &File::options().read(true).write(true).open(procfs::path(pid.leader(), "mem"))?;
+        let memory =
+            &File::options().read(true).write(true).open(procfs::path(pid.leader(), "mem"))?;
         let exec = Exec { pid, memory, pc: registers.pc(), sp: registers.sp(), is_launch: false };
         if reason == Some(Reason::Privileged) {
             return exec.repeat().map(|()| Restart::Detach);

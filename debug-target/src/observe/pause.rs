@@ -48,7 +48,8 @@ pub fn stacks_of(pid: Pid) -> Result<Stacks> {
     let name = thread::name(pid.leader()).unwrap_or_default();
     let mut stacks = Stacks::new(pid, name, &process, &code, &threads);
     if !process.has_memory() {
-        warnings.push("the process ended, or executed another program, while it was being read".into());
+        warnings
+            .push("the process ended, or executed another program, while it was being read".into());
     }
     stacks.is_partial |= !warnings.is_empty();
     stacks.warnings.append(&mut warnings);
@@ -86,7 +87,8 @@ fn pause(pid: Pid, process: &Process) -> Result<(Vec<Thread>, Vec<String>)> {
     threads.extend(waiting.into_iter().map(|it| it.thread));
     threads.sort_by_key(|thread| (thread.id != pid.leader(), thread.id));
     let unread = threads.iter().filter(|thread| thread.registers.is_none());
-    let warnings = unread.map(|it| format!("thread {} would not stop, or is not a 64-bit one", it.id));
+    let warnings =
+        unread.map(|it| format!("thread {} would not stop, or is not a 64-bit one", it.id));
     let warnings = warnings.collect();
     Ok((threads, warnings))
 }
@@ -128,7 +130,8 @@ fn copy_stack(thread: &mut Thread, memory: &dyn Memory, areas: &RangeMap<Address
 
 fn release(Seized { thread, asleep_at }: Seized) -> Thread {
     let info = ptrace::signal_info(thread.id).ok();
-    let signal = info.filter(|info| info.code() >> 8 != libc::PTRACE_EVENT_STOP).map(|it| it.signal());
+    let signal =
+        info.filter(|info| info.code() >> 8 != libc::PTRACE_EVENT_STOP).map(|it| it.signal());
     // Both fail only if the thread has been killed.
     let _ = thread::undo_interruption(thread.id, asleep_at);
     let _ = ptrace::restart(thread.id, Restart::Detach, signal);

@@ -24,7 +24,9 @@ pub(super) fn name(tid: Tid) -> Option<String> {
 /// Where a thread is asleep in a system call, and the call's first argument.
 pub(super) fn asleep_at(tid: Tid) -> Option<(Address, u64)> {
     let line = std::fs::read_to_string(procfs::path(tid, "syscall")).ok()?;
-    let mut numbers = line.split_whitespace().filter_map(|it| u64::from_str_radix(it.strip_prefix("0x")?, 16).ok());
+    let mut numbers = line
+        .split_whitespace()
+        .filter_map(|it| u64::from_str_radix(it.strip_prefix("0x")?, 16).ok());
     let (argument, pc) = (numbers.next()?, numbers.next_back()?);
     Some((Address(pc), argument))
 }

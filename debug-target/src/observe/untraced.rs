@@ -30,15 +30,19 @@ impl Untraced {
     pub(super) fn reason(&mut self, pid: Pid) -> Option<Reason> {
         let path = procfs::path(pid.leader(), "exe");
         let file = fs::metadata(&path).ok()?;
-        *self.0.entry((file.dev(), file.ino(), file.ctime(), file.ctime_nsec())).or_insert_with(|| {
-            let has_capabilities = || rustix::fs::getxattr(&path, "security.capability", &mut [0; 0]).is_ok();
-            let is_privileged = file.mode() & (libc::S_ISUID | libc::S_ISGID) != 0 || has_capabilities();
-            if is_privileged && !rustix::process::geteuid().is_root() {
-                Some(Reason::Privileged)
-            } else {
-                traces(&path)?.then_some(Reason::Traces)
-            }
-        })
+        *self.0.entry((file.dev(), file.ino(), file.ctime(), file.ctime_nsec())).or_insert_with(
+            || {
+                let has_capabilities =
+                    || rustix::fs::getxattr(&path, "security.capability", &mut [0; 0]).is_ok();
+                let is_privileged =
+                    file.mode() & (libc::S_ISUID | libc::S_ISGID) != 0 || has_capabilities();
+                if is_privileged && !rustix::process::geteuid().is_root() {
+                    Some(Reason::Privileged)
+                } else {
+                    traces(&path)?.then_some(Reason::Traces)
+                }
+            },
+        )
     }
 }
 

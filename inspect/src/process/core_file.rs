@@ -79,7 +79,9 @@ impl CoreFile {
                             .map_or_else(|_| Default::default(), |(it, name)| (Some(it), name));
                     }
                     (elf::ELF_NOTE_CORE, elf::NT_AUXV) => auxiliary_vector = note.desc().into(),
-                    (elf::ELF_NOTE_CORE, elf::NT_PRSTATUS) => threads.extend(parse_thread(note.desc())),
+                    (elf::ELF_NOTE_CORE, elf::NT_PRSTATUS) => {
+                        threads.extend(parse_thread(note.desc()))
+                    }
                     (elf::ELF_NOTE_CORE, elf::NT_SIGINFO) => {
                         if let Some(thread) = threads.last_mut() {
                             thread.signal = (&note.desc() as &dyn Memory).words(Address::NULL).ok();
@@ -93,12 +95,24 @@ impl CoreFile {
             mappings.ok_or(ReadError::Not("a core file that lists its mapped files"))?;
         dumped.sort_by_key(|mapping| mapping.range.start);
         mappings.sort_by_key(|mapping| mapping.range.start);
-        Ok(Self { file, machine, identity, auxiliary_vector, threads, name, dumped, code, mappings })
+        Ok(Self {
+            file,
+            machine,
+            identity,
+            auxiliary_vector,
+            threads,
+            name,
+            dumped,
+            code,
+            mappings,
+        })
     }
 
     /// How many bytes are missing from its end, as when the disk was full.
     pub(crate) fn missing_bytes(&self) -> u64 {
-        let end = |it: &FileMapping| it.offset.saturating_add(it.range.end.0.wrapping_sub(it.range.start.0));
+        let end = |it: &FileMapping| {
+            it.offset.saturating_add(it.range.end.0.wrapping_sub(it.range.start.0))
+        };
         let whole = self.dumped.iter().map(end).max().unwrap_or_default();
         self.file.metadata().map_or(0, |file| whole.saturating_sub(file.len()))
     }

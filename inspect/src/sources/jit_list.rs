@@ -45,7 +45,9 @@ struct Look<'a> {
 
 impl JitList {
     pub(crate) fn changes(&mut self, memory: &dyn Memory, descriptor: Address) -> Changes {
-        let Ok(descriptor) = Descriptor::read(memory, descriptor) else { return Changes::default() };
+        let Ok(descriptor) = Descriptor::read(memory, descriptor) else {
+            return Changes::default();
+        };
         let depth = self.pace.depth(READS_PER_ENTRY * self.images.len());
         let (budget, changes) = Default::default();
         let mut look = Look { memory, images: &mut self.images, budget, changes };
@@ -88,10 +90,13 @@ impl Look<'_> {
 
     /// Says whether the entry is new.
     fn read(&mut self, address: Address, entry: CodeEntry) -> bool {
-        if self.images.get(&address).is_some_and(|(_, image)| has_image(self.memory, entry, image)) {
+        if self.images.get(&address).is_some_and(|(_, image)| has_image(self.memory, entry, image))
+        {
             return false;
         }
-        let Ok(image) = self.memory.copy(entry.image, entry.size, &mut self.budget) else { return false };
+        let Ok(image) = self.memory.copy(entry.image, entry.size, &mut self.budget) else {
+            return false;
+        };
         let image = (RecordId::next(), Rc::from(image));
         self.changes.added.push(image.clone());
         self.changes.removed.extend(self.images.insert(address, image).map(|(id, _)| id));

@@ -101,7 +101,8 @@ impl Code {
 
     /// Reads what has become of the generated code.
     pub fn look(&mut self, program: &dyn Program) {
-        let has_new_mappings = std::mem::take(&mut self.has_new_mappings) || self.generated.is_none();
+        let has_new_mappings =
+            std::mem::take(&mut self.has_new_mappings) || self.generated.is_none();
         let warnings = self.generated.get_or_insert_default().look(program, has_new_mappings);
         self.warnings.get_mut().extend(warnings);
     }

@@ -40,36 +40,36 @@ impl Fault {
 
     /// Such as "SIGSEGV at address 0x8 (nothing is mapped there)".
     pub(super) fn describe(&self, has_no_stack: bool) -> String {
-    // The codes that the kernel gives a fault; see sigaction(2).
-    const UNMAPPED: i32 = 1;
-    const FORBIDDEN: i32 = 2;
-    const INTEGER_DIVISION: i32 = 1;
+        // The codes that the kernel gives a fault; see sigaction(2).
+        const UNMAPPED: i32 = 1;
+        const FORBIDDEN: i32 = 2;
+        const INTEGER_DIVISION: i32 = 1;
 
-    let (signal, code, address) = (self.signal(), self.info[1] as i32, Address(self.info[2]));
-    let (stack, running) = (self.registers.sp().unwrap_or_default(), self.registers.pc());
-    let overflowed = address.0.abs_diff(stack.0) < FRAME_REACH && code == UNMAPPED
-        || address.0.abs_diff(stack.0) < PAGE_SIZE
-        || has_no_stack;
-    let (name, cause) = match (signal, code) {
-        (libc::SIGSEGV, FORBIDDEN) if running == Some(address) => {
-            ("SIGSEGV", "the memory is not executable")
-        }
-        (libc::SIGSEGV, UNMAPPED | FORBIDDEN) if overflowed => ("SIGSEGV", "stack overflow"),
-        (libc::SIGSEGV, UNMAPPED) => ("SIGSEGV", "nothing is mapped there"),
-        (libc::SIGSEGV, FORBIDDEN) => ("SIGSEGV", "the memory's protection forbids it"),
-        (libc::SIGSEGV, _) => ("SIGSEGV", "segmentation fault"),
-        (libc::SIGBUS, _) => ("SIGBUS", "bus error"),
-        (libc::SIGILL, _) => ("SIGILL", "illegal instruction"),
-        (libc::SIGFPE, INTEGER_DIVISION) => ("SIGFPE", "integer division by zero, or overflow"),
-        (libc::SIGFPE, _) => ("SIGFPE", "arithmetic exception"),
-        (libc::SIGABRT, _) => ("SIGABRT", "aborted"),
-        (libc::SIGTRAP, _) => ("SIGTRAP", "breakpoint trap"),
-        (libc::SIGSYS, _) => ("SIGSYS", "bad system call"),
-        _ => return format!("signal {signal}"),
-    };
-    // A signal that was sent has no address, and the processor gives none for a wild pointer.
-    let has_address = code > 0 && code != libc::SI_KERNEL;
-    let place = if has_address { format!(" at address {address}") } else { String::new() };
-    format!("{name}{place} ({cause})")
-}
+        let (signal, code, address) = (self.signal(), self.info[1] as i32, Address(self.info[2]));
+        let (stack, running) = (self.registers.sp().unwrap_or_default(), self.registers.pc());
+        let overflowed = address.0.abs_diff(stack.0) < FRAME_REACH && code == UNMAPPED
+            || address.0.abs_diff(stack.0) < PAGE_SIZE
+            || has_no_stack;
+        let (name, cause) = match (signal, code) {
+            (libc::SIGSEGV, FORBIDDEN) if running == Some(address) => {
+                ("SIGSEGV", "the memory is not executable")
+            }
+            (libc::SIGSEGV, UNMAPPED | FORBIDDEN) if overflowed => ("SIGSEGV", "stack overflow"),
+            (libc::SIGSEGV, UNMAPPED) => ("SIGSEGV", "nothing is mapped there"),
+            (libc::SIGSEGV, FORBIDDEN) => ("SIGSEGV", "the memory's protection forbids it"),
+            (libc::SIGSEGV, _) => ("SIGSEGV", "segmentation fault"),
+            (libc::SIGBUS, _) => ("SIGBUS", "bus error"),
+            (libc::SIGILL, _) => ("SIGILL", "illegal instruction"),
+            (libc::SIGFPE, INTEGER_DIVISION) => ("SIGFPE", "integer division by zero, or overflow"),
+            (libc::SIGFPE, _) => ("SIGFPE", "arithmetic exception"),
+            (libc::SIGABRT, _) => ("SIGABRT", "aborted"),
+            (libc::SIGTRAP, _) => ("SIGTRAP", "breakpoint trap"),
+            (libc::SIGSYS, _) => ("SIGSYS", "bad system call"),
+            _ => return format!("signal {signal}"),
+        };
+        // A signal that was sent has no address, and the processor gives none for a wild pointer.
+        let has_address = code > 0 && code != libc::SI_KERNEL;
+        let place = if has_address { format!(" at address {address}") } else { String::new() };
+        format!("{name}{place} ({cause})")
+    }
 }

@@ -67,7 +67,8 @@ impl ElfFile {
     /// `None` if it is another kind of file.
     fn open(program: &dyn Program, file: File, path: &Path) -> Option<Self> {
         let data = &ReadCache::new(&file);
-        let mut segments = FileHeader64::<LE>::parse(data).ok()?.program_headers(LE, data).ok()?.to_vec();
+        let mut segments =
+            FileHeader64::<LE>::parse(data).ok()?.program_headers(LE, data).ok()?.to_vec();
         segments.retain(|it| it.p_type(LE) == elf::PT_LOAD && it.p_flags(LE).contains(elf::PF_X));
         let debug_file = debug_file::find(program, &file, path);
         Some(Self {
@@ -85,7 +86,8 @@ impl ElfFile {
     /// The file's own address for the code at `offset`.
     pub(super) fn address_of(&self, offset: u64) -> Option<u64> {
         self.segments.iter().find_map(|segment| {
-            let inside = offset.checked_sub(segment.p_offset(LE)).filter(|&it| it < segment.p_filesz(LE));
+            let inside =
+                offset.checked_sub(segment.p_offset(LE)).filter(|&it| it < segment.p_filesz(LE));
             Some(segment.p_vaddr(LE).wrapping_add(inside?))
         })
     }

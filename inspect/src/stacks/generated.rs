@@ -8,9 +8,9 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use jitscope_debug_object::Address;
 use jitscope_debug_object::image::Image;
 use jitscope_debug_object::ranges::RangeMap;
-use jitscope_debug_object::Address;
 
 use super::unit::{Description, Unit};
 use crate::process::{FileMapping, LoadedFile, Program};
@@ -121,7 +121,8 @@ impl Generated {
         let mappings = program.mappings().unwrap_or_default();
         let mut earlier = std::mem::take(&mut self.loaded);
         for (index, mapping) in mappings.iter().enumerate() {
-            let read = || LoadedFile::read(program, &mappings, index, &[DESCRIPTOR, RENDEZVOUS]).ok()?;
+            let read =
+                || LoadedFile::read(program, &mappings, index, &[DESCRIPTOR, RENDEZVOUS]).ok()?;
             if let Some(file) = earlier.remove(mapping).or_else(read) {
                 file.symbols(DESCRIPTOR).for_each(|at| _ = self.lists.entry(at).or_default());
                 self.loaded.insert(mapping.clone(), file);

@@ -115,12 +115,14 @@ impl Rules {
         let (mut caller, numbers) = (*callee, &callee.cpu.registers);
         caller[numbers.stack_pointer] = Some(frame_address);
         caller[numbers.program_counter] = None;
-        let is_below_stack = |offset| Some(Address(frame_address.wrapping_add_signed(offset))) < callee.sp();
+        let is_below_stack =
+            |offset| Some(Address(frame_address.wrapping_add_signed(offset))) < callee.sp();
         for (register, rule) in &self.registers {
             // Compilers leave the rule for a register that has been popped. No sample has that memory.
             let is_popped = matches!(*rule, Rule::SavedAt(offset) if is_below_stack(offset));
             if let Some(value) = caller.values.get_mut(*register) {
-                *value = rule.apply(memory, callee, Some(frame_address)).or(value.filter(|_| is_popped));
+                *value =
+                    rule.apply(memory, callee, Some(frame_address)).or(value.filter(|_| is_popped));
             }
         }
         let return_address = caller[numbers.return_address].map(|it| it & callee.cpu.address_bits);

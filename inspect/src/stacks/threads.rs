@@ -85,26 +85,42 @@ struct Member {
 
 impl Stacks {
     /// The groups come in the order of their first threads.
-    pub fn new(pid: Pid, name: String, program: &dyn Program, code: &Code, threads: &[Thread]) -> Self {
+    pub fn new(
+        pid: Pid,
+        name: String,
+        program: &dyn Program,
+        code: &Code,
+        threads: &[Thread],
+    ) -> Self {
         let (mut stacks, mut indices) = (Vec::<Group>::new(), HashMap::new());
         for thread in threads {
-            let index = *indices.entry(thread.backtrace(code, program)).or_insert_with_key(|backtrace| {
-                let listing = Listing::new(code, program, backtrace);
-                stacks.push(Group { threads: Vec::new(), listing });
-                stacks.len() - 1
-            });
+            let index =
+                *indices.entry(thread.backtrace(code, program)).or_insert_with_key(|backtrace| {
+                    let listing = Listing::new(code, program, backtrace);
+                    stacks.push(Group { threads: Vec::new(), listing });
+                    stacks.len() - 1
+                });
             stacks[index].threads.push(Member { id: thread.id.0, name: thread.name.clone() });
         }
         let is_partial = threads.iter().any(|thread| thread.registers.is_none());
         let warnings = code.take_warnings();
-        Self { version: JSON_VERSION, process: pid.0, name, crash: None, stacks, warnings, is_partial }
+        Self {
+            version: JSON_VERSION,
+            process: pid.0,
+            name,
+            crash: None,
+            stacks,
+            warnings,
+            is_partial,
+        }
     }
 
     /// Says that the first thread has crashed. `memory` is missing if it may have gaps.
     pub fn blame(&mut self, fault: &Fault, memory: Option<&dyn Memory>) {
         let thread = self.stacks.first().and_then(|group| group.threads.first());
         let cause = fault.describe(memory.is_some_and(|memory| fault.has_no_stack(memory)));
-        self.crash = thread.map(|thread| Crash { thread: thread.id, signal: fault.signal(), cause });
+        self.crash =
+            thread.map(|thread| Crash { thread: thread.id, signal: fault.signal(), cause });
     }
 
     pub fn of_core(path: &Path) -> Result<Self, Error> {
@@ -130,7 +146,10 @@ impl Stacks {
             stacks.warnings.push(format!("the core file is cut short by {missing} bytes"));
             stacks.is_partial = true;
         }
-        let fault = first.signal.zip(threads[0].registers).map(|(info, registers)| Fault { info, registers });
+        let fault = first
+            .signal
+            .zip(threads[0].registers)
+            .map(|(info, registers)| Fault { info, registers });
         if let Some(fault) = fault.filter(|fault| CRASHES.contains(&fault.signal())) {
             stacks.blame(&fault, (missing == 0).then_some(core));
         }
@@ -142,7 +161,9 @@ impl fmt::Display for Stacks {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "Process {} ({})", self.process, Escaped(&self.name))?;
         match &self.crash {
-            Some(Crash { thread, cause, .. }) => writeln!(out, " crashed in thread {thread} with {cause}")?,
+            Some(Crash { thread, cause, .. }) => {
+                writeln!(out, " crashed in thread {thread} with {cause}")?
+            }
             None => writeln!(out)?,
         }
         for Group { threads, listing } in &self.stacks {
@@ -153,7 +174,10 @@ impl fmt::Display for Stacks {
             for (index, namesakes) in threads.chunk_by(|a, b| a.name == b.name).enumerate() {
                 out.write_str(if index > 0 { "," } else { "" })?;
                 namesakes.iter().try_for_each(|thread| write!(out, " {}", thread.id))?;
-                namesakes[0].name.iter().try_for_each(|name| write!(out, " ({})", Escaped(name)))?;
+                namesakes[0]
+                    .name
+                    .iter()
+                    .try_for_each(|name| write!(out, " ({})", Escaped(name)))?;
             }
             write!(out, "\n{listing}")?;
         }

@@ -34,7 +34,12 @@ impl Unit {
         Self { id, description, table, symbolizer, frames }
     }
 
-    pub(super) fn rules(&self, cpu: &Cpu, program: &dyn Program, address: Address) -> Option<Rc<Rules>> {
+    pub(super) fn rules(
+        &self,
+        cpu: &Cpu,
+        program: &dyn Program,
+        address: Address,
+    ) -> Option<Rc<Rules>> {
         let elf = |object: &DebugObject| object.to_elf().bytes().to_vec();
         let file = || match &self.description {
             // Adopting an object file relocates its rules.

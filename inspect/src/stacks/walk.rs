@@ -83,7 +83,12 @@ impl Walk<'_> {
         backtrace
     }
 
-    fn known_rules(&self, registers: &Registers, pc: Address, inside: Address) -> Option<Rc<Rules>> {
+    fn known_rules(
+        &self,
+        registers: &Registers,
+        pc: Address,
+        inside: Address,
+    ) -> Option<Rc<Rules>> {
         match (self.rules_at)(inside) {
             Some(rules) if !rules.is_signal_frame => Some(rules),
             rules => Rules::of_signal_return(registers.cpu, self.code, pc.0).map(Rc::new).or(rules),

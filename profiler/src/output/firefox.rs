@@ -22,16 +22,22 @@ pub(super) fn write(profile: &Profile, title: &str) -> io::Result<Vec<u8>> {
         flags: FrameFlags::empty(),
     };
     let cut = frame(CUT, true);
-    let frames = labels(profile).zip(&profile.locations).map(|(label, it)| frame(&label, it.module.is_some()));
+    let frames = labels(profile)
+        .zip(&profile.locations)
+        .map(|(label, it)| frame(&label, it.module.is_some()));
     let frames = Vec::from_iter(frames);
 
     let (mut processes, mut threads) = (HashMap::new(), HashMap::new());
-    let at = |samples: u64| Timestamp::from_nanos_since_reference(samples * profile.period.as_nanos() as u64);
+    let at = |samples: u64| {
+        Timestamp::from_nanos_since_reference(samples * profile.period.as_nanos() as u64)
+    };
     for (stack, &count) in &profile.stacks {
         // The viewer wants ids, and one here may stand for many processes or threads.
         let (id, name) = (threads.len() as u32 + 1, &stack.thread);
         let (thread, earlier) = threads.entry(name).or_insert_with(|| {
-            let process = processes.entry(&name.process).or_insert_with(|| out.add_process(&name.process, id, at(0)));
+            let process = processes
+                .entry(&name.process)
+                .or_insert_with(|| out.add_process(&name.process, id, at(0)));
             let thread = out.add_thread(*process, id, at(0), name.thread.is_none());
             out.set_thread_name(thread, name.thread.as_ref().unwrap_or(&name.process));
             (thread, 0)

@@ -12,7 +12,8 @@ use crate::profile::{Profile, ThreadName};
 /// The format has no quoting. Semicolons part the frames, `#` starts a comment, and numbers at the end
 /// are counts. XML has no place for two characters.
 fn as_frame(name: &str) -> String {
-    let name = Escaped(name.trim()).to_string().replace(';', ":").replace(['\u{fffe}', '\u{ffff}'], "?");
+    let name =
+        Escaped(name.trim()).to_string().replace(';', ":").replace(['\u{fffe}', '\u{ffff}'], "?");
     let is_number = |word: &str| word.chars().all(|it| it.is_ascii_digit() || it == '.');
     let is_misread = name.starts_with('#') || name.rsplit(' ').next().is_some_and(is_number);
     if is_misread { format!("[{name}]") } else { name }

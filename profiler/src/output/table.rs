@@ -43,7 +43,8 @@ impl Profile {
     /// been inlined into.
     fn rows(&self, label: impl Fn(&Location) -> Option<String>) -> IndexMap<String, Row> {
         let mut rows = IndexMap::<_, Row>::new();
-        let indices = self.locations.iter().map(|it| Some(rows.insert_full(label(it)?, Row::default()).0));
+        let indices =
+            self.locations.iter().map(|it| Some(rows.insert_full(label(it)?, Row::default()).0));
         let indices = Vec::from_iter(indices);
         for (number, (stack, count)) in self.stacks.iter().enumerate() {
             let mut is_own = true;
@@ -68,7 +69,8 @@ impl fmt::Display for Profile {
         writeln!(out, "{}", self.summary())?;
         let functions = self.rows(|it| (!it.is_inlined).then(|| it.name()));
         let lines = self.rows(|it| {
-            let ((file, line), mark) = (it.line.as_ref()?, if it.is_inlined { " (inlined)" } else { "" });
+            let ((file, line), mark) =
+                (it.line.as_ref()?, if it.is_inlined { " (inlined)" } else { "" });
             Some(format!("{file}:{line} in {}{mark}", it.name()))
         });
         let samples = self.samples(|_| true) as f64;

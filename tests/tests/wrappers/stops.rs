@@ -271,6 +271,19 @@ fn threads_that_register_at_once_each_stop_in_their_own_code() {
 }
 
 #[test]
+fn a_stop_during_another_threads_announcement_shows_every_thread_as_it_is() {
+    // gdb then stops all threads for each entry, and would take whatever stop it found.
+    let engine = Engine::build();
+    let each_stop =
+        "python gdb.events.stop.connect(lambda _: gdb.execute('thread apply all bt 2'))";
+    let to_the_end = "python while gdb.selected_thread(): gdb.execute('continue')";
+    let commands = ["set displaced-stepping off", "break same", each_stop, "run", to_the_end];
+    let shown = wrapped(&engine.gdb(&commands, "threads")).run().success().stdout;
+    assert_eq!(shown.matches("Breakpoint 1, same").count(), 100, "{shown}");
+    assert!(!shown.lines().any(|line| line.ends_with("?? ()")), "{shown}");
+}
+
+#[test]
 fn two_engines_in_one_process_are_both_shown() {
     let engine = Engine::build();
     let orders = "load:0:20 second:20:40 call:30 pause:25 pause:5";

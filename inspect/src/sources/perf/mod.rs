@@ -91,7 +91,9 @@ impl PerfFiles {
         sources.loaded = None;
         let had_files = sources.paths().next().is_some();
         let Look { mut recorded, compiled, mut registered, found, removed, warnings } = sources
-            .look(process, has_new_mappings, |it, is_in_file| for_debugger(it, process, is_in_file));
+            .look(process, has_new_mappings, |it, is_in_file| {
+                for_debugger(it, process, is_in_file)
+            });
         recorded.extend(compiled);
         if !had_files && sources.paths().next().is_some() {
             recorded.extend(stripped::rules_for_program(process).map(|it| (RecordId::next(), it)));
@@ -141,8 +143,9 @@ fn read_with(
 ) -> Reading {
     let Ok(mut sources) = Sources::of(program) else { return Reading::default() };
     sources.follow_mappings(program, program.mappings().unwrap_or_default());
-    let look =
-        sources.look(program, true, |it, is_in_file| wanted(&it.code).then(|| describe(it, is_in_file))?);
+    let look = sources.look(program, true, |it, is_in_file| {
+        wanted(&it.code).then(|| describe(it, is_in_file))?
+    });
 
     let paths = sources.paths().map(|path| path.display().to_string()).collect();
     let sources = [

@@ -55,7 +55,10 @@ struct Output {
 
 impl Output {
     fn parse() -> impl clap::builder::TypedValueParser<Value = Self> {
-        clap::builder::TypedValueParser::try_map(clap::builder::PathBufValueParser::new(), Self::new)
+        clap::builder::TypedValueParser::try_map(
+            clap::builder::PathBufValueParser::new(),
+            Self::new,
+        )
     }
 
     /// What would fail after a long run fails before it.
@@ -64,7 +67,8 @@ impl Output {
         ensure!(!path.is_dir(), "it is a folder");
         let path = std::path::absolute(path)?;
         let folder = path.parent().unwrap_or(Path::new("/"));
-        access(folder, Access::WRITE_OK).map_err(|it| anyhow::anyhow!("{}: {it}", folder.display()))?;
+        access(folder, Access::WRITE_OK)
+            .map_err(|it| anyhow::anyhow!("{}: {it}", folder.display()))?;
         Ok(Self { path, format })
     }
 }
@@ -87,7 +91,8 @@ fn attach(pid: Pid, period: Duration, arguments: &Arguments) -> anyhow::Result<E
     tell(format_args!("jitscope: sampling process {pid} (Ctrl-C ends the profile)"));
 
     let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("{pos} samples")?);
-    let (counts, _) = session.record(arguments.duration, |line| tell(line), |it| bar.set_position(it))?;
+    let (counts, _) =
+        session.record(arguments.duration, |line| tell(line), |it| bar.set_position(it))?;
     bar.finish_and_clear();
     forward::stop();
     let profile = name(counts)?;
@@ -128,7 +133,8 @@ fn run(period: Duration, arguments: &Arguments) -> anyhow::Result<ExitCode> {
         tell(format_args!("\n{}", profile.to_string().trim_end()));
         save(&profile, &arguments.command, &arguments.output)?;
     }
-    exit.map(launch::end_as).with_context(|| format!("process {} is still running", id.as_raw_pid()))
+    exit.map(launch::end_as)
+        .with_context(|| format!("process {} is still running", id.as_raw_pid()))
 }
 
 fn name(counts: Counts) -> anyhow::Result<Profile> {
@@ -147,7 +153,8 @@ fn name(counts: Counts) -> anyhow::Result<Profile> {
 fn save(profile: &Profile, command: &[OsString], outputs: &[Output]) -> anyhow::Result<()> {
     let title = command.join(OsStr::new(" "));
     let outcomes = outputs.iter().map(|Output { path, format }| {
-        let written = format.write(profile, &title.to_string_lossy()).and_then(|it| replace(path, &it));
+        let written =
+            format.write(profile, &title.to_string_lossy()).and_then(|it| replace(path, &it));
         written.with_context(|| format!("cannot write {}", path.display()))
     });
     Vec::from_iter(outcomes).into_iter().collect()
