@@ -105,8 +105,8 @@ impl Error {
         Self::InvalidObjectFile(problem.to_string())
     }
 
-    pub(crate) fn no_code_loaded() -> Self {
-        Self::object_file("no code section was given an address; sections count from 0")
+    pub(crate) fn nothing_loaded() -> Self {
+        Self::object_file("no code section or data section has an address; sections count from 0")
     }
 
     pub(crate) fn no_code() -> Self {

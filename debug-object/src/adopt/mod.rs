@@ -32,6 +32,14 @@ impl DebugObject {
     /// its sections overlap, it has over 512 MiB of DWARF, or that uses an unknown extension or
     /// refers to another file. A debugger may still accept such an image on its own.
     pub fn adopt(bytes: &[u8]) -> Result<Self, Error> {
+        Self::adopt_if_it_has(bytes, |kind| kind == RegionKind::Code)?.ok_or_else(Error::no_code)
+    }
+
+    /// As [`adopt`](Self::adopt), or `None` if no section that `is_needed` has an address.
+    pub(crate) fn adopt_if_it_has(
+        bytes: &[u8],
+        is_needed: impl Fn(RegionKind) -> bool,
+    ) -> Result<Option<Self>, Error> {
         let image = Image::parse_as_given(bytes)?;
         let machine = Machine::from_elf(image.header.e_machine(LE).0).ok_or_else(|| {
             let number = image.header.e_machine(LE).0;
@@ -40,8 +48,10 @@ impl DebugObject {
         let mut budget = LIMIT;
         let mut contents = Contents::read(&image, &mut budget)?;
         sort_regions(&mut contents.regions)?;
-        let code = contents.regions.iter().rfind(|region| region.kind == RegionKind::Code);
-        let code_end = code.ok_or_else(Error::no_code)?.range.end;
+        let needed = contents.regions.iter().filter(|region| is_needed(region.kind));
+        // The last code, or failing that the last data.
+        let last = needed.max_by_key(|region| region.kind == RegionKind::Code);
+        let Some(code_end) = last.map(|region| region.range.end) else { return Ok(None) };
         if image.is_unlinked() {
             contents.relocate(&image, code_end, &mut budget)?;
         }
@@ -58,7 +68,7 @@ impl DebugObject {
             builder.eh_frame(address, &bytes);
         }
         dwarf.add_to(&mut builder);
-        builder.finish()
+        builder.finish().map(Some)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{Address, DebugObject, Error, RegionKind};
 const MAX_NAMES: usize = 1 << 29;
 
 pub(super) fn convert(file: &File<'_>) -> Result<DebugObject, Error> {
-    let (mut builder, mut dwarf, mut has_code) = (Builder::new(), Merger::default(), false);
+    let (mut builder, mut dwarf, mut is_loaded) = (Builder::new(), Merger::default(), false);
     builder.machine(file.machine);
     for section in file.object.sections() {
         if let Some(kind) = dwarf_kind(&section) {
@@ -24,11 +24,11 @@ pub(super) fn convert(file: &File<'_>) -> Result<DebugObject, Error> {
             (file.start(section.index()), region_kind(&section))
         {
             builder.region(kind, start..Address(start.0.wrapping_add(section.size())));
-            has_code |= kind == RegionKind::Code;
+            is_loaded = true;
         }
     }
-    if !has_code {
-        return Err(Error::no_code_loaded());
+    if !is_loaded {
+        return Err(Error::nothing_loaded());
     }
     add_symbols(file, &mut builder)?;
     macho_unwind::add_rules(file, &mut dwarf)?;

@@ -20,7 +20,7 @@ impl DebugObject {
     /// section is not loaded if that is zero or missing. Mach-O names lose their first underscore.
     ///
     /// # Errors
-    /// If it is not such a file, there are more addresses than sections, no code is loaded, or it
+    /// If it is not such a file, there are more addresses than sections, none is loaded, or it
     /// could not be [adopted](Self::adopt).
     pub fn from_object_file(bytes: &[u8], addresses: &[Address]) -> Result<Self, Error> {
         if !bytes.starts_with(&elf::ELFMAG) {
@@ -37,9 +37,6 @@ impl DebugObject {
         }
         let mut copy = bytes.to_vec();
         overwrite(&mut copy, image.header.e_shoff(LE), &sections);
-        match Self::adopt(&copy) {
-            Err(error) if error == Error::no_code() => Err(Error::no_code_loaded()),
-            outcome => outcome,
-        }
+        Self::adopt_if_it_has(&copy, |_| true)?.ok_or_else(Error::nothing_loaded)
     }
 }

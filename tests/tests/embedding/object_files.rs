@@ -57,6 +57,27 @@ fn a_thousand_loaded_objects_are_one_rendezvous_and_can_be_debugged() {
 }
 
 #[test]
+fn an_object_with_no_code_shows_its_variables() {
+    let scratch = Scratch::new();
+    let host = c_host(&scratch, &input("data_loader.c"), Linkage::Shared, &[]);
+    let source = scratch.write("data.c", "int counter = 42;");
+    for (target, first_index) in [("x86_64-linux-gnu", 0), (MACS[0], 1)] {
+        let object =
+            scratch.build("clang-22", &[&source], &["-c", "-g", "-target", target], "data.o");
+        let bytes = fs::read(&object).unwrap();
+        let file = object::File::parse(&*bytes).unwrap();
+        let index = (file.section_by_name(".data").unwrap().index().0 - first_index).to_string();
+        // The host has changed the value since it was loaded.
+        let commands = ["b ready", "run", "p counter", "c"];
+        assert_in_order(&in_gdb(&commands, &[&host, &object, &index]), &["$1 = 43", "normally"]);
+        assert_in_order(
+            &in_lldb(&commands, &[&host, &object, &index]),
+            &["(int) 43", "status = 0"],
+        );
+    }
+}
+
+#[test]
 fn mach_o_objects_symbolize_as_llvm_says() {
     let scratch = Scratch::new();
     for (target, flags) in
