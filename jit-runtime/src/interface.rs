@@ -77,6 +77,14 @@ impl Interface {
         }
     }
 
+    /// The one that lldb watches, if it is another JIT's. Call it with no lock held.
+    pub(crate) fn of_first_jit() -> Option<Self> {
+        let (descriptor, rendezvous) = system::first_jit()?;
+        // SAFETY: these are the two symbols, and they stay loaded.
+        let first = unsafe { Self::of_other_jit(descriptor, rendezvous) }.ok()?;
+        (!first.is_jitscopes()).then_some(first)
+    }
+
     /// One that no other JIT uses, for when the public one is another's.
     ///
     /// Call it with no lock held: it may take the loader's, under which constructors run.

@@ -55,8 +55,8 @@ pub use objects::{register_object, set_require_debug_sections};
 pub use perf::PerfFormat;
 pub use promises::{register_function, use_descriptor};
 pub use registration::{
-    Registration, enable_lookup, enable_perf, flush, register, register_elf, self_check,
-    set_compaction, statistics, symbolize,
+    Registration, borrow_rendezvous, enable_lookup, enable_perf, flush, register, register_elf,
+    self_check, set_compaction, statistics, symbolize,
 };
 pub use source::SourceText;
 pub use statistics::Statistics;

@@ -33,6 +33,8 @@ enum Ownership {
 pub(crate) struct List {
     interface: Interface,
     ownership: Ownership,
+    /// Another JIT's, through which the host lets us announce entries that are not on its list.
+    borrowed: Option<Interface>,
     rendezvous_count: u64,
 }
 
@@ -60,12 +62,17 @@ impl Listing {
 impl List {
     pub(crate) const fn new() -> Self {
         let ownership = Ownership::Public(system::OtherJits::new());
-        Self { interface: Interface::public(), ownership, rendezvous_count: 0 }
+        Self { interface: Interface::public(), ownership, borrowed: None, rendezvous_count: 0 }
     }
 
     /// Switches to another JIT's list. No [`Listing`] may exist.
     pub(crate) fn share(&mut self, interface: Interface, with_lock: WithLock) {
         (self.interface, self.ownership) = (interface, Ownership::Shared(with_lock));
+    }
+
+    /// See [`borrow_rendezvous`](crate::borrow_rendezvous).
+    pub(crate) fn borrow_rendezvous(&mut self, other: Option<Interface>) {
+        self.borrowed = other;
     }
 
     /// Whether the public symbols have to be [left](Self::leave) before the next change.
@@ -94,16 +101,13 @@ impl List {
     }
 
     /// Where announcements go. lldb watches one function in a process, and some versions of gdb
-    /// overlook a private one; if what they watch is ours, they are told there.
+    /// overlook a private one; if what they watch is ours or borrowed, they are told there.
     fn announcer(&self) -> Interface {
-        let public = Interface::public();
-        let is_overlooked =
-            matches!(self.ownership, Ownership::Private) && !self.interface.is_watched();
-        if is_overlooked && public.is_jitscopes() && public.is_watched() {
-            public
-        } else {
-            self.interface
-        }
+        let (public, is_private) =
+            (Interface::public(), matches!(self.ownership, Ownership::Private));
+        let public = (is_private && public.is_jitscopes()).then_some(public);
+        let mut choices = [Some(self.interface), public, self.borrowed].into_iter().flatten();
+        choices.find(|choice| choice.is_watched()).unwrap_or(self.interface)
     }
 
     /// Whether a debugger may be attached.

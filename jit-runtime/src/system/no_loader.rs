@@ -33,6 +33,10 @@ pub(crate) fn check_other_jits(_: Address) -> Result<(), Error> {
     Ok(())
 }
 
+pub(crate) fn first_jit() -> Option<(*mut c_void, unsafe extern "C" fn())> {
+    None
+}
+
 pub(crate) fn load_interface_library() -> io::Result<(*mut c_void, unsafe extern "C" fn())> {
     Err(io::ErrorKind::Unsupported.into())
 }

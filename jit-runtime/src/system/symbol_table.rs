@@ -16,10 +16,15 @@ pub(super) const PROGRAM: &str = "/proc/self/exe";
 
 /// How the file at `path` defines `name`, if it does. A global definition counts before a local one.
 pub(super) fn binding(path: &Path, name: &[u8]) -> io::Result<Option<elf::SymbolBind>> {
+    Ok(definition(path, name)?.map(|symbol| symbol.st_bind()))
+}
+
+/// The record of that definition.
+pub(super) fn definition(path: &Path, name: &[u8]) -> io::Result<Option<Sym64<NE>>> {
     find(&ReadCache::new(File::open(path)?), name).map_err(io::Error::other)
 }
 
-fn find(file: &ReadCache<File>, name: &[u8]) -> read::Result<Option<elf::SymbolBind>> {
+fn find(file: &ReadCache<File>, name: &[u8]) -> read::Result<Option<Sym64<NE>>> {
     let sections = FileHeader64::<NE>::parse(file)?.sections(NE, file)?;
     let is_table = |it: &&elf::SectionHeader64<NE>| {
         [elf::SHT_DYNSYM, elf::SHT_SYMTAB].contains(&it.sh_type(NE))
@@ -34,7 +39,7 @@ fn find(file: &ReadCache<File>, name: &[u8]) -> read::Result<Option<elf::SymbolB
         };
         // Local symbols come first.
         if let Some(symbol) = table.data_as_array::<Sym64<NE>, _>(NE, file)?.iter().rfind(is_it) {
-            return Ok(Some(symbol.st_bind()));
+            return Ok(Some(*symbol));
         }
     }
     Ok(None)
