@@ -14,6 +14,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define JITSCOPE_VERSION_MAJOR 0
+#define JITSCOPE_VERSION_MINOR 1
+#define JITSCOPE_VERSION_PATCH 0
+// The release as one number, for #if: 1.2.3 is 10203.
+#define JITSCOPE_VERSION \
+  (JITSCOPE_VERSION_MAJOR * 10000 + JITSCOPE_VERSION_MINOR * 100 + JITSCOPE_VERSION_PATCH)
+
 // Where a callback says what a name is. If it says nothing, the search goes on.
 typedef struct jitscope_answer jitscope_answer;
 
@@ -461,6 +468,11 @@ jitscope_status jitscope_enable_perf(jitscope_perf_format format);
 // other JIT that is loaded now competes for them. If not, jitscope_last_error says what to do.
 jitscope_status jitscope_self_check(void);
 
+// Lets a debugger that watches only another JIT, as a plain lldb may, hear of our code through that
+// JIT's rendezvous. That JIT's list is never changed. If it announces code at the same moment, such
+// a debugger can miss either announcement. Call this once it is loaded; it then stays loaded.
+void jitscope_borrow_rendezvous(void);
+
 // Puts entries on another JIT's list. Call it before registering anything, with the addresses of
 // that JIT's __jit_debug_descriptor and __jit_debug_register_code, which must stay loaded.
 //
@@ -655,6 +667,14 @@ void jitscope_link_library_in(struct jitscope_link *link,
                               const char *name,
                               const char *const *folders,
                               size_t count);
+
+// As jitscope_link_library_in, where a compiler for the executor of `session` looks. An executor
+// with a sysroot, or with another kind of CPU, needs this.
+void jitscope_link_library_for(struct jitscope_link *link,
+                               const struct jitscope_session *session,
+                               const char *name,
+                               const char *const *folders,
+                               size_t count);
 
 // Takes the archive member that defines `symbol`, even if no object refers to it.
 void jitscope_link_require(struct jitscope_link *link, const char *symbol);
@@ -868,6 +888,10 @@ jitscope_status jitscope_process_signal(const struct jitscope_process *process, 
 // How the process ended, as a shell would report it; or -1 if it is not known to have.
 int jitscope_process_status(const struct jitscope_process *process);
 
+// Fails if output that is relayed from the executor could not be written, which its program has no
+// way to notice. The answer is final once the session has been freed.
+jitscope_status jitscope_process_check_output(const struct jitscope_process *process);
+
 // Stops the executor, and stores in `sockets` two connections to a debug server for it, which the
 // caller closes. This works once in a session, and for every executor but a spawned one.
 jitscope_status jitscope_process_debug(const struct jitscope_process *process, int *sockets);
@@ -883,6 +907,11 @@ jitscope_status jitscope_report_crashes(const char *binary);
 jitscope_status jitscope_session_statistic(const struct jitscope_session *session,
                                            jitscope_statistic statistic,
                                            uint64_t *value);
+
+// Says where this machine has the executor's libraries, as `cc --sysroot` does. Later links take
+// libc's static helpers from there, and jitscope_link_library_for finds the others.
+jitscope_status jitscope_session_set_sysroot(const struct jitscope_session *session,
+                                             const char *folder);
 
 // As jitscope_set_compaction, in the executor's process.
 jitscope_status jitscope_session_set_compaction(const struct jitscope_session *session,

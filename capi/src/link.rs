@@ -2,10 +2,11 @@
 
 use std::ffi::{c_char, c_void};
 
-use ::jitscope::{DebugInfo, Input, Link};
+use ::jitscope::{DebugInfo, Input, Link, Platform};
 
-use crate::boundary::{self, Context, Result, catch, into_handle};
+use crate::boundary::{self, Context, Result, catch, into_handle, null};
 use crate::registry::jitscope_callback;
+use crate::session::jitscope_session;
 use crate::status::Failure;
 
 /// How much debuggers are told about linked code.
@@ -76,15 +77,40 @@ pub unsafe extern "C" fn jitscope_link_library_in(
     count: usize,
 ) {
     // SAFETY: the header's contract.
+    unsafe { build(link, |link| Ok(link.input(library(Platform::host(), name, folders, count)?))) }
+}
+
+/// As jitscope_link_library_in, where a compiler for the executor of `session` looks. An executor
+/// with a sysroot, or with another kind of CPU, needs this.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_link_library_for(
+    link: *mut jitscope_link,
+    session: *const jitscope_session,
+    name: *const c_char,
+    folders: *const *const c_char,
+    count: usize,
+) {
+    // SAFETY: the header's contract.
     unsafe {
         build(link, |link| {
-            let folder = |&folder| Ok(boundary::path(folder, "folders")?.to_owned());
-            let folders: Vec<_> = boundary::array(folders, count, "folders")?
-                .iter()
-                .map(folder)
-                .collect::<Result<_>>()?;
-            Ok(link.input(Input::library(boundary::text(name, "name")?, &folders)?))
+            let platform = session.as_ref().ok_or_else(|| null("session"))?.session.platform();
+            Ok(link.input(library(platform, name, folders, count)?))
         });
+    }
+}
+
+unsafe fn library(
+    platform: Platform,
+    name: *const c_char,
+    folders: *const *const c_char,
+    count: usize,
+) -> Result<Input> {
+    // SAFETY: the header's contract.
+    unsafe {
+        let folder = |&folder| Ok(boundary::path(folder, "folders")?.to_owned());
+        let folders = boundary::array(folders, count, "folders")?.iter().map(folder);
+        let folders: Vec<_> = folders.collect::<Result<_>>()?;
+        Ok(Input::library_for(platform, boundary::text(name, "name")?, &folders)?)
     }
 }
 

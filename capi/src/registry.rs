@@ -260,6 +260,17 @@ pub extern "C" fn jitscope_self_check() -> jitscope_status {
     guard(|| Ok(runtime::self_check()?))
 }
 
+/// Lets a debugger that watches only another JIT, as a plain lldb may, hear of our code through that
+/// JIT's rendezvous. That JIT's list is never changed. If it announces code at the same moment, such
+/// a debugger can miss either announcement. Call this once it is loaded; it then stays loaded.
+#[unsafe(no_mangle)]
+pub extern "C" fn jitscope_borrow_rendezvous() {
+    guard(|| {
+        runtime::borrow_rendezvous();
+        Ok(())
+    });
+}
+
 /// Puts entries on another JIT's list. Call it before registering anything, with the addresses of
 /// that JIT's __jit_debug_descriptor and __jit_debug_register_code, which must stay loaded.
 ///

@@ -152,6 +152,19 @@ pub unsafe extern "C" fn jitscope_process_status(process: *const jitscope_proces
     ended.map_or(-1, |ended| ended.status().into())
 }
 
+/// Fails if output that is relayed from the executor could not be written, which its program has no
+/// way to notice. The answer is final once the session has been freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_process_check_output(
+    process: *const jitscope_process,
+) -> jitscope_status {
+    guard(|| {
+        // SAFETY: the header's contract.
+        let process = unsafe { process.as_ref() }.ok_or_else(|| null("process"))?;
+        process.0.check_output().map_err(|error| Failure::new(JITSCOPE_ERROR_FILE, error))
+    })
+}
+
 /// Stops the executor, and stores in `sockets` two connections to a debug server for it, which the
 /// caller closes. This works once in a session, and for every executor but a spawned one.
 #[unsafe(no_mangle)]

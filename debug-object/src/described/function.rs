@@ -99,8 +99,19 @@ impl Function {
 
     /// As [`line`](Self::line), with a column counted from 1, or 0 for none.
     pub fn line_and_column(&mut self, offset: usize, line: u32, column: u32) -> &mut Self {
-        let row = Row { offset: offset as u64, file: self.file, line, column };
+        let row =
+            Row { offset: offset as u64, file: self.file, line, column, ends_prologue: false };
         self.rows.insert(self.rows.partition_point(|other| other.offset <= row.offset), row);
+        self
+    }
+
+    /// Marks the line that was added at `offset` as the end of the prologue. lldb otherwise takes
+    /// the first one whose number differs from the prologue's.
+    #[doc(hidden)]
+    pub fn end_prologue(&mut self, offset: usize) -> &mut Self {
+        if let Some(row) = self.rows.iter_mut().rfind(|row| row.offset == offset as u64) {
+            row.ends_prologue = true;
+        }
         self
     }
 
@@ -126,6 +137,21 @@ impl Function {
     #[doc(hidden)]
     pub fn name_in_dwarf(&mut self) -> &mut Self {
         self.wants_unit = true;
+        self
+    }
+
+    /// Gives the function its final name and start, for an adapter that learns those last. Unwind
+    /// rules are dropped for `rules`, since they may hold the old start.
+    #[doc(hidden)]
+    pub fn place(
+        &mut self,
+        name: &str,
+        start: impl Into<Address>,
+        rules: Option<Unwind>,
+    ) -> &mut Self {
+        let size = self.code.first.end.0.wrapping_sub(self.code.first.start.0);
+        self.code.first = range(start.into(), size as usize);
+        (self.name, self.unwind) = (name.into(), rules);
         self
     }
 

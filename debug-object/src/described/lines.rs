@@ -16,6 +16,7 @@ pub(super) struct Row {
     pub(super) line: u32,
     /// Zero for none.
     pub(super) column: u32,
+    pub(super) ends_prologue: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,7 +76,8 @@ fn write_sequence(output: &mut Vec<u8>, rows: &[Row], Part { offsets, addresses 
 
     output.extend_from_slice(&[0, 9, DW_LNE_set_address.0]);
     output.extend_from_slice(&addresses.start.0.to_le_bytes());
-    let mut state = Row { offset: offsets.start, file: 1, line: 1, column: 0 };
+    let mut state =
+        Row { offset: offsets.start, file: 1, line: 1, column: 0, ends_prologue: false };
     for row in [Row { offset: offsets.start, ..rows[first] }].into_iter().chain(rest) {
         if row.file != state.file {
             output.push(DW_LNS_set_file.0);
@@ -85,6 +87,7 @@ fn write_sequence(output: &mut Vec<u8>, rows: &[Row], Part { offsets, addresses 
             output.push(DW_LNS_set_column.0);
             write::unsigned(output, row.column.into());
         }
+        output.extend(row.ends_prologue.then_some(DW_LNS_set_prologue_end.0));
         let (bytes, lines) =
             (row.offset - state.offset, i64::from(row.line) - i64::from(state.line));
         if let Some(opcode) = special_opcode(bytes, lines) {

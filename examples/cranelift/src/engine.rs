@@ -2,21 +2,21 @@
 //!
 //! Each function has a slot that its callers read. While that is empty they ask the engine, which
 //! counts the call. Filling the slot swaps the optimised code in for all of them. Frames that are
-//! in the baseline code finish there, so it stays registered.
+//! in the baseline code finish there, so it is never freed.
 
 use std::cell::{Cell, RefCell};
 use std::path::Path;
 use std::ptr;
 use std::rc::{Rc, Weak};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use cranelift_codegen::ir::AbiParam;
 use cranelift_codegen::ir::types::I64;
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, default_libcall_names};
-use jitscope_jit_runtime::{AutoRegister, Registration, register_function};
+use jitscope_cranelift::DebugModule;
 
-use crate::describe::Compiled;
+use crate::describe;
 use crate::lower::{self, Linkage, Tier};
 use crate::syntax::Program;
 
@@ -26,10 +26,9 @@ const HOT: u32 = 10;
 pub struct Engine<'a> {
     program: &'a Program<'a>,
     source: &'a Path,
-    module: RefCell<JITModule>,
+    module: RefCell<DebugModule>,
     /// For each function. Compiled code holds their addresses.
     callees: Vec<Callee<'a>>,
-    registrations: RefCell<Vec<Registration>>,
 }
 
 struct Callee<'a> {
@@ -48,7 +47,8 @@ extern "C" fn resolve(callee: &Callee<'_>) -> *const u8 {
 
 impl<'a> Engine<'a> {
     pub fn new(program: &'a Program<'a>, source: &'a Path) -> Result<Rc<Self>> {
-        let module = RefCell::new(JITModule::new(JITBuilder::new(default_libcall_names())?));
+        let module = JITModule::new(JITBuilder::new(default_libcall_names())?);
+        let module = RefCell::new(DebugModule::new(module));
         Ok(Rc::new_cyclic(|engine| {
             let callee = |index| Callee {
                 engine: engine.clone(),
@@ -58,7 +58,7 @@ impl<'a> Engine<'a> {
                 slot: Cell::new(ptr::null()),
             };
             let callees = (0..program.functions.len()).map(callee).collect();
-            Self { program, source, module, callees, registrations: RefCell::default() }
+            Self { program, source, module, callees }
         }))
     }
 
@@ -88,16 +88,8 @@ impl<'a> Engine<'a> {
 
         let id = module.declare_anonymous_function(&context.func.signature)?;
         module.define_function(id, &mut context)?;
+        describe::function(module.describe(id)?, self.program, &notes, self.source);
         module.finalize_definitions()?;
-        let start = module.get_finalized_function(id);
-        let code = context.compiled_code().context("Cranelift gave no code")?;
-        let compiled = Compiled { program: self.program, notes, code, start, isa: module.isa() };
-        let description = compiled.describe(self.source)?;
-        // The code is about to run, so the debugger must hear of it now, to set its breakpoints.
-        // SAFETY: the unwind rules are Cranelift's own, and the run has ended by the time the
-        // registration is dropped.
-        let registration = unsafe { register_function(&description, AutoRegister::On) }?;
-        self.registrations.borrow_mut().push(registration);
-        Ok(start)
+        Ok(module.get_finalized_function(id))
     }
 }

@@ -57,7 +57,6 @@ pub fn function<'a>(
     linkage: &[Linkage],
     (output, target): (&mut Function, TargetFrontendConfig),
 ) -> Notes<'a> {
-    output.collect_debug_info();
     let mut scratch = FunctionBuilderContext::new();
     let mut builder = FunctionBuilder::new(output, &mut scratch);
     let entry = builder.create_block();

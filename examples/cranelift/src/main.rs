@@ -1,12 +1,12 @@
 //! A two-tier engine on Cranelift, for a small language that gdb and lldb step through by its lines.
 //!
 //! ```text
-//! cargo build
+//! cargo build --target-dir target
 //! gdb -ex 'set breakpoint pending on' -ex 'break square' -ex run --args target/debug/calc hot.calc
 //! ```
 //!
 //! With no argument it runs `squares.calc` from a copy in memory, as a REPL would. All that is
-//! specific to jitscope is in `describe.rs`, but for one call here and one in `engine.rs`.
+//! specific to jitscope is in `describe.rs`, but for one call here and two in `engine.rs`.
 
 mod describe;
 mod engine;
@@ -19,7 +19,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use jitscope_jit_runtime::SourceText;
+use jitscope_cranelift::runtime::SourceText;
 
 use crate::engine::Engine;
 

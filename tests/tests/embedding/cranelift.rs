@@ -1,14 +1,35 @@
-//! The example: a two-tier engine on Cranelift, stepped by the lines of its own source.
+//! Cranelift's adapter: the guide's engine, and the two-tier example, stepped by their own lines.
 
 use std::path::PathBuf;
 use std::process::Command;
 
 use jitscope_tests::{Run, Scratch, assert_in_order, built, workspace};
 
-use crate::support::{assert_verified, dump_entries, entries, in_gdb, in_lldb};
+use crate::support::{assert_verified, blocks, dump_entries, entries, in_gdb, in_lldb, rust_host};
 
 fn calc() -> PathBuf {
     built("debug/calc")
+}
+
+#[test]
+fn three_lines_give_the_guides_engine_lines_and_variables() {
+    let (scratch, [source]) = (Scratch::new(), blocks("cranelift", "rust").try_into().unwrap());
+    let is_ours =
+        |line: &&str| ["jitscope", "DebugModule", "describe"].iter().any(|it| line.contains(it));
+    assert_eq!(source.lines().filter(is_ours).count(), 3);
+    #[rustfmt::skip]
+    let crates = [
+        "cranelift_codegen", "cranelift_frontend", "cranelift_jit", "cranelift_module",
+        "jitscope_cranelift",
+    ];
+    let engine = rust_host(&scratch, &source, "cranelift.json", &crates);
+    assert_eq!(Command::new(&engine).run().success().text(), "27\n");
+
+    let commands = ["b cube", "run", "bt", "next", "p square", "c"];
+    let text = in_gdb(&commands, &[&engine]);
+    assert_in_order(&text, &["#0  cube (n=3) at cube.calc:2", "block::main", "$1 = 9", "27"]);
+    let text = in_lldb(&commands, &[&engine]);
+    assert_in_order(&text, &["cube(n=3) at cube.calc:2", "block::main", "cube.calc:3", ") 9"]);
 }
 
 #[test]

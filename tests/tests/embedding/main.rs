@@ -3,6 +3,7 @@
 mod adoption;
 mod c_interface;
 mod churn;
+mod cmake;
 mod cranelift;
 mod daemons;
 mod debugging;
@@ -15,6 +16,7 @@ mod neighbours;
 mod object_files;
 mod optimised;
 mod options;
+mod orc;
 mod other_jits;
 mod perf;
 mod released;

@@ -2,18 +2,10 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
-use jitscope_tests::{Run, Scratch, built, jitscope_path, tool, workspace};
+use jitscope_tests::{Run, Scratch};
 
-use crate::support::{Linkage, assert_debuggable, c_host, with_jitscope};
-
-fn blocks(language: &str) -> Vec<String> {
-    let page = fs::read_to_string(workspace().join("docs/guide/embedding.md")).unwrap();
-    let blocks = page.split("```").skip(1).step_by(2);
-    let code = |block: &str| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned());
-    blocks.filter_map(code).collect()
-}
+use crate::support::{Linkage, assert_debuggable, blocks, c_host, rust_host, with_jitscope};
 
 fn with_add_object() -> Scratch {
     let scratch = Scratch::new();
@@ -24,32 +16,17 @@ fn with_add_object() -> Scratch {
     scratch
 }
 
-/// The flags that let rustc use the libraries which the `jitscope` command was built from.
-fn library_flags() -> Vec<String> {
-    let messages = fs::read_to_string(built("for-tests/artifacts.json")).unwrap();
-    let library = |line: &str| {
-        let message: serde_json::Value = serde_json::from_str(line).ok()?;
-        let (name, file) = (message["target"]["name"].as_str()?, message["filenames"][0].as_str()?);
-        let is_wanted = ["jitscope", "jitscope_jit_runtime", "libc"].contains(&name);
-        (is_wanted && file.ends_with(".rlib")).then(|| format!("--extern={name}={file}"))
-    };
-    let folder = format!("-Ldependency={}", jitscope_path().with_file_name("deps").display());
-    messages.lines().filter_map(library).chain([folder]).collect()
-}
-
 fn run(scratch: &Scratch, program: &Path) -> String {
     with_jitscope(Command::new(program).current_dir(scratch.root())).run().success().text()
 }
 
 #[test]
 fn the_rust_blocks_run() {
-    let (scratch, flags, blocks) = (with_add_object(), library_flags(), blocks("rust"));
+    let (scratch, blocks) = (with_add_object(), blocks("embedding", "rust"));
     assert_eq!(blocks.len(), 13);
     for block in blocks {
-        let mut rustc = env::var_os("RUSTC").map_or_else(|| tool("rustc"), Command::new);
-        rustc.args(["--edition=2024", "--deny=warnings", "-Cstrip=debuginfo"]).args(&flags);
-        let program = scratch.path("block");
-        rustc.arg(scratch.write("block.rs", block)).arg("-o").arg(&program).run().success();
+        let crates = ["jitscope", "jitscope_jit_runtime", "libc"];
+        let program = rust_host(&scratch, &block, "artifacts.json", &crates);
         assert_eq!(run(&scratch, &program), "");
     }
 }
@@ -57,7 +34,7 @@ fn the_rust_blocks_run() {
 #[test]
 fn the_c_blocks_run_and_the_first_is_debuggable_in_few_lines() {
     let scratch = with_add_object();
-    let [machine_code, objects, tiers, optimised] = blocks("c").try_into().unwrap();
+    let [machine_code, objects, tiers, optimised] = blocks("embedding", "c").try_into().unwrap();
     assert!(machine_code.lines().filter(|line| line.contains("jitscope_")).count() < 15);
 
     let source = scratch.write("machine_code.c", machine_code);

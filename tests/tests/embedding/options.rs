@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use jitscope_tests::{Run, Scratch, TcpExecutor, assert_in_order, jitscope_path};
+use jitscope_tests::{Run, Scratch, TcpExecutor, assert_in_order, jitscope_path, tool};
 
 use crate::support::{Linkage, c_host, input};
 
@@ -16,6 +16,11 @@ fn c_sets_options_debugs_an_executor_and_has_its_crash_reported() {
         "static int started; __attribute__((constructor)) static void f(void) { started++; }
         int is_started(void) { return started; } int answer(void) { return 2; }";
     scratch.build("gcc", &[scratch.write("plain.c", program)], &["-c"], "plain.o");
+    scratch.object("seven.c", "int seven(void) { return 7; }", &[]);
+    std::fs::create_dir_all(scratch.path("root/usr/lib")).unwrap();
+    let mut archiver = tool("ar");
+    archiver.args(["rcs", "root/usr/lib/libseven.a", "seven.o"]);
+    archiver.current_dir(scratch.root()).run().success();
 
     let executor = TcpExecutor::start();
     let options = executor.options();

@@ -1,11 +1,11 @@
 //! Building hosts as a user would: against the installed C library, or in a crate of their own.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 use std::time::Duration;
+use std::{env, fs};
 
 use jitscope_tests::{
     Run, Scratch, assert_in_order, built, cargo, fixture, gdb, jitscope_path, lldb, tool, workspace,
@@ -47,6 +47,49 @@ pub fn c_host(scratch: &Scratch, source: &Path, linkage: Linkage, extra: &[&str]
     all.extend(extra.iter().copied().chain(flags.split_whitespace()));
     let compiler = if source.extension().unwrap() == "cpp" { "g++" } else { "gcc" };
     scratch.build(compiler, &[source], &all, "host")
+}
+
+/// Builds a Rust host against `crates`, as the build whose messages are in `artifacts` made them.
+pub fn rust_host(scratch: &Scratch, source: &str, artifacts: &str, crates: &[&str]) -> PathBuf {
+    let messages = fs::read_to_string(built("for-tests").join(artifacts)).unwrap();
+    let library = |line: &str| {
+        let message: serde_json::Value = serde_json::from_str(line).ok()?;
+        let (name, file) = (message["target"]["name"].as_str()?, message["filenames"][0].as_str()?);
+        (crates.contains(&name) && file.ends_with(".rlib"))
+            .then(|| format!("--extern={name}={file}"))
+    };
+    let mut rustc = env::var_os("RUSTC").map_or_else(|| tool("rustc"), Command::new);
+    rustc.args(["--edition=2024", "--deny=warnings", "-Cstrip=debuginfo"]);
+    rustc.args(messages.lines().filter_map(library));
+    rustc.arg(format!("-Ldependency={}", built("debug/deps").display()));
+    let program = scratch.path("block");
+    rustc.arg(scratch.write("block.rs", source)).arg("-o").arg(&program).run().success();
+    program
+}
+
+/// The blocks of code in one language on a page of docs/guide.
+pub fn blocks(page: &str, language: &str) -> Vec<String> {
+    let page = fs::read_to_string(workspace().join(format!("docs/guide/{page}.md"))).unwrap();
+    let blocks = page.split("```").skip(1).step_by(2);
+    let code = |block: &str| Some(block.strip_prefix(language)?.strip_prefix('\n')?.to_owned());
+    blocks.filter_map(code).collect()
+}
+
+/// CMake, about to set up `build` for the project in `source`, with the installed library.
+pub fn cmake(source: &Path, build: &Path) -> Command {
+    let mut cmake = tool("cmake");
+    cmake.arg("-S").arg(source).arg("-B").arg(build).env("CMAKE_PREFIX_PATH", built("for-tests"));
+    cmake
+}
+
+#[track_caller]
+pub fn cmake_build(build: &Path, target: &str) {
+    tool("cmake")
+        .arg("--build")
+        .arg(build)
+        .args(["--target", target])
+        .run_within(BUILD_LIMIT)
+        .success();
 }
 
 /// `scenarios.c`, built.

@@ -57,6 +57,19 @@ fn each_crate_uses_only_the_layers_below_it() {
 }
 
 #[test]
+fn the_cranelift_adapter_takes_only_the_runtime() {
+    let mut metadata = cargo();
+    metadata.args(["metadata", "--no-deps", "--format-version=1"]);
+    metadata.arg("--manifest-path=adapters/cranelift/Cargo.toml");
+    let metadata: Value = metadata.run().success().stdout.parse().unwrap();
+    let mut packages = metadata["packages"].as_array().unwrap().iter();
+    let adapter = packages.find(|it| it["name"] == "jitscope-cranelift").unwrap();
+    let ours =
+        adapter["dependencies"].as_array().unwrap().iter().filter(|it| it["path"].is_string());
+    assert_eq!(Vec::from_iter(ours.map(|it| &it["name"])), ["jitscope-jit-runtime"]);
+}
+
+#[test]
 fn an_engine_that_takes_the_runtime_compiles_no_rpc() {
     let compiled = dependencies("jitscope-jit-runtime");
     assert!(compiled.contains("gimli"));
