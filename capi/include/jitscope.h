@@ -668,14 +668,6 @@ void jitscope_link_library_in(struct jitscope_link *link,
                               const char *const *folders,
                               size_t count);
 
-// As jitscope_link_library_in, where a compiler for the executor of `session` looks. An executor
-// with a sysroot, or with another kind of CPU, needs this.
-void jitscope_link_library_for(struct jitscope_link *link,
-                               const struct jitscope_session *session,
-                               const char *name,
-                               const char *const *folders,
-                               size_t count);
-
 // Takes the archive member that defines `symbol`, even if no object refers to it.
 void jitscope_link_require(struct jitscope_link *link, const char *symbol);
 
@@ -908,11 +900,6 @@ jitscope_status jitscope_session_statistic(const struct jitscope_session *sessio
                                            jitscope_statistic statistic,
                                            uint64_t *value);
 
-// Says where this machine has the executor's libraries, as `cc --sysroot` does. Later links take
-// libc's static helpers from there, and jitscope_link_library_for finds the others.
-jitscope_status jitscope_session_set_sysroot(const struct jitscope_session *session,
-                                             const char *folder);
-
 // As jitscope_set_compaction, in the executor's process.
 jitscope_status jitscope_session_set_compaction(const struct jitscope_session *session,
                                                 bool enabled);
@@ -920,6 +907,19 @@ jitscope_status jitscope_session_set_compaction(const struct jitscope_session *s
 // As jitscope_enable_perf, in the executor's process.
 jitscope_status jitscope_session_enable_perf(const struct jitscope_session *session,
                                              jitscope_perf_format format);
+
+// Says where this machine has the executor's libraries, as `cc --sysroot` does. Later links take
+// libc's static helpers from there, and jitscope_link_library_for finds the others.
+jitscope_status jitscope_session_set_sysroot(const struct jitscope_session *session,
+                                             const char *folder);
+
+// As jitscope_link_library_in, where a compiler for the executor of `session` looks. An executor
+// with a sysroot, or with another kind of CPU, needs this.
+void jitscope_link_library_for(struct jitscope_link *link,
+                               const struct jitscope_session *session,
+                               const char *name,
+                               const char *const *folders,
+                               size_t count);
 
 #ifdef __cplusplus
 }  // extern "C"

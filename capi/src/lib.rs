@@ -27,3 +27,4 @@ pub mod calls;
 pub mod demand;
 pub mod remote;
 pub mod settings;
+pub mod sysroot;

@@ -4,9 +4,8 @@ use std::ffi::{c_char, c_void};
 
 use ::jitscope::{DebugInfo, Input, Link, Platform};
 
-use crate::boundary::{self, Context, Result, catch, into_handle, null};
+use crate::boundary::{self, Context, Result, catch, into_handle};
 use crate::registry::jitscope_callback;
-use crate::session::jitscope_session;
 use crate::status::Failure;
 
 /// How much debuggers are told about linked code.
@@ -22,7 +21,7 @@ pub const JITSCOPE_DEBUG_INFO_NONE: jitscope_debug_info = 2;
 pub struct jitscope_link(pub(crate) Result<Link>);
 
 /// Applies `step` to a builder that has no error yet.
-unsafe fn build(builder: *mut jitscope_link, step: impl FnOnce(Link) -> Result<Link>) {
+pub(crate) unsafe fn build(builder: *mut jitscope_link, step: impl FnOnce(Link) -> Result<Link>) {
     // SAFETY: the header's contract.
     if let Some(jitscope_link(state)) = unsafe { builder.as_mut() } {
         *state = std::mem::replace(state, Ok(Link::new())).and_then(|link| catch(|| step(link)));
@@ -80,26 +79,8 @@ pub unsafe extern "C" fn jitscope_link_library_in(
     unsafe { build(link, |link| Ok(link.input(library(Platform::host(), name, folders, count)?))) }
 }
 
-/// As jitscope_link_library_in, where a compiler for the executor of `session` looks. An executor
-/// with a sysroot, or with another kind of CPU, needs this.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitscope_link_library_for(
-    link: *mut jitscope_link,
-    session: *const jitscope_session,
-    name: *const c_char,
-    folders: *const *const c_char,
-    count: usize,
-) {
-    // SAFETY: the header's contract.
-    unsafe {
-        build(link, |link| {
-            let platform = session.as_ref().ok_or_else(|| null("session"))?.session.platform();
-            Ok(link.input(library(platform, name, folders, count)?))
-        });
-    }
-}
-
-unsafe fn library(
+/// What `cc -lNAME` would take for `platform`, after looking in `count` folders.
+pub(crate) unsafe fn library(
     platform: Platform,
     name: *const c_char,
     folders: *const *const c_char,

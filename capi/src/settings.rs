@@ -1,10 +1,8 @@
 //! What holds for a session's executor, and what the session has done.
 
-use std::ffi::c_char;
-
 use ::jitscope::PerfFormat;
 
-use crate::boundary::{self, output};
+use crate::boundary::output;
 use crate::registry::{JITSCOPE_PERF_JITDUMP, JITSCOPE_PERF_MAP, jitscope_perf_format};
 use crate::session::{jitscope_session, with};
 use crate::status::{Failure, jitscope_status};
@@ -69,21 +67,6 @@ pub unsafe extern "C" fn jitscope_session_statistic(
                 _ => return Err(Failure::unknown("jitscope_statistic", statistic)),
             });
             Ok(())
-        })
-    }
-}
-
-/// Says where this machine has the executor's libraries, as `cc --sysroot` does. Later links take
-/// libc's static helpers from there, and jitscope_link_library_for finds the others.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn jitscope_session_set_sysroot(
-    session: *const jitscope_session,
-    folder: *const c_char,
-) -> jitscope_status {
-    // SAFETY: the header's contract.
-    unsafe {
-        with(session, |session| {
-            Ok(session.session.set_sysroot(boundary::path(folder, "folder")?)?)
         })
     }
 }
