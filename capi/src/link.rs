@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use ::jitscope::{DebugInfo, Input, Link};
+use ::jitscope::{DebugInfo, Input, Link, Platform};
 
 use crate::boundary::{self, Context, Result, catch, into_handle};
 use crate::registry::jitscope_callback;
@@ -21,7 +21,7 @@ pub const JITSCOPE_DEBUG_INFO_NONE: jitscope_debug_info = 2;
 pub struct jitscope_link(pub(crate) Result<Link>);
 
 /// Applies `step` to a builder that has no error yet.
-unsafe fn build(builder: *mut jitscope_link, step: impl FnOnce(Link) -> Result<Link>) {
+pub(crate) unsafe fn build(builder: *mut jitscope_link, step: impl FnOnce(Link) -> Result<Link>) {
     // SAFETY: the header's contract.
     if let Some(jitscope_link(state)) = unsafe { builder.as_mut() } {
         *state = std::mem::replace(state, Ok(Link::new())).and_then(|link| catch(|| step(link)));
@@ -76,15 +76,22 @@ pub unsafe extern "C" fn jitscope_link_library_in(
     count: usize,
 ) {
     // SAFETY: the header's contract.
+    unsafe { build(link, |link| Ok(link.input(library(Platform::host(), name, folders, count)?))) }
+}
+
+/// What `cc -lNAME` would take for `platform`, after looking in `count` folders.
+pub(crate) unsafe fn library(
+    platform: Platform,
+    name: *const c_char,
+    folders: *const *const c_char,
+    count: usize,
+) -> Result<Input> {
+    // SAFETY: the header's contract.
     unsafe {
-        build(link, |link| {
-            let folder = |&folder| Ok(boundary::path(folder, "folders")?.to_owned());
-            let folders: Vec<_> = boundary::array(folders, count, "folders")?
-                .iter()
-                .map(folder)
-                .collect::<Result<_>>()?;
-            Ok(link.input(Input::library(boundary::text(name, "name")?, &folders)?))
-        });
+        let folder = |&folder| Ok(boundary::path(folder, "folders")?.to_owned());
+        let folders = boundary::array(folders, count, "folders")?.iter().map(folder);
+        let folders: Vec<_> = folders.collect::<Result<_>>()?;
+        Ok(Input::library_for(platform, boundary::text(name, "name")?, &folders)?)
     }
 }
 
