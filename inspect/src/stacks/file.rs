@@ -24,6 +24,9 @@ use crate::process::{FileMapping, Program, debug_file};
 
 pub(super) const VDSO: &str = "[vdso]";
 
+/// Of the code at the dynamic linker's entry point, which has no unwind rules.
+const START_SIZE: u64 = 128;
+
 /// What names, lines and inlined calls come from.
 const SYMBOL_SECTIONS: [&str; 14] = [
     ".symtab",
@@ -49,6 +52,7 @@ pub(super) struct ElfFile {
     file: File,
     debug_file: Option<File>,
     supplement: Option<File>,
+    entry: u64,
     /// Those that are code.
     segments: Vec<ProgramHeader64<LE>>,
     table: OnceCell<UnwindTable>,
@@ -67,8 +71,8 @@ impl ElfFile {
     /// `None` if it is another kind of file.
     fn open(program: &dyn Program, file: File, path: &Path) -> Option<Self> {
         let data = &ReadCache::new(&file);
-        let mut segments =
-            FileHeader64::<LE>::parse(data).ok()?.program_headers(LE, data).ok()?.to_vec();
+        let header = FileHeader64::<LE>::parse(data).ok()?;
+        let mut segments = header.program_headers(LE, data).ok()?.to_vec();
         segments.retain(|it| it.p_type(LE) == elf::PT_LOAD && it.p_flags(LE).contains(elf::PF_X));
         let debug_file = debug_file::find(program, &file, path);
         Some(Self {
@@ -77,6 +81,7 @@ impl ElfFile {
             supplement: debug_file::find_supplement(program, debug_file.as_ref().unwrap_or(&file)),
             file: file.try_clone().ok()?,
             debug_file,
+            entry: header.e_entry(LE),
             segments,
             table: OnceCell::new(),
             symbolizer: OnceCell::new(),
@@ -99,7 +104,9 @@ impl ElfFile {
 
     pub(super) fn rules(&self, cpu: &Cpu, address: u64) -> Option<Rc<Rules>> {
         let read = || excerpt::read(&self.file, &unwind_table::SECTIONS).unwrap_or_default();
-        self.table.get_or_init(|| UnwindTable::new(read())).rules(cpu, address)
+        let rules = self.table.get_or_init(|| UnwindTable::new(read())).rules(cpu, address);
+        let is_start = self.entry != 0 && address.wrapping_sub(self.entry) < START_SIZE;
+        rules.or_else(|| is_start.then(|| Rules::outermost(cpu).into()))
     }
 
     /// The functions that `address` is in, innermost first.

@@ -80,6 +80,12 @@ impl Rules {
         }
     }
 
+    /// In the first function of a thread.
+    pub(super) fn outermost(cpu: &Cpu) -> Self {
+        let registers = vec![(cpu.registers.return_address, Rule::Unknown)];
+        Self { frame_address: Rule::Unknown, registers, is_signal_frame: false }
+    }
+
     /// In a function that keeps a frame pointer.
     pub(super) fn with_frame_pointer(cpu: &Cpu) -> Self {
         Self {

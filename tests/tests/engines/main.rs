@@ -8,4 +8,5 @@ mod programs;
 mod readme;
 mod scripts;
 mod signals;
+mod stacks;
 mod switches;

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use jitscope_inspect::process::Pid;
 use jitscope_inspect::sources::perf::PerfFiles;
-use jitscope_tests::{Background, Run, Scratch, built, tool};
+use jitscope_tests::{Background, Run, Scratch, built};
 use serde_json::Value;
 
 use crate::subjects::{dump_core, source};

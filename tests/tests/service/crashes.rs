@@ -80,11 +80,7 @@ fn awkward_crashes_keep_their_backtrace() {
         (&["ruin_heap"], 134, &["SIGABRT", "malloc", "in ruin_heap at", "in main at"]),
         (&["call_null"], 139, &["address 0x0", "in ??", "in call_null at", "in main at"]),
         (&["divide"], 136, &["SIGFPE", "division by zero", "in divide at"]),
-        (
-            &["crash_in_callback"],
-            139,
-            &["0x10", "in compare at", "libc.so", "in crash_in_callback"],
-        ),
+        (&["crash_in_callback"], 139, &["0x10", "in compare at", "qsort", "in crash_in_callback"]),
         (
             &["crash_in_handler"],
             139,

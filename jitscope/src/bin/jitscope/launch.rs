@@ -85,7 +85,7 @@ impl Waiting {
     /// Says whether the command could be executed.
     pub(crate) fn release(mut self) -> io::Result<bool> {
         self.channel.write_all(&[0])?;
-        Ok(self.channel.read_to_end(&mut Vec::new())? == 0)
+        Ok(rustix::io::retry_on_intr(|| rustix::io::read(&self.channel, &mut [0]))? == 0)
     }
 }
 

@@ -1,0 +1,7 @@
+//! `jitscope stacks` and `jitscope profile` on C programs. `engines` has them on real engines.
+
+mod commands;
+mod cores;
+mod processes;
+mod profiles;
+mod support;
