@@ -37,6 +37,11 @@ impl<'a> Stored<'a> {
         }))
     }
 
+    /// How many real bytes it claims to have.
+    pub fn size(self) -> u64 {
+        self.0.uncompressed_size
+    }
+
     /// The real bytes, whose size is taken from `budget`.
     ///
     /// # Errors

@@ -7,6 +7,7 @@ mod boundaries;
 mod demangle;
 mod frame_rules;
 mod places;
+mod units;
 
 use std::fmt;
 use std::ops::Range;
@@ -19,6 +20,7 @@ use object::{LittleEndian as LE, elf};
 pub use self::demangle::{demangle, without_abi_tags};
 pub use self::frame_rules::{FrameRules, eh_frame_and_header};
 pub use self::places::NearestLine;
+use self::units::Units;
 use crate::image::Image;
 use crate::{Address, Elf};
 
@@ -78,7 +80,7 @@ type Dwarf<'a> = addr2line::Context<Slice<'a>>;
 struct Index<'a> {
     /// Sorted by address.
     functions: Vec<(Range<Address>, &'a [u8])>,
-    dwarf: Option<Dwarf<'a>>,
+    dwarf: Option<Units<'a>>,
 }
 
 self_cell::self_cell!(
@@ -115,9 +117,9 @@ impl Symbolizer {
         let bytes = linked.map_or(bytes, Arc::new);
         Self(IndexedFile::new((bytes, supplement), |(bytes, supplement)| {
             let Ok(image) = Image::parse_as_given(bytes) else { return Index::default() };
-            let dwarf = dwarf(&image).and_then(|mut dwarf| {
+            let dwarf = dwarf(&image).map(|mut dwarf| {
                 dwarf.sup = Image::parse_as_given(supplement).ok().map(|it| sections(&it).into());
-                Dwarf::from_dwarf(dwarf).ok()
+                Units::new(dwarf)
             });
             Index { functions: functions(&image), dwarf }
         }))
@@ -128,8 +130,9 @@ impl Symbolizer {
     /// For a return address, ask about the byte before it, which is part of the call.
     pub fn frames(&self, address: Address) -> Vec<Frame> {
         self.0.with_dependent(|_, index| {
-            let dwarf = index.dwarf.as_ref();
-            let mut frames = dwarf.map_or_else(Vec::new, |dwarf| dwarf_frames(dwarf, address));
+            let found =
+                index.dwarf.as_ref().and_then(|it| it.at(address, |it| dwarf_frames(it, address)));
+            let mut frames = found.unwrap_or_default();
             if frames.last().is_none_or(|outermost| outermost.function.is_none())
                 && let Some(name) = index.function_at(address)
             {
@@ -151,7 +154,7 @@ impl Symbolizer {
     /// The line table for `code`, in order of address.
     pub fn lines(&self, code: Range<Address>) -> Vec<LineRow> {
         self.0.with_dependent(|_, index| {
-            let dwarf = index.dwarf.iter();
+            let dwarf = index.dwarf.iter().filter_map(Units::whole);
             let rows = dwarf.flat_map(|dwarf| dwarf.find_location_range(code.start.0, code.end.0));
             let row = |(address, _, at): (u64, u64, addr2line::Location<'_>)| {
                 let address = Address(address).max(code.start);

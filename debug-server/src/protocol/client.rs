@@ -35,6 +35,8 @@ pub(crate) struct Dialect {
     pub(crate) awaits_kill: bool,
     /// Whether it takes an error in answer to a resume for a lost connection.
     pub(crate) resume_must_stop: bool,
+    /// Whether it may pass a signal again, if the next stop comes before it has noted the resume.
+    pub(crate) repeats_signals: bool,
     /// Whether programs get a terminal whose output it is sent, and start with no shell.
     pub(crate) launches_on_terminal: bool,
     /// Whether binary data starts with `b`. Otherwise an empty read asks whether `x` works.
@@ -80,6 +82,7 @@ const GDB: Dialect = Dialect {
     interrupt_lapses: false,
     awaits_kill: false,
     resume_must_stop: false,
+    repeats_signals: false,
     launches_on_terminal: false,
     marks_binary_data: true,
     emulates_read_watchpoints: true,
@@ -102,6 +105,7 @@ const LLDB: Dialect = Dialect {
     interrupt_lapses: true,
     awaits_kill: true,
     resume_must_stop: true,
+    repeats_signals: true,
     launches_on_terminal: true,
     marks_binary_data: false,
     emulates_read_watchpoints: false,

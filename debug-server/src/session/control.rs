@@ -120,7 +120,10 @@ impl Session {
             Resume::Run(motion, signal) => (which, Action::Run(motion, numbering.decode(signal))),
             Resume::Pause => (which, Action::Pause),
         };
-        let actions: Vec<_> = actions.into_iter().map(translate).collect();
+        let mut actions: Vec<_> = actions.into_iter().map(translate).collect();
+        if self.dialect.repeats_signals {
+            self.drop_repeated_signals(&mut actions);
+        }
         match self.run_control.resume(&mut self.target, &actions) {
             Err(error) if self.dialect.resume_must_stop => {
                 return self.refusal_as_stop(&error).map(Some);
@@ -129,6 +132,23 @@ impl Session {
         }
         self.awaited = (!non_stop).then_some(Awaited::Stop);
         Ok(non_stop.then(Reply::ok))
+    }
+
+    /// A signal that is passed twice in a row, the second time at a breakpoint or after a step, came once.
+    fn drop_repeated_signals(&mut self, actions: &mut [(Threads, Action)]) {
+        let earlier = std::mem::take(&mut self.passed);
+        for (which, action) in actions {
+            let Action::Run(_, signal) = action else { continue };
+            let Some(passed) = signal.map(|signal| (*which, signal)) else { continue };
+            self.passed.push(passed);
+            let thread = self.target.threads().into_iter().find(|it| Some(it.tid) == which.tid);
+            let reason = thread.and_then(|thread| self.target.stop_reason(thread));
+            if earlier.contains(&passed)
+                && matches!(reason, Some(Reason::Breakpoint(_) | Reason::Step))
+            {
+                *signal = None;
+            }
+        }
     }
 
     fn run(&mut self, mut command: Vec<OsString>, started: Started) -> Result<()> {

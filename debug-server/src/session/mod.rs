@@ -20,7 +20,8 @@ use std::rc::Rc;
 
 use jitscope_debug_target::arch::Cpu;
 use jitscope_debug_target::{
-    Address, Error, Lifecycle, Log, Pid, Policy, Result, Stop, System, Target, ThreadId, Threads,
+    Address, Error, Lifecycle, Log, Pid, Policy, Result, Signal, Stop, System, Target, ThreadId,
+    Threads,
 };
 use jitscope_jit_proxy::{ClientConfig, JitProxy};
 
@@ -63,6 +64,8 @@ pub(crate) struct Session {
     second_round: Vec<Stop>,
     /// Whether the threads are as the server found them, before any client came.
     is_untouched: bool,
+    /// The signals that the last resume passed.
+    passed: Vec<(Threads, Signal)>,
     /// Whether the last stop was a step, and the client has asked for no register since.
     is_only_stepping: bool,
     /// Whether the client has asked the server to exit.
@@ -107,6 +110,7 @@ impl Session {
             awaited: None,
             second_round: Vec::new(),
             is_untouched,
+            passed: Vec::new(),
             is_only_stepping: false,
             dismissed: false,
             finds_thread_storage: true,

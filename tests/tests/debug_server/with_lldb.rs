@@ -3,7 +3,7 @@
 use jitscope_tests::{Scratch, assert_in_order, jitscope_path};
 
 use crate::cpu::CPU;
-use crate::support::{Server, in_lldb, jitted_object};
+use crate::support::{Client, Server, in_lldb, jitted_object};
 
 #[test]
 fn breaks_steps_watches_and_calls() {
@@ -93,4 +93,20 @@ fn reads_a_whole_vector() {
         &in_lldb("events", "vectors", &commands),
         &[&format!("{} = {{", CPU.vector), "0x00000005", "0x00000008}"],
     );
+}
+
+#[test]
+fn a_signal_that_lldb_passes_again_after_a_quick_stop_is_delivered_once() {
+    let scratch = Scratch::new();
+    let source = "#include <signal.h>
+        static int count; static void take(int signal) { count++; }
+        int main(void) { signal(SIGUSR1, take); raise(SIGUSR1); return count; }";
+    let program = scratch.build("gcc", &[scratch.write("main.c", source)], &[], "program");
+    let server = Server::start(&[], &[&program]);
+    let mut client = Client::connect(server.port);
+    assert_eq!(client.ask("QThreadSuffixSupported"), "OK");
+    let stop = client.ask("vCont;c");
+    let (thread, _) = stop.strip_prefix("T0athread:").expect(&stop).split_once(';').unwrap();
+    assert!(client.ask(&format!("vCont;S0a:{thread}")).starts_with("T05"));
+    assert!(client.ask(&format!("vCont;C0a:{thread}")).starts_with("W01"));
 }
