@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 use jitscope_inspect::Escaped;
 
 use super::{CUT, labels};
@@ -37,6 +37,8 @@ pub(super) fn flame_graph(profile: &Profile, title: &str) -> io::Result<Vec<u8>>
     let mut options = Options::default();
     options.title = as_frame(title);
     options.subtitle = Some(profile.summary());
+    // With the root at the bottom, a compiler's deep stacks would push all else off the screen.
+    options.direction = Direction::Inverted;
     options.deterministic = true;
     options.text_truncate_direction = TextTruncateDirection::Right;
     let (lines, mut svg) = (lines(profile), Vec::new());
