@@ -39,6 +39,9 @@ typedef struct jitscope_registration jitscope_registration;
 // How to reach an executor. Mistakes in it are reported by jitscope_remote_connect.
 typedef struct jitscope_remote jitscope_remote;
 
+// Where a handler puts its answer. If it puts none, the answer is empty.
+typedef struct jitscope_reply jitscope_reply;
+
 // A linker, and the process in which its code runs: the executor.
 //
 // Calls take a `space`: the name of a set of modules in which each symbol has one definition.
@@ -164,10 +167,33 @@ typedef struct jitscope_value {
   uint64_t integer;
 } jitscope_value;
 
+// Is given the bytes of a jitscope_call_controller. They and `reply` are valid only during the call.
+typedef void (*jitscope_handler)(void *context,
+                                 const void *data,
+                                 size_t size,
+                                 struct jitscope_reply *reply);
+
 // Is asked for `name`. Both pointers are valid only during the call.
 typedef void (*jitscope_demand_callback)(void *context,
                                          const char *name,
                                          struct jitscope_answer *answer);
+
+// What a program has written. A zero byte follows each stream, and is not counted in its size.
+typedef struct jitscope_output {
+  // Its standard output.
+  const char *out;
+  // The size of that.
+  size_t out_size;
+  // Its standard error, with any crash report.
+  const char *err;
+  // The size of that.
+  size_t err_size;
+  // How many bytes of the two came after their limit, and were not kept.
+  uint64_t dropped;
+} jitscope_output;
+
+// Is given output, which is valid only during the call.
+typedef void (*jitscope_output_callback)(void *context, const struct jitscope_output *output);
 
 // Something that a session counts.
 typedef uint32_t jitscope_statistic;
@@ -207,6 +233,9 @@ typedef uint32_t jitscope_statistic;
 
 // The executor cannot be reached, or has ended.
 #define JITSCOPE_ERROR_DISCONNECTED 11
+
+// The code was abandoned by jitscope_session_interrupt.
+#define JITSCOPE_ERROR_INTERRUPTED 12
 
 // At the next jitscope_flush, together with everything else that is pending.
 #define JITSCOPE_AUTO_REGISTER_OFF 0
@@ -371,7 +400,7 @@ typedef uint32_t jitscope_statistic;
 // Bytes of debug objects shipped.
 #define JITSCOPE_STATISTIC_DEBUG_BYTES 4
 
-// Requests to the executor.
+// Requests to the executor. Several that travel together count as one.
 #define JITSCOPE_STATISTIC_ROUND_TRIPS 5
 
 // JITSCOPE_COUNT_RENDEZVOUS in the executor, as of the last link, unload or flush.
@@ -715,7 +744,8 @@ jitscope_status jitscope_session_connect(const char *executor,
                                          const char *key_file,
                                          struct jitscope_session **session);
 
-// Unloads every module and ends the session, which may be NULL. No thread may be using it.
+// Unloads every module and ends the session, which may be NULL. It waits for its handlers, and no
+// other thread may be using it.
 void jitscope_session_free(struct jitscope_session *session);
 
 // Links a module, registers it and runs its constructors, and frees `link` whether or not that
@@ -759,13 +789,19 @@ jitscope_status jitscope_session_call(const struct jitscope_session *session,
                                       size_t count,
                                       uint64_t *result);
 
-// Reads `size` bytes of the session's modules, or of what it allocated, into `buffer`.
+// Reads `size` bytes of any memory of the executor. A bad address is an error, which may leave
+// `buffer` partly filled.
 jitscope_status jitscope_session_read(const struct jitscope_session *session,
                                       uint64_t address,
                                       void *buffer,
                                       size_t size);
 
-// Writes `size` bytes to variables of the session's modules, or to what it allocated.
+// Reads the C string at `address` in the executor. `text` gets a copy, which the caller gives to free.
+jitscope_status jitscope_session_read_string(const struct jitscope_session *session,
+                                             uint64_t address,
+                                             char **text);
+
+// Writes `size` bytes to any writable memory of the executor.
 jitscope_status jitscope_session_write(const struct jitscope_session *session,
                                        uint64_t address,
                                        const void *data,
@@ -795,6 +831,19 @@ jitscope_status jitscope_session_invoke(const struct jitscope_session *session,
                                         const struct jitscope_value *arguments,
                                         size_t count,
                                         struct jitscope_value *result);
+
+// Links a module, calls its `function` as jitscope_session_invoke does, and unloads it, all in two
+// round trips. It frees `link`, which cannot be lazy, replaceable, deferred, interposing or a program.
+// The module can use the names of `space`, and adds none. It is unloaded even if the call fails, so
+// the result must not point into it.
+jitscope_status jitscope_session_evaluate(const struct jitscope_session *session,
+                                          const char *space,
+                                          struct jitscope_link *link,
+                                          jitscope_auto_register when,
+                                          const char *function,
+                                          const struct jitscope_value *arguments,
+                                          size_t count,
+                                          struct jitscope_value *result);
 
 // Gets `size` bytes in the executor: a copy of `data`, or zeroes if that is NULL. They take whole
 // pages, and stay until jitscope_session_deallocate or the end of the session.
@@ -826,6 +875,52 @@ jitscope_status jitscope_session_run_program(const struct jitscope_session *sess
                                              size_t count,
                                              int *status);
 
+// For linked code, to which its executor offers this function. It gives `size` bytes to the
+// session's handler called `name`, and waits for the answer. Any thread may call it.
+//
+// `result` gets the answer, or after a failure the message, followed by a zero byte. The caller
+// gives that to free. `result` and `result_size` may be NULL.
+extern jitscope_status jitscope_call_controller(const char *name,
+                                                const void *data,
+                                                size_t size,
+                                                void **result,
+                                                size_t *result_size);
+
+// Has `handler` answer when linked code calls jitscope_call_controller with `name`. It takes the
+// place of any earlier one. It runs on any thread, on several at once, and may use the session. Code
+// that it calls in another process runs on a new thread there.
+jitscope_status jitscope_session_on_call(const struct jitscope_session *session,
+                                         const char *name,
+                                         jitscope_handler handler,
+                                         void *context);
+
+// Answers with `size` bytes.
+jitscope_status jitscope_reply_bytes(struct jitscope_reply *reply, const void *data, size_t size);
+
+// Makes the call fail with JITSCOPE_ERROR_REFUSED and `message`.
+jitscope_status jitscope_reply_error(struct jitscope_reply *reply, const char *message);
+
+// Abandons the calls that are running in another process, and waits until they are over. Each fails
+// with JITSCOPE_ERROR_INTERRUPTED. `count`, which may be NULL, gets how many there were. Call it from
+// a thread, and not from a signal handler.
+//
+// The session keeps its modules and their variables. The code is left as by longjmp: what it was
+// changing stays half changed, its destructors do not run, its own locks stay held, and threads that
+// it started go on. It is left only outside the C library or where that waits for the kernel, so
+// malloc and the standard streams still work. If a call comes to no such point in five seconds, this
+// fails, and the call goes on at least until the C library returns.
+jitscope_status jitscope_session_interrupt(const struct jitscope_session *session,
+                                           size_t *count);
+
+// As jitscope_symbolize, for an address in the executor.
+jitscope_status jitscope_session_symbolize(const struct jitscope_session *session,
+                                           uint64_t address,
+                                           jitscope_frame_callback visit,
+                                           void *context);
+
+// Gets the id of the executor's process, as its own machine and container know it.
+jitscope_status jitscope_session_process_id(const struct jitscope_session *session, int *id);
+
 // Has `callback` asked for each name that a link or a lookup needs and no module defines, before the
 // executor's process is searched. It runs on any thread, and may use the session.
 //
@@ -852,6 +947,7 @@ jitscope_status jitscope_answer_address(struct jitscope_answer *answer, uint64_t
 struct jitscope_remote *jitscope_remote_new(const char *executor);
 
 // Starts with a child process, made from the jitscope command at `binary`. It never returns NULL.
+// The child outlives a Ctrl-C that this process handles, but for jitscope_session_run_program.
 struct jitscope_remote *jitscope_remote_spawn(const char *binary);
 
 // The key for TCP, instead of the default.
@@ -866,6 +962,11 @@ void jitscope_remote_env(struct jitscope_remote *remote, const char *name, const
 // Makes a copy of `descriptor` the program's standard input, output or error: `stream` 0, 1 or 2.
 void jitscope_remote_stream(struct jitscope_remote *remote, uint32_t stream, int descriptor);
 
+// Keeps the program's standard output and error for jitscope_process_take_output. Of each, the first
+// `limit` bytes since it was last taken are kept.
+void jitscope_remote_capture_output(struct jitscope_remote *remote,
+                                    size_t limit);
+
 // Starts a session, and frees `remote` whether or not that succeeds. `process` may be NULL.
 jitscope_status jitscope_remote_connect(struct jitscope_remote *remote,
                                         struct jitscope_session **session,
@@ -876,6 +977,12 @@ void jitscope_remote_free(struct jitscope_remote *remote);
 
 // Sends the program a standard signal, such as SIGINT. Does nothing once it has ended.
 jitscope_status jitscope_process_signal(const struct jitscope_process *process, int signal);
+
+// Gives `take` what the program has written since this was last called. After a call, that includes
+// all the call's output. It needs jitscope_remote_capture_output.
+jitscope_status jitscope_process_take_output(const struct jitscope_process *process,
+                                             jitscope_output_callback take,
+                                             void *context);
 
 // How the process ended, as a shell would report it; or -1 if it is not known to have.
 int jitscope_process_status(const struct jitscope_process *process);

@@ -83,8 +83,9 @@ pub(crate) unsafe fn from_handle<T>(handle: *mut T) -> Option<T> {
 /// Drops what [`into_handle`] gave out, where a panic can only be recorded.
 pub(crate) unsafe fn free<T>(handle: *mut T) {
     guard(|| {
-        // SAFETY: the module's contract.
-        drop(unsafe { from_handle(handle) });
+        // In place, since a session's handlers may use the handle until the drop has waited for them.
+        // SAFETY: the module's contract; C gives up a handle when it passes it to such a call.
+        drop((!handle.is_null()).then(|| unsafe { Box::from_raw(handle) }));
         Ok(())
     });
 }

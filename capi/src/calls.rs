@@ -3,10 +3,12 @@
 use std::ffi::{c_char, c_int, c_void};
 use std::path::Path;
 
-use ::jitscope::{Argument, ExecutorAddr};
+use ::jitscope::{Argument, ExecutorAddr, Returned};
 
-use crate::boundary::{self, Result, output};
-use crate::session::{jitscope_session, with};
+use crate::boundary::{self, Result, from_handle, null, output};
+use crate::link::jitscope_link;
+use crate::registry::jitscope_auto_register;
+use crate::session::{for_session, jitscope_session, with};
 use crate::status::{Failure, jitscope_status};
 
 /// Which field of a jitscope_value an argument is in.
@@ -42,6 +44,20 @@ impl jitscope_value {
     }
 }
 
+unsafe fn convert(arguments: *const jitscope_value, count: usize) -> Result<Vec<Argument>> {
+    // SAFETY: the header's contract.
+    let arguments = unsafe { boundary::array(arguments, count, "arguments") }?;
+    arguments.iter().map(jitscope_value::argument).collect()
+}
+
+unsafe fn store(returned: Returned, result: *mut jitscope_value) {
+    if !result.is_null() {
+        let (f32, f64, integer) = (returned.f32(), returned.f64(), returned.integer());
+        // SAFETY: the header's contract.
+        unsafe { result.write(jitscope_value { kind: JITSCOPE_VALUE_INTEGER, f32, f64, integer }) };
+    }
+}
+
 /// Calls a function with up to 256 arguments of any kind. `result`, which may be NULL, gets every
 /// field filled in: read the one of the function's type.
 #[unsafe(no_mangle)]
@@ -55,14 +71,36 @@ pub unsafe extern "C" fn jitscope_session_invoke(
     // SAFETY: the header's contract.
     unsafe {
         with(session, |session| {
-            let arguments = boundary::array(arguments, count, "arguments")?.iter();
-            let arguments: Vec<_> =
-                arguments.map(jitscope_value::argument).collect::<Result<_>>()?;
-            let returned = session.session.invoke(ExecutorAddr(function), &arguments)?;
-            if !result.is_null() {
-                let (f32, f64, integer) = (returned.f32(), returned.f64(), returned.integer());
-                result.write(jitscope_value { kind: JITSCOPE_VALUE_INTEGER, f32, f64, integer });
-            }
+            let arguments = convert(arguments, count)?;
+            store(session.session.invoke(ExecutorAddr(function), &arguments)?, result);
+            Ok(())
+        })
+    }
+}
+
+/// Links a module, calls its `function` as jitscope_session_invoke does, and unloads it, all in two
+/// round trips. It frees `link`, which cannot be lazy, replaceable, deferred, interposing or a program.
+/// The module can use the names of `space`, and adds none. It is unloaded even if the call fails, so
+/// the result must not point into it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_session_evaluate(
+    session: *const jitscope_session,
+    space: *const c_char,
+    link: *mut jitscope_link,
+    when: jitscope_auto_register,
+    function: *const c_char,
+    arguments: *const jitscope_value,
+    count: usize,
+    result: *mut jitscope_value,
+) -> jitscope_status {
+    // SAFETY: the header's contract.
+    unsafe {
+        let link = from_handle(link);
+        with(session, |session| {
+            let link = link.ok_or_else(|| null("link"))?.0?.auto_register(for_session(when)?);
+            let (function, arguments) =
+                (boundary::text(function, "function")?, convert(arguments, count)?);
+            store(session.space(space)?.evaluate(link, function, &arguments)?, result);
             Ok(())
         })
     }

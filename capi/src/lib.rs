@@ -24,6 +24,7 @@ pub mod link;
 pub mod session;
 
 pub mod calls;
+pub mod control;
 pub mod demand;
 pub mod remote;
 pub mod settings;

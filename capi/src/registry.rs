@@ -198,17 +198,25 @@ pub unsafe extern "C" fn jitscope_symbolize(
 ) -> jitscope_status {
     guard(|| {
         let visit = visit.ok_or_else(|| null("visit"))?;
-        for frame in runtime::symbolize(address) {
-            let texts = [frame.function, frame.file].map(|text| Some(to_c(text?.as_bytes())));
-            let [function, file] = texts
-                .each_ref()
-                .map(|text| text.as_ref().map_or(ptr::null(), |text| text.as_ptr()));
-            let (line, column) = (frame.line.unwrap_or(0), frame.column.unwrap_or(0));
-            // SAFETY: the header's contract; the texts outlive the call.
-            unsafe { visit(context, &jitscope_frame { function, file, line, column }) };
-        }
+        // SAFETY: the header's contract.
+        unsafe { visit_frames(runtime::symbolize(address), visit, context) };
         Ok(())
     })
+}
+
+pub(crate) unsafe fn visit_frames(
+    frames: Vec<runtime::Frame>,
+    visit: unsafe extern "C" fn(*mut c_void, *const jitscope_frame),
+    context: *mut c_void,
+) {
+    for frame in frames {
+        let texts = [frame.function, frame.file].map(|text| Some(to_c(text?.as_bytes())));
+        let [function, file] =
+            texts.each_ref().map(|text| text.as_ref().map_or(ptr::null(), |text| text.as_ptr()));
+        let (line, column) = (frame.line.unwrap_or(0), frame.column.unwrap_or(0));
+        // SAFETY: the header's contract; the texts outlive the call.
+        unsafe { visit(context, &jitscope_frame { function, file, line, column }) };
+    }
 }
 
 /// Lets jitscope_lookup find all code, registered already or later. That is off at first, since it

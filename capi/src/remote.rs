@@ -1,7 +1,7 @@
 //! An executor in another process: what it starts with, and signalling and debugging it. As with
 //! links, the builder keeps its first error.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::{c_char, c_int, c_void};
 use std::os::fd::{BorrowedFd, IntoRawFd};
 
 use ::jitscope::{Process, Remote};
@@ -37,6 +37,7 @@ pub unsafe extern "C" fn jitscope_remote_new(executor: *const c_char) -> *mut ji
 }
 
 /// Starts with a child process, made from the jitscope command at `binary`. It never returns NULL.
+/// The child outlives a Ctrl-C that this process handles, but for jitscope_session_run_program.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_remote_spawn(binary: *const c_char) -> *mut jitscope_remote {
     // SAFETY: the header's contract.
@@ -102,6 +103,17 @@ pub unsafe extern "C" fn jitscope_remote_stream(
     unsafe { build(remote, redirect) }
 }
 
+/// Keeps the program's standard output and error for jitscope_process_take_output. Of each, the first
+/// `limit` bytes since it was last taken are kept.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_remote_capture_output(
+    remote: *mut jitscope_remote,
+    limit: usize,
+) {
+    // SAFETY: the header's contract.
+    unsafe { build(remote, |it| Ok(it.capture_output(limit))) }
+}
+
 /// Starts a session, and frees `remote` whether or not that succeeds. `process` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_remote_connect(
@@ -140,6 +152,54 @@ pub unsafe extern "C" fn jitscope_process_signal(
     guard(|| {
         // SAFETY: the header's contract.
         unsafe { process.as_ref() }.ok_or_else(|| null("process"))?.0.signal(signal);
+        Ok(())
+    })
+}
+
+/// What a program has written. A zero byte follows each stream, and is not counted in its size.
+#[repr(C)]
+pub struct jitscope_output {
+    /// Its standard output.
+    pub out: *const c_char,
+    /// The size of that.
+    pub out_size: usize,
+    /// Its standard error, with any crash report.
+    pub err: *const c_char,
+    /// The size of that.
+    pub err_size: usize,
+    /// How many bytes of the two came after their limit, and were not kept.
+    pub dropped: u64,
+}
+
+/// Is given output, which is valid only during the call.
+pub type jitscope_output_callback =
+    Option<unsafe extern "C" fn(context: *mut c_void, output: *const jitscope_output)>;
+
+/// Gives `take` what the program has written since this was last called. After a call, that includes
+/// all the call's output. It needs jitscope_remote_capture_output.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_process_take_output(
+    process: *const jitscope_process,
+    take: jitscope_output_callback,
+    context: *mut c_void,
+) -> jitscope_status {
+    let uncaptured = || {
+        Failure::new(
+            JITSCOPE_ERROR_REFUSED,
+            "call jitscope_remote_capture_output before connecting",
+        )
+    };
+    // SAFETY: the header's contract; the bytes outlive the callback.
+    guard(|| unsafe {
+        let (process, take) =
+            (process.as_ref().ok_or_else(|| null("process"))?, take.ok_or_else(|| null("take"))?);
+        let mut taken = process.0.take_output().ok_or_else(uncaptured)?;
+        let [(out, out_size), (err, err_size)] =
+            [&mut taken.stdout, &mut taken.stderr].map(|bytes| {
+                bytes.push(0);
+                (bytes.as_ptr().cast(), bytes.len() - 1)
+            });
+        take(context, &jitscope_output { out, out_size, err, err_size, dropped: taken.dropped });
         Ok(())
     })
 }

@@ -11,8 +11,8 @@ use crate::boundary::{self, Result, from_handle, guard, into_handle, null, outpu
 use crate::link::jitscope_link;
 use crate::registry::{auto_register, jitscope_auto_register};
 use crate::status::{
-    Failure, JITSCOPE_ERROR_DISCONNECTED, JITSCOPE_ERROR_INVALID, JITSCOPE_ERROR_UNDEFINED,
-    jitscope_status,
+    Failure, JITSCOPE_ERROR_DISCONNECTED, JITSCOPE_ERROR_INVALID, JITSCOPE_ERROR_REFUSED,
+    JITSCOPE_ERROR_UNDEFINED, jitscope_status,
 };
 
 /// A linker, and the process in which its code runs: the executor.
@@ -84,7 +84,7 @@ pub(crate) unsafe fn with(
     guard(|| body(unsafe { session.as_ref() }.ok_or_else(|| null("session"))?))
 }
 
-fn for_session(when: jitscope_auto_register) -> Result<AutoRegister> {
+pub(crate) fn for_session(when: jitscope_auto_register) -> Result<AutoRegister> {
     Ok(match auto_register(when)? {
         jitscope_jit_runtime::AutoRegister::On => AutoRegister::On,
         jitscope_jit_runtime::AutoRegister::Off => AutoRegister::Off,
@@ -128,7 +128,8 @@ pub unsafe extern "C" fn jitscope_session_connect(
     })
 }
 
-/// Unloads every module and ends the session, which may be NULL. No thread may be using it.
+/// Unloads every module and ends the session, which may be NULL. It waits for its handlers, and no
+/// other thread may be using it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_session_free(session: *mut jitscope_session) {
     // SAFETY: the header's contract.
@@ -255,7 +256,8 @@ pub unsafe extern "C" fn jitscope_session_call(
     }
 }
 
-/// Reads `size` bytes of the session's modules, or of what it allocated, into `buffer`.
+/// Reads `size` bytes of any memory of the executor. A bad address is an error, which may leave
+/// `buffer` partly filled.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_session_read(
     session: *const jitscope_session,
@@ -268,14 +270,34 @@ pub unsafe extern "C" fn jitscope_session_read(
         with(session, |session| {
             let buffer =
                 std::ptr::NonNull::new(buffer.cast::<u8>()).ok_or_else(|| null("buffer"))?;
-            let bytes = session.session.read(ExecutorAddr(address), size)?;
-            buffer.as_ptr().copy_from_nonoverlapping(bytes[..size].as_ptr(), size);
+            let buffer = std::slice::from_raw_parts_mut(buffer.as_ptr(), size);
+            Ok(session.session.read_into(ExecutorAddr(address), buffer)?)
+        })
+    }
+}
+
+/// Reads the C string at `address` in the executor. `text` gets a copy, which the caller gives to free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn jitscope_session_read_string(
+    session: *const jitscope_session,
+    address: u64,
+    text: *mut *mut c_char,
+) -> jitscope_status {
+    // SAFETY: the header's contract.
+    unsafe {
+        with(session, |session| {
+            let text = output(text, "text")?;
+            let copy = libc::strdup(session.session.read_string(ExecutorAddr(address))?.as_ptr());
+            if copy.is_null() {
+                return Err(Failure::new(JITSCOPE_ERROR_REFUSED, "no memory for the string"));
+            }
+            text.write(copy);
             Ok(())
         })
     }
 }
 
-/// Writes `size` bytes to variables of the session's modules, or to what it allocated.
+/// Writes `size` bytes to any writable memory of the executor.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn jitscope_session_write(
     session: *const jitscope_session,

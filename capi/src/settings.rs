@@ -19,7 +19,7 @@ pub const JITSCOPE_STATISTIC_CODE_BYTES: jitscope_statistic = 2;
 pub const JITSCOPE_STATISTIC_DATA_BYTES: jitscope_statistic = 3;
 /// Bytes of debug objects shipped.
 pub const JITSCOPE_STATISTIC_DEBUG_BYTES: jitscope_statistic = 4;
-/// Requests to the executor.
+/// Requests to the executor. Several that travel together count as one.
 pub const JITSCOPE_STATISTIC_ROUND_TRIPS: jitscope_statistic = 5;
 /// JITSCOPE_COUNT_RENDEZVOUS in the executor, as of the last link, unload or flush.
 pub const JITSCOPE_STATISTIC_RENDEZVOUS: jitscope_statistic = 6;

@@ -33,6 +33,8 @@ pub const JITSCOPE_ERROR_RELOCATION: jitscope_status = 9;
 pub const JITSCOPE_ERROR_REFUSED: jitscope_status = 10;
 /// The executor cannot be reached, or has ended.
 pub const JITSCOPE_ERROR_DISCONNECTED: jitscope_status = 11;
+/// The code was abandoned by jitscope_session_interrupt.
+pub const JITSCOPE_ERROR_INTERRUPTED: jitscope_status = 12;
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
@@ -67,6 +69,7 @@ impl Failure {
             ErrorKind::Relocation => JITSCOPE_ERROR_RELOCATION,
             ErrorKind::InUse => JITSCOPE_ERROR_IN_USE,
             ErrorKind::Disconnected => JITSCOPE_ERROR_DISCONNECTED,
+            ErrorKind::Interrupted => JITSCOPE_ERROR_INTERRUPTED,
             _ => JITSCOPE_ERROR_REFUSED,
         };
         Self::new(status, error)

@@ -31,6 +31,8 @@ pub enum ErrorKind {
     Refused,
     /// The executor has ended, or the connection to it has.
     Disconnected,
+    /// The code was [interrupted](crate::Session::interrupt).
+    Interrupted,
 }
 
 impl Error {
@@ -44,6 +46,14 @@ impl Error {
         match &*self.0 {
             SessionError::Executor(rpc::Error::Ended(termination)) => Some(termination),
             _ => None,
+        }
+    }
+
+    /// The executor knows no file names, so its refusals get one here.
+    pub(crate) fn blaming(self, file: &str) -> Self {
+        match self.kind() {
+            ErrorKind::Refused => SessionError::Link { file: file.into(), cause: self }.into(),
+            _ => self,
         }
     }
 }
@@ -130,9 +140,22 @@ pub(crate) enum SessionError {
     ExecutableStack(String),
     #[error("{file} was the answer for `{symbol}`, but does not define it")]
     WrongAnswer { symbol: String, file: String },
-    /// Never reaches a caller: the session asks the callback, and tries again.
-    #[error("a namespace has yet to be asked for a name")]
-    Unasked,
+    /// Never reaches a caller: the session asks a callback or waits for a link, and tries again.
+    #[error("a name has yet to be settled")]
+    Postponed,
+    #[error("{file} does not define the function `{symbol}`")]
+    NoEntryPoint { symbol: String, file: String },
+    #[error(
+        "a link that is evaluated cannot be lazy, replaceable, deferred, interposing or a program; \
+         link it, and then call it"
+    )]
+    LastingCell,
+    #[error("the call was interrupted")]
+    Interrupted,
+    #[error("this process has no room for {0} bytes")]
+    NoRoom(usize),
+    #[error("{cause}; {lack}")]
+    Lacking { cause: Error, lack: Error },
     #[error("{0} is not the start of memory that this session allocated")]
     NoBlock(ExecutorAddr),
     #[error("{reason}")]
@@ -150,7 +173,10 @@ impl SessionError {
         match self {
             Self::Linker(error) => kind_of(error),
             Self::NoLibrary { .. } | Self::Sysroot { .. } => ErrorKind::Input,
-            Self::NoSymbol(_) | Self::WrongAnswer { .. } | Self::Unasked => ErrorKind::Undefined,
+            Self::NoSymbol(_) | Self::WrongAnswer { .. } | Self::Postponed => ErrorKind::Undefined,
+            Self::NoEntryPoint { .. } => ErrorKind::Undefined,
+            Self::LastingCell | Self::NoRoom(_) | Self::Lacking { .. } => ErrorKind::Refused,
+            Self::Interrupted => ErrorKind::Interrupted,
             Self::NotReplaceable { .. } => ErrorKind::Duplicate,
             Self::Mismatch { .. } | Self::Reinitialized { .. } => ErrorKind::Refused,
             Self::ChangedClass { .. } | Self::BoundVariable { .. } => ErrorKind::Refused,
@@ -160,9 +186,9 @@ impl SessionError {
             Self::Lazy { cause, .. } | Self::Link { cause, .. } => cause.kind(),
             Self::NoModule | Self::NoNamespace | Self::ForeignNamespace(_) => ErrorKind::Refused,
             Self::ThreadLocal(_) | Self::LazyCycle(_) => ErrorKind::Refused,
-            Self::Executor(rpc::Error::Fault(_) | rpc::Error::TooLarge { .. }) => {
-                ErrorKind::Refused
-            }
+            Self::Executor(
+                rpc::Error::Fault(_) | rpc::Error::TooLarge { .. } | rpc::Error::Unsupported(_),
+            ) => ErrorKind::Refused,
             Self::Executor(_) | Self::Reply => ErrorKind::Disconnected,
         }
     }

@@ -15,6 +15,7 @@ struct FakeExecutor;
 impl Service<Request> for FakeExecutor {
     fn request(&self, request: Request) -> Result<Reply, rpc::Error> {
         Ok(match request {
+            Request::Batch(batch) => Reply::Batch(batch.run(|step| self.request(step))?),
             Request::Prepare(request) => Reply::Prepared(prepare(&request)),
             Request::Commit(commit) => {
                 for action in commit.actions {

@@ -14,12 +14,20 @@ pub mod fuzzing;
 mod input;
 mod session;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use error::{Error, ErrorKind, missing_requirements};
 pub use input::{Input, Platform, ld};
 #[doc(inline)]
-pub use jitscope_debug_object::Machine;
+pub use jitscope_debug_object::{Frame, Machine};
 #[doc(inline)]
 pub use jitscope_linker::plan::DebugInfo;
 pub use session::{
-    Definition, Link, Module, Namespace, ProgramOptions, Session, Statistics, machine_of, open,
+    Definition, HandlerResult, Link, Module, Namespace, ProgramOptions, Session, Statistics,
+    machine_of, open,
 };
+
+/// Nothing panics under a lock here, and no caller's code runs under one.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -2,10 +2,12 @@
 
 use jitscope_rpc_schema::{ExecutorAddr, LAZY_RESOLVER};
 
-use crate::{arch, crash, lazy, next, thread_exit};
+use crate::controller::{self, Controller};
+use crate::{arch, crash, interrupt, lazy, next, thread_exit};
 
-pub(crate) fn lookup(name: &[u8]) -> Option<ExecutorAddr> {
+pub(crate) fn lookup(name: &[u8], controller: &Controller) -> Option<ExecutorAddr> {
     let function = match name {
+        Controller::FUNCTION => return controller.entry_point().ok(),
         b"jitscope_flush" => flush as *const (),
         b"pthread_create" => return crash::thread_creator().map(ExecutorAddr),
         b"__cxa_thread_atexit" | b"__cxa_thread_atexit_impl" => {
@@ -19,7 +21,6 @@ pub(crate) fn lookup(name: &[u8]) -> Option<ExecutorAddr> {
 
 /// `jitscope_flush`, as `jitscope.h` declares it.
 extern "C" fn flush() -> u32 {
-    const JITSCOPE_OK: u32 = 0;
-    jitscope_jit_runtime::flush();
-    JITSCOPE_OK
+    interrupt::shielded(jitscope_jit_runtime::flush);
+    controller::OK
 }

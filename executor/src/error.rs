@@ -1,6 +1,7 @@
 //! Why the executor refuses a request. The controller gets these as text.
 
 use std::io;
+use std::time::Duration;
 
 use jitscope_rpc_schema::{AllocationId, ByteBuf, ExecutorAddr, Extent, ModuleId, Requirements};
 
@@ -16,6 +17,8 @@ pub(crate) enum RequestError {
     Protect(io::Error),
     #[error("{length} bytes at {address} are outside this session's {which}")]
     Outside { address: ExecutorAddr, length: u64, which: &'static str },
+    #[error("cannot {attempt}: {reason}")]
+    Access { attempt: String, reason: String },
     #[error("this session has no reservation {}", .0.0)]
     NoAllocation(AllocationId),
     #[error("this session has no module {}", .0.0)]
@@ -51,6 +54,15 @@ pub(crate) enum RequestError {
     NoVersion(ExecutorAddr),
     #[error("the function at {0} ended its thread instead of returning")]
     ThreadExited(ExecutorAddr),
+    #[error("the call was interrupted")]
+    Interrupted,
+    #[error("only an executor in a process of its own can interrupt a call")]
+    NoInterrupts,
+    #[error(
+        "the call goes on: for {0:?} it has blocked signals, or stayed inside the C library or a \
+         handler of the controller, where it cannot be stopped; try again, or end the executor"
+    )]
+    Uninterruptible(Duration),
     #[error("the debug object is damaged: {0}")]
     DebugObject(#[from] jitscope_debug_object::Error),
     #[error(transparent)]
@@ -69,10 +81,16 @@ impl RequestError {
     pub(crate) fn static_tls(reason: &str, own: Option<Extent>) -> Option<Self> {
         // glibc does not say how much another file wants.
         const GUESS: Extent = Extent { size: 1 << 16, align: 64 };
-        let (file, _) = reason.split_once(": ").filter(|_| reason.contains("static TLS"))?;
+        if !reason.contains("static TLS") {
+            return None;
+        }
+        // An earlier link's library has no path.
+        let file = reason.split_once(": ").map_or("", |(file, _)| file);
         let wanted = match own {
             Some(Extent { size, align }) => format!("this link's {size} bytes, aligned to {align}"),
-            None if file.starts_with("/proc/") => "those of an earlier module".into(),
+            None if file.is_empty() || file.starts_with("/proc/") => {
+                "those of an earlier module".into()
+            }
             None => format!("those of {file}"),
         };
         Some(Self::StaticTls { wanted, extent: own.unwrap_or(GUESS) })

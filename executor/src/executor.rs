@@ -4,29 +4,30 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
-use jitscope_jit_runtime::{self as runtime, AutoRegister};
+use jitscope_jit_runtime::{self as runtime, Address, AutoRegister, Frame};
 use jitscope_rpc_schema::{
-    self as rpc, AllocationId, ByteBuf, Callback, Commit, ExecutorAddr, Fault, ModuleId, Prepare,
-    Program, Registry, Reply, Request, Route, Service, Setting, Startup,
+    self as rpc, AllocationId, Callback, Commit, ExecutorAddr, Fault, ModuleId, Prepare, Program,
+    Registry, Reply, Request, Route, Service, Setting, SourceFrame, Startup,
 };
 
+use crate::controller::Controller;
 use crate::error::RequestError;
 use crate::existing_threads::ExistingThreads;
 use crate::link::{self, Reserved};
 use crate::loader::{self, Library};
 use crate::memory::Memory;
 use crate::module::Module;
-use crate::native::Trust;
+use crate::native::{self, Trust};
 use crate::program::{self, PendingLink};
-use crate::{built_in, interpose, lock, start, thread_exit};
+use crate::{access, built_in, interpose, interrupt, lock, start, thread_exit};
 
 /// Runs one controller's code in this process. Dropping it unloads that code, the latest first.
 pub struct Executor {
     trust: Trust,
     existing_threads: ExistingThreads,
-    controller: OnceLock<Weak<dyn Service<Callback>>>,
+    controller: Arc<Controller>,
     libraries: Mutex<Vec<Arc<Library>>>,
     reserved: Mutex<HashMap<AllocationId, (Option<PendingLink>, Reserved)>>,
     has_program_to_start: AtomicBool,
@@ -46,7 +47,7 @@ impl Executor {
             // SAFETY: the caller answers for the requests.
             trust: unsafe { Trust::new() },
             existing_threads: ExistingThreads::now(),
-            controller: OnceLock::new(),
+            controller: Arc::new(Controller::new()),
             libraries: Mutex::default(),
             reserved: Mutex::default(),
             has_program_to_start: AtomicBool::new(false),
@@ -97,18 +98,28 @@ impl Executor {
                 Reply::Value(start::start(self.trust, startup, is_program, &self.existing_threads)?)
             }
             Request::Read { address, length } => {
-                let limit = rpc::MESSAGE_LIMIT as u64;
-                let memory = self.link_at(address).filter(|_| length < limit);
-                let bytes = memory.and_then(|(_, memory)| memory.read(address, length));
-                let outside = RequestError::Outside { address, length, which: "memory" };
-                Reply::Bytes(ByteBuf::from(bytes.ok_or(outside)?))
+                Reply::Bytes(access::read(address, length)?.into())
+            }
+            Request::ReadString { address, limit } => {
+                Reply::Bytes(access::read_string(address, limit)?.into())
             }
             Request::Write { address, bytes } => {
-                let written = self.link_at(address).and_then(|(_, it)| it.write(address, &bytes));
-                written.ok_or(RequestError::unwritable(address, bytes.len()))?;
+                access::write(self.trust, address, &bytes)?;
+                Reply::Done
+            }
+            Request::CheckWritable { address, length } => {
+                access::check_writable(address, length)?;
                 Reply::Done
             }
             Request::Configure(setting) => configure(setting)?,
+            Request::FlushOutput => {
+                native::keeping_errno(native::flush_output);
+                Reply::Output([0; 2])
+            }
+            Request::Interrupt => Reply::Value(interrupt::interrupt_all()? as u64),
+            Request::Symbolize(address) => symbolize(address),
+            Request::ProcessId => Reply::Value(std::process::id().into()),
+            Request::Batch(_) => return Err(RequestError::Invalid("a batch within a batch")),
         })
     }
 
@@ -166,7 +177,7 @@ impl Executor {
             pending.settle(&link.memory)?;
             self.has_program_to_start.store(true, Ordering::Relaxed);
         }
-        let new = || Module::new(module, self.trust, self.controller.get().cloned());
+        let new = || Module::new(module, self.trust, Arc::clone(&self.controller));
         lock(&self.modules).entry(module).or_insert_with(new).add(link, uses);
         Ok(registry())
     }
@@ -198,7 +209,10 @@ impl Executor {
     fn lookup(&self) -> impl Fn(&[u8]) -> Option<ExecutorAddr> + use<> {
         let trust = self.trust;
         let libraries = lock(&self.libraries).clone();
-        move |name| built_in::lookup(name).or_else(|| loader::lookup(trust, &libraries, name))
+        let controller = Arc::clone(&self.controller);
+        move |name| {
+            built_in::lookup(name, &controller).or_else(|| loader::lookup(trust, &libraries, name))
+        }
     }
 
     /// The link at `address`, if it is this session's.
@@ -229,6 +243,12 @@ fn configure(setting: Setting) -> Result<Reply, RequestError> {
     Ok(Reply::Done)
 }
 
+fn symbolize(address: ExecutorAddr) -> Reply {
+    let convert =
+        |Frame { function, file, line, column, .. }| SourceFrame { function, file, line, column };
+    Reply::Frames(runtime::symbolize(Address(address.0)).into_iter().map(convert).collect())
+}
+
 fn registry() -> Reply {
     let statistics = runtime::statistics();
     Reply::Registry(Registry {
@@ -240,13 +260,19 @@ fn registry() -> Reply {
 
 impl Service<Request> for Executor {
     fn request(&self, request: Request) -> Result<Reply, rpc::Error> {
-        self.answer(request).map_err(|error| Fault(error.to_string()).into())
+        if let Request::Batch(batch) = request {
+            return batch.run(|request| self.request(request)).map(Reply::Batch);
+        }
+        match self.answer(request) {
+            Err(RequestError::Interrupted) => Ok(Reply::Interrupted),
+            outcome => outcome.map_err(|error| Fault(error.to_string()).into()),
+        }
     }
 }
 
 impl rpc::Executor for Executor {
     fn set_controller(&self, controller: Weak<dyn Service<Callback>>) {
-        self.controller.get_or_init(|| controller);
+        self.controller.connect(controller);
     }
 }
 

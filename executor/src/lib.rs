@@ -5,9 +5,12 @@
 //!
 //! **This crate is internal to jitscope**, and any release may change it. Depend on `jitscope`.
 
+mod access;
 #[allow(unsafe_code)]
 mod arch;
 mod built_in;
+#[allow(unsafe_code)]
+mod controller;
 #[allow(unsafe_code)]
 pub mod crash;
 mod error;
@@ -15,6 +18,8 @@ mod error;
 mod executor;
 mod existing_threads;
 mod interpose;
+#[allow(unsafe_code)]
+mod interrupt;
 mod lazy;
 mod link;
 #[allow(unsafe_code)]
@@ -36,6 +41,7 @@ mod tls;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use executor::Executor;
+pub use interrupt::allow_interrupts;
 pub use loader::has_sanitizer;
 pub use program::restart;
 

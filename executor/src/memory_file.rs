@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::{DupFlags, dup3, fcntl_dupfd_cloexec};
@@ -25,15 +26,28 @@ pub(crate) struct MemoryFile {
 
 impl MemoryFile {
     pub(crate) fn new(trust: Trust, bytes: &[u8]) -> io::Result<Self> {
+        let mut file = Self::spelled("", bytes)?;
+        // The loader goes by name, and remembers those of libraries whose files have been closed.
+        while Library::if_loaded(trust, file.path.as_bytes()).is_some() {
+            file.path = file.path.replacen("/fd/", "/fd/./", 1);
+        }
+        Ok(file)
+    }
+
+    /// For one of very many libraries. Its path spells a number in binary, so no other has had it.
+    pub(crate) fn numbered(bytes: &[u8]) -> io::Result<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let number = NEXT.fetch_add(1, Ordering::Relaxed);
+        Self::spelled(&format!("0{number:b}").replace('0', "/").replace('1', "./"), bytes)
+    }
+
+    /// `detour` is a part of the path that leads nowhere.
+    fn spelled(detour: &str, bytes: &[u8]) -> io::Result<Self> {
         let (file, identity) = filled(bytes)?;
         // The limit on descriptors may be lower.
         let descriptor = fcntl_dupfd_cloexec(&file, FIRST_DESCRIPTOR).unwrap_or(file.into());
         let process = fs::read_link("/proc/self")?;
-        let mut path = format!("/proc/{}/fd/{}", process.display(), descriptor.as_raw_fd());
-        // The loader goes by name, and remembers those of libraries whose files have been closed.
-        while Library::if_loaded(trust, path.as_bytes()).is_some() {
-            path = path.replacen("/fd/", "/fd/./", 1);
-        }
+        let path = format!("/proc/{}/fd/{detour}{}", process.display(), descriptor.as_raw_fd());
         Ok(Self { descriptor: Some(descriptor), identity, path })
     }
 

@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use jitscope_jit_runtime::{AutoRegister, Registration, UnwindTable};
-use jitscope_rpc_schema::{Callback, ExecutorAddr, ModuleId, Route, Segment, Service};
+use jitscope_rpc_schema::{ExecutorAddr, ModuleId, Route, Segment};
 
+use crate::controller::Controller;
 use crate::error::RequestError;
 use crate::memory::Memory;
 use crate::native::Trust;
@@ -24,7 +25,7 @@ type Owner = (Weak<Module>, Weak<Memory>);
 pub(crate) struct Module {
     pub(crate) id: ModuleId,
     pub(crate) trust: Trust,
-    pub(crate) controller: Option<Weak<dyn Service<Callback>>>,
+    pub(crate) controller: Arc<Controller>,
     state: Mutex<ModuleState>,
 }
 
@@ -55,11 +56,7 @@ pub(crate) enum Undo {
 }
 
 impl Module {
-    pub(crate) fn new(
-        id: ModuleId,
-        trust: Trust,
-        controller: Option<Weak<dyn Service<Callback>>>,
-    ) -> Arc<Self> {
+    pub(crate) fn new(id: ModuleId, trust: Trust, controller: Arc<Controller>) -> Arc<Self> {
         Arc::new(Self { id, trust, controller, state: Mutex::default() })
     }
 

@@ -8,8 +8,9 @@ use jitscope_jit_runtime::loaded_file::{self, LoadedFile};
 use jitscope_jit_runtime::{Address, UnwindTable};
 use jitscope_rpc_schema::{Argument, ByteBuf, ExecutorAddr, Finalizer, Returned};
 
-use crate::arch;
+use crate::arch::{self, Exit};
 use crate::error::RequestError;
+use crate::interrupt;
 
 /// As many as C++ compilers are asked to allow.
 const ARGUMENT_LIMIT: usize = 256;
@@ -22,6 +23,9 @@ unsafe extern "C" {
         argument: *mut c_void,
         dso_handle: *const c_void,
     ) -> c_int;
+    fn __fpending(stream: *mut libc::FILE) -> usize;
+    static mut stdout: *mut libc::FILE;
+    static mut stderr: *mut libc::FILE;
     static mut environ: *mut *mut c_char;
     static mut program_invocation_name: *mut c_char;
     static mut program_invocation_short_name: *mut c_char;
@@ -72,9 +76,14 @@ impl Trust {
         }
         let unknown =
             RequestError::Invalid("an argument of a kind that this executor does not know");
-        let frame = arch::CallFrame::new(arguments, arch::ARGUMENT_REGISTERS).ok_or(unknown)?;
+        let mut frame = arch::CallFrame::new(arguments, arch::ARGUMENT_REGISTERS).ok_or(unknown)?;
         // SAFETY: by `self`, this is a C function that takes these arguments.
-        unsafe { frame.call(arch::enter, function.0) }.ok_or(RequestError::ThreadExited(function))
+        let call = |jump_buffer| unsafe { frame.call(arch::enter, function.0, jump_buffer) };
+        match interrupt::interruptible(call) {
+            Exit::Returned => Ok(frame.result()),
+            Exit::ThreadExited => Err(RequestError::ThreadExited(function)),
+            Exit::Abandoned => Err(RequestError::Interrupted),
+        }
     }
 
     /// Has `finalizer` called at exit or when its module is unloaded, whichever comes first.
@@ -168,6 +177,16 @@ pub(crate) fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
 pub(crate) fn flush_streams() {
     // SAFETY: null means every stream.
     unsafe { libc::fflush(ptr::null_mut()) };
+}
+
+/// As [`flush_streams`], for standard output and error. It waits for no thread that is reading.
+pub(crate) fn flush_output() {
+    // SAFETY: the standard streams are never freed, and one that is closed has nothing pending.
+    unsafe {
+        for stream in [stdout, stderr].into_iter().filter(|&stream| __fpending(stream) > 0) {
+            libc::fflush(stream);
+        }
+    }
 }
 
 pub(crate) fn replace_errno(value: c_int) -> c_int {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use jitscope_rpc_schema::ExecutorAddr;
 
 use crate::module::Module;
-use crate::native;
+use crate::{interrupt, native};
 
 struct Destructor {
     function: ExecutorAddr,
@@ -29,8 +29,11 @@ thread_local! {
 
 /// Stands in for `__cxa_thread_atexit`.
 pub(crate) extern "C" fn add_destructor(function: u64, object: u64, dso_handle: u64) -> c_int {
-    let function = ExecutorAddr(function);
-    let module = Module::at(ExecutorAddr(dso_handle)).or_else(|| Module::at(function));
+    interrupt::shielded(|| add(ExecutorAddr(function), object, ExecutorAddr(dso_handle)))
+}
+
+fn add(function: ExecutorAddr, object: u64, dso_handle: ExecutorAddr) -> c_int {
+    let module = Module::at(dso_handle).or_else(|| Module::at(function));
     // The module is being torn down, so the object will not outlast it.
     let Some(module) = module else { return 0 };
     let destructor = Some(Destructor { function, object, module });
@@ -72,7 +75,7 @@ pub(crate) fn run_destructors_of(module: &Arc<Module>) {
 
 impl Destructor {
     fn run(self) {
-        // The only failure is that it called `pthread_exit`, and the thread is ending anyway.
+        // It fails only if it is interrupted or calls `pthread_exit`, and nobody is left to tell.
         let _ = self.module.trust.call(self.function, &[self.object]);
     }
 }

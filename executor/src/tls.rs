@@ -24,8 +24,6 @@ const ANSWER_SIZE: u64 = 16;
 /// Keeps a link's thread-local variables in being, and its descriptors valid.
 pub(crate) struct Storage {
     _library: Library,
-    /// Debuggers open the library by its path under `/proc`.
-    _file: MemoryFile,
 }
 
 /// A link's own thread-local variables.
@@ -74,7 +72,7 @@ pub(crate) fn load(
     // A descriptor makes glibc give the block a fixed offset if it has room to spare.
     questions.push(about_own(TlsAccess::Descriptor));
 
-    let file = MemoryFile::new(trust, &library(own, block, &questions))
+    let file = MemoryFile::numbered(&library(own, block, &questions))
         .map_err(|error| RequestError::Tls(format!("memfd in /proc: {error}")))?;
     let library = Library::open(trust, file.path.as_bytes()).map_err(|reason| {
         let own = block.filter(|_| reason.starts_with(&file.path)).map(|it| it.image.extent);
@@ -94,7 +92,9 @@ pub(crate) fn load(
         queries: queries.iter().zip(words.as_chunks().0).zip(0..).map(answer).collect(),
         fixed_offset: words.last().copied().and_then(arch::fixed_tls_offset),
     };
-    Ok((Storage { _library: library, _file: file }, answers))
+    // The mapping keeps the file's bytes, so a link need not hold a descriptor.
+    library.forget_path();
+    Ok((Storage { _library: library }, answers))
 }
 
 fn library(own: AllocationId, block: Option<&Block<'_>>, questions: &[Question]) -> Vec<u8> {

@@ -20,8 +20,8 @@ mod local;
 mod remote;
 
 pub use jitscope_controller::{
-    DebugInfo, Definition, Error, ErrorKind, Input, Link, Machine, Module, Namespace, Platform,
-    Session, Statistics,
+    DebugInfo, Definition, Error, ErrorKind, Frame, HandlerResult, Input, Link, Machine, Module,
+    Namespace, Platform, Session, Statistics,
 };
 #[doc(inline)]
 pub use jitscope_executor::crash::report_crashes;
@@ -29,4 +29,4 @@ pub use jitscope_rpc_schema::{
     Argument, AutoRegister, ExecutorAddr, PerfFormat, Returned, Termination,
 };
 pub use local::in_process;
-pub use remote::{Process, Remote, RemoteError};
+pub use remote::{Output, Process, Remote, RemoteError};

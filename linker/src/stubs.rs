@@ -35,7 +35,7 @@ pub enum Purpose {
     Lazy,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Stub {
     pub address: ExecutorAddr,
     pub slot: ExecutorAddr,

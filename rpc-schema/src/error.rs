@@ -1,4 +1,4 @@
-//! Two kinds of failure: a [`Fault`] is an answer, and any other [`Error`] ends the connection.
+//! Two kinds of failure: a [`Fault`] is an answer, and most other [`Error`]s end the connection.
 
 use std::sync::Arc;
 use std::{fmt, io};
@@ -6,6 +6,7 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 
 use crate::handshake::{Role, Versions};
+use crate::version::Unsupported;
 
 /// The other side's reason for refusing a request. The session stays usable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -56,6 +57,9 @@ pub enum Error {
     /// The other side refused.
     #[error(transparent)]
     Fault(#[from] Fault),
+    /// The other side is too old to be asked.
+    #[error(transparent)]
+    Unsupported(#[from] Unsupported),
     /// The executor's process is gone, and this is how.
     #[error("the executor {0}")]
     Ended(Termination),

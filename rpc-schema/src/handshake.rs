@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub const MAGIC: [u8; 8] = *b"jitscope";
 
 /// The versions of the protocol that this build speaks.
-const SUPPORTED: Versions = Versions { oldest: 2, newest: 2 };
+pub const SUPPORTED: Versions = Versions { oldest: 2, newest: 3 };
 
 /// Which end of a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,5 +83,10 @@ impl Hello {
             triple: triple_of(std::env::consts::ARCH),
             page_size: rustix::param::page_size() as u64,
         }
+    }
+
+    /// The version in which this build talks to the sender, once the handshake has succeeded.
+    pub fn common_version(&self) -> u32 {
+        self.versions.newest.min(SUPPORTED.newest)
     }
 }

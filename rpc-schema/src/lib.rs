@@ -24,6 +24,7 @@ mod message;
 mod program;
 mod request;
 mod service;
+mod version;
 
 pub use address::{ExecutorAddr, Place, Segment, Segments};
 pub use call::{Argument, Returned, returned};
@@ -35,8 +36,9 @@ pub use link::{
 pub use message::{MESSAGE_LIMIT, Message, RequestId};
 pub use program::{Export, Program, Requirements, Site};
 pub use request::{
-    Callback, Finalizer, LAZY_RESOLVER, Main, PerfFormat, Registry, Reply, Request, Route, Setting,
-    Startup,
+    Batch, Callback, Finalizer, LAZY_RESOLVER, Main, PerfFormat, Registry, Replies, Reply, Request,
+    Route, Setting, SourceFrame, Startup,
 };
 pub use serde_bytes::ByteBuf;
 pub use service::{Executor, Service};
+pub use version::{Feature, Unsupported, Versioned};

@@ -2,6 +2,7 @@
 
 use std::sync::Weak;
 
+use crate::handshake::SUPPORTED;
 use crate::{Callback, Error, Reply, Request};
 
 /// Something that answers requests of type `R`, from any number of threads at once.
@@ -14,4 +15,9 @@ pub trait Service<R>: Send + Sync {
 pub trait Executor: Service<Request> {
     /// Says where callbacks go. The controller owns the executor, so the way back is weak.
     fn set_controller(&self, controller: Weak<dyn Service<Callback>>);
+
+    /// The version of the protocol that it speaks with this controller.
+    fn version(&self) -> u32 {
+        SUPPORTED.newest
+    }
 }

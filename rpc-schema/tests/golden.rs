@@ -1,4 +1,4 @@
-//! Every message of protocol version 2 against its bytes in `tests/golden`. A message lies in the
+//! Every message of the protocol against its bytes in `tests/golden`. A message lies in the
 //! folder of the version that introduced it, and a released file never changes.
 
 use std::collections::BTreeSet;
@@ -219,4 +219,40 @@ fn the_messages_that_version_2_introduced_are_pinned() {
     let commit = Commit { allocation, module, uses, contents, actions };
     golden.request("commit-program", Request::Commit(commit));
     golden.assert_all_checked();
+}
+
+#[test]
+fn the_messages_that_version_3_introduced_are_pinned() {
+    let mut golden = Golden::in_folder("v3");
+    let prepare = Prepare { near: vec![Batch::PREVIOUS_MEMORY], ..Prepare::default() };
+    let commit = Commit { allocation: Batch::PREVIOUS_ALLOCATION, ..commit() };
+    let steps = vec![Request::Prepare(prepare), Request::Commit(commit)];
+    golden.request("batch", Request::Batch(Batch { steps, cleanup: vec![Request::Flush] }));
+    let steps = vec![Ok(Reply::Value(1)), Err(Fault("no".into()))];
+    golden.reply("batch", Ok(Reply::Batch(Replies { steps, cleanup: vec![Ok(Reply::Done)] })));
+
+    golden.request("read-string", Request::ReadString { address: at(1), limit: 300 });
+    golden.request("check-writable", Request::CheckWritable { address: at(2), length: 400 });
+    golden.request("flush-output", Request::FlushOutput);
+    golden.reply("output", Ok(Reply::Output([500, 6])));
+    golden.request("interrupt", Request::Interrupt);
+    golden.reply("interrupted", Ok(Reply::Interrupted));
+    golden.request("symbolize", Request::Symbolize(at(3)));
+    let (function, file) = (Some("f".into()), Some("f.c".into()));
+    let frame = SourceFrame { function, file, line: Some(7), column: None };
+    golden.reply("frames", Ok(Reply::Frames(vec![frame])));
+    golden.request("process-id", Request::ProcessId);
+    let callback = Callback::Call { name: bytes("show"), bytes: bytes("this") };
+    golden.check("callback-call", Message::Request(RequestId(300), callback));
+    golden.assert_all_checked();
+}
+
+#[test]
+fn a_batch_within_a_batch_does_not_decode() {
+    let wrap = |request| Request::Batch(Batch::of(vec![request]));
+    let decode = |request: &Request| {
+        frame::read::<Request>(&mut &frame::encode(request).unwrap()[..], frame::LIMIT)
+    };
+    assert!(matches!(decode(&wrap(wrap(Request::Flush))), Err(Error::Malformed(_))));
+    assert_eq!(decode(&wrap(Request::Flush)).unwrap(), wrap(Request::Flush));
 }

@@ -14,7 +14,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::thread;
 
 use jitscope_rpc_schema::{
-    Callback, Error, Executor, Fault, Message, Reply, Request, RequestId, Service,
+    Callback, Error, Executor, Fault, Message, Reply, Request, RequestId, Service, Versioned,
 };
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
@@ -22,7 +22,8 @@ use rustix::io::fcntl_dupfd_cloexec;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Connection, Incoming, frame, lock};
+use crate::frame::{self, Frame};
+use crate::{Connection, Incoming, lock};
 
 /// As much as a main thread gets by default, since these threads run the user's code.
 const WORKER_STACK: usize = 8 << 20;
@@ -33,6 +34,7 @@ const SMALL_FRAME: usize = 1024;
 /// One end of a connection, after its handshake. It sends `Out` requests and answers `In` ones.
 pub struct Peer<Out, In> {
     shared: Arc<Shared<In>>,
+    version: u32,
     sends: PhantomData<fn(Out)>,
 }
 
@@ -49,7 +51,7 @@ struct Shared<In> {
 
 struct PeerState<In> {
     /// Absent while some thread reads.
-    incoming: Option<Box<dyn Incoming>>,
+    incoming: Option<Inbox>,
     /// Threads that will read if nobody else does.
     waiters: usize,
     next_id: u64,
@@ -58,6 +60,9 @@ struct PeerState<In> {
     primary: Primary<In>,
     closed: Option<Error>,
 }
+
+/// The receiving half of the connection, and the buffer for its frames.
+struct Inbox(Box<dyn Incoming>, frame::Reader);
 
 /// The thread in [`Peer::serve`]. It gets every request that finds it idle, so that consecutive
 /// calls see the same thread-local variables.
@@ -68,12 +73,13 @@ enum Primary<In> {
 }
 
 impl<Out, In: DeserializeOwned + Send + 'static> Peer<Out, In> {
-    /// Takes over `connection`. Nothing is read until this side makes a request or serves.
-    pub fn new(connection: Connection) -> Result<Self, Error> {
+    /// Takes over `connection`, on which the two sides have agreed on `version`. Nothing is read
+    /// until this side makes a request or serves.
+    pub fn new(connection: Connection, version: u32) -> Result<Self, Error> {
         let shared = Arc::new(Shared::new(connection)?);
         let standby = Arc::clone(&shared);
         thread::Builder::new().name("jitscope-rpc".into()).spawn(move || standby.stand_by())?;
-        Ok(Self { shared, sends: PhantomData })
+        Ok(Self { shared, version, sends: PhantomData })
     }
 
     /// Whether the connection is known to be over.
@@ -91,11 +97,14 @@ impl<Out, In: DeserializeOwned + Send + 'static> Peer<Out, In> {
     pub fn serve(&self, handler: &Arc<dyn Service<In>>) -> Error {
         let shared = &self.shared;
         self.set_handler(Arc::downgrade(handler));
-        let mut answer = Vec::new();
+        let mut answer = None;
         loop {
             // Idle before the answer leaves, or the next request could overtake this thread.
             shared.state().primary = Primary::Idle;
-            shared.send_and_enter(&std::mem::take(&mut answer));
+            match answer.take() {
+                Some(answer) => shared.send_and_enter(answer),
+                None => shared.enter(&mut shared.state()),
+            }
             match shared.wait(|state| state.primary.take()) {
                 Ok((id, request)) => answer = reply_frame(id, handler.request(request)),
                 Err(reason) => return reason,
@@ -104,14 +113,19 @@ impl<Out, In: DeserializeOwned + Send + 'static> Peer<Out, In> {
     }
 }
 
-impl<Out: Serialize, In: DeserializeOwned + Send + 'static> Service<Out> for Peer<Out, In> {
+impl<Out: Serialize + Versioned, In: DeserializeOwned + Send + 'static> Service<Out>
+    for Peer<Out, In>
+{
     fn request(&self, request: Out) -> Result<Reply, Error> {
+        if let Some(feature) = request.feature() {
+            feature.require(Out::ANSWERER, self.version)?;
+        }
         let shared = &self.shared;
         let mut state = shared.state();
         let id = RequestId(state.next_id);
         state.next_id += 1;
         drop(state);
-        let frame = frame::encode(&Message::Request(id, request))?;
+        let frame = Frame::new(Message::Request(id, request))?;
 
         let mut state = shared.state();
         if let Some(reason) = &state.closed {
@@ -119,7 +133,7 @@ impl<Out: Serialize, In: DeserializeOwned + Send + 'static> Service<Out> for Pee
         }
         state.replies.insert(id, None);
         drop(state);
-        shared.send_and_enter(&frame);
+        shared.send_and_enter(frame);
         let reply = shared.wait(|state| {
             let reply = state.replies.get_mut(&id)?.take()?;
             state.replies.remove(&id);
@@ -132,6 +146,10 @@ impl<Out: Serialize, In: DeserializeOwned + Send + 'static> Service<Out> for Pee
 impl Executor for Peer<Request, Callback> {
     fn set_controller(&self, controller: Weak<dyn Service<Callback>>) {
         self.set_handler(controller);
+    }
+
+    fn version(&self) -> u32 {
+        self.version
     }
 }
 
@@ -158,7 +176,7 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
         epoll::add(&standby, &input, EventData::new_u64(INPUT), EventFlags::ONESHOT)?;
         epoll::add(&standby, &stop, EventData::new_u64(STOP), EventFlags::IN)?;
         let state = PeerState {
-            incoming: Some(connection.incoming),
+            incoming: Some(Inbox(connection.incoming, frame::Reader::default())),
             waiters: 0,
             next_id: 0,
             replies: HashMap::new(),
@@ -182,8 +200,12 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
 
     /// A failed write is not reported here: reading finds the end too, after the other side's
     /// last words.
-    fn send(&self, mut outgoing: MutexGuard<'_, Box<dyn Write + Send>>, frame: &[u8]) {
-        let sent = outgoing.write_all(frame).and_then(|()| outgoing.flush());
+    fn send(
+        &self,
+        mut outgoing: MutexGuard<'_, Box<dyn Write + Send>>,
+        frame: Frame<impl Serialize>,
+    ) {
+        let sent = frame.write_to(&mut *outgoing).and_then(|()| outgoing.flush());
         drop(outgoing);
         match sent.map_err(Error::from) {
             Ok(()) | Err(Error::Closed) => {}
@@ -194,9 +216,9 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
     /// A waiter that is blocked writing reads nothing, and the other side may be blocked likewise.
     /// But a small frame blocks only behind whole ones, for each of which some thread is reading.
     /// Entering first then spares the standby thread a wake-up by the quick answer.
-    fn send_and_enter(&self, frame: &[u8]) {
+    fn send_and_enter(&self, frame: Frame<impl Serialize>) {
         let outgoing = lock(&self.outgoing);
-        if frame.len() <= SMALL_FRAME {
+        if frame.size() <= SMALL_FRAME {
             self.enter(&mut self.state());
             self.send(outgoing, frame);
         } else {
@@ -242,9 +264,10 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
     }
 
     /// Routes one message and any that came with it, then puts the connection back.
-    fn read(self: &Arc<Self>, mut incoming: Box<dyn Incoming>) -> MutexGuard<'_, PeerState<In>> {
+    fn read(self: &Arc<Self>, mut incoming: Inbox) -> MutexGuard<'_, PeerState<In>> {
         loop {
-            let message = frame::read(&mut incoming, frame::LIMIT);
+            let Inbox(from, frames) = &mut incoming;
+            let message = frames.read(from, frame::LIMIT);
             let mut state = self.state();
             if let Err(error) = message.and_then(|message| self.route(&mut state, message)) {
                 self.close(&mut state, error);
@@ -252,7 +275,7 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
             if state.waiters > 1 {
                 self.changed.notify_all();
             }
-            if state.closed.is_some() || !incoming.has_buffered() {
+            if state.closed.is_some() || !from.has_buffered() {
                 state.incoming = Some(incoming);
                 return state;
             }
@@ -279,7 +302,9 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
                     let handler = shared.handler.get().and_then(Weak::upgrade).ok_or(Error::Closed);
                     let reply =
                         reply_frame(id, handler.and_then(|handler| handler.request(request)));
-                    shared.send(lock(&shared.outgoing), &reply);
+                    if let Some(reply) = reply {
+                        shared.send(lock(&shared.outgoing), reply);
+                    }
                 })?;
             }
         }
@@ -326,12 +351,12 @@ impl<In: DeserializeOwned + Send + 'static> Shared<In> {
 }
 
 /// An answer that is too large becomes a fault that says so.
-fn reply_frame(id: RequestId, outcome: Result<Reply, Error>) -> Vec<u8> {
+fn reply_frame(id: RequestId, outcome: Result<Reply, Error>) -> Option<Frame<Message<()>>> {
     let encode = |outcome: Result<Reply, Error>| {
         let outcome = outcome.map_err(|error| Fault(error.to_string()));
-        frame::encode(&Message::<()>::Reply(id, outcome))
+        Frame::new(Message::Reply(id, outcome))
     };
-    encode(outcome).or_else(|too_large| encode(Err(too_large))).unwrap_or_default()
+    encode(outcome).or_else(|too_large| encode(Err(too_large))).ok()
 }
 
 impl<In> Primary<In> {

@@ -10,6 +10,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use jitscope_rpc_schema::Error;
 use jitscope_rpc_schema::control::{Channel, Control, Flow, Notice};
@@ -56,6 +57,15 @@ struct StreamState {
     /// How far beyond its window the sender has been let go.
     advance: usize,
     delivered: u64,
+    sink: SinkState,
+}
+
+#[derive(Clone, Copy, Default)]
+enum SinkState {
+    #[default]
+    Idle,
+    WritingSince(Instant),
+    Closed,
 }
 
 impl Relay {
@@ -106,6 +116,25 @@ impl Relay {
     pub fn delivered(&self) -> u64 {
         let outputs = [Channel::Stdout, Channel::Stderr];
         outputs.iter().map(|&it| lock(&self.channels[it as usize].state).delivered).sum()
+    }
+
+    /// Waits until the sink of `channel` has taken `total` bytes in all, or will take no more, or
+    /// has been blocked for as long as `patience`.
+    pub fn await_delivery(&self, channel: Channel, total: u64, patience: Duration) {
+        let stream = &self.channels[channel as usize];
+        let mut state = lock(&stream.state);
+        while state.delivered < total {
+            let left = match state.sink {
+                SinkState::Idle => patience,
+                SinkState::WritingSince(start) => patience.saturating_sub(start.elapsed()),
+                SinkState::Closed => Duration::ZERO,
+            };
+            if left.is_zero() {
+                return;
+            }
+            let waited = stream.changed.wait_timeout(state, left);
+            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+        }
     }
 
     /// Lets the sender of `channel` go one more window ahead of its sink.
@@ -171,22 +200,34 @@ impl Relay {
         Ok(watched[0].revents().is_empty())
     }
 
-    fn fill(&self, channel: Channel, mut sink: impl Write + AsFd) -> io::Result<()> {
+    fn fill(&self, channel: Channel, sink: impl Write + AsFd) -> io::Result<()> {
+        let outcome = self.deliver(channel, sink);
+        self.channels[channel as usize].change(|state| state.sink = SinkState::Closed);
+        outcome
+    }
+
+    fn deliver(&self, channel: Channel, mut sink: impl Write + AsFd) -> io::Result<()> {
         let stream = &self.channels[channel as usize];
         let mut chunk = vec![0; CHUNK];
         loop {
             let ready = |state: &StreamState| state.ended || !state.arrived.is_empty();
-            let length = stream.until(ready).arrived.read(&mut chunk)?;
+            let mut state = stream.until(ready);
+            let length = state.arrived.read(&mut chunk)?;
             if length == 0 {
                 return Ok(());
             }
+            state.sink = SinkState::WritingSince(Instant::now());
+            drop(state);
             let written = write_blocking(&mut sink, &chunk[..length]);
             let flow =
                 if written.is_ok() { Flow::Delivered(length as u32) } else { Flow::Unwanted };
             // What has arrived is delivered even if the connection has failed since.
             let _ = self.write(&Control::Flow(channel, flow));
             written?;
-            lock(&stream.state).delivered += length as u64;
+            stream.change(|state| {
+                state.delivered += length as u64;
+                state.sink = SinkState::Idle;
+            });
         }
     }
 }
@@ -208,9 +249,7 @@ impl Notices {
 impl Drop for Notices {
     fn drop(&mut self) {
         for stream in &self.relay.channels {
-            let mut state = lock(&stream.state);
-            (state.ended, state.unwanted) = (true, true);
-            stream.changed.notify_all();
+            stream.change(|state| (state.ended, state.unwanted) = (true, true));
         }
         // An eventfd refuses a write only when it is full.
         let _ = rustix::io::write(&self.relay.over, &1u64.to_ne_bytes());
@@ -221,6 +260,11 @@ impl Stream {
     fn until(&self, ready: impl Fn(&StreamState) -> bool) -> MutexGuard<'_, StreamState> {
         let waited = self.changed.wait_while(lock(&self.state), |state| !ready(state));
         waited.unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn change(&self, change: impl FnOnce(&mut StreamState)) {
+        change(&mut lock(&self.state));
+        self.changed.notify_all();
     }
 
     fn apply(&self, flow: Flow) -> Result<(), Error> {

@@ -29,6 +29,11 @@ impl SessionState {
         due.map(|(.., input)| input.clone()).collect()
     }
 
+    /// As [`Self::answers_for`], for a module that has a record.
+    pub(super) fn answers_of(&self, module: ModuleId) -> Result<Vec<Input>> {
+        Ok(self.answers_for(self.attempt.requester(module), self.db.record(module)?.namespace))
+    }
+
     /// Stops the attempt if any of `names` has yet to be asked for.
     pub(super) fn ask_first<'n>(
         &mut self,
@@ -46,7 +51,7 @@ impl SessionState {
             return Ok(());
         }
         self.attempt.query = Some(Query { requester, namespace, names });
-        Err(SessionError::Unasked.into())
+        Err(SessionError::Postponed.into())
     }
 
     pub(super) fn has_generator(&self, namespace: NamespaceId) -> bool {

@@ -1,16 +1,17 @@
-//! The lock around a session's state, and what is done between holds of it: asking callbacks, and
+//! What is done between holds of a session's lock: asking callbacks, waiting for other links, and
 //! running constructors.
 
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use jitscope_debug_object::Machine;
 use jitscope_linker::input::{Object, Part};
 use jitscope_linker::names::demangled;
 use jitscope_linker::resolve::Value;
-use jitscope_rpc_schema::{self as rpc, Callback, ExecutorAddr, Fault, ModuleId, Reply, Service};
+use jitscope_rpc_schema::{Batch, ExecutorAddr, Fault, ModuleId, Request};
 
 use super::channel::Channel;
+use super::locked::{Locked, StateLock};
 use super::queries::{Answers, Definition, Query, Requester};
 use super::query_locks::QueryLocks;
 use super::start;
@@ -21,25 +22,33 @@ use crate::input::Input;
 
 pub(super) struct Driver {
     pub(super) channel: Arc<Channel>,
-    state: Mutex<SessionState>,
+    state: StateLock,
     query_locks: QueryLocks,
 }
 
 impl Driver {
     pub(super) fn new(machine: Machine, channel: Arc<Channel>) -> Self {
-        let state = Mutex::new(SessionState::new(machine, Arc::clone(&channel)));
+        let state = StateLock::new(SessionState::new(machine, Arc::clone(&channel)));
         Self { channel, state, query_locks: QueryLocks::default() }
     }
 
-    pub(super) fn state(&self) -> MutexGuard<'_, SessionState> {
-        // Nothing panics under this lock, and no caller's code runs under it.
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn state(&self) -> Locked<'_> {
+        self.state.lock()
     }
 
-    /// Does `step`, and again after each query that it raises. Starts what it has linked.
+    /// Sends unloads or a flush in one round trip. One that fails does not hold up the others.
+    pub(super) fn change_registry(&self, requests: Vec<Request>) -> Result<()> {
+        let count = requests.len();
+        let mut answers = self.channel.ask_all(Batch { steps: Vec::new(), cleanup: requests })?;
+        let mut state = self.state();
+        (0..count).try_for_each(|_| answers.cleanup().map(|registry| state.note(registry)))
+    }
+
+    /// Does `step`, and again after each query that it raises or link that is in its way. Starts what
+    /// it has linked.
     pub(super) fn attempt<T>(
         &self,
-        mut step: impl FnMut(&mut SessionState) -> Result<T>,
+        mut step: impl FnMut(&mut Locked<'_>) -> Result<T>,
     ) -> Result<T> {
         let mut answers = Answers::default();
         loop {
@@ -47,11 +56,14 @@ impl Driver {
             state.attempt.answers = Some(answers);
             let outcome = step(&mut state);
             let attempt = mem::take(&mut state.attempt);
+            let blocker = attempt.blocker.filter(|_| outcome.is_err());
+            state.await_links(blocker.as_slice());
             drop(state);
             start::run(&self.channel, attempt.starts, Vec::new(), None)?;
             answers = attempt.answers.unwrap_or_default();
             match attempt.query {
                 Some(query) => self.answer(query, &mut answers)?,
+                None if blocker.is_some() => {}
                 None => return outcome,
             }
         }
@@ -62,7 +74,7 @@ impl Driver {
         &self,
         namespace: NamespaceId,
         name: &[u8],
-        mut step: impl FnMut(&mut SessionState) -> Result<T>,
+        mut step: impl FnMut(&mut Locked<'_>) -> Result<T>,
     ) -> Result<T> {
         let state = self.state();
         let is_open = state.has_generator(namespace) && state.db.find(namespace, name).is_none();
@@ -100,7 +112,9 @@ impl Driver {
                 match generator(text)? {
                     Definition::Nothing => continue,
                     // If another thread has defined it meanwhile, that stands.
-                    Definition::Address(address) => drop(self.state().define(*home, text, address)),
+                    Definition::Address(address) => {
+                        drop(self.attempt(|state| state.define(*home, text, address)))
+                    }
                     Definition::Object(input) if *home == namespace => {
                         note(answers, requester, &name, input)?
                     }
@@ -118,6 +132,21 @@ impl Driver {
             }
         }
         Ok(())
+    }
+
+    /// Links the function of a lazy stub that has been called. A failure goes to the module's handler.
+    pub(super) fn link_lazily(
+        &self,
+        module: ModuleId,
+        slot: ExecutorAddr,
+    ) -> Result<ExecutorAddr, Fault> {
+        self.link_slot(module, slot).map_err(|error| {
+            let on_failure = self.state().lazy(module).map(|lazy| Arc::clone(&lazy.on_failure));
+            if let Ok(report) = on_failure {
+                report(&error);
+            }
+            Fault(error.to_string())
+        })
     }
 
     fn link_slot(&self, module: ModuleId, slot: ExecutorAddr) -> Result<ExecutorAddr> {
@@ -144,19 +173,4 @@ fn note(answers: &mut Answers, requester: Requester, name: &Name, input: Input) 
     answers.settled.insert((requester, name.clone()));
     answers.objects.push((requester, name.clone(), input));
     Ok(())
-}
-
-impl Service<Callback> for Driver {
-    fn request(&self, callback: Callback) -> Result<Reply, rpc::Error> {
-        let Callback::LinkLazily { module, slot } = callback;
-        let error = match self.link_slot(module, slot) {
-            Ok(function) => return Ok(Reply::Address(Some(function))),
-            Err(error) => error,
-        };
-        let on_failure = self.state().lazy(module).map(|lazy| Arc::clone(&lazy.on_failure));
-        if let Ok(report) = on_failure {
-            report(&error);
-        }
-        Err(Fault(error.to_string()).into())
-    }
 }

@@ -64,7 +64,7 @@ impl SessionState {
             })
         };
         let indices: Vec<_> = resolution.globals.iter().map(&mut stub_of).collect();
-        let versions = self.versions(module, &resolution, options)?;
+        let (versions, _) = self.versions(module, &resolution, options, true)?;
         // A program's libraries may need any of it, so they come last.
         let first = if options.is_program { &[] } else { parts };
         let at_start = Options { executable_stack, ..options };

@@ -1,19 +1,22 @@
-//! One link from inputs to executor: resolve, lay out, prepare, relocate, commit.
+//! One link from inputs to executor: resolve and lay out, and after the round trips of a
+//! [`PendingLink`], define the names.
 
-use std::mem;
-
-use jitscope_linker::image::LinkedImage;
-use jitscope_linker::input::Part;
+use foldhash::HashMap;
+use jitscope_linker::arch;
+use jitscope_linker::input::{GlobalId, Part};
 use jitscope_linker::names::demangled;
 use jitscope_linker::plan::{Plan, Substitute};
-use jitscope_linker::resolve::{Export, LibrarySymbols, ObjectId, Resolution, Value, resolve};
-use jitscope_rpc_schema::{Action, ModuleId, Program, Request};
+use jitscope_linker::resolve::{ObjectId, Resolution, Value, resolve};
+use jitscope_linker::stubs::{Purpose, StubPlan};
+use jitscope_rpc_schema::{ModuleId, Program, Request};
 use tracing::debug_span;
 
+use super::claims::defined;
+use super::pending_link::{Linked, NewStubs, PendingLink, Receipt};
 use super::replace::unlinked_storage;
 use super::request::Options;
 use super::scope::LinkScope;
-use super::state::{CommitPayload, SessionState};
+use super::state::SessionState;
 use super::statistics::timed;
 use super::symbol::SymbolDef;
 use super::units::Progress;
@@ -28,11 +31,25 @@ impl SessionState {
         required: &[Vec<u8>],
         options: Options,
     ) -> Result<()> {
-        let namespace = self.db.record(module)?.namespace;
-        let answers = self.answers_for(self.attempt.requester(module), namespace);
+        let answers = self.answers_of(module)?;
         let parts: Vec<_> =
             parts.iter().copied().chain(answers.iter().flat_map(|it| it.parts())).collect();
-        let resolution = self.resolve(module, &parts, required, options, true)?;
+        let (pending, mut receipt) =
+            (self.plan(module, &parts, required, options)?, Receipt::default());
+        let linked = pending.complete(&self.channel, &mut receipt);
+        self.note_receipt(receipt, &parts, options);
+        self.add_link(module, linked?)
+    }
+
+    /// Does all of a link that comes before its round trips.
+    pub(super) fn plan<'a>(
+        &mut self,
+        module: ModuleId,
+        parts: &'a [&'a Part],
+        required: &'a [Vec<u8>],
+        options: Options,
+    ) -> Result<PendingLink<'a>> {
+        let resolution = self.resolve(module, parts, required, options, true)?;
         if !options.is_program
             && options.executable_stack.is_none()
             && let Some(object) = resolution.objects.iter().find(|it| it.asks_for_executable_stack)
@@ -40,26 +57,39 @@ impl SessionState {
             return Err(SessionError::ExecutableStack(object.file.to_string()).into());
         }
         let later = self.sort_undefined(module, &resolution, required)?;
-        let versions = self.versions(module, &resolution, options)?;
+        // These name their functions' addresses in the first request, so the stubs must be there.
+        let mut sections = resolution.objects.iter().flat_map(|object| &object.sections);
+        let stubs_come_first = options.replaceable
+            && (options.is_program || sections.any(|it| it.has_thread_local_addresses()));
+        let (versions, unplaced) = self.versions(module, &resolution, options, stubs_come_first)?;
         let later = self.defer(module, &resolution, later, options)?;
 
         let scope = LinkScope::new(&self.db, module, options)?;
-        let substitute = |(id, name)| match later.get(&id) {
-            Some(stub) => Some(Substitute::Stub(*stub)),
-            None => versions.get(&id).copied().or_else(|| scope.own(name))?.substitute(),
-        };
-        let substitutes: Vec<_> =
-            resolution.globals().map(|(id, it)| substitute((id, it.name))).collect();
-        let versions: foldhash::HashMap<_, _> =
-            versions.iter().map(|(id, it)| (resolution[*id].name, *it)).collect();
-        let lay_out = || Plan::new(resolution, options.debug, |id| substitutes[id.0 as usize]);
+        let (mut entries, mut substitutes) = (HashMap::default(), Vec::new());
+        for (id, global) in resolution.globals() {
+            let entry = versions.get(&id).copied().or_else(|| scope.own(global.name));
+            let stub = later.get(&id).map(|stub| Substitute::Stub(*stub));
+            substitutes.push(stub.or_else(|| entry?.substitute()));
+            entries.extend(entry.map(|entry| (global.name, entry)));
+        }
+        let cpu = arch::cpu(self.db.platform.machine())?;
+        let new_stubs = unplaced.map(|(table, functions)| {
+            for (index, id) in (0..).zip(&functions) {
+                substitutes[id.0 as usize] = Some(Substitute::NewStub(index));
+            }
+            let plan = StubPlan { cpu, purpose: Purpose::Replaceable, count: functions.len() };
+            let functions = functions.into_iter().map(|id| resolution[id].name).collect();
+            NewStubs { table, plan, functions }
+        });
+        let substitute = |id: GlobalId| substitutes[id.0 as usize];
+        let lay_out = || Plan::new(resolution, options.debug, substitute);
         let mut plan = timed(&mut self.statistics.layout_time, debug_span!("lay_out"), lay_out)?;
 
         if options.is_for_lldb {
             plan.describe_for_lldb();
         }
         let comes_first =
-            options.is_program && plan.has_free_standing_tls() && !self.has_loaded_any(&parts);
+            options.is_program && plan.has_free_standing_tls() && !self.has_loaded_any(parts);
         if (options.interpose || options.is_program) && !comes_first {
             plan.resolution.check_interposition()?;
         }
@@ -67,37 +97,53 @@ impl SessionState {
             executable_stack: options.executable_stack.unwrap_or(program.executable_stack),
             ..program
         });
-        let prepared = self
-            .prepare(plan.request(), program, &parts)
-            .map_err(|cause| self.blame(module, cause))?;
-        let objects = plan.resolution.objects.len() as u64;
-        let relocate = || LinkedImage::new(plan, &prepared);
-        let image = timed(&mut self.statistics.relocate_time, debug_span!("relocate"), relocate);
-        let mut image = image.inspect_err(|_| self.channel.abandon(&prepared))?;
         let scope = LinkScope::new(&self.db, module, options)?;
-        let entry = |export: &Export<'_>| {
-            let known = versions.get(export.name).copied().or_else(|| scope.own(export.name));
-            let plain = SymbolDef::new(module, export.hidden, export.value, export.size);
-            SymbolDef { value: export.value, ..known.unwrap_or(plain) }
-        };
-        let entries: Vec<_> = image.exports.iter().map(entry).collect();
-        let used = image.uses.iter().filter_map(|&(_, name)| Some((name, scope.entry(name)?.0)));
+        let used = plan.uses().filter_map(|name| Some((name, scope.entry(name)?.0)));
         for (name, entry) in used.collect::<Vec<_>>() {
             self.db.add_need(module, name, &entry);
         }
-        let payload = take_payload(&mut image, &entries, &parts, options);
-        self.commit(module, &prepared, payload, options.auto_register)?;
+        let record = self.db.record(module)?;
+        Ok(PendingLink {
+            module,
+            name: record.name.clone(),
+            parts,
+            options,
+            prepare: self.prepare_request(plan.request(), program, parts),
+            plan,
+            uses: self.db.new_uses(module)?,
+            takeovers: entries.keys().copied().filter(|it| self.takes_over(module, it)).collect(),
+            entries,
+            new_stubs,
+            has_later_start: options.is_program || record.lazy.is_some(),
+        })
+    }
 
+    pub(super) fn note_receipt(&mut self, receipt: Receipt, parts: &[&Part], options: Options) {
+        if receipt.has_loaded_libraries {
+            self.note_libraries(parts, options);
+        }
+        for (module, registry) in receipt.committed {
+            self.note_commit(module, registry);
+        }
+        self.statistics.add_cost(&receipt.cost);
+    }
+
+    /// Makes a link that the executor has committed a part of `module`.
+    pub(super) fn add_link(&mut self, module: ModuleId, linked: Linked<'_>) -> Result<()> {
+        let Linked { entries, startup, takeovers, has_exit_handlers, objects } = linked;
         self.statistics.links += 1;
         self.statistics.objects += objects;
         tracing::info!(module = self.db.describe(module), objects, "linked");
         if let Some(lazy) = &mut self.db.record_mut(module)?.lazy {
-            lazy.has_exit_handlers |= image.dso_handle.is_some();
+            lazy.has_exit_handlers |= has_exit_handlers;
         }
-        if !image.startup.is_empty() {
-            self.attempt.pending_start(module).startups.push(image.startup);
+        if !startup.is_empty() {
+            self.attempt.pending_start(module).startups.push(startup);
         }
-        self.publish(module, image.exports.iter().map(|export| export.name).zip(entries))
+        if !takeovers.is_empty() {
+            self.attempt.pending_start(module).takeovers.extend(takeovers);
+        }
+        self.define_all(module, entries)
     }
 
     /// Resolves `parts`, once lazy modules have linked the variables that this keeps, and if the
@@ -121,6 +167,9 @@ impl SessionState {
                 unlinked.extend(unlinked_storage(&scope, &resolution));
             }
             if unlinked.is_empty() {
+                let new = defined(&resolution).filter(|name| scope.own(name).is_none());
+                let holder = self.claims.holder_of(self.db.record(module)?.namespace, new);
+                self.attempt.give_way_to(holder)?;
                 if options.interpose && !options.is_program && !is_due {
                     resolution.check_interposition()?;
                 }
@@ -133,33 +182,45 @@ impl SessionState {
         }
     }
 
-    /// Defines or updates `module`'s names, and leads the stubs of its replaceable functions to it.
-    /// Those of a new module that replace others wait for its start.
-    pub(super) fn publish<'n>(
+    /// Defines the names of a lazy `module` that has linked nothing yet, and leads the stubs of its
+    /// replaceable functions to it. Those that replace others wait for its start.
+    pub(super) fn publish(
         &mut self,
         module: ModuleId,
-        entries: impl IntoIterator<Item = (&'n [u8], SymbolDef)>,
+        entries: Vec<(&[u8], SymbolDef)>,
     ) -> Result<()> {
+        let mut routes = Vec::new();
+        for (name, route) in entries.iter().filter_map(|(name, it)| Some((name, it.route()?))) {
+            match self.takes_over(module, name) {
+                true => self.attempt.pending_start(module).takeovers.push(route),
+                false => routes.push(route),
+            }
+        }
+        self.define_all(module, entries)?;
+        if routes.is_empty() { Ok(()) } else { self.channel.ask(Request::Route { module, routes }) }
+    }
+
+    /// Whether `module` is new, and another has a version of `name`.
+    fn takes_over(&self, module: ModuleId, name: &[u8]) -> bool {
+        self.attempt.new_module == Some(module)
+            && self.db.record(module).is_ok_and(|record| {
+                self.db.space(record.namespace).names.versions(name).any(|it| it.module != module)
+            })
+    }
+
+    fn define_all(&mut self, module: ModuleId, entries: Vec<(&[u8], SymbolDef)>) -> Result<()> {
         let record = self.db.record(module)?;
-        let (namespace, is_lazy, mut routes) =
-            (record.namespace, record.lazy.is_some(), Vec::new());
-        let entries = entries.into_iter();
+        let (namespace, is_lazy) = (record.namespace, record.lazy.is_some());
         if !is_lazy {
-            self.db.namespaces.get_mut(namespace)?.names.reserve(entries.size_hint().0);
+            self.db.namespaces.get_mut(namespace)?.names.reserve(entries.len());
         }
         for (name, entry) in entries {
             match is_lazy.then(|| self.db.own_mut(module, name)).flatten() {
                 Some(own) => *own = entry,
                 None => self.db.define(name.into(), entry),
             }
-            let Some(route) = entry.route() else { continue };
-            let is_new = self.attempt.new_module == Some(module);
-            match is_new && self.db.space(namespace).names.has_several(name) {
-                true => self.attempt.pending_start(module).takeovers.push(route),
-                false => routes.push(route),
-            }
         }
-        if routes.is_empty() { Ok(()) } else { self.channel.ask(Request::Route { module, routes }) }
+        Ok(())
     }
 
     /// Links `roots` of a lazy module, what they need and the answers that it has had, as one link.
@@ -196,35 +257,5 @@ impl SessionState {
         self.link_units(module, vec![object], &[])?;
         let value = entry(self).map(|entry| entry.value).filter(|value| *value != Value::Unlinked);
         Ok(value.ok_or_else(|| SessionError::NoSymbol(demangled(name)))?)
-    }
-}
-
-/// Moves the bulk of `image` out. Libraries among `parts` may be pointed at its `entries`.
-fn take_payload<'a>(
-    image: &mut LinkedImage<'a>,
-    entries: &[SymbolDef],
-    parts: &[&Part],
-    options: Options,
-) -> CommitPayload {
-    let public =
-        |(export, entry): (&Export<'a>, &SymbolDef)| Export { value: entry.public().0, ..*export };
-    let replaced = (options.interpose && !options.is_program).then(|| {
-        LibrarySymbols::among(parts).replaced_by(image.exports.iter().zip(entries).map(public))
-    });
-    let early = options.is_program.then(|| image.startup.take_preinitializers());
-    // Undone in reverse: destructors, libraries, unwind tables, debugger.
-    let actions = [
-        image.unwind_table.clone().map(Action::UnwindTable),
-        replaced.filter(|it| !it.is_empty()).map(Action::Interpose),
-        image.dso_handle.map(Action::ExitHandlers),
-        early.filter(|it| !it.is_empty()).map(Action::Preinitializers),
-        Some(mem::take(&mut image.debug_addresses))
-            .filter(|it| !it.is_empty())
-            .map(Action::DebugAddresses),
-    ];
-    CommitPayload {
-        segments: mem::take(&mut image.segments),
-        debug_object: image.debug_object.take(),
-        actions: actions.into_iter().flatten().collect(),
     }
 }

@@ -1,19 +1,29 @@
 //! The controller's side of a session: the public methods.
 //!
 //! `driver` holds the lock around `state`, whose `symbol_db` knows what is loaded. `modules` makes
-//! a module, by `linking` at once or by `lazy`, with the help of `replace` and `demand`.
+//! a module, by `linking` at once or by `lazy`, with the help of `replace` and `demand`. A link's
+//! round trips are those of a `pending_link`, for which `overlap` and `cell` let go of the lock.
 
+mod callbacks;
+mod cell;
 mod channel;
+mod claims;
+mod commit;
+mod control;
 mod demand;
 mod driver;
 mod eager;
 mod lazy;
 mod linking;
+mod locked;
 mod memory;
 mod modules;
 mod names;
 mod namespace;
 mod namespace_table;
+mod overlap;
+mod pending_link;
+mod pieces;
 mod queries;
 mod query_locks;
 mod replace;
@@ -27,9 +37,11 @@ mod symbol_db;
 mod units;
 
 use std::ffi::OsStr;
-use std::sync::{Arc, MutexGuard};
+use std::sync::Arc;
 use std::{fmt, mem};
 
+use callbacks::Callbacks;
+pub use callbacks::HandlerResult;
 use channel::Channel;
 use driver::Driver;
 use jitscope_debug_object::Machine;
@@ -38,10 +50,10 @@ use jitscope_rpc_schema::{
     self as rpc, Argument, AutoRegister, ByteBuf, Executor, ExecutorAddr, Main, ModuleId,
     PerfFormat, Request, Returned, Setting, Termination, handshake,
 };
+use locked::Locked;
 pub use namespace::Namespace;
 pub use queries::Definition;
 pub use request::{Link, ProgramOptions};
-use state::SessionState;
 pub use statistics::Statistics;
 use symbol::NamespaceId;
 
@@ -65,18 +77,25 @@ pub fn machine_of(triple: &str) -> Result<Machine, rpc::Error> {
 pub fn open(machine: Machine, executor: Arc<dyn Executor>) -> Session {
     let channel = Arc::new(Channel::new(Arc::clone(&executor)));
     let driver = Arc::new(Driver::new(machine, channel));
-    executor.set_controller(Arc::<Driver>::downgrade(&driver));
-    Session(driver)
+    let callbacks = Callbacks::new(Arc::clone(&driver));
+    executor.set_controller(Arc::<Callbacks>::downgrade(&callbacks));
+    Session { driver, callbacks, is_borrowed: false }
 }
 
 /// A controller and its one executor, in this process or another.
 ///
-/// Any number of threads may use a session. Links take turns; calls run side by side, and hold no
-/// lock. Dropping the session unloads its modules, with one [flush](Self::flush).
+/// Any number of threads may use a session. Links of different names overlap, unless they are lazy
+/// or change the whole process; calls run side by side, and hold no lock. Dropping the session waits
+/// for its [handlers](Self::on_call), and unloads its modules with one [flush](Self::flush).
 ///
 /// [`link`](Self::link), [`define`](Self::define), [`lookup`](Self::lookup) and
 /// [`call`](Self::call) work on the [`Namespace`] called `main`.
-pub struct Session(Arc<Driver>);
+pub struct Session {
+    driver: Arc<Driver>,
+    callbacks: Arc<Callbacks>,
+    /// Whether this is only a handler's view of the session.
+    is_borrowed: bool,
+}
 
 /// What one link made. It stays loaded until [`Session::unload`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -107,6 +126,16 @@ impl Session {
         self.main().link(link)
     }
 
+    /// Links, calls and unloads in two round trips; see [`Namespace::evaluate`].
+    pub fn evaluate(
+        &self,
+        link: impl Into<Link>,
+        function: &str,
+        arguments: &[Argument],
+    ) -> Result<Returned> {
+        self.main().evaluate(link, function, arguments)
+    }
+
     /// Makes `name` mean `address` for later links, which is how a host offers its own functions.
     /// Unloading the result frees the name again.
     pub fn define(&self, name: &str, address: ExecutorAddr) -> Result<Module> {
@@ -134,6 +163,9 @@ impl Session {
     /// Calls a C function with integer or pointer arguments. The result is the whole register, so
     /// cast it to the function's type. An exception that escapes the function ends the executor's
     /// process, as one that escapes `main` would.
+    ///
+    /// When a call in another process returns, its standard output and error have been flushed and
+    /// have arrived.
     pub fn call_at(&self, function: ExecutorAddr, arguments: &[u64]) -> Result<u64> {
         self.channel().ask(Request::Call { function, arguments: arguments.to_vec() })
     }
@@ -154,7 +186,7 @@ impl Session {
     /// `main` did. Each gets `arguments` as its `argv`, so the first is the program's name.
     ///
     /// The executor goes on afterwards: no exit handler runs until its module is unloaded, and C's
-    /// streams are not flushed. If the code calls `exit` or crashes in another process, the error
+    /// files are not flushed. If the code calls `exit` or crashes in another process, the error
     /// has the [`termination`](Error::termination).
     ///
     /// ```no_run
@@ -199,17 +231,22 @@ impl Session {
     pub fn unload(&self, module: Module, auto_register: AutoRegister) -> Result<()> {
         let Module(module) = module;
         let mut state = self.state();
-        state.db.check_unused(module)?;
+        if state.db.check_unused(module).is_err() {
+            // One of these may be what uses it, and be about to replace it or to fail.
+            let linking = Vec::from_iter(state.claims.holders());
+            state.await_links(&linking);
+            state.db.check_unused(module)?;
+        }
         state.finish_for_destructors(module)?;
         let unloads = state.remove(module, auto_register)?;
         drop(state);
-        unloads.into_iter().try_for_each(|unload| self.change_registry(unload))
+        self.change_registry(unloads)
     }
 
     /// Tells debuggers of all that was linked and unloaded with [`AutoRegister::Off`]. Linked code
     /// can do the same by calling `jitscope_flush`, as `jitscope.h` declares it.
     pub fn flush(&self) -> Result<()> {
-        self.change_registry(Request::Flush)
+        self.change_registry(vec![Request::Flush])
     }
 
     /// Whether the executor's process merges small debug entries and unwind tables. It does unless
@@ -233,23 +270,24 @@ impl Session {
     }
 
     fn channel(&self) -> &Channel {
-        &self.0.channel
+        &self.driver.channel
     }
 
-    fn state(&self) -> MutexGuard<'_, SessionState> {
-        self.0.state()
+    fn state(&self) -> Locked<'_> {
+        self.driver.state()
     }
 
     /// Runs the deferred constructors, and `main` if there is one.
     fn start(&self, arguments: Vec<ByteBuf>, main: Option<Main>) -> Result<u64> {
         let starts = mem::take(&mut self.state().deferred);
-        start::run(self.channel(), starts, arguments, main)
+        let status = start::run(self.channel(), starts, arguments, main);
+        // A program's libraries join the search only now.
+        self.channel().forget_host_symbols();
+        status
     }
 
-    fn change_registry(&self, request: Request) -> Result<()> {
-        let registry = self.channel().ask(request)?;
-        self.state().note(registry);
-        Ok(())
+    fn change_registry(&self, requests: Vec<Request>) -> Result<()> {
+        self.driver.change_registry(requests)
     }
 }
 
@@ -259,6 +297,10 @@ fn argv(arguments: &[impl AsRef<OsStr>]) -> Vec<ByteBuf> {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        if self.is_borrowed {
+            return;
+        }
+        self.callbacks.close();
         let mut state = self.state();
         let modules = state.db.modules.iter().filter(|(_, record)| record.lazy.is_some());
         for module in modules.map(|(id, _)| *id).collect::<Vec<_>>() {

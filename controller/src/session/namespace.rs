@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::{fmt, mem};
 
 use jitscope_linker::resolve::Value;
-use jitscope_rpc_schema::{AutoRegister, ExecutorAddr};
+use jitscope_rpc_schema::{Argument, AutoRegister, ExecutorAddr, Returned};
 
 use super::queries::{Definition, Generator};
 use super::request::Link;
 use super::start::{self, PendingStarts};
 use super::symbol::NamespaceId;
-use super::{Module, Session};
+use super::{Module, Session, cell, overlap};
 use crate::error::{Error, Result, SessionError};
 
 /// A set of modules in which each name has one definition, like ORC's `JITDylib`.
@@ -37,8 +37,8 @@ impl Namespace<'_> {
     /// Links a module, registers it with debuggers, and runs its constructors.
     pub fn link(&self, link: impl Into<Link>) -> Result<Module> {
         let link = link.into();
-        let (id, starts) = self.session.0.attempt(|state| {
-            let id = state.link(self.id, &link)?;
+        let (id, starts) = self.session.driver.attempt(|state| {
+            let id = overlap::link(state, self.id, &link)?;
             let mut starts = PendingStarts::from_iter(state.attempt.starts.remove_entry(&id));
             if link.deferred && starts.values().any(|start| !start.startups.is_empty()) {
                 state.deferred.extend(std::mem::take(&mut starts));
@@ -53,9 +53,23 @@ impl Namespace<'_> {
         Ok(Module(id))
     }
 
+    /// Links a module, calls its `function` once, and unloads it, all in two round trips. The module
+    /// can use the namespace's names, and adds none of its own. It is unloaded even if the call
+    /// fails, so the result must not point into it.
+    ///
+    /// The link cannot be lazy, replaceable, deferred, interposing or a program.
+    pub fn evaluate(
+        &self,
+        link: impl Into<Link>,
+        function: &str,
+        arguments: &[Argument],
+    ) -> Result<Returned> {
+        cell::evaluate(&self.session.driver, self.id, link.into(), function, arguments)
+    }
+
     /// Makes `name` mean `address` in the executor. Unloading the result frees the name again.
     pub fn define(&self, name: &str, address: ExecutorAddr) -> Result<Module> {
-        self.session.state().define(self.id, name, address).map(Module)
+        self.session.driver.attempt(|state| state.define(self.id, name, address)).map(Module)
     }
 
     /// Has `callback` asked for each name that a link or a lookup needs and no module defines,
@@ -80,7 +94,7 @@ impl Namespace<'_> {
 
     /// The address of the function or variable that `name` means here.
     pub fn lookup(&self, name: &str) -> Result<ExecutorAddr> {
-        match self.session.0.lookup(self.id, name.as_bytes())? {
+        match self.session.driver.lookup(self.id, name.as_bytes())? {
             Some(Value::Address(address)) => Ok(address),
             Some(_) => Err(SessionError::ThreadLocal(name.into()).into()),
             None => self.session.channel().lookup(name.as_bytes()),
@@ -105,6 +119,9 @@ impl Namespace<'_> {
     /// name gives a new namespace. `main` is only emptied.
     pub fn free(self, auto_register: AutoRegister) -> Result<Vec<Module>> {
         let mut state = self.session.state();
+        while let Some(linking) = state.claims.holder_in(self.id) {
+            state.await_links(&[linking]);
+        }
         state.db.check_unused_outside(self.id)?;
         let is_loaded = |id: &_| state.db.record(*id).is_ok_and(|it| !it.retired);
         let members = state.db.space(self.id).modules.iter().rev();
@@ -117,7 +134,7 @@ impl Namespace<'_> {
         let space = state.db.namespaces.remove(self.id);
         drop(state);
         // Destructors may still call what the callback holds.
-        unloads.into_iter().try_for_each(|unload| self.session.change_registry(unload))?;
+        self.session.change_registry(unloads)?;
         drop(space);
         Ok(modules.into_iter().map(Module).collect())
     }

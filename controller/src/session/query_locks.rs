@@ -4,6 +4,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 
 use super::symbol::{Name, NamespaceId};
+use crate::lock;
 
 type Key = (NamespaceId, Name);
 
@@ -20,7 +21,7 @@ impl QueryLocks {
     /// wait, since the thread that it would wait for could be waiting for it.
     pub(super) fn take(&self, key: Key) -> Option<QueryGuard<'_>> {
         let holder = (thread::current().id(), key);
-        let taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        let taken = lock(&self.taken);
         if taken.contains(&holder) {
             return None;
         }
@@ -36,7 +37,7 @@ impl QueryLocks {
 
 impl Drop for QueryGuard<'_> {
     fn drop(&mut self) {
-        self.0.taken.lock().unwrap_or_else(PoisonError::into_inner).retain(|it| *it != self.1);
+        lock(&self.0.taken).retain(|it| *it != self.1);
         self.0.ended.notify_all();
     }
 }

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use jitscope_linker::input::{Class, GlobalId, Object, Site, Symbol};
 use jitscope_linker::names::demangled;
 use jitscope_linker::resolve::{Definition, Resolution, Value};
-use jitscope_linker::stubs::Purpose;
+use jitscope_linker::stubs::{Purpose, Stub};
 use jitscope_rpc_schema::ModuleId;
 use object::elf;
 
@@ -22,6 +22,9 @@ use crate::error::{Result, SessionError};
 
 /// The entries that a link's definitions will get. Only a kept variable has its value yet.
 pub(super) type Versions = HashMap<GlobalId, SymbolDef>;
+
+/// A table that has no memory yet, and the function of each of its stubs.
+pub(super) type UnplacedStubs = (ModuleId, Vec<GlobalId>);
 
 /// What two versions of a name must agree on.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -91,16 +94,17 @@ fn check_storage(old: &SymbolDef, object: &Object<'_>, symbol: &Symbol<'_>) -> R
 
 impl SessionState {
     /// Checks the definitions that `module` is about to get against their earlier versions, and
-    /// makes stubs for the functions that have none.
+    /// gives a table to the functions that have no stub. Unless that `is_made_now`, it is returned.
     pub(super) fn versions(
         &mut self,
         module: ModuleId,
         resolution: &Resolution<'_>,
         options: Options,
-    ) -> Result<Versions> {
+        is_made_now: bool,
+    ) -> Result<(Versions, Option<UnplacedStubs>)> {
         let (mut versions, mut new_functions) = (Versions::default(), Vec::new());
         if !options.replaceable {
-            return Ok(versions);
+            return Ok((versions, None));
         }
         let scope = LinkScope::new(&self.db, module, options)?;
         for (id, global) in resolution.globals() {
@@ -141,25 +145,31 @@ impl SessionState {
             self.attempt.pending_start(module).calls_itself |=
                 check_references(resolution, &versions)?;
         }
+        let mut unplaced = None;
         if !new_functions.is_empty() {
             let record = self.db.record(module)?;
             let table = self.db.add_module(record.name.clone(), record.namespace)?;
             // Nobody unloads it: it goes with its last borrower.
             self.db.record_mut(table)?.retired = true;
-            let stubs =
-                self.add_stubs(table, Purpose::Replaceable, new_functions.len(), &[], options);
+            let stubs = match is_made_now {
+                true => {
+                    self.add_stubs(table, Purpose::Replaceable, new_functions.len(), &[], options)
+                }
+                false => Ok(vec![Stub::default(); new_functions.len()]),
+            };
             let stubs = stubs.inspect_err(|_| drop(self.db.remove(table)))?;
-            for (id, stub) in new_functions.into_iter().zip(stubs) {
+            for (&id, stub) in new_functions.iter().zip(stubs) {
                 versions
                     .entry(id)
                     .and_modify(|it| it.identity = Some(Identity::Function { stub, table }));
             }
+            unplaced = (!is_made_now).then_some((table, new_functions));
         }
         for (id, entry) in &versions {
             self.db.add_need(module, resolution[*id].name, entry);
         }
         self.note_bound_functions(module, resolution, &versions)?;
-        Ok(versions)
+        Ok((versions, unplaced))
     }
 
     fn note_bound_functions(

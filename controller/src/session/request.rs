@@ -145,6 +145,11 @@ impl Link {
         self.lazy = Some(Arc::new(on_failure));
         self
     }
+
+    /// Whether it is done in one go, and changes nothing else in the executor's process.
+    pub(super) fn is_self_contained(&self) -> bool {
+        self.lazy.is_none() && !self.options.is_program && !self.options.interpose
+    }
 }
 
 /// What `jitscope run` says of a link beyond what a session's users can.

@@ -1,35 +1,35 @@
 //! A session's state, and how it reserves, fills and frees the executor's memory.
 
-use std::mem;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use jitscope_debug_object::{DebugObject, Machine};
+use jitscope_debug_object::Machine;
 use jitscope_linker::arch;
 use jitscope_linker::input::Part;
-use jitscope_linker::plan::DebugInfo;
 use jitscope_linker::stubs::{Purpose, Stub, StubPlan};
 use jitscope_rpc_schema::{
-    Action, AutoRegister, ByteBuf, Commit, ExecutorAddr, ModuleId, Prepare, Prepared, Program,
-    Registry, Request, Segment, Segments,
+    AutoRegister, ByteBuf, ExecutorAddr, ModuleId, Prepare, Prepared, Program, Registry, Request,
 };
 use tracing::debug_span;
 
 use super::channel::Channel;
+use super::claims::Claims;
+use super::commit::CommitPayload;
 use super::queries::{Answers, Query, Requester};
 use super::request::Options;
 use super::start::{PendingStart, PendingStarts};
 use super::statistics::{Statistics, timed};
 use super::symbol_db::SymbolDb;
 use super::units::Lazy;
-use crate::error::{Error, ErrorKind, Result, SessionError};
+use crate::error::{Result, SessionError};
 use crate::input::Platform;
 
-/// It is locked for the whole of a link, which runs none of the linked code.
+/// None of the linked code runs while it is locked.
 pub(super) struct SessionState {
     pub(super) channel: Arc<Channel>,
     pub(super) db: SymbolDb,
+    pub(super) claims: Claims,
     /// The start-up work that links left for later.
     pub(super) deferred: PendingStarts,
     /// What `Session::allocate` gave out.
@@ -48,6 +48,8 @@ pub(super) struct Attempt {
     pub(super) new_module: Option<ModuleId>,
     pub(super) library_folders: Vec<ByteBuf>,
     pub(super) query: Option<Query>,
+    /// The link that has to end before the next try.
+    pub(super) blocker: Option<ModuleId>,
     pub(super) starts: PendingStarts,
 }
 
@@ -56,79 +58,60 @@ impl Attempt {
         if self.new_module == Some(module) { Requester::New } else { Requester::Loaded(module) }
     }
 
+    /// Stops the attempt if another link is the `holder` of a name that it would define.
+    pub(super) fn give_way_to(&mut self, holder: Option<ModuleId>) -> Result<()> {
+        self.blocker = holder.or(self.blocker);
+        if holder.is_some() { Err(SessionError::Postponed.into()) } else { Ok(()) }
+    }
+
     pub(super) fn pending_start(&mut self, module: ModuleId) -> &mut PendingStart {
         self.starts.entry(module).or_default()
     }
 }
 
-/// What a link puts in the memory that was prepared for it.
-pub(super) struct CommitPayload {
-    pub(super) segments: Segments<Vec<u8>>,
-    pub(super) debug_object: Option<DebugObject>,
-    /// Those after the debug object's. They are undone in reverse.
-    pub(super) actions: Vec<Action>,
-}
-
 impl SessionState {
     pub(super) fn new(machine: Machine, channel: Arc<Channel>) -> Self {
-        let (deferred, blocks, statistics, attempt, libraries) = Default::default();
+        let (claims, deferred, blocks, statistics, attempt, libraries) = Default::default();
         let db = SymbolDb::new(Platform::new(machine, None));
-        Self { channel, db, deferred, blocks, statistics, attempt, libraries }
+        Self { channel, db, claims, deferred, blocks, statistics, attempt, libraries }
     }
 
-    /// Sends `request`, along with those shared libraries among `parts` that are new.
-    pub(super) fn prepare(
-        &mut self,
+    /// `request`, along with those shared libraries among `parts` that are new.
+    pub(super) fn prepare_request(
+        &self,
         mut request: Prepare,
         program: Option<Program>,
         parts: &[&Part],
-    ) -> Result<Prepared> {
-        let new: Vec<_> =
-            Part::shared(parts).filter(|library| !self.libraries.contains(&library.path)).collect();
-        request.libraries = new.iter().map(|library| library.request()).collect();
-        let request = match program {
+    ) -> Request {
+        let new = Part::shared(parts).filter(|library| !self.libraries.contains(&library.path));
+        request.libraries = new.map(|library| library.request()).collect();
+        match program {
             Some(program) => {
                 let library_folders = self.attempt.library_folders.clone();
                 Request::PrepareProgram(request, Box::new(Program { library_folders, ..program }))
             }
             None => Request::Prepare(request),
-        };
-        let ask = || self.channel.ask(request);
-        let prepared = timed(&mut self.statistics.prepare_time, debug_span!("prepare"), ask)?;
-        self.libraries.extend(new.iter().map(|library| library.path.clone()));
-        Ok(prepared)
+        }
+    }
+
+    /// Notes that the executor has prepared a link of `parts`.
+    pub(super) fn note_libraries(&mut self, parts: &[&Part], options: Options) {
+        let before = self.libraries.len();
+        self.libraries.extend(Part::shared(parts).map(|library| library.path.clone()));
+        if self.libraries.len() > before || options.is_program {
+            self.channel.forget_host_symbols();
+        }
     }
 
     pub(super) fn has_loaded_any(&self, parts: &[&Part]) -> bool {
         Part::shared(parts).any(|library| self.libraries.contains(&library.path))
     }
 
-    /// Commits `payload` to `module`, or gives up the reservation.
-    pub(super) fn commit(
-        &mut self,
-        module: ModuleId,
-        prepared: &Prepared,
-        CommitPayload { mut segments, debug_object, mut actions }: CommitPayload,
-        auto_register: AutoRegister,
-    ) -> Result<()> {
-        let [code, constants, variables] = Segment::ALL.map(|it| segments[it].len() as u64);
-        if let Some(bytes) = debug_object.map(|object| object.to_bytes()) {
-            self.statistics.debug_bytes += bytes.len() as u64;
-            actions.insert(0, Action::DebugObject { bytes: bytes.into(), auto_register });
+    pub(super) fn note_commit(&mut self, module: ModuleId, registry: Registry) {
+        self.note(registry);
+        if let Ok(record) = self.db.record_mut(module) {
+            (record.committed, record.new_needs) = (true, Vec::new());
         }
-        let is_loaded = |id: &_| self.db.record(*id).is_ok_and(|it| it.committed);
-        let uses = self.db.record(module)?.new_needs.iter().copied().filter(is_loaded).collect();
-        let contents = Segments::from_fn(|segment| mem::take(&mut segments[segment]).into());
-        let commit = Commit { allocation: prepared.allocation, module, uses, contents, actions };
-        let ask = || self.channel.ask(Request::Commit(commit));
-        let registry = timed(&mut self.statistics.commit_time, debug_span!("commit"), ask);
-        let registry = registry.inspect_err(|_| self.channel.abandon(prepared));
-        self.note(registry.map_err(|cause| self.blame(module, cause))?);
-        self.statistics.code_bytes += code;
-        self.statistics.data_bytes += constants + variables;
-        let record = self.db.record_mut(module)?;
-        (record.committed, record.new_needs) = (true, Vec::new());
-        Ok(())
     }
 
     /// Adds a table of `count` stubs to `module`, and loads the shared libraries among `parts`.
@@ -146,15 +129,24 @@ impl SessionState {
         let executable_stack = options.executable_stack == Some(true);
         let program =
             options.is_program.then(|| Program { executable_stack, ..Program::default() });
-        let prepared = self.prepare(request, program, parts)?;
-        let is_described = count > 0 && options.debug.info != DebugInfo::None;
-        let table = plan.finish(&prepared).inspect_err(|_| self.channel.abandon(&prepared))?;
-        let payload = CommitPayload {
-            segments: table.segments,
-            debug_object: is_described.then_some(table.debug_object),
-            actions: vec![Action::UnwindTable(table.unwind_table)],
-        };
-        self.commit(module, &prepared, payload, options.auto_register).map(|()| table.stubs)
+        let (request, uses) =
+            (self.prepare_request(request, program, parts), self.db.new_uses(module)?);
+        let ask = || self.channel.ask(request);
+        let prepared: Prepared =
+            timed(&mut self.statistics.prepare_time, debug_span!("prepare"), ask)?;
+        self.note_libraries(parts, options);
+
+        let abandon = || self.channel.abandon([prepared.allocation]);
+        let table = plan.finish(&prepared).inspect_err(|_| abandon())?;
+        let (stubs, memory) = (table.stubs.clone(), (module, prepared.allocation));
+        let payload = CommitPayload::of_stubs(table, options);
+        let commit = payload.into_commit(memory, uses, options, &mut self.statistics);
+        let ask = || self.channel.ask(Request::Commit(commit));
+        let registry = timed(&mut self.statistics.commit_time, debug_span!("commit"), ask);
+        let registry = registry.inspect_err(|_| abandon());
+        let registry = registry.map_err(|cause| cause.blaming(&self.db.describe(module)))?;
+        self.note_commit(module, registry);
+        Ok(stubs)
     }
 
     /// Takes `module` out of the database, and returns the requests that free what it held. Those
@@ -182,21 +174,11 @@ impl SessionState {
 
     pub(super) fn note(&mut self, registry: Registry) {
         let statistics = &mut self.statistics;
-        // Replies to unloads and flushes arrive unlocked, and so in any order.
+        // Replies arrive unlocked, and so in any order.
         if registry.rendezvous >= statistics.rendezvous {
             statistics.rendezvous = registry.rendezvous;
             statistics.entries = registry.entries;
             statistics.registered_bytes = registry.bytes;
-        }
-    }
-
-    /// The executor knows no file names, so its refusals get one here.
-    pub(super) fn blame(&self, module: ModuleId, cause: Error) -> Error {
-        match cause.kind() {
-            ErrorKind::Refused => {
-                SessionError::Link { file: self.db.describe(module), cause }.into()
-            }
-            _ => cause,
         }
     }
 }

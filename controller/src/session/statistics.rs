@@ -16,7 +16,7 @@ pub struct Statistics {
     pub data_bytes: u64,
     /// Bytes of debug objects shipped.
     pub debug_bytes: u64,
-    /// Requests to the executor, wherever it is.
+    /// Requests to the executor, wherever it is. Several that travel together count as one.
     pub round_trips: u64,
     /// Calls of `__jit_debug_register_code` in the executor's process, as of the last link, unload
     /// or flush.
@@ -35,6 +35,18 @@ pub struct Statistics {
     pub relocate_time: Duration,
     /// Time that the executor took to install and register.
     pub commit_time: Duration,
+}
+
+impl Statistics {
+    /// Adds what a link has shipped, and the time of its later phases.
+    pub(super) fn add_cost(&mut self, cost: &Self) {
+        self.code_bytes += cost.code_bytes;
+        self.data_bytes += cost.data_bytes;
+        self.debug_bytes += cost.debug_bytes;
+        self.prepare_time += cost.prepare_time;
+        self.relocate_time += cost.relocate_time;
+        self.commit_time += cost.commit_time;
+    }
 }
 
 /// Runs one phase inside `span`, and adds its time to `total`.

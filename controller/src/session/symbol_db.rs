@@ -147,6 +147,12 @@ impl SymbolDb {
         }
     }
 
+    /// The modules in the executor that `module` has come to need since its last commit.
+    pub(super) fn new_uses(&self, module: ModuleId) -> Result<Vec<ModuleId>> {
+        let is_loaded = |id: &_| self.record(*id).is_ok_and(|it| it.committed);
+        Ok(self.record(module)?.new_needs.iter().copied().filter(is_loaded).collect())
+    }
+
     /// Fails, naming a user, if `module` has any, or has the last version of a name that does.
     pub(super) fn check_unused(&self, module: ModuleId) -> Result<()> {
         let record =

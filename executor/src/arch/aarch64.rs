@@ -15,7 +15,7 @@ use object::elf;
 use once_cell::sync::Lazy;
 use rustix::thread::{MembarrierCommand, membarrier};
 
-use super::call::{CallFrame, personality};
+use super::call::{_setjmp, CallFrame, Exit, Stop, personality};
 use super::first_block::first_tls_block;
 
 /// How far the 32-bit displacements of data reach, less a margin for addends. `adrp` goes further.
@@ -75,6 +75,30 @@ pub(crate) fn returning(value: u8) -> [u8; 8] {
     (0xd65f_03c0_5280_0000 | u64::from(value) << 5).to_le_bytes()
 }
 
+/// Code that goes on to `function` with one more argument, and then the two as constants:
+/// `bti c; ldr x5, value; ldr x16, function; br x16`.
+pub(crate) fn with_sixth_argument(function: u64, value: u64) -> Vec<u8> {
+    let code = [0xd503_245f_u32, 0x5800_0065, 0x5800_0090, 0xd61f_0200].map(u32::to_le_bytes);
+    [code.as_flattened(), &value.to_le_bytes(), &function.to_le_bytes()].concat()
+}
+
+/// `svc #0`.
+pub(crate) const SYSTEM_CALL: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
+
+pub(crate) const STACK_POINTER: gimli::Register = gimli::AArch64::SP;
+pub(crate) const FRAME_POINTER: gimli::Register = gimli::AArch64::X29;
+
+pub(crate) fn stopped_at(context: &mut libc::ucontext_t) -> Stop {
+    let libc::mcontext_t { pc, sp, ref mut regs, .. } = context.uc_mcontext;
+    let (frame_pointer, result) = (regs[29], regs[0] as i64);
+    Stop { pc, stack_pointer: sp, frame_pointer, link_register: Some(&raw mut regs[30]), result }
+}
+
+/// An address to return to, which leads to `function`.
+pub(crate) fn as_return_address(function: extern "C" fn() -> !) -> u64 {
+    function as *const () as u64
+}
+
 /// Makes new code safe for any thread to run.
 ///
 /// Instruction fetch does not see stores until the caches are cleaned, which reaches every core.
@@ -111,22 +135,31 @@ pub(crate) unsafe extern "C" fn enter(
     frame: &mut CallFrame,
     spilled: *const u64,
     count: usize,
-) -> bool {
+) -> Exit {
     naked_asm!(
         ".cfi_startproc",
         ".cfi_personality 0x1b, {personality}",
         // The unwinder hands this address to the personality routine, as the landing pad.
         ".cfi_lsda 0x1b, .Ljitscope_thread_exited",
         "bti c",
-        "stp x29, x30, [sp, #-32]!",
-        ".cfi_def_cfa_offset 32",
-        ".cfi_offset x29, -32",
-        ".cfi_offset x30, -24",
+        "stp x29, x30, [sp, #-48]!",
+        ".cfi_def_cfa_offset 48",
+        ".cfi_offset x29, -48",
+        ".cfi_offset x30, -40",
         "mov x29, sp",
         ".cfi_def_cfa_register x29",
-        "str x1, [x29, #16]",
-        "mov x16, x0",
-        "mov x9, x1",
+        "stp x1, x0, [x29, #16]",
+        "stp x2, x3, [x29, #32]",
+        "ldr x0, [x1, #{jump_buffer}]",
+        "cbz x0, 5f",
+        "bl {setjmp}",
+        "bti j",
+        "cbz w0, 5f",
+        "mov w0, #{abandoned}",
+        "b 4f",
+        "5:",
+        "ldp x9, x16, [x29, #16]",
+        "ldp x2, x3, [x29, #32]",
         "add x2, x2, x3, lsl #3",
         "cbz x3, 3f",
         "2:",
@@ -143,20 +176,25 @@ pub(crate) unsafe extern "C" fn enter(
         "ldr x9, [x29, #16]",
         "str x0, [x9]",
         "str d0, [x9, #{floats}]",
-        "mov w0, #1",
+        "mov w0, #{returned}",
         "b 4f",
         ".Ljitscope_thread_exited:",
         "bti j",
-        "mov w0, #0",
+        "mov w0, #{thread_exited}",
         "4:",
         "mov sp, x29",
-        "ldp x29, x30, [sp], #32",
+        "ldp x29, x30, [sp], #48",
         ".cfi_def_cfa sp, 0",
         ".cfi_restore x29",
         ".cfi_restore x30",
         "ret",
         ".cfi_endproc",
         personality = sym personality,
+        setjmp = sym _setjmp,
+        jump_buffer = const offset_of!(CallFrame, jump_buffer),
+        returned = const Exit::Returned as u8,
+        thread_exited = const Exit::ThreadExited as u8,
+        abandoned = const Exit::Abandoned as u8,
         floats = const offset_of!(CallFrame, floats),
     )
 }

@@ -1,17 +1,49 @@
 //! The part of a call into linked code that is the same on every CPU.
 
 use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
 
 use jitscope_rpc_schema::{Argument, Returned, returned};
 
-/// A CPU's way into a function: it loads the registers from the frame, copies `count` words from
-/// `spilled` to the stack, and stores the results. It returns whether the function did.
+/// A CPU's way into a function: it fills the frame's jump buffer if there is one, loads the
+/// registers from the frame, copies `count` words from `spilled` to the stack, and stores the results.
 type Enter = unsafe extern "C" fn(
     function: u64,
     frame: &mut CallFrame,
     spilled: *const u64,
     count: usize,
-) -> bool;
+) -> Exit;
+
+/// How a function was left.
+#[repr(u8)]
+pub(crate) enum Exit {
+    Returned,
+    /// By `pthread_exit`.
+    ThreadExited,
+    /// By a jump to the frame's buffer.
+    Abandoned,
+}
+
+/// Room for any CPU's `jmp_buf`.
+#[repr(C, align(16))]
+pub(crate) struct JumpBuffer(MaybeUninit<[u64; 64]>);
+
+impl JumpBuffer {
+    pub(crate) fn new() -> Self {
+        Self(MaybeUninit::uninit())
+    }
+}
+
+/// Where a signal has stopped a thread.
+pub(crate) struct Stop {
+    pub(crate) pc: u64,
+    pub(crate) stack_pointer: u64,
+    pub(crate) frame_pointer: u64,
+    /// Where the signal's context has it, on a CPU that has one.
+    pub(crate) link_register: Option<*mut u64>,
+    /// The register that would hold the result of a system call.
+    pub(crate) result: i64,
+}
 
 /// A call's arguments where the ABI wants them, and afterwards its result.
 #[derive(Default)]
@@ -21,6 +53,7 @@ pub(crate) struct CallFrame {
     pub(super) floats: [u64; 8],
     /// Some ABIs tell a variadic function this.
     pub(super) float_count: usize,
+    pub(super) jump_buffer: *mut JumpBuffer,
     /// The words that do not fit in registers, in an even number to keep the stack aligned.
     spilled: Vec<u64>,
 }
@@ -48,20 +81,30 @@ impl CallFrame {
         Some(frame)
     }
 
-    /// Returns `None` if the function called `pthread_exit` instead of returning.
-    ///
     /// # Safety
     ///
-    /// `function` is a C function that takes these arguments.
-    pub(crate) unsafe fn call(mut self, enter: Enter, function: u64) -> Option<Returned> {
+    /// `function` is a C function that takes these arguments, and `jump_buffer` is null or valid.
+    pub(crate) unsafe fn call(
+        &mut self,
+        enter: Enter,
+        function: u64,
+        jump_buffer: *mut JumpBuffer,
+    ) -> Exit {
+        self.jump_buffer = jump_buffer;
         let (spilled, count) = (self.spilled.as_ptr(), self.spilled.len());
         // SAFETY: the caller's promise, and `self` keeps the words.
-        let has_returned = unsafe { enter(function, &mut self, spilled, count) };
-        has_returned.then(|| returned(self.integers[0], self.floats[0]))
+        unsafe { enter(function, self, spilled, count) }
+    }
+
+    /// What a function that has returned left in its registers.
+    pub(crate) fn result(&self) -> Returned {
+        returned(self.integers[0], self.floats[0])
     }
 }
 
 unsafe extern "C" {
+    /// It returns twice, so only assembly may call it.
+    pub(super) fn _setjmp(buffer: *mut JumpBuffer) -> c_int;
     fn _Unwind_GetLanguageSpecificData(context: *mut c_void) -> usize;
     fn _Unwind_SetIP(context: *mut c_void, address: usize);
 }

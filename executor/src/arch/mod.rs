@@ -10,6 +10,6 @@ mod x86_64;
 
 #[cfg(target_arch = "aarch64")]
 pub(crate) use aarch64::*;
-pub(crate) use call::CallFrame;
+pub(crate) use call::{CallFrame, Exit, JumpBuffer, Stop};
 #[cfg(target_arch = "x86_64")]
 pub(crate) use x86_64::*;

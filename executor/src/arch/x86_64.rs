@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use jitscope_rpc_schema::{ExecutorAddr, TlsAccess};
 use object::elf;
 
-use super::call::{CallFrame, personality};
+use super::call::{_setjmp, CallFrame, Exit, Stop, personality};
 use super::first_block::first_tls_block;
 
 /// How far a 32-bit displacement reaches, less a margin for addends.
@@ -47,6 +47,37 @@ pub(crate) fn returning(value: u8) -> [u8; 3] {
     [0xb0, value, 0xc3]
 }
 
+/// Code that goes on to `function` with one more argument: `mov r9, value; mov rax, function; jmp rax`.
+pub(crate) fn with_sixth_argument(function: u64, value: u64) -> Vec<u8> {
+    let [function, value] = [function, value].map(u64::to_le_bytes);
+    [&[0x49, 0xb9][..], &value, &[0x48, 0xb8], &function, &[0xff, 0xe0]].concat()
+}
+
+/// `syscall`.
+pub(crate) const SYSTEM_CALL: [u8; 2] = [0x0f, 0x05];
+
+pub(crate) const STACK_POINTER: gimli::Register = gimli::X86_64::RSP;
+pub(crate) const FRAME_POINTER: gimli::Register = gimli::X86_64::RBP;
+
+pub(crate) fn stopped_at(context: &mut libc::ucontext_t) -> Stop {
+    let registers = [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP, libc::REG_RAX];
+    let [pc, stack_pointer, frame_pointer, result] =
+        registers.map(|index| context.uc_mcontext.gregs[index as usize] as u64);
+    Stop { pc, stack_pointer, frame_pointer, link_register: None, result: result as i64 }
+}
+
+/// An address to return to, which leads to `function`. A process can have only one.
+pub(crate) fn as_return_address(function: extern "C" fn() -> !) -> u64 {
+    static FUNCTION: AtomicPtr<()> = AtomicPtr::new(ptr::null_mut());
+    /// A return leaves the stack as it is before a call, and not after one.
+    #[unsafe(naked)]
+    extern "C" fn landing() {
+        naked_asm!("call [rip + {}]", "ud2", sym FUNCTION)
+    }
+    FUNCTION.store(function as *mut (), Ordering::Relaxed);
+    landing as *const () as u64
+}
+
 /// Nothing to do: instruction fetch sees every store, and no thread has the address yet.
 pub(crate) fn publish_code(_: Range<u64>) {}
 
@@ -63,7 +94,7 @@ pub(crate) unsafe extern "C" fn enter(
     frame: &mut CallFrame,
     spilled: *const u64,
     count: usize,
-) -> bool {
+) -> Exit {
     naked_asm!(
         ".cfi_startproc",
         ".cfi_personality 0x1b, {personality}",
@@ -75,9 +106,21 @@ pub(crate) unsafe extern "C" fn enter(
         "mov rbp, rsp",
         ".cfi_def_cfa_register rbp",
         "push rsi",
-        "push rsi",
-        "mov r11, rdi",
-        "mov r10, rsi",
+        "push rdi",
+        "push rdx",
+        "push rcx",
+        "mov rdi, [rsi + {jump_buffer}]",
+        "test rdi, rdi",
+        "jz 5f",
+        "call {setjmp}",
+        "test eax, eax",
+        "mov eax, {abandoned}",
+        "jnz 4f",
+        "5:",
+        "mov r10, [rbp - 8]",
+        "mov r11, [rbp - 16]",
+        "mov rdx, [rbp - 24]",
+        "mov rcx, [rbp - 32]",
         "jrcxz 3f",
         "2:",
         "push [rdx + 8 * rcx - 8]",
@@ -97,16 +140,21 @@ pub(crate) unsafe extern "C" fn enter(
         "mov r10, [rbp - 8]",
         "mov [r10], rax",
         "movq [r10 + {floats}], xmm0",
-        "mov eax, 1",
+        "mov eax, {returned}",
         "jmp 4f",
         ".Ljitscope_thread_exited:",
-        "xor eax, eax",
+        "mov eax, {thread_exited}",
         "4:",
         "leave",
         ".cfi_def_cfa rsp, 8",
         "ret",
         ".cfi_endproc",
         personality = sym personality,
+        setjmp = sym _setjmp,
+        jump_buffer = const offset_of!(CallFrame, jump_buffer),
+        returned = const Exit::Returned as u8,
+        thread_exited = const Exit::ThreadExited as u8,
+        abandoned = const Exit::Abandoned as u8,
         floats = const offset_of!(CallFrame, floats),
         float_count = const offset_of!(CallFrame, float_count),
     )

@@ -1,8 +1,11 @@
 //! Memory for links: [`space`] reserves addresses, [`slab`] shares them out in the sizes that
 //! [`grant`] chooses, and [`pages`] makes them usable, through [`forced`] where links share one.
+//! [`foreign`] reaches the rest of the process.
 
 #[allow(unsafe_code)]
 mod forced;
+#[allow(unsafe_code)]
+pub(crate) mod foreign;
 mod free_list;
 mod grant;
 #[allow(unsafe_code)]

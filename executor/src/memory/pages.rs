@@ -8,7 +8,7 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use jitscope_rpc_schema::{ExecutorAddr, Extent, Segment, Segments};
 use rustix::mm::{self, Advice, MprotectFlags};
@@ -170,7 +170,8 @@ fn protect(pages: &Range<u64>, flags: MprotectFlags) -> io::Result<()> {
     Ok(unsafe { mm::mprotect(pointer(pages.start), (pages.end - pages.start) as usize, flags) }?)
 }
 
-/// A link's pages, filled and protected. Its code may be using them, so access is atomic.
+/// A link's pages, filled and protected. Its code may be using them, so no reference to
+/// them is made but to an atomic.
 pub(crate) struct Memory(Reservation);
 
 impl Memory {
@@ -186,19 +187,25 @@ impl Memory {
 
     pub(crate) fn read(&self, address: ExecutorAddr, length: u64) -> Option<Vec<u8>> {
         Segment::ALL.into_iter().find(|&segment| self.holds(segment, address, length))?;
-        // SAFETY: the range was checked, and every segment is readable while `self` lives. Relaxed
-        // loads of single bytes are allowed on read-only pages.
-        let load = |address| unsafe { AtomicU8::from_ptr(pointer(address).cast()) };
-        Some((0..length).map(|offset| load(address.0 + offset).load(Ordering::Relaxed)).collect())
+        let mut bytes = Vec::with_capacity(length as usize);
+        // SAFETY: the range was checked, every segment is readable while `self` lives, and the
+        // vector has the room.
+        unsafe {
+            pointer(address.0).cast::<u8>().copy_to(bytes.as_mut_ptr(), length as usize);
+            bytes.set_len(length as usize);
+        }
+        Some(bytes)
     }
 
     pub(crate) fn write(&self, address: ExecutorAddr, bytes: &[u8]) -> Option<()> {
+        // A thread may be jumping through a slot, and must see the old word or the new.
+        if let (Some(slot), Ok(word)) = (self.slot(address), bytes.try_into()) {
+            slot.store(u64::from_ne_bytes(word), Ordering::Release);
+            return Some(());
+        }
         self.holds(Segment::Data, address, bytes.len() as u64).then(|| {
-            for (address, &byte) in (address.0..).zip(bytes) {
-                // SAFETY: the range was checked, and the data segment is writable.
-                unsafe { AtomicU8::from_ptr(pointer(address).cast()) }
-                    .store(byte, Ordering::Relaxed);
-            }
+            // SAFETY: the range was checked, and the data segment is writable.
+            unsafe { pointer(address.0).cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) }
         })
     }
 

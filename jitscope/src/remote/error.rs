@@ -39,6 +39,8 @@ pub(super) enum Cause {
     Command(rpc::Termination),
     #[error("it is a child process, so attach a debugger to it directly, or use `exec:`")]
     Unsupervised,
+    #[error("its output cannot be both captured and sent to a descriptor")]
+    CapturedAndRedirected,
     #[error("a session takes one debugger")]
     DebuggedAlready,
 }

@@ -4,10 +4,14 @@
 //! requests, and a watcher thread that learns how the process ends. When requests find their
 //! connection closed, the watcher has the reason.
 
+mod capture;
 mod error;
+mod executor;
 mod output;
 mod process;
 mod setup;
+#[allow(unsafe_code)]
+mod signal;
 mod spawned;
 mod supervised;
 
@@ -18,10 +22,15 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use jitscope_rpc_schema::handshake::Role;
+use jitscope_rpc_schema::{self as rpc, Executor, Feature};
 use jitscope_transport::{BadEndpoint, Endpoint};
 
-use error::Attempt;
+use capture::Capture;
+pub use capture::Output;
 pub use error::RemoteError;
+use error::{Attempt, Cause};
+use executor::RemoteExecutor;
 pub use process::Process;
 use setup::ProcessSetup;
 
@@ -41,6 +50,7 @@ use crate::Session;
 pub struct Remote {
     route: Route,
     key_file: Option<PathBuf>,
+    capture_limit: Option<usize>,
     setup: ProcessSetup,
 }
 
@@ -53,10 +63,13 @@ enum Route {
 
 impl Remote {
     fn new(route: Route) -> Self {
-        Self { route, key_file: None, setup: ProcessSetup::default() }
+        Self { route, key_file: None, capture_limit: None, setup: ProcessSetup::default() }
     }
 
     /// A child process, made from the `jitscope` command at `binary`. A bare name is found in `PATH`.
+    ///
+    /// It outlives a Ctrl-C that this process handles, unless it is [running a
+    /// program](Session::run_program).
     pub fn spawn(binary: impl Into<PathBuf>) -> Self {
         Self::new(Route::Spawn(binary.into()))
     }
@@ -113,6 +126,13 @@ impl Remote {
         self
     }
 
+    /// Keeps the program's standard output and error for [`Process::take_output`]. Of each, the first
+    /// `limit` bytes since it was last taken are kept.
+    pub fn capture_output(mut self, limit: usize) -> Self {
+        self.capture_limit = Some(limit);
+        self
+    }
+
     /// Starts the executor. Dropping the session makes it exit, and waits for that and for the
     /// last of its output.
     pub fn connect(self) -> Result<Session, RemoteError> {
@@ -121,17 +141,35 @@ impl Remote {
 
     /// As [`Remote::connect`], with a handle for signalling and debugging the executor's process.
     pub fn connect_process(self) -> Result<(Session, Process), RemoteError> {
-        let Self { route, key_file, setup } = self;
-        let _span = tracing::info_span!("connect", executor = %route).entered();
-        let executor = match &route {
+        let route = self.route.to_string();
+        let _span = tracing::info_span!("connect", executor = route).entered();
+        let executor = self.start().map_err(|cause| RemoteError(Attempt::Connect(route, cause)))?;
+        let process = executor.process.clone();
+        Ok((jitscope_controller::open(executor.machine, Arc::new(executor)), process))
+    }
+
+    fn start(self) -> Result<RemoteExecutor, Cause> {
+        let Self { route, key_file, capture_limit, mut setup } = self;
+        let mut capture = None;
+        if let Some(limit) = capture_limit {
+            if setup.stdout.is_some() || setup.stderr.is_some() {
+                return Err(Cause::CapturedAndRedirected);
+            }
+            let (started, [stdout, stderr]) = Capture::start(limit)?;
+            (capture, setup.stdout, setup.stderr) = (Some(started), Some(stdout), Some(stderr));
+        }
+        let mut executor = match &route {
             Route::Spawn(binary) => spawned::start(binary, setup),
             Route::Listener(endpoint) => supervised::dial(endpoint, key_file.as_deref(), setup),
             Route::Exec(command) => supervised::exec(command, setup),
-        };
-        let executor =
-            executor.map_err(|cause| RemoteError(Attempt::Connect(route.to_string(), cause)))?;
-        let process = executor.process.clone();
-        Ok((jitscope_controller::open(executor.machine, Arc::new(executor)), process))
+        }?;
+        if capture.is_some() {
+            Feature::OUTPUT
+                .require(Role::Executor, executor.version())
+                .map_err(rpc::Error::from)?;
+        }
+        executor.process.capture = capture;
+        Ok(executor)
     }
 }
 

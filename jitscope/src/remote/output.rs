@@ -8,7 +8,7 @@ use std::{io, thread};
 use jitscope_rpc_schema::control::Channel;
 use jitscope_transport::relay::Relay;
 
-/// After a signal, a reader that takes nothing for this long is not waited for.
+/// After a signal or a call, a reader that takes nothing for this long is not waited for.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// How many times that the program gets to end. If it goes on, it has dealt with the signal.
@@ -62,6 +62,16 @@ impl Outputs {
             }
             outputs.changed.notify_all();
         })
+    }
+
+    /// Waits until standard output and error have been written up to these `totals`. A caller that
+    /// reads them only after the call is not waited for.
+    pub(super) fn catch_up(&self, totals: [u64; 2]) {
+        let open = self.state().open.clone();
+        let streams = [Channel::Stdout, Channel::Stderr].into_iter().zip(totals);
+        for (channel, total) in streams.filter(|(channel, _)| open.contains(channel)) {
+            self.relay.await_delivery(channel, total, GRACE);
+        }
     }
 
     /// Waits for the last of the output, once no more can arrive.

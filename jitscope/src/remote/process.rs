@@ -1,33 +1,29 @@
-//! An executor's process as its controller sees it: requests, signals, and the news of its end.
+//! An executor's process as its controller sees it: signals, output, and the news of its end.
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::{Arc, Mutex, OnceLock, Weak, mpsc};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::{fmt, io, thread};
 
-use jitscope_controller::{Machine, machine_of};
 use jitscope_rpc_schema::control::{Channel, Notice};
-use jitscope_rpc_schema::handshake::{Hello, Role};
-use jitscope_rpc_schema::{Callback, Error, Executor, Fault, Reply, Request, Service, Termination};
+use jitscope_rpc_schema::{Error, Fault, Termination};
+use jitscope_transport::Socket;
 use jitscope_transport::relay::Relay;
-use jitscope_transport::{Connection, Peer, Socket, handshake};
 use rustix::process::{Signal, pidfd_send_signal};
 
+use super::capture::{Capture, Output};
 use super::error::{Attempt, Cause, RemoteError};
 use super::output::{Loss, Outputs};
-
-/// How long an executor may take over each step of connecting. Nothing has a deadline afterwards,
-/// since an executor that is stopped in a debugger is not dead.
-pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+use super::signal;
 
 /// A handle on the process of a session's executor. It does not keep the process alive.
 #[derive(Clone)]
 pub struct Process {
-    handle: Arc<Handle>,
-    exit_reason: ExitReason,
+    pub(super) handle: Arc<Handle>,
+    pub(super) exit_reason: ExitReason,
+    pub(super) capture: Option<Arc<Capture>>,
 }
 
 pub(super) enum Handle {
@@ -50,6 +46,7 @@ impl Process {
     pub fn signal(&self, signal: i32) {
         let Some(signal) = Signal::from_named_raw(signal) else { return };
         match &*self.handle {
+            Handle::Child(child) if signal == Signal::INT => signal::queue(child, signal),
             Handle::Child(child) => drop(pidfd_send_signal(child, signal)),
             Handle::Supervisor { relay, outputs, .. } => {
                 drop(relay.notify(Notice::Signal(signal.as_raw() as u8)));
@@ -58,6 +55,13 @@ impl Process {
                 }
             }
         }
+    }
+
+    /// What the program has written since this was last asked, or `None` unless its output is
+    /// [captured](super::Remote::capture_output). After a call, that includes all the call's output,
+    /// even if it was interrupted. After a crash, it has what had been flushed, and the report.
+    pub fn take_output(&self) -> Option<Output> {
+        self.capture.as_deref().map(Capture::take)
     }
 
     /// Fails if relayed output could not be written, which the program has no way to notice. The
@@ -119,7 +123,7 @@ impl Handle {
         Ok([first?, second?])
     }
 
-    fn kill(&self) {
+    pub(super) fn kill(&self) {
         match self {
             Self::Child(child) => drop(pidfd_send_signal(child, Signal::KILL)),
             Self::Supervisor { socket, .. } => socket.hang_up(),
@@ -149,103 +153,5 @@ pub(super) fn termination(status: ExitStatus) -> Termination {
     match status.signal() {
         Some(signal) => Termination::Signalled(signal as u8),
         None => Termination::Exited(status.code().unwrap_or_default() as u8),
-    }
-}
-
-type Task = Box<dyn FnOnce() -> io::Result<()> + Send>;
-
-pub(super) struct RemoteExecutor {
-    peer: Peer<Request, Callback>,
-    pub(super) machine: Machine,
-    socket: Socket,
-    pub(super) process: Process,
-    before_any_code: Mutex<Option<Task>>,
-}
-
-impl RemoteExecutor {
-    /// Greets the executor on `connection`, which runs over `socket`. A failure ends its process.
-    pub(super) fn new(
-        mut connection: Connection,
-        socket: Socket,
-        handle: Handle,
-        exit_reason: ExitReason,
-    ) -> Result<Self, Error> {
-        let peer = greet(&mut connection, &socket, CONNECT_TIMEOUT).and_then(|machine| {
-            socket.set_timeout(None)?;
-            Ok((Peer::new(connection)?, machine))
-        });
-        match peer {
-            Ok((peer, machine)) => Ok(Self {
-                peer,
-                machine,
-                socket,
-                before_any_code: Mutex::default(),
-                process: Process { handle: Arc::new(handle), exit_reason },
-            }),
-            Err(Error::Closed) => Err(exit_reason.wait().clone()),
-            Err(error) => {
-                handle.kill();
-                exit_reason.wait();
-                Err(error)
-            }
-        }
-    }
-
-    /// Puts `task` off until code may run. Input that is relayed sooner would be lost with an
-    /// executor that has to start again.
-    pub(super) fn before_any_code(mut self, task: Task) -> Self {
-        self.before_any_code = Mutex::new(Some(task));
-        self
-    }
-}
-
-/// Shakes hands, leaves `socket` with that `timeout`, and returns the machine to link for.
-pub(super) fn greet(
-    connection: &mut Connection,
-    socket: &Socket,
-    timeout: Duration,
-) -> Result<Machine, Error> {
-    socket.set_timeout(Some(timeout))?;
-    machine_of(&handshake::exchange(connection, Role::Controller, &Hello::ours())?.triple)
-}
-
-impl Service<Request> for RemoteExecutor {
-    fn request(&self, request: Request) -> Result<Reply, Error> {
-        let runs_nothing = matches!(
-            request,
-            Request::PrepareProgram(..)
-                | Request::Commit(_)
-                | Request::Abandon(_)
-                | Request::Export(_)
-                | Request::Lookup(_)
-                | Request::Configure(_)
-                | Request::Unload { .. }
-        );
-        if !runs_nothing
-            && let Some(task) = self.before_any_code.lock().ok().and_then(|mut it| it.take())
-        {
-            task()?;
-        }
-        match self.peer.request(request) {
-            Err(Error::Closed) => Err(self.process.exit_reason.wait().clone()),
-            outcome => outcome,
-        }
-    }
-}
-
-impl Executor for RemoteExecutor {
-    fn set_controller(&self, controller: Weak<dyn Service<Callback>>) {
-        self.peer.set_controller(controller);
-    }
-}
-
-impl Drop for RemoteExecutor {
-    fn drop(&mut self) {
-        if self.peer.is_closed() {
-            // A call may still be running there, with no way left to end it in good order.
-            self.process.handle.kill();
-        }
-        self.socket.finish_writing();
-        self.process.exit_reason.wait();
     }
 }

@@ -15,7 +15,8 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg}
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::error::Cause;
-use super::process::{Handle, RemoteExecutor, termination, watch};
+use super::executor::RemoteExecutor;
+use super::process::{Handle, termination, watch};
 use super::setup::ProcessSetup;
 
 pub(super) fn start(binary: &Path, mut setup: ProcessSetup) -> Result<RemoteExecutor, Cause> {

@@ -22,8 +22,9 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::error::Cause;
+use super::executor::{CONNECT_TIMEOUT, RemoteExecutor, greet};
 use super::output::Outputs;
-use super::process::{CONNECT_TIMEOUT, Handle, RemoteExecutor, greet, termination, watch};
+use super::process::{Handle, termination, watch};
 use super::setup::ProcessSetup;
 
 /// Long enough to type a password, or to pull a small image.

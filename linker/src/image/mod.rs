@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use jitscope_debug_object::DebugObject;
 use jitscope_debug_object::linked::Builder;
-use jitscope_rpc_schema::{ExecutorAddr, ModuleId, Place, Prepared, Segment, Segments};
+use jitscope_rpc_schema::{ExecutorAddr, Place, Prepared, Segment, Segments};
 use placed::Placed;
 pub use startup::Startup;
 
@@ -34,8 +34,6 @@ pub struct LinkedImage<'a> {
     pub debug_addresses: Vec<(u8, u32)>,
     pub startup: Startup,
     pub exports: Vec<Export<'a>>,
-    /// The names of earlier modules that it refers to.
-    pub uses: Vec<(ModuleId, &'a [u8])>,
 }
 
 impl<'a> LinkedImage<'a> {
@@ -50,7 +48,6 @@ impl<'a> LinkedImage<'a> {
         let eh_frame = &contents.eh_frame;
         let has_handlers = startup.has_finalizers()
             || plan.resolution.globals.iter().any(|global| global.name == b"__dso_handle");
-        let uses = plan.tables.uses.iter();
         let image = Self {
             unwind_table: (!eh_frame.is_empty())
                 .then(|| read_only(eh_frame.start)..read_only(eh_frame.end)),
@@ -60,7 +57,6 @@ impl<'a> LinkedImage<'a> {
             segments: contents.segments,
             startup,
             exports: placed.exports(),
-            uses: uses.map(|(&id, &module)| (module, plan.resolution[id].name)).collect(),
         };
         // Freeing the tables of many objects takes as long as this.
         let finish = || debug_parts.map(Builder::finish).transpose();

@@ -21,6 +21,7 @@ impl<'a> Placed<'_, 'a> {
                 ExecutorAddr(offset)
             }
             Referent::Fixed(address) => address,
+            Referent::NewStub(index) => self.plan.new_stubs[index as usize],
             Referent::Import(id) => {
                 let index = self.plan.tables.imports.get_index_of(&id);
                 index.and_then(|index| self.prepared.symbols[index]).unwrap_or_default()

@@ -118,6 +118,11 @@ impl<'a> Section<'a> {
         }
     }
 
+    /// Whether it has thread-local variables that start out as addresses.
+    pub fn has_thread_local_addresses(&self) -> bool {
+        self.class() == Some(Class::TlsData) && !self.relocations.is_empty()
+    }
+
     /// Whether code may find it by `__start_NAME` and `__stop_NAME`: its name is a C identifier.
     pub fn is_enumerable(&self) -> bool {
         self.class().is_some()

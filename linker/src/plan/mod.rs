@@ -8,8 +8,8 @@ mod symbols;
 mod tables;
 
 use jitscope_rpc_schema::{
-    ByteBuf, PointerBase, Prepare, Prepared, Program, Segments, SymbolQuery, TlsAccess, TlsBlock,
-    TlsQuery,
+    ByteBuf, ExecutorAddr, PointerBase, Prepare, Prepared, Program, Segments, SymbolQuery,
+    TlsAccess, TlsBlock, TlsQuery,
 };
 pub use linker_symbols::is_linker_defined;
 pub use options::{DebugInfo, DebugOptions};
@@ -32,6 +32,8 @@ pub struct Plan<'a> {
     pub resolution: Resolution<'a>,
     /// What to tell the executor beside the [request](Self::request), if the link is the program's.
     pub program: Option<Program>,
+    /// Where each [`Substitute::NewStub`] is. The caller fills this in once it knows.
+    pub new_stubs: Vec<ExecutorAddr>,
     pub(crate) layout: Layout<'a>,
     pub(crate) eh_frame: EhFrame,
     pub(crate) symbols: Symbols,
@@ -77,6 +79,7 @@ impl<'a> Plan<'a> {
             symbols,
             tables,
             program,
+            new_stubs: Vec::new(),
             debug,
             is_large,
             thread_pointer: None,
@@ -105,7 +108,9 @@ impl<'a> Plan<'a> {
                 Referent::Import(id) => (TlsBlock::Host(name(id)), 0),
                 Referent::EarlierTls { block, offset } => (TlsBlock::Earlier(block), offset),
                 Referent::Own(Position::Tls(offset)) => (TlsBlock::Own, offset),
-                Referent::Own(Position::Memory(_)) | Referent::Fixed(_) => (TlsBlock::Own, 0),
+                Referent::Own(Position::Memory(_)) | Referent::Fixed(_) | Referent::NewStub(_) => {
+                    (TlsBlock::Own, 0)
+                }
             };
             TlsQuery { block, offset, access }
         });
@@ -117,6 +122,11 @@ impl<'a> Plan<'a> {
             tls_image: self.tables.tls_image.clone(),
             tls_queries: tls_queries.collect(),
         }
+    }
+
+    /// The names of earlier modules that it refers to.
+    pub fn uses(&self) -> impl Iterator<Item = &'a [u8]> {
+        self.tables.uses.iter().map(|&id| self.resolution[id].name)
     }
 
     /// Whether the thread-local block can be set up before any library is loaded.

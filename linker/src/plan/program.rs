@@ -21,7 +21,7 @@ pub(super) fn describe(resolution: &Resolution<'_>, symbols: &Symbols, tables: &
             Referent::Import(_) if !resolution.shared.defines(global.name) => {
                 symbols.fallbacks.get(&id).copied().map(Site::Place)
             }
-            Referent::Import(_) | Referent::EarlierTls { .. } => None,
+            Referent::Import(_) | Referent::EarlierTls { .. } | Referent::NewStub(_) => None,
         };
         let export = |site, size| Export {
             name: global.name.to_vec().into(),

@@ -18,6 +18,8 @@ pub(crate) enum Referent {
     Own(Position),
     /// An earlier link's, or an absolute symbol.
     Fixed(ExecutorAddr),
+    /// See [`Substitute::NewStub`].
+    NewStub(u32),
     EarlierTls {
         block: AllocationId,
         offset: u64,
@@ -41,6 +43,10 @@ pub enum Substitute {
     Pointer(ExecutorAddr),
     /// A stub for every use, since the function may change or has yet to be found.
     Stub(ExecutorAddr),
+    /// As `Stub`, by its number in a table that is reserved along with the link, and near it. It
+    /// is not for a program, nor for a link with [addresses in its thread-local
+    /// data](crate::input::Section::has_thread_local_addresses), whose requests need the address.
+    NewStub(u32),
     /// An earlier version's variable. The link's own copy goes unused.
     Storage(Value),
 }
@@ -115,6 +121,9 @@ impl Symbols {
             let (called, named) = match substitute {
                 Some(Substitute::Pointer(stub)) => (defined.or(at(stub)), at(stub)),
                 Some(Substitute::Stub(stub)) => (at(stub), at(stub)),
+                Some(Substitute::NewStub(index)) => {
+                    (Some(Referent::NewStub(index)), Some(Referent::NewStub(index)))
+                }
                 _ => (defined, defined),
             };
             let is_null = global.hidden
@@ -243,7 +252,7 @@ impl Symbols {
         };
         let thread_local = match target {
             Referent::Own(Position::Tls(_)) | Referent::EarlierTls { .. } => true,
-            Referent::Own(Position::Memory(_)) | Referent::Fixed(_) => false,
+            Referent::Own(Position::Memory(_)) | Referent::Fixed(_) | Referent::NewStub(_) => false,
             Referent::Import(_) => operand.is_thread_local(),
         };
         if thread_local != operand.is_thread_local() && operand != Operand::Size {

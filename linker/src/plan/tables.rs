@@ -2,9 +2,9 @@
 //! must ask the executor.
 
 use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use jitscope_rpc_schema::{
-    ExecutorAddr, ModuleId, Place, Pointer, PointerBase, Segment, TlsAccess, TlsImage,
+    ExecutorAddr, Place, Pointer, PointerBase, Segment, TlsAccess, TlsImage,
 };
 
 use super::symbols::{Referent, Symbols};
@@ -47,7 +47,7 @@ pub(crate) struct Tables {
     /// Whether the segments must lie side by side.
     pub(crate) is_compact: bool,
     /// The names of earlier modules that this one refers to.
-    pub(crate) uses: Table<GlobalId, ModuleId>,
+    pub(crate) uses: IndexSet<GlobalId, RandomState>,
 }
 
 impl Tables {
@@ -109,13 +109,14 @@ impl Tables {
             && fixup.howto.field.range != Range::Unchecked;
         self.is_compact |= fixup.howto.is_short();
         let is_low = fixup.howto.holds_low_address();
-        if is_low && matches!(target, Referent::Own(_) | Referent::Import(_)) {
+        if is_low && matches!(target, Referent::Own(_) | Referent::Import(_) | Referent::NewStub(_))
+        {
             self.stay_near(ExecutorAddr(0));
         }
         if let Some(id) = symbol.global
-            && let Definition::PriorDefinition(earlier) = resolution[id].definition
+            && let Definition::PriorDefinition(_) = resolution[id].definition
         {
-            self.uses.insert(id, earlier.module);
+            self.uses.insert(id);
         }
         match target {
             Referent::Import(id) if !operand.is_thread_local() => {
@@ -186,7 +187,9 @@ impl Tables {
                 (self.imports.get_index_of(&id).map(|it| PointerBase::Symbol(it as u32)), 0)
             }
             Referent::Fixed(address) => (None, address.0),
-            Referent::Own(Position::Tls(_)) | Referent::EarlierTls { .. } => {
+            Referent::Own(Position::Tls(_))
+            | Referent::EarlierTls { .. }
+            | Referent::NewStub(_) => {
                 return Err(FixupError::Unknown);
             }
         };

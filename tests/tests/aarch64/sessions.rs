@@ -92,3 +92,35 @@ fn a_replacement_that_reaches_a_variable_from_an_anchor_is_refused() {
     session.link(version(&["-O0"])).unwrap();
     assert_eq!(session.call("next", &[]).unwrap(), 2);
 }
+
+#[test]
+fn code_calls_the_controller_is_interrupted_and_has_its_string_read() {
+    let text = r#"int jitscope_call_controller(const char *, const void *, long, char **, long *);
+        unsigned sleep(unsigned);
+        char *answer, bytes[1 << 24];
+        void *memset(void *, int, unsigned long);
+        int snprintf(char *, unsigned long, const char *, ...);
+        void run(int way) {
+            jitscope_call_controller("begun", "abc", 3, &answer, 0);
+            while (way == 1) sleep(1000);
+            while (way == 2) memset(bytes, 1, sizeof bytes);
+            while (way == 3) snprintf(bytes, sizeof bytes, "%9999999d", way);
+            for (;;);
+        }"#;
+    let (session, (sender, begun)) = (connect(), std::sync::mpsc::channel());
+    session.link(c(text)).unwrap();
+    session
+        .on_call("begun", move |_, bytes| Ok(sender.send(()).map(|()| bytes.repeat(2))?))
+        .unwrap();
+    for way in 0..4 {
+        std::thread::scope(|scope| {
+            let call = scope.spawn(|| session.call("run", &[way]).unwrap_err().kind());
+            begun.recv_timeout(jitscope_tests::TIME_LIMIT).unwrap();
+            assert_eq!(session.interrupt().unwrap(), 1);
+            assert_eq!(call.join().unwrap(), ErrorKind::Interrupted);
+        });
+    }
+    let answer = session.read(session.lookup("answer").unwrap(), 8).unwrap();
+    let answer = jitscope::ExecutorAddr(u64::from_le_bytes(answer.try_into().unwrap()));
+    assert_eq!(session.read_string(answer).unwrap(), c"abcabc");
+}

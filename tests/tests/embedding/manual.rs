@@ -1,9 +1,10 @@
-//! Every Rust and C block of docs/guide/embedding.md, compiled and run.
+//! Every Rust and C block of the guides to embedding and to notebooks, compiled and run.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use jitscope_tests::{Run, Scratch};
+use jitscope_tests::{Run, Scratch, workspace};
 
 use crate::support::{Linkage, assert_debuggable, blocks, c_host, rust_host, with_jitscope};
 
@@ -13,6 +14,11 @@ fn with_add_object() -> Scratch {
     scratch.build("gcc", &[source], &["-c", "-g"], "add.o");
     scratch.object("wrong.c", "int add(int a, int b) { return a - b; }", &[]);
     scratch.object("twice.c", "int add(int, int); int twice(int x) { return add(x, x); }", &[]);
+    // The page has this in a comment.
+    let page = fs::read_to_string(workspace().join("docs/guide/notebooks.md")).unwrap();
+    let cell = String::from_iter(page.lines().filter_map(|line| line.strip_prefix("    //    ")));
+    let header = workspace().join("capi/include/jitscope.h");
+    scratch.object("cell.c", &cell, &["-include", "stdio.h", "-include", header.to_str().unwrap()]);
     scratch
 }
 
@@ -22,8 +28,9 @@ fn run(scratch: &Scratch, program: &Path) -> String {
 
 #[test]
 fn the_rust_blocks_run() {
-    let (scratch, blocks) = (with_add_object(), blocks("embedding", "rust"));
-    assert_eq!(blocks.len(), 13);
+    let scratch = with_add_object();
+    let blocks = ["embedding", "notebooks"].map(|page| blocks(page, "rust")).concat();
+    assert_eq!(blocks.len(), 14);
     for block in blocks {
         let crates = ["jitscope", "jitscope_jit_runtime", "libc"];
         let program = rust_host(&scratch, &block, "artifacts.json", &crates);

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use jitscope_rpc_schema::control::{Control, Notice, Open};
 use jitscope_rpc_schema::handshake::{Hello, Role};
-use jitscope_rpc_schema::{ByteBuf, Callback, Error, Reply, Request, Service, Termination};
+use jitscope_rpc_schema::{ByteBuf, Callback, Error, ExecutorAddr, Request, Service, Termination};
 use jitscope_tests::{Run, TIME_LIMIT, jitscope};
 use jitscope_transport::{Connection, Peer, frame, handshake, relay};
 
@@ -139,21 +139,20 @@ fn an_oversized_frame() {
 }
 
 #[test]
-fn memory_outside_the_session() {
+fn memory_that_is_not_there_or_would_not_fit_a_message() {
     let lab = Lab::tcp();
     let [_control, requests] = opened(&lab);
-    let peer = Peer::<Request, Callback>::new(requests).unwrap();
-    let environ = || match peer.request(Request::Lookup(ByteBuf::from("environ"))) {
-        Ok(Reply::Address(Some(address))) => address,
-        other => panic!("{other:?}"),
-    };
-    let address = environ();
-    let write = Request::Write { address, bytes: ByteBuf::from([0; 8]) };
-    for request in [Request::Read { address, length: 8 }, write] {
+    let peer = Peer::<Request, Callback>::new(requests, Hello::ours().common_version()).unwrap();
+    let address = ExecutorAddr(8);
+    for (request, reason) in [
+        (Request::Read { address, length: 8 }, "cannot read 8 bytes at 0x8"),
+        (Request::Write { address, bytes: ByteBuf::from([0; 8]) }, "cannot write 8 bytes at 0x8"),
+        (Request::Read { address, length: u64::MAX }, "more than a message can hold"),
+        (Request::ReadString { address, limit: u64::MAX }, "more than a message can hold"),
+    ] {
         let Err(Error::Fault(fault)) = peer.request(request) else { panic!("it was allowed") };
-        assert!(fault.0.contains(&address.to_string()) && fault.0.contains("session"), "{fault}");
+        assert!(fault.0.contains(reason), "{fault}");
     }
-    assert_eq!(environ(), address);
     lab.assert_serving();
 }
 

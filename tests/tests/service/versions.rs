@@ -12,18 +12,18 @@ use jitscope_transport::{Key, Socket, frame, handshake};
 use crate::support::{Lab, configured, eventually};
 
 fn newer() -> Hello {
-    Hello { versions: Versions { oldest: 3, newest: 4 }, ..Hello::ours() }
+    Hello { versions: Versions { oldest: 4, newest: 5 }, ..Hello::ours() }
 }
 
-const TO_CONTROLLER: &str = "the executor speaks protocol versions 3 to 4, this controller version 2 only; upgrade the controller";
-const TO_EXECUTOR: &str = "the controller speaks protocol versions 3 to 4, this executor version 2 only; upgrade the executor";
+const TO_CONTROLLER: &str = "the executor speaks protocol versions 4 to 5, this controller versions 2 to 3; upgrade the controller";
+const TO_EXECUTOR: &str = "the controller speaks protocol versions 4 to 5, this executor versions 2 to 3; upgrade the executor";
 
 #[test]
 fn a_listener_refuses_a_newer_controller_and_both_name_both_versions() {
     let mut lab = Lab::tcp();
     let [mut control, _requests] = lab.admitted();
     let error = handshake::exchange(&mut control, Role::Controller, &newer()).unwrap_err();
-    let expected = "the executor speaks protocol version 2 only, this controller versions 3 to 4; upgrade the executor";
+    let expected = "the executor speaks protocol versions 2 to 3, this controller versions 4 to 5; upgrade the executor";
     assert_eq!(error.to_string(), expected);
     assert_eq!(lab.listener.await_stderr(TO_EXECUTOR), "");
     lab.assert_serving();
@@ -49,7 +49,11 @@ fn a_controller_refuses_a_newer_listener() {
     let said = lab.behave(&url, "answer").run().status(125).text();
     assert_eq!(said, format!("error: cannot use the executor at {url}: {TO_CONTROLLER}\n"));
     assert!(
-        listening.join().unwrap().to_string().contains("controller speaks protocol version 2 only")
+        listening
+            .join()
+            .unwrap()
+            .to_string()
+            .contains("controller speaks protocol versions 2 to 3")
     );
 }
 

@@ -85,26 +85,8 @@ fn a_commit_rolls_back_whole() {
 
     let frames = jitscope_jit_runtime::symbolize(Address(code.start.0));
     assert!(frames.iter().all(|frame| !frame.to_string().contains("rolled_back")));
-    assert!(executor.request(Request::Read { address: code.start, length: 1 }).is_err());
+    assert!(executor.request(Request::Abandon(allocation)).is_err());
     assert!(executor.request(Request::Unload { module, auto_register: AutoRegister::On }).is_err());
-}
-
-#[test]
-fn only_the_sessions_own_variables_can_be_written() {
-    let session = crate::local();
-    session.link(c("data", "const int fixed = 1; int free_to_change = 2;")).unwrap();
-    let [fixed, variable] = ["fixed", "free_to_change"].map(|name| session.lookup(name).unwrap());
-    assert_eq!(session.read(fixed, 4).unwrap(), 1i32.to_le_bytes());
-    for refused in [
-        session.write(fixed, &[0]),
-        session.write(variable, &[0; 1 << 16]),
-        session.read(variable, usize::MAX).map(drop),
-        session.read(session.lookup("environ").unwrap(), 8).map(drop),
-        crate::local().read(variable, 4).map(drop),
-        session.call("getpid", &[0; 257]).map(drop),
-    ] {
-        assert_eq!(refused.unwrap_err().kind(), ErrorKind::Refused);
-    }
 }
 
 #[test]

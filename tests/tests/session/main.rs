@@ -6,19 +6,27 @@ mod debuggers;
 mod demand;
 mod failures;
 mod freeing;
+mod handlers;
+mod interrupts;
 mod lazy;
+mod memory;
 mod namespaces;
 mod old_peers;
+mod output;
+mod overlap;
 mod programs;
 mod replacing;
 mod replies;
+mod round_trips;
 mod small_modules;
 mod stubs;
 mod threads;
 mod unloading;
 
+use std::fs::File;
+
 use jitscope::{Input, Remote, Session};
-use jitscope_tests::{Scratch, jitscope_path};
+use jitscope_tests::{Scratch, TcpExecutor, jitscope_path, workspace};
 
 #[expect(unsafe_code)]
 fn local() -> Session {
@@ -35,6 +43,18 @@ fn in_each_executor(test: impl Fn(&Session)) {
     test(&spawned());
 }
 
+fn behind_a_command() -> Remote {
+    let command = format!("exec {} executor --stdio", jitscope_path().display());
+    Remote::exec(command).stdin(File::open("/dev/null").unwrap())
+}
+
+/// A spawned executor, and one behind each kind of supervisor.
+fn each_remote(test: impl Fn(Remote)) {
+    test(Remote::spawn(jitscope_path()));
+    test(behind_a_command());
+    test(TcpExecutor::start().remote().stdin(File::open("/dev/null").unwrap()));
+}
+
 /// `text`, compiled as the source file `name`.
 fn object(name: &str, text: &str, flags: &[&str]) -> Input {
     let scratch = Scratch::new();
@@ -45,6 +65,12 @@ fn object(name: &str, text: &str, flags: &[&str]) -> Input {
 
 fn c(name: &str, text: &str) -> Input {
     object(&format!("{name}.c"), text, &[])
+}
+
+/// C that may use what `jitscope.h` declares.
+fn with_header(name: &str, text: &str) -> Input {
+    let header = workspace().join("capi/include/jitscope.h");
+    object(&format!("{name}.c"), text, &["-include", header.to_str().unwrap()])
 }
 
 fn cpp(name: &str, text: &str) -> Input {

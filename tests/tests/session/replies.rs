@@ -4,9 +4,8 @@ use std::sync::{Arc, Weak};
 
 use jitscope::{ErrorKind, ExecutorAddr, Machine};
 use jitscope_rpc_schema::{Callback, Error, Executor, Reply, Request, Service};
-use jitscope_tests::workspace;
 
-use crate::{call, in_each_executor, object};
+use crate::{call, in_each_executor, with_header};
 
 struct AlwaysFourBytes;
 
@@ -32,11 +31,9 @@ fn a_read_that_gets_another_length_fails() {
 
 #[test]
 fn linked_code_gets_the_flush_that_the_header_declares() {
-    let text =
-        "#include <jitscope.h>\nint flushed(void) { return jitscope_flush() == JITSCOPE_OK; }";
-    let include = format!("-I{}", workspace().join("capi/include").display());
+    let text = "int flushed(void) { return jitscope_flush() == JITSCOPE_OK; }";
     in_each_executor(|session| {
-        session.link(object("flushed.c", text, &[&include])).unwrap();
+        session.link(with_header("flushed", text)).unwrap();
         assert_eq!(call(session, "flushed"), 1);
     });
 }

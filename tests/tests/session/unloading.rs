@@ -123,9 +123,9 @@ fn so_do_modules_with_thread_locals_and_destructors() {
 
 #[test]
 fn a_descriptor_that_the_program_has_taken_over_stays_open() {
-    let text = r#"#include <fcntl.h>
-        #include <stdio.h>
+    let text = r#"#include <stdio.h>
         #include <string.h>
+        #include <sys/stat.h>
         #include <unistd.h>
         int take_over(void) {
             for (int number = 3; number < 300; number++) {
@@ -135,11 +135,15 @@ fn a_descriptor_that_the_program_has_taken_over_stays_open() {
             }
             return -1;
         }
-        int is_open(int number) { return fcntl(number, F_GETFD) >= 0; }"#;
+        int is_kept(int number) {
+            struct stat file, original;
+            return !fstat(number, &file) && !fstat(2, &original) && file.st_ino == original.st_ino;
+        }"#;
     let session = crate::spawned();
     session.link(c("descriptors", text)).unwrap();
-    let module = session.link(c("local", "_Thread_local int mine;")).unwrap();
+    let program = |name| jitscope::Link::from(c(name, &format!("int {name};"))).program();
+    session.link(program("first").defer_initializers(true)).unwrap();
     let number = call(&session, "take_over");
-    session.unload(module, AutoRegister::On).unwrap();
-    assert_eq!(session.call("is_open", &[number as u64]).unwrap() as i32, 1);
+    session.link(program("second")).unwrap();
+    assert_eq!(session.call("is_kept", &[number as u64]).unwrap() as i32, 1);
 }

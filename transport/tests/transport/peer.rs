@@ -11,6 +11,8 @@ use crate::{TIMEOUT, pattern, sockets};
 
 type Either = Peer<Request, Request>;
 
+const VERSION: u32 = handshake::SUPPORTED.newest;
+
 struct Handler<F>(F);
 
 impl<F: Fn(Request) -> Result<Reply, Error> + Send + Sync> Service<Request> for Handler<F> {
@@ -20,7 +22,7 @@ impl<F: Fn(Request) -> Result<Reply, Error> + Send + Sync> Service<Request> for 
 }
 
 fn pair() -> [Arc<Either>; 2] {
-    sockets().map(|socket| Arc::new(Peer::new(socket.into()).unwrap()))
+    sockets().map(|socket| Arc::new(Peer::new(socket.into(), VERSION).unwrap()))
 }
 
 fn serve(
@@ -150,8 +152,8 @@ fn dropping_one_side_ends_the_other() {
 #[test]
 fn closing_fails_every_waiting_call_and_every_later_one() {
     let [ours, theirs] = sockets();
-    let client = Either::new(ours.into()).unwrap();
-    let server = Arc::new(Either::new(theirs.clone().into()).unwrap());
+    let client = Either::new(ours.into(), VERSION).unwrap();
+    let server = Arc::new(Either::new(theirs.clone().into(), VERSION).unwrap());
     let (arrived, arrivals) = mpsc::channel();
     let gate = Arc::new(Mutex::new(()));
     let _held = gate.lock();
@@ -176,6 +178,6 @@ fn a_reply_to_no_request_ends_the_connection() {
     let [ours, mut theirs] = sockets();
     let stray = Message::<Request>::Reply(RequestId(9), Ok(Reply::Done));
     theirs.write_all(&frame::encode(&stray).unwrap()).unwrap();
-    let error = Either::new(ours.into()).unwrap().request(number(1)).unwrap_err();
+    let error = Either::new(ours.into(), VERSION).unwrap().request(number(1)).unwrap_err();
     assert_eq!(error.to_string(), "malformed message: a reply to no request (id 9)");
 }

@@ -49,9 +49,9 @@ pub(crate) struct Arguments {
     #[arg(long, hide = true, group = "mode")]
     spawned: bool,
 
-    /// Go on serving the controller at this descriptor.
-    #[arg(long, hide = true, group = "mode")]
-    inherited: Option<RawFd>,
+    /// Go on serving the controller at the first descriptor, with the supervisor at the second.
+    #[arg(long, hide = true, group = "mode", num_args = 2)]
+    inherited: Vec<RawFd>,
 
     /// Report the crash of the parent process.
     #[arg(long, hide = true, group = "mode")]
@@ -83,8 +83,8 @@ pub(crate) fn perform(arguments: Arguments) -> anyhow::Result<ExitCode> {
         io::stderr().write_all(context.report()?.as_bytes())?;
     } else if let Some(pid) = arguments.debug_attach {
         debug(pid)?;
-    } else if let Some(socket) = arguments.inherited {
-        service::serve_inherited(process, socket)?;
+    } else if let [socket, supervisor] = arguments.inherited[..] {
+        service::serve_inherited(process, socket, supervisor)?;
     } else if arguments.spawned {
         service::serve_parent(process)?;
     } else {

@@ -13,8 +13,10 @@
 
 mod children;
 mod error;
+mod hosted;
 mod listener;
 mod port;
+mod positions;
 #[allow(unsafe_code)]
 mod process;
 mod serve;

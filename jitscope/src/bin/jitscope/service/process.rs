@@ -1,6 +1,6 @@
 //! Forking, signals and the environment: what only the owner of a whole process may touch.
 
-use std::ffi::{OsStr, c_int};
+use std::ffi::{OsStr, c_int, c_void};
 use std::fs::File;
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
@@ -32,6 +32,7 @@ impl WholeProcess {
     }
 
     pub(super) fn executor(self) -> Arc<Executor> {
+        jitscope_executor::allow_interrupts();
         // SAFETY: `claim` vouches for the code that controllers send.
         unsafe { Executor::new() }
     }
@@ -100,6 +101,39 @@ pub(super) fn restore_all_signals() {
     mask(libc::SIG_SETMASK, &set_of([]));
 }
 
+/// Lets a spawned executor outlive the Ctrl-C that its terminal, or a notebook's server, sends to the
+/// whole process group. A host that does not handle that dies of it, and takes the executor along.
+pub(super) fn outlive_ctrl_c() {
+    if is_ignored(libc::SIGINT) {
+        return;
+    }
+    // SAFETY: zeroes are a valid `sigaction`, and the handler is safe to run at any point.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = on_sigint as *const () as libc::sighandler_t;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+        libc::sigaction(libc::SIGINT, &action, ptr::null_mut());
+    }
+}
+
+/// Undoes [`outlive_ctrl_c`], for a program that is about to have the process to itself.
+pub(super) fn heed_ctrl_c() {
+    if action_of(libc::SIGINT) == on_sigint as *const () as libc::sighandler_t {
+        restore(libc::SIGINT);
+    }
+}
+
+/// The signal still ends the process if it comes from the code itself, or from `Process::signal`.
+extern "C" fn on_sigint(signal: c_int, info: &libc::siginfo_t, _: *mut c_void) {
+    // SAFETY: every `siginfo_t` has room for a sender, and these calls take no pointers.
+    unsafe {
+        if info.si_code == libc::SI_QUEUE || info.si_pid() == libc::getpid() {
+            restore(signal);
+            libc::raise(signal);
+        }
+    }
+}
+
 fn restore(signal: c_int) {
     // SAFETY: the default action runs no code here. Signals that cannot be changed are refused.
     unsafe { libc::signal(signal, libc::SIG_DFL) };
@@ -161,11 +195,15 @@ impl AsFd for Signals {
 }
 
 fn is_ignored(signal: c_int) -> bool {
+    action_of(signal) == libc::SIG_IGN
+}
+
+fn action_of(signal: c_int) -> libc::sighandler_t {
     let mut action = MaybeUninit::<libc::sigaction>::zeroed();
     // SAFETY: this only fills in `action`, for which zeroes are valid too.
     unsafe {
         libc::sigaction(signal, ptr::null(), action.as_mut_ptr());
-        action.assume_init().sa_sigaction == libc::SIG_IGN
+        action.assume_init().sa_sigaction
     }
 }
 

@@ -3,15 +3,17 @@
 use std::io::{self, IoSliceMut};
 use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsFd, OwnedFd, RawFd};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use jitscope_rpc_schema::handshake::{Hello, Role};
-use jitscope_rpc_schema::{self as rpc, Callback, Request, Service};
+use jitscope_rpc_schema::{self as rpc, Callback, Feature, Request, Service};
 use jitscope_transport::{Connection, Peer, Socket, handshake};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use rustix::process::{Resource, Signal, getrlimit, set_parent_process_death_signal};
 
 use super::error::Error;
+use super::hosted::Hosted;
+use super::positions::Positions;
 use super::process::{self, WholeProcess};
 
 /// Serves the controller that started this process. Standard input is a socket to it, and the
@@ -28,24 +30,44 @@ pub(crate) fn serve_parent(process: WholeProcess) -> Result<(), Error> {
     });
     rustix::stdio::dup2_stdin(stdin.ok_or(rpc::Error::Closed)?)?;
     process::restore_sigpipe();
-    serve(process, Socket::new(socket).into())
+    serve(process, Socket::new(socket).into(), None)
 }
 
 /// Serves the controller at `socket`, in an executor that has started itself again.
-pub(crate) fn serve_inherited(process: WholeProcess, socket: RawFd) -> Result<(), Error> {
-    let socket = Socket::new(process.inherit(socket)?);
+pub(crate) fn serve_inherited(
+    process: WholeProcess,
+    socket: RawFd,
+    supervisor: RawFd,
+) -> Result<(), Error> {
+    let (socket, supervisor) = (process.inherit(socket)?, process.inherit(supervisor)?);
     process::restore_sigpipe();
-    serve(process, socket.into())
+    serve(process, Socket::new(socket).into(), Some(supervisor))
 }
 
-/// Answers requests on this thread until the controller has no more.
-pub(super) fn serve(process: WholeProcess, mut connection: Connection) -> Result<(), Error> {
+/// Answers requests on this thread until the controller has no more. An executor that has no
+/// `supervisor` is its controller's child.
+pub(super) fn serve(
+    process: WholeProcess,
+    mut connection: Connection,
+    supervisor: Option<OwnedFd>,
+) -> Result<(), Error> {
     process::report_crashes()?;
-    handshake::exchange(&mut connection, Role::Executor, &Hello::ours())?;
+    // Before the handshake, after which the controller's host may get one at any time.
+    if supervisor.is_none() {
+        process::outlive_ctrl_c();
+    }
+    let version =
+        handshake::exchange(&mut connection, Role::Executor, &Hello::ours())?.common_version();
+    // A controller that cannot interrupt a call has no other way to stop one.
+    if Feature::INTERRUPTS.require(Role::Controller, version).is_err() {
+        process::heed_ctrl_c();
+    }
     let executor = process.executor();
-    let peer = Arc::new(process::without_signals(|| Peer::<Callback, Request>::new(connection))?);
+    let peer =
+        Arc::new(process::without_signals(|| Peer::<Callback, Request>::new(connection, version))?);
     rpc::Executor::set_controller(&*executor, Arc::downgrade(&peer) as _);
-    let executor: Arc<dyn Service<Request>> = executor;
+    let positions = supervisor.map(|socket| Mutex::new(Positions::new(socket)));
+    let executor: Arc<dyn Service<Request>> = Arc::new(Hosted { executor, positions });
     let reason = peer.serve(&executor);
     // The program's threads and exit handlers need its code until the process is gone.
     mem::forget(executor);

@@ -3,20 +3,26 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use jitscope_rpc_schema::control::{Channel, Open, Output};
+use jitscope_transport::Socket;
 use jitscope_transport::relay::Relay;
 use rustix::pty::{self, OpenptFlags};
 use rustix::stdio;
 use rustix::termios::{self, OptionalActions, Winsize};
+
+use super::positions::Counter;
 
 /// Both ends of each stream, until the fork after which each process keeps its own.
 pub(super) struct Streams {
     stdin: Ends,
     stdout: Ends,
     stderr: Option<Ends>,
+    /// For asking how much of the output has been relayed.
+    positions: Ends,
 }
 
 struct Ends {
@@ -27,28 +33,31 @@ struct Ends {
 impl Streams {
     pub(super) fn new(open: &Open) -> io::Result<Self> {
         let (program, supervisor) = io::pipe()?;
+        let (asking, answering) = UnixStream::pair()?;
         Ok(Self {
+            positions: Ends { program: asking.into(), supervisor: answering.into() },
             stdin: Ends { program: program.into(), supervisor: supervisor.into() },
             stdout: output(open.stdout)?,
             stderr: open.stderr.map(output).transpose()?,
         })
     }
 
-    /// In the executor: makes them descriptors 0 to 2.
-    pub(super) fn install(self) -> io::Result<()> {
+    /// In the executor: makes them descriptors 0 to 2, and returns the socket to the supervisor.
+    pub(super) fn install(self) -> io::Result<OwnedFd> {
         stdio::dup2_stdin(&self.stdin.program)?;
         stdio::dup2_stdout(&self.stdout.program)?;
-        Ok(stdio::dup2_stderr(&self.stderr.as_ref().unwrap_or(&self.stdout).program)?)
+        stdio::dup2_stderr(&self.stderr.as_ref().unwrap_or(&self.stdout).program)?;
+        Ok(self.positions.program)
     }
 
     /// In the supervisor: passes them on, and returns the threads that carry output.
     pub(super) fn relay(self, relay: &Arc<Relay>) -> io::Result<Vec<JoinHandle<()>>> {
         relay.receive(Channel::Stdin, self.stdin.supervisor.into())?;
-        let outputs = [(Channel::Stdout, Some(self.stdout)), (Channel::Stderr, self.stderr)];
-        let send = |(channel, ends): (_, Option<Ends>)| {
-            Some(relay.send(channel, File::from(ends?.supervisor)))
-        };
-        outputs.into_iter().filter_map(send).collect()
+        let outputs =
+            [Some(self.stdout), self.stderr].map(|ends| Some(File::from(ends?.supervisor)));
+        let outputs = Counter::start(Socket::new(self.positions.supervisor), outputs)?;
+        let outputs = [Channel::Stdout, Channel::Stderr].into_iter().zip(outputs);
+        outputs.filter_map(|(channel, output)| Some(relay.send(channel, output?))).collect()
     }
 }
 

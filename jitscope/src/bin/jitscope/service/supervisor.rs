@@ -121,7 +121,7 @@ fn become_executor(
     let _quiet = tracing::subscriber::set_default(NoSubscriber::new());
     os::setsid()?;
     restore_all_signals();
-    streams.install()?;
+    let supervisor = set_aside(streams.install()?)?;
     for (name, value) in &open.environment {
         process.set_variable(OsStr::from_bytes(name), OsStr::from_bytes(value));
     }
@@ -129,14 +129,16 @@ fn become_executor(
     let _ = os::set_ptracer(os::getppid().map_or(PTracer::None, PTracer::ProcessID));
     let aside = set_aside(&requests)?;
     if let Some(wanted) = restart::wanted()? {
-        fcntl_setfd(&aside, FdFlags::empty())?;
-        let socket = aside.as_raw_fd().to_string();
-        let arguments = ["jitscope", "executor", "--inherited", &socket].map(OsString::from);
+        let kept = [&aside, &supervisor];
+        kept.iter().try_for_each(|socket| fcntl_setfd(socket, FdFlags::empty()))?;
+        let [socket, supervisor] = kept.map(|socket| socket.as_raw_fd().to_string());
+        let arguments =
+            ["jitscope", "executor", "--inherited", &socket, &supervisor].map(OsString::from);
         let Err(error) = restart::restart(&wanted, arguments, &[]);
         return Err(error.into());
     }
     let connection = requests.moved_to(aside).into_connection();
-    serve(process, connection)
+    serve(process, connection, Some(supervisor))
 }
 
 enum Event {

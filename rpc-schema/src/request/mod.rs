@@ -1,10 +1,15 @@
 //! What each side may ask of the other, and the answers.
 
+mod batch;
+
+pub use batch::{Batch, Replies};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use crate::call::{Argument, Returned};
+use crate::handshake::Role;
 use crate::program::{Export, Program, Requirements};
+use crate::version::{Feature, Versioned};
 use crate::{AllocationId, AutoRegister, Commit, ExecutorAddr, ModuleId, Prepare, Prepared};
 
 /// The host symbol that a lazy stub calls until its function is linked. It takes the stub's slot in
@@ -40,14 +45,15 @@ pub enum Request {
     },
     /// Does what a C runtime does at start-up. Answered by [`Reply::Value`]: what main returned.
     Start(Startup),
-    /// Reads the session's own memory. Answered by [`Reply::Bytes`].
+    /// Reads memory, which in version 2 must be the session's own. Answered by [`Reply::Bytes`].
     Read {
         /// From where.
         address: ExecutorAddr,
         /// How many bytes.
         length: u64,
     },
-    /// Writes the session's own writable memory. Answered by [`Reply::Done`].
+    /// Writes all of the bytes or none, to memory that in version 2 must be the session's own.
+    /// Answered by [`Reply::Done`].
     Write {
         /// To where.
         address: ExecutorAddr,
@@ -85,6 +91,55 @@ pub enum Request {
     /// Adds symbols with a [`Site::Address`](crate::Site) to the program's. Answered by
     /// [`Reply::Done`].
     Export(Vec<Export>),
+    /// Answered by [`Reply::Batch`].
+    Batch(Batch),
+    /// Reads up to the first zero byte, and without it. Answered by [`Reply::Bytes`].
+    ReadString {
+        /// From where.
+        address: ExecutorAddr,
+        /// The most bytes to answer with.
+        limit: u64,
+    },
+    /// Fails if a [`Self::Write`] there would. Answered by [`Reply::Done`].
+    CheckWritable {
+        /// From where.
+        address: ExecutorAddr,
+        /// How many bytes.
+        length: u64,
+    },
+    /// Writes out what C's standard streams have buffered. Answered by [`Reply::Output`].
+    FlushOutput,
+    /// Abandons the calls that are running, each of which is answered by [`Reply::Interrupted`].
+    /// Answered by [`Reply::Value`]: how many there were.
+    Interrupt,
+    /// Answered by [`Reply::Frames`].
+    Symbolize(ExecutorAddr),
+    /// Answered by [`Reply::Value`].
+    ProcessId,
+}
+
+impl Request {
+    /// Whether it, or any request in it, passes `test`.
+    pub fn any(&self, test: impl Fn(&Self) -> bool) -> bool {
+        if let Self::Batch(batch) = self { batch.requests().any(test) } else { test(self) }
+    }
+}
+
+impl Versioned for Request {
+    const ANSWERER: Role = Role::Executor;
+
+    fn feature(&self) -> Option<Feature> {
+        match self {
+            Self::Batch(_) => Some(Feature::BATCHES),
+            Self::ReadString { .. } => Some(Feature::STRINGS),
+            Self::CheckWritable { .. } => Some(Feature::ANY_MEMORY),
+            Self::FlushOutput => Some(Feature::OUTPUT),
+            Self::Interrupt => Some(Feature::INTERRUPTS),
+            Self::Symbolize(_) => Some(Feature::SYMBOLIZING),
+            Self::ProcessId => Some(Feature::PROCESS_ID),
+            _ => None,
+        }
+    }
 }
 
 /// Where a replaceable function's stub is to lead.
@@ -108,6 +163,21 @@ pub enum Callback {
         /// The word through which the stub jumps.
         slot: ExecutorAddr,
     },
+    /// Linked code calls one of the controller's handlers. Answered by [`Reply::Bytes`].
+    Call {
+        /// Which.
+        name: ByteBuf,
+        /// Its argument.
+        bytes: ByteBuf,
+    },
+}
+
+impl Versioned for Callback {
+    const ANSWERER: Role = Role::Controller;
+
+    fn feature(&self) -> Option<Feature> {
+        matches!(self, Self::Call { .. }).then_some(Feature::CONTROLLER_CALLS)
+    }
 }
 
 /// A successful answer.
@@ -134,6 +204,28 @@ pub enum Reply {
         /// What this one lacks.
         missing: Requirements,
     },
+    /// See [`Replies`].
+    Batch(Replies),
+    /// How many bytes of standard output and of standard error the supervisor has relayed in all.
+    /// They include all that was written before the request. Without a supervisor, both are zero.
+    Output([u64; 2]),
+    /// The code was abandoned before it returned.
+    Interrupted,
+    /// The functions that an address is in, innermost first.
+    Frames(Vec<SourceFrame>),
+}
+
+/// A place in the source, as far as it is known.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceFrame {
+    /// Demangled.
+    pub function: Option<String>,
+    /// Its path.
+    pub file: Option<String>,
+    /// Counted from 1.
+    pub line: Option<u32>,
+    /// Counted from 1.
+    pub column: Option<u32>,
 }
 
 /// The state of the executor's debug registry after a request.
