@@ -13,6 +13,7 @@ mod images;
 mod lookup;
 mod manual;
 mod neighbours;
+mod notebooks;
 mod object_files;
 mod optimised;
 mod options;
