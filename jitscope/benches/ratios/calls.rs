@@ -9,8 +9,9 @@ use std::process::Command;
 use std::{env, io};
 
 use jitscope::{Input, Remote};
-use jitscope_tests::{Run, Scratch};
+use jitscope_tests::Scratch;
 
+use crate::executors::Listeners;
 use crate::{JITSCOPE, compare, time_each};
 
 /// The argument that makes this program the other end of a ping-pong.
@@ -27,19 +28,15 @@ pub(crate) fn run() {
     let (near, far) = UnixStream::pair().unwrap();
     race("spawned", Remote::spawn(JITSCOPE), &empty, [near.into(), far.into()]);
 
-    let key = scratch.path("key");
-    Command::new(JITSCOPE).arg("keygen").arg(&key).run().success();
-    let mut executor = Command::new(JITSCOPE);
-    executor.args(["executor", "--listen", "tcp://127.0.0.1:0", "--key-file"]).arg(&key);
-    let mut executor = executor.background();
-    let remote: Remote = executor.await_stderr("Listening on ").parse().unwrap();
+    let listeners = Listeners::start();
+    let remote = listeners.tcp.parse::<Remote>().unwrap().key_file(&listeners.key);
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let near = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     let ends = [near, listener.accept().unwrap().0].map(|end| {
         end.set_nodelay(true).unwrap();
         end.into()
     });
-    race("over encrypted TCP", remote.key_file(key), &empty, ends);
+    race("over encrypted TCP", remote, &empty, ends);
 }
 
 fn race(how: &str, remote: Remote, empty: &Input, [near, far]: [OwnedFd; 2]) {

@@ -8,18 +8,23 @@
 mod calls;
 #[allow(unsafe_code)]
 mod churn;
+mod executors;
 mod lookup;
 mod modules;
 #[allow(unsafe_code)]
 mod registration;
+mod session;
+mod transfers;
 
 use std::env;
 use std::time::{Duration, Instant};
 
 const JITSCOPE: &str = env!("CARGO_BIN_EXE_jitscope");
 
-const SCENARIOS: [(&str, fn()); 8] = [
+const SCENARIOS: [(&str, fn()); 10] = [
     ("calls", calls::run),
+    ("transfers", transfers::run),
+    ("session", session::run),
     ("registration", registration::run),
     ("memory", modules::memory),
     ("mappings", modules::mappings),
