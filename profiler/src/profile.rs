@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
+use std::{io, thread};
 
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
@@ -31,6 +33,8 @@ pub struct Counts {
     pub(crate) lost: u64,
     pub warnings: BTreeSet<String>,
     places: IndexSet<Place, RandomState>,
+    /// To a thread that reads the DWARF for each new place, so that little is left for the end.
+    preparations: Option<Sender<Box<dyn FnOnce() + Send>>>,
     stacks: IndexMap<Stack, u64, RandomState>,
 }
 
@@ -54,11 +58,28 @@ pub struct Profile {
 }
 
 impl Counts {
+    pub(crate) fn new(period: Duration, includes_kernel: bool) -> io::Result<Self> {
+        let (sender, preparations) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        let prepare = move || preparations.into_iter().for_each(|prepare| prepare());
+        thread::Builder::new().name("jitscope-dwarf".into()).spawn(prepare)?;
+        Ok(Self { period, includes_kernel, preparations: Some(sender), ..Self::default() })
+    }
+
+    fn index(&mut self, place: Place) -> u32 {
+        let (index, is_new) = self.places.insert_full(place);
+        if is_new
+            && let Some((thread, work)) =
+                self.preparations.as_ref().zip(self.places[index].preparation())
+        {
+            let _ = thread.send(Box::new(work));
+        }
+        index as u32
+    }
+
     /// `places` come innermost first.
     pub(crate) fn add(&mut self, thread: ThreadName, mut places: Vec<Place>, is_complete: bool) {
         places.resize(places.len().max(1), Place::Unknown);
-        let frames =
-            places.into_iter().rev().map(|it| self.places.insert_full(it).0 as u32).collect();
+        let frames = places.into_iter().rev().map(|place| self.index(place)).collect();
         *self.stacks.entry(Stack { thread, frames, is_complete }).or_default() += 1;
     }
 

@@ -53,8 +53,7 @@ impl Session {
         let (sender, messages) = mpsc::channel();
         let reader = sender.clone();
         let sampler = Sampler::new(period, move || reader.send(Message::Records).is_ok())?;
-        let mut counts = Counts::default();
-        (counts.period, counts.includes_kernel) = (period, sampler.includes_kernel());
+        let counts = Counts::new(period, sampler.includes_kernel())?;
         Ok(Self { recorder: Recorder::new(sampler, counts), events: Vec::new(), sender, messages })
     }
 

@@ -1,7 +1,9 @@
 //! Debug sections, which may be compressed.
 
 use std::borrow::Cow;
+use std::io::Read;
 
+use flate2::bufread::ZlibDecoder;
 use object::read::elf::CompressionHeader;
 use object::{CompressedData, CompressionFormat, LittleEndian as LE, elf, pod};
 
@@ -40,6 +42,19 @@ impl<'a> Stored<'a> {
     /// How many real bytes it claims to have.
     pub fn size(self) -> u64 {
         self.0.uncompressed_size
+    }
+
+    /// Fills `into`, which has that [size](Self::size), with the real bytes.
+    ///
+    /// # Errors
+    /// If they do not decompress to that size.
+    pub fn read_into(self, into: &mut [u8]) -> Result<(), ImageError> {
+        let filled = if self.0.format == CompressionFormat::Zlib {
+            ZlibDecoder::new(self.0.data).read_exact(into)
+        } else {
+            self.read(&mut (into.len() as u64))?.as_ref().read_exact(into)
+        };
+        filled.or(Err(ImageError::Truncated("a compressed section")))
     }
 
     /// The real bytes, whose size is taken from `budget`.

@@ -1,7 +1,7 @@
 //! Reading only some sections of an ELF file. An engine may have 100 MB of code that nobody needs.
 
-use std::borrow::Cow;
 use std::fs::File;
+use std::panic::resume_unwind;
 use std::thread;
 
 use jitscope_debug_object::Address;
@@ -11,70 +11,74 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as LE, ReadCache, pod};
 
-/// A compressed section of this size is worth a thread.
-const LARGE: usize = 128 << 10;
+/// A section of this size is worth a thread.
+const LARGE: usize = 512 << 10;
+
+/// Where a section's contents come from.
+enum Source {
+    Offset(u64),
+    Compressed(Vec<u8>),
+}
 
 /// A file with the same sections, of which only the `wanted` ones have contents. None is compressed.
 pub(super) fn read(file: &File, wanted: &[&str]) -> Result<Vec<u8>, ReadError> {
     let (data, budget) = (&ReadCache::new(file), &mut Budget::default());
     let mut header = *FileHeader64::<LE>::parse(data)?;
     let (table, names) = (header.sections(LE, data)?, header.shstrndx(LE, data)? as usize);
-    let (mut sections, mut kept) = (table.iter().as_slice().to_vec(), Vec::new());
+    let mut sections = table.iter().as_slice().to_vec();
+    let tables_size = size_of_val(&header) + size_of_val(&sections[..]);
+    let (mut sources, mut end) = (Vec::new(), tables_size);
     for (index, section) in sections.iter_mut().enumerate().skip(1) {
         let name = table.section_name(LE, section)?;
         let is_wanted = index == names || wanted.iter().any(|it| it.as_bytes() == name);
-        match section.file_range(LE).filter(|_| is_wanted) {
-            Some((offset, size)) => {
-                kept.push((section, (file as &dyn Memory).copy(Address(offset), size, budget)?))
-            }
-            None => section.sh_type.set(LE, elf::SHT_NOBITS),
-        }
-    }
-
-    let contents =
-        inflate(kept.iter().map(|(section, bytes)| (section.sh_flags(LE), &bytes[..])), budget)?;
-    let mut excerpt = vec![0; size_of_val(&header)];
-    excerpt.reserve(
-        contents.iter().map(|it| it.len()).sum::<usize>() + size_of_val(table.iter().as_slice()),
-    );
-    let mut places = Vec::new();
-    for contents in contents {
-        places.push((excerpt.len() as u64, contents.len() as u64));
-        excerpt.extend_from_slice(&contents);
-    }
-    for ((section, _), (offset, size)) in kept.into_iter().zip(places) {
-        section.sh_offset.set(LE, offset);
+        let Some((offset, size)) = section.file_range(LE).filter(|_| is_wanted) else {
+            section.sh_type.set(LE, elf::SHT_NOBITS);
+            continue;
+        };
+        let flags = section.sh_flags(LE);
+        let (size, source) = if flags.contains(elf::SHF_COMPRESSED) {
+            let bytes = (file as &dyn Memory).copy(Address(offset), size, budget)?;
+            (compressed(&bytes)?.size(), Source::Compressed(bytes))
+        } else {
+            (size, Source::Offset(offset))
+        };
+        section.sh_offset.set(LE, end as u64);
         section.sh_size.set(LE, size);
-        section
-            .sh_flags
-            .set(LE, elf::SectionFlags(section.sh_flags(LE).0 & !elf::SHF_COMPRESSED.0));
+        section.sh_flags.set(LE, elf::SectionFlags(flags.0 & !elf::SHF_COMPRESSED.0));
+        let size = budget.spend(size)?;
+        sources.push((source, size));
+        end += size;
     }
     header.e_phnum.set(LE, 0);
-    header.e_shoff.set(LE, excerpt.len() as u64);
-    excerpt[..size_of_val(&header)].copy_from_slice(pod::bytes_of(&header));
-    excerpt.extend_from_slice(pod::bytes_of_slice(&sections));
-    Ok(excerpt)
+    header.e_shoff.set(LE, size_of_val(&header) as u64);
+
+    let mut excerpt = vec![0; end];
+    let (tables, contents) = excerpt.split_at_mut(tables_size);
+    tables.copy_from_slice(&[pod::bytes_of(&header), pod::bytes_of_slice(&sections)].concat());
+    fill(file, &sources, contents).map(|()| excerpt)
 }
 
-fn inflate<'a>(
-    sections: impl Iterator<Item = (elf::SectionFlags, &'a [u8])>,
-    budget: &mut Budget,
-) -> Result<Vec<Cow<'a, [u8]>>, ReadError> {
+fn compressed(bytes: &[u8]) -> Result<Stored<'_>, ReadError> {
+    Ok(Stored::of(b"", elf::SHF_COMPRESSED, bytes)?)
+}
+
+fn fill(file: &File, sources: &[(Source, usize)], mut rest: &mut [u8]) -> Result<(), ReadError> {
     thread::scope(|scope| {
-        let mut started = Vec::new();
-        for (flags, bytes) in sections {
-            let stored = Stored::of(b"", flags, bytes)?;
-            budget.spend(stored.size())?;
-            let read = move || stored.read(&mut stored.size());
-            let is_slow = flags.contains(elf::SHF_COMPRESSED) && bytes.len() >= LARGE;
-            started.push((
-                read,
-                is_slow.then(|| thread::Builder::new().spawn_scoped(scope, read).ok()).flatten(),
-            ));
+        let mut threads = Vec::new();
+        for (source, size) in sources {
+            let into = rest.split_off_mut(..*size).unwrap_or_default();
+            let mut read = move || match source {
+                Source::Offset(offset) => file.read(Address(*offset), into),
+                Source::Compressed(bytes) => Ok(compressed(bytes)?.read_into(into)?),
+            };
+            if *size < LARGE {
+                read()?;
+            } else {
+                threads.push(thread::Builder::new().spawn_scoped(scope, read)?);
+            }
         }
-        let finished = started
+        threads
             .into_iter()
-            .map(|(read, thread)| thread.and_then(|it| it.join().ok()).unwrap_or_else(read));
-        Ok(finished.collect::<Result<_, _>>()?)
+            .try_for_each(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)))
     })
 }

@@ -8,8 +8,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
-use jitscope_debug_object::{Address, Frame, Symbolizer};
+use jitscope_debug_object::Address;
 use jitscope_gpu::input::{Budget, Memory, ReadError};
 use object::elf::{self, FileHeader64, ProgramHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
@@ -18,6 +19,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::excerpt;
 use super::rules::Rules;
+use super::symbols::Symbols;
 use super::unwind_table::{self, UnwindTable};
 use crate::arch::Cpu;
 use crate::process::{FileMapping, Program, debug_file};
@@ -27,36 +29,16 @@ pub(super) const VDSO: &str = "[vdso]";
 /// Of the code at the dynamic linker's entry point, which has no unwind rules.
 const START_SIZE: u64 = 128;
 
-/// What names, lines and inlined calls come from.
-const SYMBOL_SECTIONS: [&str; 14] = [
-    ".symtab",
-    ".strtab",
-    ".dynsym",
-    ".dynstr",
-    ".debug_abbrev",
-    ".debug_addr",
-    ".debug_aranges",
-    ".debug_info",
-    ".debug_line",
-    ".debug_line_str",
-    ".debug_ranges",
-    ".debug_rnglists",
-    ".debug_str",
-    ".debug_str_offsets",
-];
-
 pub(super) struct ElfFile {
     /// Without its folder.
     pub(super) name: String,
     identity: Identity,
     file: File,
-    debug_file: Option<File>,
-    supplement: Option<File>,
+    pub(super) symbols: Arc<Symbols>,
     entry: u64,
     /// Those that are code.
     segments: Vec<ProgramHeader64<LE>>,
     table: OnceCell<UnwindTable>,
-    symbolizer: OnceCell<Symbolizer>,
 }
 
 /// A file's device, inode and time of change. A program that is built again often gets the same inode.
@@ -75,16 +57,16 @@ impl ElfFile {
         let mut segments = header.program_headers(LE, data).ok()?.to_vec();
         segments.retain(|it| it.p_type(LE) == elf::PT_LOAD && it.p_flags(LE).contains(elf::PF_X));
         let debug_file = debug_file::find(program, &file, path);
+        let supplement = debug_file::find_supplement(program, debug_file.as_ref().unwrap_or(&file));
+        let with_symbols = debug_file.into_iter().chain(file.try_clone()).collect();
         Some(Self {
             name: path.file_name()?.to_string_lossy().into_owned(),
             identity: identity(&file).ok()?,
-            supplement: debug_file::find_supplement(program, debug_file.as_ref().unwrap_or(&file)),
+            symbols: Symbols::new(with_symbols, supplement).into(),
             file: file.try_clone().ok()?,
-            debug_file,
             entry: header.e_entry(LE),
             segments,
             table: OnceCell::new(),
-            symbolizer: OnceCell::new(),
         })
     }
 
@@ -107,17 +89,6 @@ impl ElfFile {
         let rules = self.table.get_or_init(|| UnwindTable::new(read())).rules(cpu, address);
         let is_start = self.entry != 0 && address.wrapping_sub(self.entry) < START_SIZE;
         rules.or_else(|| is_start.then(|| Rules::outermost(cpu).into()))
-    }
-
-    /// The functions that `address` is in, innermost first.
-    pub(super) fn frames(&self, address: u64) -> Vec<Frame> {
-        let read = |file: &File| excerpt::read(file, &SYMBOL_SECTIONS).ok();
-        let symbolizer = self.symbolizer.get_or_init(|| {
-            let symbols = self.debug_file.iter().chain([&self.file]).find_map(read);
-            let supplement = self.supplement.as_ref().and_then(read);
-            Symbolizer::with_supplement(symbols.unwrap_or_default(), supplement.unwrap_or_default())
-        });
-        symbolizer.frames(Address(address))
     }
 }
 

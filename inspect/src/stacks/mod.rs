@@ -6,7 +6,8 @@
 //! code, place             all of a program's code; what is at one address
 //! file, generated, unit   programs and libraries; the code that engines make; one piece of it
 //! walk                    from registers to frames
-//! unwind_table, excerpt   a file's rules; the sections that are worth reading
+//! unwind_table, symbols   a file's rules; its names and lines
+//! excerpt                 the sections of a file that are worth reading
 //! rules, registers        from one frame to its caller's
 //! ```
 
@@ -20,6 +21,7 @@ mod listing;
 mod place;
 mod registers;
 mod rules;
+mod symbols;
 mod threads;
 mod unit;
 mod unwind_table;

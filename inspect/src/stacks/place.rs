@@ -2,6 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use jitscope_debug_object::{Frame, without_abi_tags};
 
@@ -37,7 +38,7 @@ impl Place {
     /// The functions that it is in, innermost first. There is at least one, perhaps with no name.
     pub fn frames(&self) -> Vec<Frame> {
         let mut frames = match self {
-            Self::File(file, address) => file.0.frames(*address),
+            Self::File(file, address) => file.0.symbols.frames(*address),
             Self::Generated(frames) => frames.to_vec(),
             Self::Unknown => Vec::new(),
         };
@@ -46,6 +47,13 @@ impl Place {
             frame.function = frame.function.as_deref().map(without_abi_tags);
         }
         frames
+    }
+
+    /// Work for any thread, after which [`frames`](Self::frames) is quick.
+    pub fn preparation(&self) -> Option<impl FnOnce() + Send + use<>> {
+        let &Self::File(ref file, address) = self else { return None };
+        let symbols = Arc::clone(&file.0.symbols);
+        Some(move || _ = symbols.frames(address))
     }
 
     /// The name of its program or library.
