@@ -6,6 +6,7 @@
 //!
 //! ```text
 //! session            a command or a running process, from start to end
+//! child              the tracer of a command
 //! output             tables, flame graphs and the other formats
 //! recorder           records, in order of time, to counts
 //! process, profile   one process's code; the counts, and their names
@@ -14,6 +15,7 @@
 //! ```
 #![expect(missing_docs, reason = "the crate is internal")]
 
+mod child;
 mod error;
 mod output;
 mod process;
@@ -25,10 +27,11 @@ mod session;
 #[allow(unsafe_code)]
 mod sys;
 
+pub use self::child::{Deliveries, Ending};
 pub use self::error::Error;
 pub use self::output::Format;
 pub use self::profile::{Counts, Profile};
-pub use self::session::{Ending, Session};
+pub use self::session::Session;
 
 /// Reads `bytes` as the records in a buffer.
 #[cfg(feature = "fuzzing")]

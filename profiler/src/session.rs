@@ -6,13 +6,13 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use jitscope_debug_target::observe::{Family, Observer};
-use jitscope_debug_target::{Exit, Pid, Tid};
-use jitscope_engines::Launches;
+use jitscope_debug_target::sys::signals::set_blocked;
+use jitscope_debug_target::{Exit, Pid};
 use jitscope_inspect::process::{Process, procfs};
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{self, PidfdFlags, Resource, Rlimit, WaitOptions};
+use rustix::process::{self, PidfdFlags, Resource, Rlimit};
 
+use crate::child::{self, Deliveries, Ending, JOB_STOPS, Message};
 use crate::error::Error;
 use crate::profile::Counts;
 use crate::recorder::Recorder;
@@ -22,21 +22,6 @@ use crate::sampler::{Events, Sampler};
 const INTERVAL: Duration = Duration::from_millis(10);
 /// The same, for a process that reuses its code's memory and cannot be watched.
 const SHORT_INTERVAL: Duration = Duration::from_micros(250);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
-    /// With its status, if it was our child.
-    Ended(Option<Exit>),
-    Interrupted,
-}
-
-enum Message {
-    Records,
-    /// A process is held at its exit until this is dropped, so that its last samples get their names.
-    Exiting(Sender<()>),
-    Notice(String),
-    End(Ending),
-}
 
 pub struct Session {
     recorder: Recorder,
@@ -57,28 +42,18 @@ impl Session {
         Ok(Self { recorder: Recorder::new(sampler, counts), events: Vec::new(), sender, messages })
     }
 
-    /// For a child that has yet to execute its command.
-    pub fn follow_child(&mut self, pid: Pid) -> Result<(), Error> {
-        self.events = self
+    /// For a child that has yet to execute its command. Call it while this process has one thread.
+    pub fn of_child(period: Duration, pid: Pid) -> Result<(Self, Deliveries), Error> {
+        // Ctrl-\ is the command's affair: the JVM lists its threads and goes on.
+        set_blocked(&[&JOB_STOPS[..], &[libc::SIGQUIT]].concat(), true);
+        let mut session = Self::new(period)?;
+        session.events = session
             .recorder
             .sampler
             .sample(pid, true)
             .map_err(|cause| Error::Process { pid, cause })?;
-        let (sender, (seized, until_seized)) = (self.sender.clone(), mpsc::channel::<()>());
-        thread::Builder::new().name("jitscope-tracer".into()).spawn(move || {
-            let family = Family::seize(pid, Launches::from_environment(), Relay(sender.clone()));
-            if let Err(error) = &family {
-                let warning = format!(
-                    "warning: no engine's switch can be set: cannot trace the command: {error}"
-                );
-                let _ = sender.send(Message::Notice(warning));
-            }
-            drop(seized);
-            let exit = family.ok().and_then(Family::follow).or_else(|| wait_for(pid));
-            let _ = sender.send(Message::End(Ending::Ended(exit)));
-        })?;
-        let _ = until_seized.recv();
-        Ok(())
+        let deliveries = child::trace(pid, session.sender.clone())?;
+        Ok((session, deliveries))
     }
 
     /// For a running process, with the descendants that it has. It is never stopped.
@@ -163,40 +138,16 @@ impl Session {
         }
     }
 
-    /// After an interruption, gives a child so long to end.
+    /// After an interruption, waits for a child to end, for at most so long.
     pub fn await_exit(&self, patience: Duration) -> Option<Exit> {
-        let deadline = Instant::now() + patience;
+        let start = Instant::now();
         loop {
-            let left = deadline.saturating_duration_since(Instant::now());
+            let left = patience.saturating_sub(start.elapsed());
             if let Message::End(Ending::Ended(exit)) = self.messages.recv_timeout(left).ok()? {
                 return exit;
             }
         }
     }
-}
-
-struct Relay(Sender<Message>);
-
-impl Observer for Relay {
-    const WANTS_EXITS: bool = true;
-
-    fn exiting(&mut self, tid: Tid, _: Exit) {
-        let is_leader = procfs::Status::read(tid).is_ok_and(|it| it.process() == Some(Pid(tid.0)));
-        let (hold, until_released) = mpsc::channel();
-        if is_leader && self.0.send(Message::Exiting(hold)).is_ok() {
-            let _ = until_released.recv();
-        }
-    }
-
-    fn notice(&mut self, line: String) {
-        let _ = self.0.send(Message::Notice(line));
-    }
-}
-
-fn wait_for(child: Pid) -> Option<Exit> {
-    let wait = || process::waitpid(process::Pid::from_raw(child.0), WaitOptions::empty());
-    let (_, status) = rustix::io::retry_on_intr(wait).ok()??;
-    Some(Exit::from_status(status.as_raw()))
 }
 
 /// But for this process, which may be one of them.

@@ -33,6 +33,9 @@ pub trait Observer {
     /// A thread is about to exit, and its memory is still there.
     fn exiting(&mut self, tid: Tid, exit: Exit);
 
+    /// The command has stopped, as after Ctrl-Z.
+    fn suspended(&mut self) {}
+
     /// A thread has gone, or has executed another program.
     fn forget(&mut self, _tid: Tid) {}
 
@@ -99,7 +102,12 @@ impl<O: Observer> Family<O> {
                 let _ = thread::undo_interruption(tid, None);
                 return Ok((Restart::Continue, Some(signal)));
             }
-            Status::JobStop => return Ok((Restart::Listen, None)),
+            Status::JobStop => {
+                if tid == self.root.leader() {
+                    self.observer.suspended();
+                }
+                return Ok((Restart::Listen, None));
+            }
             Status::Event(libc::PTRACE_EVENT_EXEC) => {
                 return Ok((self.executed(Pid(tid.0))?, None));
             }
@@ -118,6 +126,8 @@ impl<O: Observer> Family<O> {
     }
 
     fn executed(&mut self, pid: Pid) -> io::Result<Restart> {
+        // If the thread has taken its leader's id, the kernel refuses every request until then.
+        signals::reap(pid.leader());
         self.observer.forget(pid.leader());
         let reason = self.untraced.reason(pid);
         if reason == Some(Reason::Traces) {

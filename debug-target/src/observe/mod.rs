@@ -1,6 +1,6 @@
 //! Tracing a program without debugging it: no breakpoint is set, and no signal is held back.
 //!
-//! The kernel forgets a thread's signal once its tracer has consumed the stop. Nothing here does, so if
+//! The kernel forgets a thread's signal once its tracer has consumed that stop. Nothing here does, so if
 //! the tracer is killed at any point, the program goes on as if it had never been traced.
 
 mod crashes;

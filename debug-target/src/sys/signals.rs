@@ -75,7 +75,7 @@ pub(crate) fn peek() -> Option<(Tid, Status)> {
     Some((tid, status))
 }
 
-/// Hands a thread that has ended on to its parent.
+/// Consumes a thread's status. One that has ended is then handed on to its parent.
 pub(crate) fn reap(tid: Tid) {
     // SAFETY: the call is given no pointer.
     unsafe { libc::waitpid(tid.0, null_mut(), libc::__WALL) };
@@ -156,6 +156,13 @@ impl Drop for SignalFd {
             libc::pthread_sigmask(libc::SIG_SETMASK, &raw const self.mask_before, null_mut())
         };
     }
+}
+
+/// Blocks or unblocks signals for this thread, and for those that it goes on to start.
+pub fn set_blocked(signals: &[i32], is_blocked: bool) {
+    let how = if is_blocked { libc::SIG_BLOCK } else { libc::SIG_UNBLOCK };
+    // SAFETY: the set is initialised.
+    unsafe { libc::pthread_sigmask(how, &set_of(signals.iter().copied()), null_mut()) };
 }
 
 pub(super) fn set_of(signals: impl IntoIterator<Item = i32>) -> libc::sigset_t {

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use jitscope_tests::{Outcome, Run, Scratch, assert_in_order, jitscope};
+use jitscope_tests::{Outcome, Run, Scratch, assert_in_order, jitscope, jitscope_path, tool};
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -130,4 +130,42 @@ fn a_set_user_id_program_keeps_its_privileges() {
         .args(["stacks", "--", "sh", "-c", "./program"])
         .run()
         .status(owner as i32);
+}
+
+/// Both commands, each in front of `command` and behind `before`.
+fn both(before: &[&str], command: &[&str]) -> [Outcome; 2] {
+    ["stacks", "profile"].map(|name| {
+        tool(before[0])
+            .args(&before[1..])
+            .arg(jitscope_path())
+            .args([name, "--"])
+            .args(command)
+            .run()
+    })
+}
+
+#[test]
+fn any_thread_may_execute_a_program() {
+    let script = "import os, threading; threading.Thread(target=os.execvp, args=('echo', ['echo', 'hi'])).start()";
+    assert_eq!(
+        both(&["env"], &["python3", "-c", script]).map(|it| it.success().stdout),
+        ["hi\n"; 2]
+    );
+}
+
+#[test]
+fn a_containers_first_process_may_wait_for_all_its_children() {
+    let script = "import os\ntry: os.wait()\nexcept ChildProcessError: exit(6)";
+    let container = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"];
+    assert_eq!(both(&container, &["python3", "-c", script]).map(|it| it.status), [6; 2]);
+}
+
+#[test]
+fn the_command_inherits_the_signals_that_are_ignored_and_blocked() {
+    let (before, command) = (
+        ["env", "--ignore-signal=PIPE,CHLD", "--block-signal=USR2"],
+        ["grep", "^Sig[BI]", "/proc/self/status"],
+    );
+    let alone = tool("env").args(&before[1..]).args(command).run().success().stdout;
+    assert_eq!(both(&before, &command).map(|it| it.stdout), [alone.as_str(); 2]);
 }

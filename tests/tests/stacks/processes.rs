@@ -6,7 +6,7 @@ use jitscope_tests::{Background, Outcome, Run, Scratch, assert_in_order, gdb, ji
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{build, from_source, start};
+use crate::support::{await_stop, build, from_source, start};
 
 fn stacks(program: &Background) -> Command {
     let mut command = jitscope();
@@ -92,14 +92,10 @@ fn the_process_loses_no_signal_and_no_wait_even_if_we_are_killed() {
 fn a_stopped_process_stays_stopped() {
     let scratch = Scratch::new();
     let program = start(&build(&scratch, "threads"), &["1", "signals"]);
-    let is_stopped = || {
-        std::fs::read_to_string(format!("/proc/{}/stat", program.id())).unwrap().contains(") T ")
-    };
-    let await_stop = || assert!((0..10_000_000).any(|_| is_stopped()));
     program.signal(Signal::STOP);
-    await_stop();
+    await_stop(&program);
     assert_in_order(&stacks(&program).run().success().stdout, &["main at"]);
-    await_stop();
+    await_stop(&program);
     program.signal(Signal::CONT);
     program.finish().success();
 }

@@ -7,7 +7,7 @@ use jitscope_tests::{Run, Scratch, assert_in_order, fixture, jitscope, tool};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{build, from_source, start, unprivileged};
+use crate::support::{await_stop, build, from_source, start, unprivileged};
 
 /// Each line of shares.c, with the percentage of the time that it takes.
 const LINES: [(&str, f64); 4] = [
@@ -226,4 +226,31 @@ fn what_would_fail_afterwards_fails_before_the_command_runs() {
         1
     );
     assert_eq!(fs::read_dir(scratch.root()).unwrap().count(), 0);
+}
+
+#[test]
+fn the_command_has_its_say_on_other_signals_and_on_stopping() {
+    let scratch = Scratch::new();
+    let script = "trap 'echo reloaded' HUP; trap 'echo dumped' QUIT; trap 'echo saved; kill -STOP $$; echo back' TSTP
+        trap 'exit 3' TERM; echo running; while :; do :; done";
+    let mut command = tool("env");
+    command
+        .arg("--default-signal")
+        .arg(jitscope().get_program())
+        .args(["profile", "--", "sh", "-c", script]);
+    let mut profile = command.current_dir(scratch.root()).background();
+    let group = format!("-{}", profile.id());
+    let signal_group = |signal| tool("kill").args([signal, "--", &group]).run().success();
+    profile.await_stdout("running");
+    profile.signal(Signal::HUP);
+    profile.await_stdout("reloaded");
+    signal_group("-QUIT");
+    profile.await_stdout("dumped");
+    signal_group("-TSTP");
+    profile.await_stdout("saved");
+    await_stop(&profile);
+    signal_group("-CONT");
+    profile.await_stdout("back");
+    profile.signal(Signal::TERM);
+    assert_in_order(&profile.finish().status(3).stderr, &[" samples, for "]);
 }

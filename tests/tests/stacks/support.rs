@@ -2,8 +2,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Instant;
 
-use jitscope_tests::{Background, Run, Scratch, fixture, jitscope_path, tool};
+use jitscope_tests::{Background, Run, Scratch, TIME_LIMIT, fixture, jitscope_path, tool};
 
 pub fn build(scratch: &Scratch, name: &str) -> PathBuf {
     let source = fixture(&format!("stacks/{name}.c"));
@@ -19,6 +20,15 @@ pub fn start(program: &Path, arguments: &[&str]) -> Background {
     let mut program = Command::new(program).args(arguments).background();
     program.await_stdout("running");
     program
+}
+
+/// The kernel tells nobody but a parent that waits.
+pub fn await_stop(process: &Background) {
+    let (start, status) = (Instant::now(), format!("/proc/{}/stat", process.id()));
+    while !fs::read_to_string(&status).unwrap().contains(") T ") {
+        assert!(start.elapsed() < TIME_LIMIT, "it has not stopped");
+        std::thread::yield_now();
+    }
 }
 
 /// The command as an ordinary user runs it, in `scratch`.

@@ -7,6 +7,7 @@ use std::ffi::c_int;
 use std::fs::File;
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::process::{self, ExitCode};
+use std::sync::atomic::Ordering;
 use std::{env, panic};
 
 use crate::run::{REEXEC_STATE, ReexecState};
@@ -39,7 +40,8 @@ fn prepare() -> anyhow::Result<ReexecState> {
     // SAFETY: nothing has run yet, so there is one thread. The variables are the user's own.
     let (process, reexec) = unsafe {
         jitscope_executor::restart::settle()?;
-        libc::signal(libc::SIGPIPE, libc::SIG_IGN);
+        let was_ignored = libc::signal(libc::SIGPIPE, libc::SIG_IGN) == libc::SIG_IGN;
+        crate::launch::INHERITED_NO_SIGPIPE.store(was_ignored, Ordering::Relaxed);
         let reexec = env::var(REEXEC_STATE).ok();
         env::remove_var(REEXEC_STATE);
         (WholeProcess::claim(), reexec)

@@ -8,11 +8,16 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jitscope_debug_target::{Exit, Pid};
-use rustix::process::{self, PTracer, Resource, Rlimit, WaitOptions};
+use rustix::process::{self, PTracer, PidfdFlags, Resource, Rlimit, Signal, WaitOptions};
 
 use crate::console::tell;
+use crate::forward;
+
+/// Whether this process was started with SIGPIPE ignored. `Command` would give it its default.
+pub(crate) static INHERITED_NO_SIGPIPE: AtomicBool = AtomicBool::new(false);
 
 /// Returns the child's id in the parent, and `None` in the child.
 fn fork() -> io::Result<Option<process::Pid>> {
@@ -32,9 +37,40 @@ fn end(status: u8) -> ! {
 pub(crate) fn execute(command: &[OsString]) -> u8 {
     crate::service::restore_sigchld();
     let Some((program, arguments)) = command.split_first() else { return crate::FAILURE };
-    let error = Command::new(program).args(arguments).exec();
+    let mut command = Command::new(program);
+    if INHERITED_NO_SIGPIPE.load(Ordering::Relaxed) {
+        let ignore = || {
+            // SAFETY: ignoring a signal runs no code here.
+            unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+            Ok(())
+        };
+        // SAFETY: `exec` does not fork.
+        unsafe { command.pre_exec(ignore) };
+    }
+    let error = command.args(arguments).exec();
     tell(format_args!("error: cannot run {}: {error}", program.display()));
     if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
+}
+
+/// A process that adopts orphans, as a container's first does, would have the tracer as its child, and
+/// might wait for it. So that one stays behind as the command's parent, and returns how that has ended.
+pub(crate) fn stay_behind_if_reaper() -> io::Result<Option<Exit>> {
+    if !process::getpid().is_init() && process::child_subreaper()?.is_none() {
+        return Ok(None);
+    }
+    let Some(child) = fork()? else { return Ok(None) };
+    let handle = process::pidfd_open(child, PidfdFlags::empty())?;
+    forward::signals(move |forward::Caught { signal, from_terminal }| {
+        if let Some(signal) = Signal::from_named_raw(signal).filter(|_| !from_terminal) {
+            let _ = process::pidfd_send_signal(&handle, signal);
+        }
+    })?;
+    loop {
+        let ended = rustix::io::retry_on_intr(|| process::wait(WaitOptions::empty()))?;
+        if let Some((_, status)) = ended.filter(|&(pid, _)| pid == child) {
+            return Ok(Some(Exit::from_status(status.as_raw())));
+        }
+    }
 }
 
 /// Runs `tracer` in a process that is no child of this one, with no descriptor but standard error and out

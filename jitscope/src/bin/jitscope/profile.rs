@@ -19,7 +19,7 @@ use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use crate::console::{print, tell};
 use crate::{forward, launch};
 
-/// How long a command has to end after each signal.
+/// How long a command has to end after Ctrl-C.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Sample a program's threads and children, and print its hottest functions and source lines.
@@ -96,8 +96,9 @@ fn attach(pid: Pid, period: Duration, arguments: &Arguments) -> anyhow::Result<E
     bar.finish_and_clear();
     forward::stop();
     let profile = name(counts)?;
+    let saved = save(&profile, &command, &arguments.output);
     let _ = print(profile.to_string())?;
-    save(&profile, &command, &arguments.output).map(|()| ExitCode::SUCCESS)
+    saved.map(|()| ExitCode::SUCCESS)
 }
 
 fn run(period: Duration, arguments: &Arguments) -> anyhow::Result<ExitCode> {
@@ -105,15 +106,16 @@ fn run(period: Duration, arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let child = launch::Waiting::new(&arguments.command)?;
     let id = rustix::process::Pid::from_raw(child.pid.0).context("the child has no id")?;
     let handle = pidfd_open(id, PidfdFlags::empty())?;
-    let mut session = Session::new(period)?;
-    session.follow_child(child.pid)?;
+    let (mut session, deliveries) = Session::of_child(period, child.pid)?;
     let (interrupt, theirs) = (session.interrupter(), handle.try_clone()?);
     forward::signals(move |forward::Caught { signal, from_terminal }| {
-        if let Some(signal) = Signal::from_named_raw(signal).filter(|_| !from_terminal) {
-            let _ = pidfd_send_signal(&theirs, signal);
-        }
-        if ![libc::SIGUSR1, libc::SIGUSR2].contains(&signal) {
+        if signal == libc::SIGINT {
             interrupt();
+        }
+        if let Some(signal) = Signal::from_named_raw(signal)
+            .filter(|_| !from_terminal && !deliveries.includes(signal))
+        {
+            let _ = pidfd_send_signal(&theirs, signal);
         }
     })?;
     let has_started = child.release()?;
@@ -122,19 +124,20 @@ fn run(period: Duration, arguments: &Arguments) -> anyhow::Result<ExitCode> {
     // Its last words come before the tables.
     let exit = match ending {
         Ending::Ended(exit) => exit,
-        Ending::Interrupted => session.await_exit(PATIENCE).or_else(|| {
-            pidfd_send_signal(&handle, Signal::TERM).ok()?;
-            session.await_exit(PATIENCE)
-        }),
+        Ending::Interrupted => session.await_exit(PATIENCE),
     };
-    forward::stop();
+    let mut saved = Ok(());
     if has_started {
         let profile = name(counts)?;
         tell(format_args!("\n{}", profile.to_string().trim_end()));
-        save(&profile, &arguments.command, &arguments.output)?;
+        saved = save(&profile, &arguments.command, &arguments.output);
     }
-    exit.map(launch::end_as)
-        .with_context(|| format!("process {} is still running", id.as_raw_pid()))
+    let exit = exit.or_else(|| {
+        let _ = pidfd_send_signal(&handle, Signal::TERM);
+        (ending == Ending::Interrupted).then(|| session.await_exit(Duration::MAX))?
+    });
+    saved?;
+    exit.map(launch::end_as).context("the command's status is not known")
 }
 
 fn name(counts: Counts) -> anyhow::Result<Profile> {

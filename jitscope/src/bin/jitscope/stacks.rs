@@ -49,6 +49,9 @@ pub(crate) fn perform(arguments: &Arguments) -> anyhow::Result<ExitCode> {
 /// This process becomes the command, so its id, streams, signals and status need no passing on.
 fn run(&Arguments { json, ref command, .. }: &Arguments) -> anyhow::Result<ExitCode> {
     sets_switches()?;
+    if let Some(exit) = launch::stay_behind_if_reaper()? {
+        return Ok(launch::end_as(exit));
+    }
     launch::start_tracer(|pid, ready| {
         let crashes = Crashes::new(|stacks| {
             render(&stacks, json).iter().for_each(|text| tell(text.trim_end()));
