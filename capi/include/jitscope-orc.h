@@ -34,7 +34,7 @@ public:
     /// run. With it off, it learns of new code at the next jitscope_flush.
     explicit DebuggerPlugin(jitscope_auto_register When = JITSCOPE_AUTO_REGISTER_ON)
         : FlushesItself(When != JITSCOPE_AUTO_REGISTER_OFF) {
-        // LLVM has the two symbols too, and a plain lldb watches only whichever comes first.
+        // LLVM has the two symbols too, and a plain lldb watches only one pair.
         jitscope_borrow_rendezvous();
     }
 

@@ -77,12 +77,12 @@ impl Interface {
         }
     }
 
-    /// The one that lldb watches, if it is another JIT's. Call it with no lock held.
-    pub(crate) fn of_first_jit() -> Option<Self> {
-        let (descriptor, rendezvous) = system::first_jit()?;
+    /// Those of the other JITs. lldb watches whichever it has read first, and reads libraries in
+    /// parallel. Call it with no lock held.
+    pub(crate) fn of_other_jits() -> Vec<Self> {
         // SAFETY: these are the two symbols, and they stay loaded.
-        let first = unsafe { Self::of_other_jit(descriptor, rendezvous) }.ok()?;
-        (!first.is_jitscopes()).then_some(first)
+        let checked = |(descriptor, function)| unsafe { Self::of_other_jit(descriptor, function) };
+        system::jit_symbols().into_iter().flat_map(checked).filter(|it| !it.is_jitscopes()).collect()
     }
 
     /// One that no other JIT uses, for when the public one is another's.

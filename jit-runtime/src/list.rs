@@ -34,7 +34,7 @@ pub(crate) struct List {
     interface: Interface,
     ownership: Ownership,
     /// Another JIT's, through which the host lets us announce entries that are not on its list.
-    borrowed: Option<Interface>,
+    borrowed: Vec<Interface>,
     rendezvous_count: u64,
 }
 
@@ -62,7 +62,7 @@ impl Listing {
 impl List {
     pub(crate) const fn new() -> Self {
         let ownership = Ownership::Public(system::OtherJits::new());
-        Self { interface: Interface::public(), ownership, borrowed: None, rendezvous_count: 0 }
+        Self { interface: Interface::public(), ownership, borrowed: Vec::new(), rendezvous_count: 0 }
     }
 
     /// Switches to another JIT's list. No [`Listing`] may exist.
@@ -71,8 +71,8 @@ impl List {
     }
 
     /// See [`borrow_rendezvous`](crate::borrow_rendezvous).
-    pub(crate) fn borrow_rendezvous(&mut self, other: Option<Interface>) {
-        self.borrowed = other;
+    pub(crate) fn borrow_rendezvous(&mut self, others: Vec<Interface>) {
+        self.borrowed = others;
     }
 
     /// Whether the public symbols have to be [left](Self::leave) before the next change.
@@ -106,7 +106,7 @@ impl List {
         let (public, is_private) =
             (Interface::public(), matches!(self.ownership, Ownership::Private));
         let public = (is_private && public.is_jitscopes()).then_some(public);
-        let mut choices = [Some(self.interface), public, self.borrowed].into_iter().flatten();
+        let mut choices = [self.interface].into_iter().chain(public).chain(self.borrowed.iter().copied());
         choices.find(|choice| choice.is_watched()).unwrap_or(self.interface)
     }
 

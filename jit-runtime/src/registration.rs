@@ -135,14 +135,14 @@ pub fn set_compaction(enabled: bool) {
 }
 
 /// Lets a debugger that watches only another JIT hear of our code through that JIT's rendezvous.
-/// A plain lldb watches only the first JIT in a process.
+/// A plain lldb watches only one JIT in a process.
 ///
 /// The other JIT's list is never changed, and its descriptor is written only under such a debugger.
 /// If that JIT announces code at the same moment, the debugger can miss either announcement. Call
 /// this once the other JIT is loaded; its library then stays loaded.
 pub fn borrow_rendezvous() {
-    let other = Interface::of_first_jit();
-    lock(&REGISTRY).list().borrow_rendezvous(other);
+    let others = Interface::of_other_jits();
+    lock(&REGISTRY).list().borrow_rendezvous(others);
 }
 
 /// Counts what the registry holds and has done.

@@ -17,12 +17,12 @@ pub(crate) mod unwinder;
 
 cfg_select! {
     all(target_os = "linux", target_pointer_width = "64") => {
-        mod first_jit;
+        mod jit_symbols;
         mod interception;
         pub mod loaded_file;
         mod other_jits;
 
-        pub(crate) use self::first_jit::first_jit;
+        pub(crate) use self::jit_symbols::jit_symbols;
         pub(crate) use self::interception::{intercept, keep_intercepting};
         pub(crate) use self::other_jits::*;
     }

@@ -33,8 +33,8 @@ pub(crate) fn check_other_jits(_: Address) -> Result<(), Error> {
     Ok(())
 }
 
-pub(crate) fn first_jit() -> Option<(*mut c_void, unsafe extern "C" fn())> {
-    None
+pub(crate) fn jit_symbols() -> Vec<(*mut c_void, unsafe extern "C" fn())> {
+    Vec::new()
 }
 
 pub(crate) fn load_interface_library() -> io::Result<(*mut c_void, unsafe extern "C" fn())> {

@@ -269,6 +269,18 @@ fn both_debuggers_stop_however_llvm_is_linked() {
     }
 }
 
+/// lldb now and then picks LLVM's rendezvous, though ours comes first.
+#[test]
+fn a_debugger_that_watches_only_the_later_jit_is_told_there() {
+    let engine = Engine::newest();
+    let libraries = tool("ldd").arg(&engine.program).run().success().stdout;
+    let llvm = libraries.split_whitespace().find(|word| word.starts_with("libLLVM")).unwrap();
+    let watch = format!("breakpoint set --name __jit_debug_register_code --shlib {llvm}");
+    let commands = ["settings set plugin.jit-loader.gdb.enable off", &watch, "run"];
+    let text = engine.in_lldb(&commands, "plain on tally.ll call=tally");
+    assert_in_order(&text, &["stop reason = breakpoint 1.1"]);
+}
+
 #[test]
 fn gdb_finds_the_code_in_a_core_if_jitscope_comes_first_or_shares_llvms_list() {
     for linkage in ["jitscope_first", "one_list"] {

@@ -1,6 +1,6 @@
-//! The first file in the process that defines the two symbols. lldb watches no other.
+//! Finding the two symbols of every JIT in the process.
 
-use std::ffi::{CString, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::mem;
 use std::path::Path;
 
@@ -9,14 +9,22 @@ use object::NativeEndian as NE;
 use super::loaded_file::{LoadedFile, find_map};
 use super::symbol_table::{self, DESCRIPTOR, PROGRAM, RENDEZVOUS};
 
-/// Its descriptor and rendezvous function, which stay loaded from now on.
+/// Each one's descriptor and rendezvous function, which stay loaded from now on.
 ///
 /// Call it with no lock held: it takes the loader's, under which constructors run.
-pub(crate) fn first_jit() -> Option<(*mut c_void, unsafe extern "C" fn())> {
-    let [descriptor, rendezvous] = in_program().or_else(in_library)?;
-    // SAFETY: whoever defines that name defines such a function.
-    let rendezvous = unsafe { mem::transmute::<usize, unsafe extern "C" fn()>(rendezvous as usize) };
-    Some((descriptor as *mut c_void, rendezvous))
+pub(crate) fn jit_symbols() -> Vec<(*mut c_void, unsafe extern "C" fn())> {
+    let mut paths = Vec::new();
+    find_map(|file| {
+        paths.extend(exported_by(&file).and_then(|_| CString::new(file.path).ok()));
+        None::<()>
+    });
+    let all = in_program().into_iter().chain(paths.iter().filter_map(|path| in_library(path)));
+    let typed = |[descriptor, rendezvous]: [u64; 2]| {
+        // SAFETY: whoever defines that name defines such a function.
+        let function = unsafe { mem::transmute::<usize, unsafe extern "C" fn()>(rendezvous as usize) };
+        (descriptor as *mut c_void, function)
+    };
+    all.map(typed).collect()
 }
 
 /// A program need not export them, so this reads its file.
@@ -29,8 +37,7 @@ fn in_program() -> Option<[u64; 2]> {
     Some([address(DESCRIPTOR)?, address(RENDEZVOUS)?])
 }
 
-fn in_library() -> Option<[u64; 2]> {
-    let path = find_map(|file| exported_by(&file).and_then(|_| CString::new(file.path).ok()))?;
+fn in_library(path: &CStr) -> Option<[u64; 2]> {
     // SAFETY: this loads nothing, so no constructor runs. The handle is never closed.
     if unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_null() {
         return None;
