@@ -111,11 +111,12 @@ fn a_breakpoint_on_a_line_passes_over_the_rest_of_its_file() {
     let mut gdb = jitscope_tests::gdb(&["break all.c:153", "run", "maint info jit"]);
     let shown = wrapped(gdb.arg("--args").args(&program)).run().success().stdout;
     assert_in_order(&shown, &["Breakpoint 1, f30 ()"]);
-    assert!(entries_listed(&shown) < 8, "{shown}");
+    // Thirty have later lines. How the rest are divided depends on when gdb stops for a thread.
+    assert!(entries_listed(&shown) < 20, "{shown}");
     let mut lldb = jitscope_tests::lldb(&["b all.c:153", "run", "image list -b"]);
     let shown = wrapped(lldb.arg("--").args(&program)).run().success().stdout;
     assert_in_order(&shown, &["stop reason = breakpoint", "`f30"]);
-    assert!(shown.matches("] JIT(").count() < 8, "{shown}");
+    assert!(shown.matches("] JIT(").count() < 20, "{shown}");
 }
 
 #[test]
@@ -280,7 +281,9 @@ fn a_stop_during_another_threads_announcement_shows_every_thread_as_it_is() {
     let commands = ["set displaced-stepping off", "break same", each_stop, "run", to_the_end];
     let shown = wrapped(&engine.gdb(&commands, "threads")).run().success().stdout;
     assert_eq!(shown.matches("Breakpoint 1, same").count(), 100, "{shown}");
-    assert!(!shown.lines().any(|line| line.ends_with("?? ()")), "{shown}");
+    // A thread that is still in `clone` has a caller at zero, in the plain gdb too.
+    let is_unnamed = |line: &str| line.ends_with("?? ()") && !line.contains("0x0000000000000000");
+    assert!(!shown.lines().any(is_unnamed), "{shown}");
 }
 
 #[test]

@@ -7,7 +7,7 @@
 //! No record says that its code has gone. One that lies where a loaded file is has been outlived,
 //! unless it is one of V8's builtins, which are part of V8's own file.
 //!
-//! A JVM's code cache, the frames registered with libgcc and [bare] code need no file, but have no
+//! A JVM's code cache, the frames registered with libgcc and bare code need no file, but have no
 //! rendezvous either. So they are read at the same moments.
 
 mod bare;
