@@ -21,6 +21,7 @@ pub struct Line<'a> {
 }
 
 /// A [`Line`] that owns its text.
+#[derive(Clone)]
 #[allow(missing_docs, reason = "the fields are those of `Line`")]
 pub struct Mapping {
     pub start: Address,

@@ -24,5 +24,5 @@ mod server;
 mod session;
 
 use jitscope_inspect::process::procfs;
-pub use server::{ListenAddress, Listener, Server, ServerBuilder, ServerError};
+pub use server::{ListenAddress, Listener, Server, ServerBuilder, ServerError, serve_gpu_agent};
 pub use session::DisabledPacket;

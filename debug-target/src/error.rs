@@ -45,6 +45,8 @@ pub enum Error {
     Startup(Exit),
     #[error("{}: {source}", path.display())]
     Core { path: PathBuf, source: ReadError },
+    #[error("{0}")]
+    Gpu(String),
     /// The client is answered as if the packet were unknown, and so finds another way.
     #[error("that is not supported")]
     Unsupported,

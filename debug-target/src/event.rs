@@ -98,6 +98,8 @@ pub enum Event {
     /// A thread has reached an internal breakpoint. Others may be running. This comes once for each
     /// arrival, and before the stop for any breakpoint that the client has there.
     Hit(ThreadId, Address),
+    /// There is [news](crate::Gpus::take_code) of a process's GPU code.
+    GpuCode(Pid),
 }
 
 /// Which threads are kept still, with their events queued, though the client has resumed them.

@@ -2,8 +2,8 @@
 //! any release may change it.
 //!
 //! A [`Target`] is some processes whose threads can be resumed one by one, and looked at once they
-//! have stopped. [`linux::Linux`] is the one for live processes, and [`cuda::CudaCore`] that for a
-//! crashed kernel. Nothing here knows of connections or JIT engines.
+//! have stopped. [`linux::Linux`] is the one for live processes, [`gpu::WithGpus`] adds their
+//! GPUs, and [`cuda::CudaCore`] is a crashed kernel. Nothing here knows of connections or JIT engines.
 #![expect(missing_docs, reason = "the crate is internal")]
 
 pub mod arch;
@@ -15,6 +15,7 @@ mod error;
 mod event;
 #[cfg(feature = "fake")]
 pub mod fake;
+pub mod gpu;
 mod ids;
 pub mod linux;
 mod log;
@@ -39,5 +40,5 @@ pub use self::log::Log;
 pub use self::overlay::overlay;
 pub use self::signal::{Exit, Signal, SignalInfo, SignalSet};
 pub use self::target::{
-    Instrumented, Library, LibraryRange, Lifecycle, PacketReply, System, Target,
+    Gpus, Instrumented, Library, LibraryRange, Lifecycle, PacketReply, System, Target,
 };

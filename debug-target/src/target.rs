@@ -3,16 +3,18 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 
-use jitscope_inspect::process::Program;
 pub use jitscope_inspect::process::r_debug::Library;
+use jitscope_inspect::process::{LoadedFile, Program};
 
 use crate::arch::Cpu;
 use crate::breakpoint::{Actions, Breakpoint};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::event::{Action, Event, Freeze, Policy, Reason, Stop, Syscalls, ThreadOptions};
+use crate::gpu::{CodeChange, Conditional};
 use crate::ids::{Address, Pid, ThreadId, Threads, Tid};
 use crate::procfs::Mapping;
 use crate::signal::SignalInfo;
@@ -62,6 +64,11 @@ pub trait Target {
 
     /// Restarts and interrupts threads, to match what has been asked of them.
     fn drive(&mut self, _freeze: Freeze) {}
+
+    /// Descriptors that are readable when something may have happened. A child's signal needs none.
+    fn wakers(&self) -> Vec<BorrowedFd<'_>> {
+        Vec::new()
+    }
 
     /// Whether none of `which` can execute anything until it is driven.
     fn is_still(&self, _which: Threads) -> bool {
@@ -224,10 +231,31 @@ pub trait Instrumented: Target {
     fn peek_stop(&self) -> Option<Stop>;
     /// Drops that stop, and has its thread go on: past its breakpoint, or with its signal.
     fn pass_stop(&mut self);
-    /// What the user is to be told of the switches that have been set.
+    /// What the user is to be told, such as the switches that have been set.
     fn take_notices(&mut self) -> Vec<String> {
         Vec::new()
     }
+
+    fn gpus(&mut self) -> Option<&mut dyn Gpus> {
+        None
+    }
+}
+
+/// Debugging the programs' GPUs. The layer above follows their libraries, and shows the client symbols.
+pub trait Gpus {
+    /// What the driver's library defines. A program calls the first before it uses a GPU.
+    fn symbols(&self) -> &'static [&'static str];
+    /// A thread is at that call.
+    fn start(&mut self, pid: Pid, library: &LoadedFile);
+    /// The process had the library before the client came, and may have made that call.
+    fn came_late(&mut self, pid: Pid);
+    /// The program cannot run new code until this has been [acknowledged](Self::acknowledge).
+    fn take_code(&mut self, pid: Pid) -> Vec<CodeChange>;
+    /// The client has set the breakpoints that it wants in the code so far. It need not have heard of
+    /// code in which it wants none.
+    fn acknowledge(&mut self, pid: Pid, is_all_told: bool);
+    /// `conditional` is called only if it matters.
+    fn set_conditional(&mut self, conditional: &dyn Fn() -> Conditional);
 }
 
 /// Which part of the loader's lists is wanted.

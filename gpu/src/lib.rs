@@ -3,7 +3,7 @@
 //! Each layer knows only those below it:
 //!
 //! ```text
-//! cuda_core     a GPU's threads at a fault, and their frames and variables
+//! cuda          a GPU's threads, in a core or alive, and their frames and variables
 //! code_object   one AMDGPU code object, cubin or PTX text
 //! container     the fatbins and offload bundles that code objects travel in
 //! input         untrusted bytes
@@ -14,5 +14,5 @@
 
 pub mod code_object;
 pub mod container;
-pub mod cuda_core;
+pub mod cuda;
 pub mod input;

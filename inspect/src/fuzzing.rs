@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use jitscope_debug_object::{Address, Machine};
 use jitscope_gpu::code_object::to_host_library;
 use jitscope_gpu::container;
-use jitscope_gpu::cuda_core::{Core, Crash, View};
+use jitscope_gpu::cuda::{Core, Crash, View};
 use jitscope_gpu::input::{Budget, PAGE_SIZE, ReadError};
 
 use crate::process::{FileMapping, Identity, Program};
@@ -22,7 +22,10 @@ pub fn containers(bytes: &[u8]) {
     let (mut findings, budget) = (Findings::default(), &mut Budget::new(SIZE_LIMIT));
     let origin = Origin::File { file: String::new(), section: None };
     findings.add(Image::new(Kind::Jit, origin.clone(), bytes.to_vec()), budget);
-    findings.unpack(&Source { origin, bias: None, bytes: Ok(bytes.to_vec()) }, budget);
+    findings.unpack(
+        &Source { origin, bias: None, bytes: Ok(crate::sources::Stored::Copied(bytes.to_vec())) },
+        budget,
+    );
     exercise(&findings, 2 * bytes.len());
 }
 

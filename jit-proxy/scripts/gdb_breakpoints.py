@@ -34,6 +34,7 @@ class Known(NamedTuple):
     locations: List[str]
     addresses: List[int]
     is_enabled: bool
+    is_conditional: bool
 
 
 def describe(breakpoint: gdb.Breakpoint) -> Known:
@@ -42,9 +43,13 @@ def describe(breakpoint: gdb.Breakpoint) -> Known:
     except UnicodeError:
         locations = [""]
     addresses = [place.address for place in getattr(breakpoint, "locations", []) if place.address]
+    try:
+        is_conditional = bool(breakpoint.condition or breakpoint.thread or hasattr(breakpoint, "stop"))
+    except UnicodeError:
+        is_conditional = True
     if breakpoint.type == CATCHPOINT:
         locations = CATCHPOINT_FUNCTIONS
-    return Known(breakpoint.hit_count, breakpoint.type, locations, addresses, breakpoint.enabled)
+    return Known(breakpoint.hit_count, breakpoint.type, locations, addresses, breakpoint.enabled, is_conditional)
 
 
 class Breakpoints:
@@ -107,6 +112,10 @@ class Breakpoints:
         """A disabled breakpoint that has none is left out, since it is waiting for no code."""
         code = [known for known in self.known.values() if known.kind in CODE_BREAKPOINTS]
         return [known.addresses for known in code if known.addresses or known.is_enabled]
+
+    def conditional(self) -> List[int]:
+        """The addresses at which gdb may stop for one thread and not for another."""
+        return [address for known in self.known.values() if known.is_conditional for address in known.addresses]
 
     def catches_signals(self) -> bool:
         return any(self.known[it].is_enabled for it in self.signal_catchpoints & self.known.keys())

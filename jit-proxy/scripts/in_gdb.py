@@ -268,7 +268,7 @@ class Gdb:
     def breakpoint_modified(self, breakpoint: gdb.Breakpoint) -> None:
         """Its location is never changed, only what that comes to."""
         if self.breakpoints.note(breakpoint):
-            self.server.tell(False, addresses=self.breakpoints.addresses())
+            self.server.tell(False, addresses=self.breakpoints.addresses(), conditional=self.breakpoints.conditional())
 
     def breakpoint_deleted(self, breakpoint: gdb.Breakpoint) -> None:
         self.breakpoints.known.pop(breakpoint.number, None)
@@ -384,6 +384,7 @@ class Gdb:
             can_wait and self.is_running,
             breakpoints={"locations": self.breakpoints.locations(), "unsure": self.failure or self.doubt()},
             addresses=self.breakpoints.addresses(),
+            conditional=self.breakpoints.conditional(),
             own_signals=EVERY_SIGNAL if self.breakpoints.catches_signals() else self.signals.handled,
             libraries=list(self.library.outcomes.items()),
             state={

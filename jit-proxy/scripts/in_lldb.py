@@ -72,6 +72,9 @@ def describe(breakpoint: lldb.SBBreakpoint, state: Message) -> None:
         raise ValueError("it cannot be serialized")
     description = json.loads(text.GetData())["Breakpoint"]
     kind, options = (description["BKPTResolver"][key] for key in ("Type", "Options"))
+    own = description["BKPTOptions"]
+    if own.get("ConditionText") or own.get("ThreadSpec") or "BKPTCMDData" in own:
+        state["conditional"].append(breakpoint.GetID())
     files = description.get("SearchFilter", {}).get("Options", {}).get("CUList")
     if "SymbolNames" in options:
         state["functions"] += options["SymbolNames"]
@@ -83,7 +86,7 @@ def describe(breakpoint: lldb.SBBreakpoint, state: Message) -> None:
         state["lines"] += [[file, 0] for file in files]
     elif kind == "Address":
         state["modules"].append(os.path.basename(options.get("ModuleName", "")))
-    elif description["BKPTOptions"].get("EnabledState", True):
+    elif own.get("EnabledState", True):
         raise ValueError("it could be anywhere")
 
 
@@ -147,14 +150,15 @@ class Lldb:
 
     def tell(self) -> None:
         with self.telling:
-            state: Message = {"functions": [], "lines": [], "patterns": [], "modules": []}
+            state: Message = {"functions": [], "lines": [], "patterns": [], "modules": [], "conditional": []}
             for target in self.targets():
                 for breakpoint in map(target.GetBreakpointAtIndex, range(target.GetNumBreakpoints())):
                     try:
                         describe(breakpoint, state)
                     except (KeyError, TypeError, ValueError):
                         state["unsure"] = f"breakpoint {breakpoint.GetID()} could be in any of them"
-            self.line.send(breakpoints=state, state={"must_be_asked": True})
+            conditional = bool(state.pop("conditional") or "unsure" in state)
+            self.line.send(breakpoints=state, conditional=conditional, state={"must_be_asked": True})
             # Until it is known where they are, they may all be pending.
             if state != self.told:
                 self.line.send(addresses=[[]] * any(state.values()))

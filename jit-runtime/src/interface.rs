@@ -82,7 +82,11 @@ impl Interface {
     pub(crate) fn of_other_jits() -> Vec<Self> {
         // SAFETY: these are the two symbols, and they stay loaded.
         let checked = |(descriptor, function)| unsafe { Self::of_other_jit(descriptor, function) };
-        system::jit_symbols().into_iter().flat_map(checked).filter(|it| !it.is_jitscopes()).collect()
+        system::jit_symbols()
+            .into_iter()
+            .flat_map(checked)
+            .filter(|it| !it.is_jitscopes())
+            .collect()
     }
 
     /// One that no other JIT uses, for when the public one is another's.

@@ -62,7 +62,12 @@ impl Listing {
 impl List {
     pub(crate) const fn new() -> Self {
         let ownership = Ownership::Public(system::OtherJits::new());
-        Self { interface: Interface::public(), ownership, borrowed: Vec::new(), rendezvous_count: 0 }
+        Self {
+            interface: Interface::public(),
+            ownership,
+            borrowed: Vec::new(),
+            rendezvous_count: 0,
+        }
     }
 
     /// Switches to another JIT's list. No [`Listing`] may exist.
@@ -106,7 +111,8 @@ impl List {
         let (public, is_private) =
             (Interface::public(), matches!(self.ownership, Ownership::Private));
         let public = (is_private && public.is_jitscopes()).then_some(public);
-        let mut choices = [self.interface].into_iter().chain(public).chain(self.borrowed.iter().copied());
+        let mut choices =
+            [self.interface].into_iter().chain(public).chain(self.borrowed.iter().copied());
         choices.find(|choice| choice.is_watched()).unwrap_or(self.interface)
     }
 

@@ -36,7 +36,10 @@ impl<'data> Image<'data> {
     }
 
     /// Finds the tables, and makes up no addresses.
-    pub(crate) fn parse_as_given(bytes: &'data [u8]) -> Result<Self, ImageError> {
+    ///
+    /// # Errors
+    /// If the bytes are not such a file.
+    pub fn parse_as_given(bytes: &'data [u8]) -> Result<Self, ImageError> {
         let header = FileHeader64::<LE>::parse(bytes).ok().filter(|it| it.is_little_endian());
         let header = header.ok_or(ImageError::NotElf)?;
         let sections = header.sections(LE, bytes)?;
@@ -112,6 +115,13 @@ impl<'data> Image<'data> {
             adjoins
         });
         code
+    }
+
+    /// The bytes of the section called `name`, unless they are compressed.
+    pub fn contents(&self, name: &str) -> Option<&'data [u8]> {
+        let (_, section) = self.sections.section_by_name(LE, name.as_bytes())?;
+        let is_compressed = section.sh_flags(LE).contains(elf::SHF_COMPRESSED);
+        section.data(LE, self.bytes).ok().filter(|_| !is_compressed)
     }
 
     /// Whether it has units or a line table.

@@ -6,7 +6,7 @@ use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, LittleEndian, UnwindSe
 use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
 
-use super::{Slice, contents};
+use super::Slice;
 use crate::image::Image;
 use crate::record::{Cie, begin_record, end_record};
 use crate::{Address, frame};
@@ -24,12 +24,12 @@ pub struct FrameRules<'a> {
 /// All that `image` has, in order of address.
 pub(super) fn read<'a>(image: &Image<'a>) -> Vec<FrameRules<'a>> {
     let mut rules = Vec::new();
-    if let Some(bytes) = contents(image, ".debug_frame") {
+    if let Some(bytes) = image.contents(".debug_frame") {
         let mut section = DebugFrame::new(bytes, LittleEndian);
         section.set_address_size(8);
         add(&section, bytes, &BaseAddresses::default(), &mut rules);
     }
-    if let Some(bytes) = contents(image, ".eh_frame")
+    if let Some(bytes) = image.contents(".eh_frame")
         && let Some((_, header)) = image.sections.section_by_name(LE, b".eh_frame")
     {
         let mut section = EhFrame::new(bytes, LittleEndian);

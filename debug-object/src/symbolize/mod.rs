@@ -14,7 +14,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gimli::{EndianSlice, LittleEndian};
-use object::read::elf::{SectionHeader, Sym};
+use object::read::elf::Sym;
 use object::{LittleEndian as LE, elf};
 
 pub use self::demangle::{demangle, without_abi_tags};
@@ -245,24 +245,17 @@ fn functions<'a>(image: &Image<'a>) -> Vec<(Range<Address>, &'a [u8])> {
     functions
 }
 
-/// The bytes of a section, unless they are compressed.
-fn contents<'a>(image: &Image<'a>, name: &str) -> Option<&'a [u8]> {
-    let (_, section) = image.sections.section_by_name(LE, name.as_bytes())?;
-    let is_compressed = section.sh_flags(LE).contains(elf::SHF_COMPRESSED);
-    section.data(LE, image.bytes).ok().filter(|_| !is_compressed)
-}
-
 fn dwarf<'a>(image: &Image<'a>) -> Option<gimli::Dwarf<Slice<'a>>> {
     // DWARF that still has relocations would give wrong answers.
-    if image.is_unlinked() && contents(image, ".rela.debug_info").is_some() {
+    if image.is_unlinked() && image.contents(".rela.debug_info").is_some() {
         return None;
     }
-    contents(image, ".debug_info").map(|_| sections(image))
+    image.contents(".debug_info").map(|_| sections(image))
 }
 
 fn sections<'a>(image: &Image<'a>) -> gimli::Dwarf<Slice<'a>> {
     let Ok(dwarf) = gimli::Dwarf::load(|id| {
-        let bytes = contents(image, id.name()).unwrap_or_default();
+        let bytes = image.contents(id.name()).unwrap_or_default();
         Ok::<_, std::convert::Infallible>(Slice::new(bytes, LittleEndian))
     });
     dwarf

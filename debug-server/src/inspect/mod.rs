@@ -4,6 +4,7 @@
 //! reported beside whatever was readable.
 
 mod watch;
+mod watch_output;
 
 pub use jitscope_inspect::{DEFAULT_SIZE_LIMIT, Error, Format, Lookup, Snapshot, Subject};
 

@@ -1,66 +1,89 @@
 //! Following a live process: the debug server's tracing and JIT monitor, with no debugger.
 
-use std::collections::{BTreeMap, HashMap};
-use std::ops::ControlFlow;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
 
 use jitscope_debug_target::linux::Linux;
-use jitscope_debug_target::{
-    Action, Address, Event, Freeze, Lifecycle, Log, Motion, Pid, Reason, Target,
-};
-use jitscope_inspect::report::{JSON_VERSION, Numbered, Repeats, extract};
-use jitscope_inspect::sources::{Findings, Origin};
-use jitscope_inspect::{Budget, Error, Escaped, Format};
-use jitscope_jit_proxy::gpu::{self, EventKind, LoadId};
+use jitscope_debug_target::{Action, Event, Freeze, Lifecycle, Log, Motion, Pid, Reason, Target};
+use jitscope_inspect::sources::Findings;
+use jitscope_inspect::{Budget, Error, Format};
+use jitscope_jit_proxy::gpu::EventKind;
 use jitscope_jit_proxy::monitor::{Change, Monitor, Monitored};
-use serde_json::{Value, json};
+use rustix::process::{Signal, getpid, kill_process};
 
+use super::watch_output::{News, Output, Print};
 use crate::run_control::held_threads;
 use crate::server::Children;
+
+/// How far the process may be ahead of what has been printed.
+const MOST_WAITING: usize = 16_384;
 
 /// Gives `print` each load and unload in process `pid`, starting with what is there, and writes
 /// the images to `extract` if that is given.
 ///
 /// It returns, leaving the process as it was, when that ends, when `print` breaks, or on SIGINT,
 /// SIGTERM or SIGHUP. Those and SIGCHLD must be blocked in any other thread.
-pub fn watch(
-    pid: i32,
-    format: Format,
-    extract: Option<&Path>,
-    print: &mut dyn FnMut(&str) -> ControlFlow<()>,
-) -> Result<(), Error> {
-    let (images, repeats) = Default::default();
-    let output = Output { format, extract, print, images, last_id: 0, repeats, outcome: None };
-    let mut watcher =
-        Watcher { pid: Pid(pid), monitor: Monitor::new(true, None), output, is_ready: false };
-    watcher.run().map_err(|error| Error::Unreadable(error.to_string()))?;
-    watcher.output.outcome.unwrap_or(Ok(()))
+pub fn watch(pid: i32, format: Format, extract: Option<&Path>, print: Print) -> Result<(), Error> {
+    let unreadable = |error: jitscope_debug_target::Error| Error::Unreadable(error.to_string());
+    let children = Children::new().map_err(|error| unreadable(error.into()))?;
+    let (sender, receiver) = mpsc::sync_channel(MOST_WAITING);
+    let (output, is_interrupted) = (Output::new(format, extract, print), &AtomicBool::new(false));
+    // Nobody waits for a library's thousands of images after Ctrl-C.
+    let is_wanted = |news: &News| {
+        !(is_interrupted.load(Ordering::Relaxed)
+            && matches!(news, News::Loaded(it) if it.is_in_file()))
+    };
+    let is_heard = &AtomicBool::new(true);
+    thread::scope(|scope| {
+        let printer = scope.spawn(move || {
+            let outcome = output.print_all(receiver.into_iter().filter(is_wanted));
+            is_heard.store(false, Ordering::SeqCst);
+            // This wakes the watcher, and is harmless if that has ended.
+            let _ = kill_process(getpid(), Signal::CHILD);
+            outcome
+        });
+        let monitor = Monitor::new(true, None);
+        let followed =
+            Watcher { pid: Pid(pid), monitor, printer: sender, is_heard, is_ready: false }
+                .run(&children);
+        is_interrupted.store(matches!(followed, Ok(true)), Ordering::Relaxed);
+        let printed = printer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        followed.map_err(unreadable).and(printed)
+    })
 }
 
-/// Prints each change while the thread that made it is stopped, and so its image is still there.
+/// Takes each change while the thread that made it is stopped, and so its image is still there.
 struct Watcher<'a> {
     pid: Pid,
     monitor: Monitor,
-    output: Output<'a>,
+    printer: SyncSender<News>,
+    /// False once the printer has stopped.
+    is_heard: &'a AtomicBool,
     is_ready: bool,
 }
 
 impl Watcher<'_> {
-    fn run(&mut self) -> jitscope_debug_target::Result<()> {
-        let children = Children::new()?;
+    /// Says whether a signal has ended it.
+    fn run(mut self, children: &Children) -> jitscope_debug_target::Result<bool> {
         let mut target = Linux::new(&children.waits, &Rc::new(Log::new(Box::new(|_| {}))));
         target.attach(self.pid)?;
-        let outcome = self.follow(&mut target, &children);
+        let outcome = self.follow(&mut target, children);
         children.close(&mut target);
         outcome
+    }
+
+    fn tell(&self, news: News) {
+        let _ = self.printer.send(news);
     }
 
     fn follow(
         &mut self,
         target: &mut Linux,
         children: &Children,
-    ) -> jitscope_debug_target::Result<()> {
+    ) -> jitscope_debug_target::Result<bool> {
         loop {
             while let Some(event) = target.next_event(Freeze::None) {
                 self.observe(target, event)?;
@@ -70,11 +93,10 @@ impl Watcher<'_> {
                 && let Some(Err(error)) = target.started(self.pid)
             {
                 return Err(error);
-            } else if target.retained().is_empty()
-                || self.output.outcome.is_some()
-                || children.wait()?
-            {
-                return Ok(());
+            } else if target.retained().is_empty() || !self.is_heard.load(Ordering::SeqCst) {
+                return Ok(false);
+            } else if children.wait()? {
+                return Ok(true);
             }
         }
     }
@@ -84,22 +106,16 @@ impl Watcher<'_> {
         self.monitor.observe(target, event);
         match event {
             Event::Stop => drop(target.take_stop()),
-            Event::Started(_) => {
-                // After `exec`, nothing of the old program is left.
-                let old = self.output.images.drain().flat_map(|(_, images)| images).collect();
-                self.output.unloaded(old);
-            }
+            Event::Started(_) => self.tell(News::Executed),
             // Children end too, as they are let go.
-            Event::Ended(ended) if ended == pid && self.is_ready => {
-                self.output.emit("exit", json!({}), &format!("process {pid} has ended\n"));
-            }
+            Event::Ended(ended) if ended == pid && self.is_ready => self.tell(News::Ended(pid)),
             _ => {}
         }
-        if let Some(process) = self.monitor.process(pid) {
-            self.output.changes(process);
+        for news in self.monitor.process(pid).map(changes).unwrap_or_default() {
+            self.tell(news);
         }
         if event == Event::Started(pid) && !std::mem::replace(&mut self.is_ready, true) {
-            self.output.emit("ready", json!({}), &format!("watching process {pid}\n"));
+            self.tell(News::Ready(pid));
             let mut held = held_threads(target);
             held.retain(|stop| stop.reason != Reason::Paused);
             target.resume(&mut |thread| {
@@ -115,93 +131,25 @@ impl Watcher<'_> {
     }
 }
 
-/// What an unload will name.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Key {
-    Entry(Address),
-    CodeObject(LoadId),
-}
-
-struct Output<'a> {
-    format: Format,
-    extract: Option<&'a Path>,
-    print: &'a mut dyn FnMut(&str) -> ControlFlow<()>,
-    images: HashMap<Key, BTreeMap<usize, Origin>>,
-    last_id: usize,
-    repeats: Repeats,
-    /// Set when it is time to stop.
-    outcome: Option<Result<(), Error>>,
-}
-
-impl Output<'_> {
-    fn changes(&mut self, process: &mut Monitored) {
-        for (engine, change) in process.engines.changes.drain(..) {
-            match change {
-                Change::Removed(address) | Change::Unlisted(address) => {
-                    self.unload(Key::Entry(address))
-                }
-                Change::Repeated(..) => {}
-                Change::Added(address, entry) => {
-                    let (mut findings, budget) = (Findings::default(), &mut Budget::default());
-                    engine.collect_entry(&*process.program, address, entry, budget, &mut findings);
-                    self.load(Key::Entry(address), &findings);
-                }
+fn changes(process: &mut Monitored) -> Vec<News> {
+    let mut news = Vec::new();
+    for (engine, change) in process.engines.changes.drain(..) {
+        match change {
+            Change::Removed(address) | Change::Unlisted(address) => {
+                news.push(News::Unregistered(address))
             }
-        }
-        let accelerator = process.accelerator();
-        for event in accelerator.take_events().1 {
-            let gpu::Event { plugin, kind } = &event;
-            let (runtime, text) = (json!({"runtime": plugin}), format!("{event}\n"));
-            match kind {
-                EventKind::Started => self.emit("start", runtime, &text),
-                EventKind::Stopped => self.emit("stop", runtime, &text),
-                EventKind::Unloaded(label) => self.unload(Key::CodeObject(label.id)),
-                EventKind::Loaded(label) => {
-                    if let Some(object) = accelerator.object(label.id) {
-                        self.load(Key::CodeObject(label.id), object.findings());
-                    }
-                }
+            Change::Repeated(..) => {}
+            Change::Added(address, entry) => {
+                let (mut findings, budget) = (Findings::default(), &mut Budget::default());
+                engine.collect_entry(&*process.program, address, entry, budget, &mut findings);
+                news.push(News::Registered(address, findings));
             }
         }
     }
-
-    fn load(&mut self, key: Key, findings: &Findings) {
-        for problem in &findings.problems {
-            let text = self.repeats.filter(problem).map(|it| format!("warning: {}\n", Escaped(it)));
-            self.emit("problem", json!({"message": problem}), &text.unwrap_or_default());
-        }
-        for image in &findings.images {
-            self.last_id += 1;
-            let id = self.last_id;
-            if let Some(Err(error)) = self.extract.map(|to| extract(to, id, image)) {
-                self.outcome.get_or_insert(Err(error));
-            }
-            self.images.entry(key).or_default().insert(id, image.origin.clone());
-            let image = Numbered::new(id, image);
-            self.emit("load", json!({"image": image}), &format!("loaded {image}"));
-        }
-    }
-
-    fn unload(&mut self, key: Key) {
-        let images = self.images.remove(&key).unwrap_or_default();
-        self.unloaded(images);
-    }
-
-    fn unloaded(&mut self, images: BTreeMap<usize, Origin>) {
-        for (id, origin) in images {
-            let text = format!("unloaded {id}: {}\n", Escaped(&origin));
-            self.emit("unload", json!({"id": id, "origin": origin}), &text);
-        }
-    }
-
-    fn emit(&mut self, event: &str, mut fields: Value, text: &str) {
-        (fields["version"], fields["event"]) = (JSON_VERSION.into(), event.into());
-        let line = match self.format {
-            Format::Text => text,
-            _ => &format!("{fields}\n"),
-        };
-        if self.outcome.is_none() && (self.print)(line).is_break() {
-            self.outcome = Some(Ok(()));
-        }
-    }
+    let accelerator = process.accelerator();
+    news.extend(accelerator.take_events().1.into_iter().filter_map(|event| match event.kind {
+        EventKind::Loaded(label) => accelerator.object(label.id).map(News::Loaded),
+        _ => Some(News::OfRuntime(event)),
+    }));
+    news
 }

@@ -39,6 +39,8 @@ pub(crate) struct Dialect {
     pub(crate) repeats_signals: bool,
     /// Whether programs get a terminal whose output it is sent, and start with no shell.
     pub(crate) launches_on_terminal: bool,
+    /// Whether it sends all of a program's environment, and not only what the user has changed.
+    pub(crate) sends_environment: bool,
     /// Whether binary data starts with `b`. Otherwise an empty read asks whether `x` works.
     pub(crate) marks_binary_data: bool,
     /// Whether it watches any access and sorts them out, if told that reads cannot be watched.
@@ -84,6 +86,7 @@ const GDB: Dialect = Dialect {
     resume_must_stop: false,
     repeats_signals: false,
     launches_on_terminal: false,
+    sends_environment: false,
     marks_binary_data: true,
     emulates_read_watchpoints: true,
     knows_unavailable: true,
@@ -107,6 +110,7 @@ const LLDB: Dialect = Dialect {
     resume_must_stop: true,
     repeats_signals: true,
     launches_on_terminal: true,
+    sends_environment: true,
     marks_binary_data: false,
     emulates_read_watchpoints: false,
     knows_unavailable: false,

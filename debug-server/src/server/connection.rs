@@ -5,7 +5,7 @@
 
 use std::os::fd::BorrowedFd;
 
-use jitscope_debug_target::Client;
+use jitscope_debug_target::{Client, Target};
 
 use super::fallback::Fallback;
 use crate::host;
@@ -97,6 +97,11 @@ impl Connection {
     pub(super) fn is_over(&self) -> bool {
         self.link.is_closed()
             || matches!(&self.role, Role::Debugger(session) if session.is_dismissed())
+    }
+
+    /// What its target is waiting for.
+    pub(super) fn wakers(&self) -> Vec<BorrowedFd<'_>> {
+        if let Role::Debugger(session) = &self.role { session.target.wakers() } else { Vec::new() }
     }
 
     /// Output that is waiting to be forwarded.

@@ -118,6 +118,7 @@ impl EventLoop {
             if std::mem::take(&mut self.is_refusing) { PollFlags::empty() } else { PollFlags::IN };
         waited.extend(self.listener.iter().map(|listener| PollFd::new(listener, arrivals)));
         waited.extend(self.connections.iter().filter_map(Connection::other_interest).map(readable));
+        waited.extend(self.connections.iter().flat_map(Connection::wakers).map(readable));
         let script = self.script.as_deref().filter(|script| !script.is_closed());
         waited.extend(script.map(|script| PollFd::new(script, PollFlags::IN)));
         let deadlines = self.connections.iter().filter_map(|connection| match &connection.role {

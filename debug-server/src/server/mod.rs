@@ -15,7 +15,8 @@ use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use jitscope_debug_target::cuda::CudaCore;
+pub use jitscope_debug_target::cuda::agent::serve as serve_gpu_agent;
+use jitscope_debug_target::cuda::{CudaCore, with_cuda};
 use jitscope_debug_target::linux::Linux;
 use jitscope_debug_target::{Log, Pid, Target};
 use jitscope_engines::Launches;
@@ -76,6 +77,7 @@ impl From<jitscope_debug_target::Error> for ServerError {
 pub struct ServerBuilder {
     attach: Option<u32>,
     core: Option<PathBuf>,
+    gpu_agent: Option<Vec<OsString>>,
     launcher: Launcher,
     options: Options,
     log: Log,
@@ -111,6 +113,13 @@ impl ServerBuilder {
     pub fn core(mut self, path: impl Into<PathBuf>) -> Self {
         self.core = Some(path.into());
         self
+    }
+
+    /// Debugs the programs' GPUs too, and shows their code as [merged entries](Self::merge_jit).
+    /// `agent` is a command that passes two more arguments to [`serve_gpu_agent`].
+    pub fn gpu(mut self, agent: impl IntoIterator<Item: Into<OsString>>) -> Self {
+        self.gpu_agent = Some(agent.into_iter().map(Into::into).collect());
+        self.merge_jit(true)
     }
 
     /// Launches programs through a command, such as `env`, that ends by executing its arguments.
@@ -221,7 +230,10 @@ impl ServerBuilder {
             None => {
                 let mut linux = Linux::new(&children.waits, &log);
                 linux.launches = self.options.serves_parent.then(Launches::from_environment);
-                Box::new(linux)
+                match self.gpu_agent {
+                    Some(agent) => Box::new(with_cuda(linux, agent, &log)),
+                    None => Box::new(linux),
+                }
             }
         };
         let mut debuggee = Debuggee::new(self.launcher, target);
@@ -255,6 +267,7 @@ impl Server {
         ServerBuilder {
             attach: None,
             core: None,
+            gpu_agent: None,
             launcher: Launcher::default(),
             options: Options::default(),
             log,

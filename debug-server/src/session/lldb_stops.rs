@@ -24,7 +24,7 @@ impl Session {
         let mut threads = Vec::new();
         for thread in self.threads_of(pid) {
             let Some(reason) = self.target.stop_reason(thread) else { continue };
-            let mut entry = json!({ "tid": thread.tid.0, "signal": self.signal_number(&reason) });
+            let mut entry = self.stop_as_json(&Stop { thread, reason: reason.clone() });
             if let Some((name, _)) = self.target.name_and_core(thread) {
                 entry["name"] = name.into();
             }
@@ -36,21 +36,36 @@ impl Session {
                     .map(|(number, value)| (number.to_string(), hex(&value).into()));
                 entry["registers"] = Value::Object(registers.collect());
             }
-            let stop = Stop { thread, reason };
-            if let Some((name, description)) = lldb_reason(&mut self.target, &stop) {
-                entry["reason"] = name.into();
-                if let Some(description) = description {
-                    entry["description"] = description.into();
-                }
-            }
             threads.push(entry);
         }
         Ok(Reply::default().binary(Value::Array(threads).to_string()))
     }
 
-    /// What concerns the whole process. lldb then asks for each thread's stop, and needs it only once.
+    fn stop_as_json(&mut self, stop: &Stop) -> Value {
+        let mut entry =
+            json!({ "tid": stop.thread.tid.0, "signal": self.signal_number(&stop.reason) });
+        if let Some((name, description)) = lldb_reason(&mut self.target, stop) {
+            entry["reason"] = name.into();
+            if let Some(description) = description {
+                entry["description"] = description.into();
+            }
+        }
+        entry
+    }
+
+    /// What concerns the whole process.
     pub(super) fn add_process_for_lldb(&mut self, mut reply: Reply, pid: Pid) -> Reply {
         let threads = self.threads_of(pid);
+        // Without this, lldb asks each thread why it has stopped, at every step. It takes one that
+        // is left out to have executed the breakpoint that it is at, so none is.
+        if threads.len() > 1 {
+            let stop = |&thread: &ThreadId| {
+                let reason = self.target.stop_reason(thread)?;
+                Some(self.stop_as_json(&Stop { thread, reason }))
+            };
+            let stops = Value::Array(threads.iter().filter_map(stop).collect());
+            reply = reply.hex_field("jstopinfo", stops.to_string());
+        }
         let target: &mut dyn Target = &mut self.target;
         let tids: Vec<_> = threads.iter().map(|thread| format!("{:x}", thread.tid.0)).collect();
         reply = reply.text(format_args!("threads:{};", tids.join(",")));

@@ -87,7 +87,7 @@ impl Session {
         let Debuggee { mut target, mut launcher, console, is_untouched } = debuggee;
         let dialect = Dialect::of(config.client);
         let log = Rc::clone(&config.log);
-        launcher.shares_environment = !options.serves_parent;
+        launcher.shares_environment = !(options.serves_parent && dialect.sends_environment);
         let policy = Policy {
             quiet_clones_are_threads: dialect.quiet_clones_are_threads,
             steps_end_at_handlers: dialect.steps_end_at_handlers,

@@ -24,6 +24,7 @@ pub struct Cpu {
     /// Where a function finds its first two integer arguments.
     pub arguments: [usize; 2],
     pub result: usize,
+    pub float_result: Option<usize>,
     /// Where a call puts the return address, if not on the stack.
     pub link_register: Option<usize>,
     /// Set to all ones, this keeps the kernel from restarting an interrupted system call.

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use super::inferior::Inferior;
 use crate::arch::native::Slots;
 use crate::breakpoint::{Actions, Trigger, Watch};
-use crate::bytecode::{Bytecode, Context};
+use crate::bytecode::Context;
 use crate::error::{Error, Result};
 use crate::ids::{Address, Tid};
 
@@ -136,12 +136,7 @@ impl Inferior {
 
     /// Whether a hit should be reported. What commands print is added to `printed`.
     pub(super) fn perform(&mut self, tid: Tid, actions: &Actions, printed: &mut Vec<u8>) -> bool {
-        let mut context = StoppedThread { inferior: self, tid, printed };
-        // The client evaluates a condition again, and can say what is wrong with one that fails.
-        let holds = |condition: &Bytecode| condition.evaluate(&mut context) != Some(0);
-        let counts = actions.conditions.is_empty() || actions.conditions.iter().any(holds);
-        let ran = |command: &Bytecode| command.evaluate(&mut context).is_some();
-        counts && (actions.commands.is_empty() || !actions.commands.iter().all(ran))
+        actions.perform(&mut StoppedThread { inferior: self, tid, printed })
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! They go through `libc` because the usual wrappers cannot name a real-time signal.
 
+pub(crate) mod firewall;
 pub(crate) mod ptrace;
 pub mod signals;
 pub mod spawn;

@@ -2,7 +2,9 @@
 
 mod contents;
 mod host_library;
+pub(crate) mod line_info;
 pub mod ptx;
+mod source_map;
 mod target;
 
 use jitscope_debug_object::image::Image as Elf;
@@ -11,6 +13,7 @@ use object::{LittleEndian as LE, elf};
 
 pub use self::contents::{Contents, Function};
 pub use self::host_library::{HostLibrary, to_host_library};
+pub use self::source_map::SourceMap;
 use crate::input::ReadError;
 
 /// Forms of device code that have no machine code or addresses yet, by their first bytes.

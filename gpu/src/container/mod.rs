@@ -95,6 +95,13 @@ fn skip_zeros(store: &Store<impl Memory>, mut span: Span) -> Result<Option<Span>
     Ok(None)
 }
 
+/// Where the fatbin that starts at `start` is, if one does.
+pub fn fatbin_at(store: &Store<impl Memory>, start: u64) -> Option<Span> {
+    let head =
+        store.head(&(start..u64::MAX), 16).ok().filter(|it| it.starts_with(fatbin::MAGIC))?;
+    Some(start..start.checked_add(fatbin::length(&head).ok()?)?)
+}
+
 /// Copies an image or a fatbin of which only the address is known, as CUDA's driver must.
 pub fn copy(
     memory: &dyn Memory,

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 use jitscope_debug_object::ranges::IntervalIndex;
-use jitscope_debug_object::{Address, Frame, Symbolizer, without_abi_tags};
+use jitscope_debug_object::{Address, Frame, without_abi_tags};
+use jitscope_gpu::code_object::SourceMap;
 use jitscope_gpu::input::{Budget, Escaped, ReadError};
 use serde::Serialize;
 use serde_json::json;
@@ -64,13 +65,13 @@ pub struct Lookups<'a> {
     size_limit: u64,
     code: IntervalIndex<usize>,
     /// By the image's index.
-    symbolizers: HashMap<usize, Result<Symbolizer, ReadError>>,
+    source_maps: HashMap<usize, Result<SourceMap, ReadError>>,
     kept: usize,
 }
 
 impl<'a> Lookups<'a> {
     pub(crate) fn new(findings: &'a Findings, size_limit: u64) -> Self {
-        Self { findings, size_limit, code: findings.code(), symbolizers: HashMap::new(), kept: 0 }
+        Self { findings, size_limit, code: findings.code(), source_maps: HashMap::new(), kept: 0 }
     }
 
     /// Looks in every image: those that are not loaded can share addresses.
@@ -98,17 +99,17 @@ impl<'a> Lookups<'a> {
 
     fn look_in(&mut self, index: usize, address: Address, unreadable: &mut Findings) -> Match<'a> {
         let image = &self.findings.images[index];
-        if self.kept > KEPT && !self.symbolizers.contains_key(&index) {
-            (self.kept, self.symbolizers) = Default::default();
+        if self.kept > KEPT && !self.source_maps.contains_key(&index) {
+            (self.kept, self.source_maps) = Default::default();
         }
-        let symbolizer = self.symbolizers.entry(index).or_insert_with(|| {
+        let source_map = self.source_maps.entry(index).or_insert_with(|| {
             self.kept += image.size;
-            image.symbolizer(&mut Budget::new(self.size_limit))
+            image.source_map(&mut Budget::new(self.size_limit))
         });
         let in_file = address - image.bias.unwrap_or_default().0;
-        let symbolizer =
-            symbolizer.as_ref().inspect_err(|it| unreadable.problem(&image.origin, it));
-        let frames = symbolizer.into_iter().flat_map(|symbolizer| symbolizer.frames(in_file));
+        let source_map =
+            source_map.as_ref().inspect_err(|it| unreadable.problem(&image.origin, it));
+        let frames = source_map.into_iter().flat_map(|source_map| source_map.frames(in_file));
         let mut frames: Vec<_> = frames.collect();
         if frames.is_empty() {
             frames.push(Frame::default());

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use jitscope_debug_object::ranges::IntervalIndex;
 use jitscope_gpu::container::{Member, Run, Store};
-use jitscope_gpu::cuda_core::Crash;
+use jitscope_gpu::cuda::Crash;
 use jitscope_gpu::input::{Budget, Memory, ReadError};
 
 use super::image::Image;
-use super::origin::{Origin, Source};
+use super::origin::{Origin, Source, Stored};
 
 /// The images that could be read, and a message for each thing that could not.
 #[derive(Clone, Default)]
@@ -46,7 +46,15 @@ impl Findings {
     /// Adds every image in `source`.
     pub fn unpack(&mut self, source: &Source, budget: &mut Budget) {
         let bytes = match &source.bytes {
-            Ok(bytes) => bytes.as_slice(),
+            Ok(Stored::Copied(bytes)) => bytes.as_slice(),
+            Ok(Stored::InFile(file, span)) => {
+                return self.unpack_file(
+                    file,
+                    Run::new(span.clone(), None),
+                    &source.origin,
+                    budget,
+                );
+            }
             Err(error) => return self.problem(&source.origin, error),
         };
         let (store, mut run) = (Store::new(bytes), Run::new(0..bytes.len() as u64, None));

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::sync::Arc;
 
+use jitscope_debug_object::Address;
 use jitscope_debug_object::image::Image as Elf;
-use jitscope_debug_object::{Address, Symbolizer};
-use jitscope_gpu::code_object::{self, Contents, Form, ptx};
+use jitscope_gpu::code_object::{self, Contents, Form, SourceMap, ptx};
 use jitscope_gpu::container::{Place, Store};
 use jitscope_gpu::input::{Budget, ReadError};
 use serde::Serialize;
@@ -101,8 +101,8 @@ impl Image {
     }
 
     /// It takes the file's addresses, without the bias.
-    pub(crate) fn symbolizer(&self, budget: &mut Budget) -> Result<Symbolizer, ReadError> {
-        Ok(Symbolizer::from_bytes(Elf::parse(&self.bytes()?)?.to_linked(budget.left())?))
+    pub(crate) fn source_map(&self, budget: &mut Budget) -> Result<SourceMap, ReadError> {
+        Ok(SourceMap::new(Elf::parse(&self.bytes()?)?.to_linked(budget.left())?))
     }
 
     pub fn extension(&self) -> &'static str {

@@ -17,4 +17,4 @@ pub mod scan;
 
 pub use self::findings::Findings;
 pub use self::image::{Image, Kind};
-pub use self::origin::{Origin, Source};
+pub use self::origin::{Origin, Source, Stored};

@@ -1,8 +1,11 @@
 //! Where code was found.
 
 use std::fmt;
+use std::fs::File;
+use std::sync::Arc;
 
 use jitscope_debug_object::Address;
+use jitscope_gpu::container::{Span, Store};
 use jitscope_gpu::input::ReadError;
 use serde::Serialize;
 
@@ -39,10 +42,36 @@ impl fmt::Display for Origin {
 }
 
 /// GPU code as a runtime or a file holds it: one image, or a container of them.
-#[derive(Debug)]
 pub struct Source {
     pub origin: Origin,
     /// What the runtime added to the image's addresses, if it says.
     pub bias: Option<Address>,
-    pub bytes: Result<Vec<u8>, ReadError>,
+    pub bytes: Result<Stored, ReadError>,
+}
+
+pub enum Stored {
+    Copied(Vec<u8>),
+    /// It is read only when it is needed.
+    InFile(Arc<Store<File>>, Span),
+}
+
+impl Stored {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Copied(bytes) => bytes.len() as u64,
+            Self::InFile(_, span) => span.end - span.start,
+        }
+    }
+}
+
+impl PartialEq for Stored {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Copied(ours), Self::Copied(theirs)) => ours == theirs,
+            (Self::InFile(file, span), Self::InFile(other, its_span)) => {
+                Arc::ptr_eq(file, other) && span == its_span
+            }
+            _ => false,
+        }
+    }
 }

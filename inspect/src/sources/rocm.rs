@@ -12,7 +12,7 @@ use jitscope_debug_object::Address;
 use jitscope_gpu::input::{Budget, Memory, ReadError};
 
 use super::findings::Findings;
-use super::origin::{Origin, Source};
+use super::origin::{Origin, Source, Stored};
 pub use crate::process::r_debug::LinkMap;
 use crate::process::r_debug::RDebug;
 use crate::process::{Program, list};
@@ -29,7 +29,11 @@ impl LinkMap {
             }
             Err(error) => (format!("the URI at {}", self.name), Err(error)),
         };
-        Source { origin: Origin::Rocm { uri }, bias: Some(self.bias), bytes }
+        Source {
+            origin: Origin::Rocm { uri },
+            bias: Some(self.bias),
+            bytes: bytes.map(Stored::Copied),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jitscope_debug_object::DebugObject;
 use jitscope_gpu::container::{Run, Store};
-use jitscope_gpu::cuda_core::{Core, Crash};
+use jitscope_gpu::cuda::{Core, Crash};
 use jitscope_gpu::input::{Budget, Memory, ReadError, read_whole};
 use object::elf::{self, FileHeader64};
 use object::read::elf::FileHeader;

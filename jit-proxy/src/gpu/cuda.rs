@@ -4,12 +4,14 @@
 //! over, and are dropped when it gives back their handle. Where they lie on the GPU stays unknown.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 
-use jitscope_gpu::container;
-use jitscope_inspect::process::Program;
-use jitscope_inspect::sources::{Origin, Source};
+use jitscope_gpu::container::{self, Store};
+use jitscope_inspect::process::{FileMapping, Program};
+use jitscope_inspect::sources::{Origin, Source, Stored};
 use jitscope_inspect::{Budget, Memory, ReadError, read_whole};
 
 use super::plugin::{Call, NativeProgram, Plugin};
@@ -49,9 +51,25 @@ struct Module {
 #[derive(Clone, Default)]
 pub(super) struct Cuda {
     modules: Vec<Module>,
+    /// A library registers its many fatbins one after the other.
+    last_file: Option<(FileMapping, Arc<Store<File>>)>,
 }
 
 impl Cuda {
+    /// Finds a fatbin that a compiler has put in one of the program's files. Those can be gigabytes.
+    fn in_file(&mut self, native: &NativeProgram, address: Address) -> Option<Stored> {
+        native.files.at(address)?;
+        if self.last_file.as_ref().is_none_or(|(mapping, _)| !mapping.range.contains(&address)) {
+            let mappings = native.program.mappings_through(address).ok()?;
+            let mapping = mappings.into_iter().find(|it| it.range.contains(&address))?;
+            let file = native.program.open_mapped(&mapping).ok()?;
+            self.last_file = Some((mapping, Arc::new(Store::new(file))));
+        }
+        let (mapping, file) = self.last_file.as_ref()?;
+        let span = container::fatbin_at(file, mapping.offset_of(address)?)?;
+        Some(Stored::InFile(Arc::clone(file), span))
+    }
+
     fn unload(&mut self, accelerator: &Accelerator, which: impl Fn(&Module) -> bool) {
         for module in self.modules.extract_if(.., |module| which(module)) {
             accelerator.unload(module.id);
@@ -73,7 +91,10 @@ impl Cuda {
         let (origin, bytes) = match call.function {
             "cuModuleLoad" | "cuLibraryLoadFromFile" => read_file(native.program, argument, budget),
             function => {
-                (Origin::Cuda { function, address }, container::copy(memory, address, budget))
+                let in_file =
+                    (address != argument).then(|| self.in_file(native, address)).flatten();
+                let copy = || container::copy(memory, address, budget).map(Stored::Copied);
+                (Origin::Cuda { function, address }, in_file.map_or_else(copy, Ok))
             }
         };
         // A handle is known already if one of these functions called another, or if its earlier
@@ -93,11 +114,11 @@ fn read_file(
     program: &dyn Program,
     path: Address,
     budget: &mut Budget,
-) -> (Origin, Result<Vec<u8>, ReadError>) {
+) -> (Origin, Result<Stored, ReadError>) {
     let path = (program as &dyn Memory).c_string(path, budget).unwrap_or_default();
     let path = Path::new(OsStr::from_bytes(&path));
     let bytes = program.open(path).map_err(ReadError::from).and_then(|it| read_whole(&it, budget));
-    (Origin::File { file: path.display().to_string(), section: None }, bytes)
+    (Origin::File { file: path.display().to_string(), section: None }, bytes.map(Stored::Copied))
 }
 
 impl Plugin for Cuda {
@@ -110,6 +131,7 @@ impl Plugin for Cuda {
     }
 
     fn files_changed(&mut self, native: &NativeProgram, accelerator: &Accelerator) {
+        self.last_file = None;
         if FUNCTIONS.iter().all(|name| native.files.symbols(name).next().is_none()) {
             self.unload(accelerator, |_| true);
             accelerator.stop(NAME);

@@ -4,7 +4,7 @@
 //! [rewritten for the host](to_host_library) into a private folder, which goes with the connection.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::{fs, io};
 
 use jitscope_gpu::code_object::to_host_library;
@@ -31,11 +31,11 @@ impl Libraries {
     }
 
     /// Whether the last [`Self::list`] was of these.
-    pub(super) fn are(&self, loaded: &[Rc<CodeObject>]) -> bool {
+    pub(super) fn are(&self, loaded: &[Arc<CodeObject>]) -> bool {
         loaded.iter().map(|object| &object.id).eq(self.libraries.keys())
     }
 
-    pub(super) fn list(&mut self, loaded: &[Rc<CodeObject>]) -> Vec<Library> {
+    pub(super) fn list(&mut self, loaded: &[Arc<CodeObject>]) -> Vec<Library> {
         let mut earlier = std::mem::take(&mut self.libraries);
         for object in loaded {
             let libraries = earlier.remove(&object.id).unwrap_or_else(|| self.write_all(object));

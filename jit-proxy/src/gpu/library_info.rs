@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use jitscope_inspect::sources::Origin;
 use jitscope_inspect::sources::rocm::Uri;
+use jitscope_inspect::sources::{Origin, Stored};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -69,10 +69,10 @@ fn library_info(object: &CodeObject) -> Value {
     if let Some(bias) = source.bias {
         info["load_address"] = bias.0.into();
     }
-    let size = source.bytes.as_ref().map_or(0, Vec::len);
+    let size = source.bytes.as_ref().map_or(0, Stored::size);
     let place = match &source.origin {
         Origin::Rocm { uri } => Uri::parse(uri.as_bytes()).ok(),
-        &Origin::Cuda { address, .. } => Some(Uri::Memory { address, size: size as u64 }),
+        &Origin::Cuda { address, .. } => Some(Uri::Memory { address, size }),
         _ => None,
     };
     match place {

@@ -20,4 +20,4 @@ mod vendors;
 pub(crate) use invitations::Invitations;
 pub(crate) use plugin::NativeProgram;
 pub(crate) use plugins::Plugins;
-pub use state::{Accelerator, Event, EventKind, LoadId};
+pub use state::{Accelerator, CodeObject, Event, EventKind, LoadId};

@@ -1,14 +1,15 @@
 //! One process's GPU runtimes, code objects and events. The plug-ins write here, and each
 //! accelerator target reads.
 
-use std::cell::{OnceCell, RefCell, RefMut};
+use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 
 use jitscope_debug_target::{Address, Pid};
 use jitscope_inspect::Budget;
-use jitscope_inspect::sources::{Findings, Origin, Source};
+use jitscope_inspect::sources::{Findings, Origin, Source, Stored};
 
 /// How many events wait for someone to ask. Beyond that the oldest go.
 const MAX_EVENTS: usize = 10_000;
@@ -22,17 +23,24 @@ pub struct CodeObject {
     pub id: LoadId,
     pub(super) plugin: &'static str,
     pub(super) source: Source,
-    findings: OnceCell<Findings>,
+    findings: OnceLock<Findings>,
 }
 
 impl CodeObject {
     /// Unpacked only when someone looks, since a large program registers gigabytes as it starts.
     pub fn findings(&self) -> &Findings {
-        self.findings.get_or_init(|| {
-            let mut findings = Findings::default();
-            findings.unpack(&self.source, &mut Budget::default());
-            findings
-        })
+        self.findings.get_or_init(|| self.unpack())
+    }
+
+    /// The same, for one look.
+    pub fn unpack(&self) -> Findings {
+        let mut findings = Findings::default();
+        findings.unpack(&self.source, &mut Budget::default());
+        findings
+    }
+
+    pub fn is_in_file(&self) -> bool {
+        matches!(self.source.bytes, Ok(Stored::InFile(..)))
     }
 
     fn label(&self) -> Label {
@@ -75,7 +83,7 @@ impl fmt::Display for Event {
 #[derive(Default)]
 struct Runtimes {
     running: BTreeSet<&'static str>,
-    loaded: BTreeMap<LoadId, Rc<CodeObject>>,
+    loaded: BTreeMap<LoadId, Arc<CodeObject>>,
     last_id: LoadId,
     events: VecDeque<Event>,
     lost_events: usize,
@@ -136,9 +144,9 @@ impl Accelerator {
         let mut state = self.state();
         state.last_id.0 += 1;
         let id = state.last_id;
-        let object = CodeObject { id, plugin, source, findings: OnceCell::new() };
+        let object = CodeObject { id, plugin, source, findings: OnceLock::new() };
         state.record(plugin, EventKind::Loaded(object.label()));
-        state.loaded.insert(id, Rc::new(object));
+        state.loaded.insert(id, Arc::new(object));
         id
     }
 
@@ -162,12 +170,12 @@ impl Accelerator {
         !self.state().running.is_empty()
     }
 
-    pub fn object(&self, id: LoadId) -> Option<Rc<CodeObject>> {
+    pub fn object(&self, id: LoadId) -> Option<Arc<CodeObject>> {
         self.state().loaded.get(&id).cloned()
     }
 
     /// Oldest first.
-    pub fn loaded(&self) -> Vec<Rc<CodeObject>> {
+    pub fn loaded(&self) -> Vec<Arc<CodeObject>> {
         self.state().loaded.values().cloned().collect()
     }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use jitscope_debug_target::gpu::{CodeChange, CodeId};
 use jitscope_debug_target::{Address, Client, Pid, Signal};
 use jitscope_inspect::sources::jit::{CodeEntry, Descriptor};
 use jitscope_inspect::sources::perf::{PerfFiles, RecordId};
@@ -31,6 +32,7 @@ enum Key {
     Listed(Address),
     /// By a record in a perf map or jitdump file.
     Recorded(RecordId),
+    OnGpu(CodeId),
 }
 
 /// How much a plan may do.
@@ -115,6 +117,20 @@ impl Merged {
             Change::Unlisted(address) => {
                 self.ids.get(&Key::Listed(address)).inspect(|&&id| self.catalogue.unlist(id));
             }
+        }
+    }
+
+    /// GPU code is never merged, since a lane's frames are on no stack that can be searched.
+    pub(crate) fn take_gpu_code(&mut self, change: CodeChange, has_breakpoint: HasBreakpoint) {
+        self.follow_breakpoints();
+        match change {
+            CodeChange::Loaded(code, image) => {
+                let image: Rc<[u8]> = image.into();
+                let id = self.add(Key::OnGpu(code), Code::Image(Rc::clone(&image)));
+                self.catalogue.keep_apart(id);
+                self.is_urgent |= self.matches.add(id, image);
+            }
+            CodeChange::Unloaded(code) => self.remove(Key::OnGpu(code), has_breakpoint),
         }
     }
 

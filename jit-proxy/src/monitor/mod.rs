@@ -11,7 +11,7 @@ mod tracker;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jitscope_debug_target::{Address, Event, Instrumented, PacketReply, Pid, Target, ThreadId};
-use jitscope_inspect::process::Program;
+use jitscope_inspect::process::{LoadedFile, Program};
 
 pub(crate) use self::commands::jit_command;
 pub use self::engines::Engines;
@@ -33,6 +33,8 @@ pub struct Monitored {
     pub(crate) files: LoadedFiles,
     breakpoints: BTreeSet<Address>,
     plugins: Plugins,
+    /// What a GPU driver defines, until the program has started it. Empty if GPUs are not debugged.
+    driver_symbols: &'static [&'static str],
 }
 
 impl Monitor {
@@ -47,7 +49,7 @@ impl Monitor {
 
     pub fn observe(&mut self, target: &mut dyn Instrumented, event: Event) {
         match event {
-            Event::Stop => {}
+            Event::Stop | Event::GpuCode(_) => {}
             Event::Started(pid) => {
                 self.processes.remove(&pid);
                 let Ok(program) = target.program(pid) else { return };
@@ -57,8 +59,13 @@ impl Monitor {
                     breakpoints: BTreeSet::new(),
                     engines: Engines::default(),
                     plugins: Plugins::new(pid),
+                    driver_symbols: target.gpus().map_or(&[], |gpus| gpus.symbols()),
                 };
                 process.look_at_files(self.follows_engines);
+                if let Some((gpus, _)) = target.gpus().zip(process.driver()) {
+                    gpus.came_late(pid);
+                    process.driver_symbols = &[];
+                }
                 process.set_breakpoints(target, pid);
                 self.processes.insert(pid, process);
             }
@@ -111,13 +118,22 @@ impl Monitored {
             breakpoints: self.breakpoints.clone(),
             engines: self.engines.clone(),
             plugins: self.plugins.fork(child),
+            driver_symbols: self.driver_symbols,
         }
+    }
+
+    /// The library of a GPU driver that has yet to be started, and the function that starts it.
+    fn driver(&self) -> Option<(&LoadedFile, Address)> {
+        let (start, others) = self.driver_symbols.split_first()?;
+        let mut drivers =
+            self.files.all().filter(|it| others.iter().all(|name| it.symbol(name).is_some()));
+        drivers.find_map(|file| Some((file, file.symbol(start)?)))
     }
 
     /// A linker may fold the empty functions of several parts into one, so each part is asked.
     fn hit(
         &mut self,
-        target: &mut dyn Target,
+        target: &mut dyn Instrumented,
         thread: ThreadId,
         address: Address,
         follows_engines: bool,
@@ -125,13 +141,20 @@ impl Monitored {
         if self.files.have_changed(&*self.program, address) {
             self.look_at_files(follows_engines);
         }
+        if let Some((gpus, (library, _))) =
+            target.gpus().zip(self.driver().filter(|it| it.1 == address))
+        {
+            gpus.start(thread.pid, library);
+            self.driver_symbols = &[];
+        }
         self.engines.hit(&*self.program, address);
         let native = NativeProgram { program: &*self.program, files: &self.files };
         self.plugins.hit(&native, target, thread, address);
     }
 
     fn look_at_files(&mut self, follows_engines: bool) {
-        let added = self.files.refresh(&*self.program, &self.plugins.symbols());
+        let wanted = [&self.plugins.symbols(), self.driver_symbols].concat();
+        let added = self.files.refresh(&*self.program, &wanted);
         if follows_engines {
             self.engines.files_changed(&*self.program, &self.files, &added);
         }
@@ -140,8 +163,8 @@ impl Monitored {
 
     fn set_breakpoints(&mut self, target: &mut dyn Instrumented, pid: Pid) {
         let engines = self.engines.interfaces().map(|interface| interface.rendezvous);
-        let needed: BTreeSet<_> =
-            self.files.breakpoints().chain(engines).chain(self.plugins.breakpoints()).collect();
+        let gpus = self.plugins.breakpoints().chain(self.driver().map(|(_, start)| start));
+        let needed: BTreeSet<_> = self.files.breakpoints().chain(engines).chain(gpus).collect();
         self.breakpoints
             .difference(&needed)
             .for_each(|&address| target.remove_internal(pid, address));

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use jitscope_debug_target::gpu::is_lane;
 use jitscope_debug_target::{
     Actions, Address, Breakpoint, Client, Instrumented, Pid, Reason, Target, ThreadId,
 };
@@ -82,6 +83,14 @@ impl Merging {
         self.merged.take(memory, change, &self.breakpoints(target));
     }
 
+    pub(super) fn take_gpu_code(&mut self, target: &mut dyn Instrumented) {
+        let changes = target.gpus().map(|gpus| gpus.take_code(self.pid)).unwrap_or_default();
+        if let Some(script) = self.client.script.as_ref().filter(|_| !changes.is_empty()) {
+            script.catch_up();
+        }
+        changes.into_iter().for_each(|it| self.merged.take_gpu_code(it, &self.breakpoints(target)));
+    }
+
     pub(super) fn read_perf_files(&mut self, target: &dyn Instrumented) {
         let breakpoints = self.breakpoints(target);
         if let Some(records) = &mut self.records {
@@ -145,7 +154,9 @@ impl Merging {
         };
         let target: &mut dyn Target = target;
         let mut threads = target.threads();
-        threads.retain(|&thread| thread.pid == self.pid && target.is_still(thread.into()));
+        threads.retain(|&thread| {
+            thread.pid == self.pid && !is_lane(thread.tid) && target.is_still(thread.into())
+        });
         let read = |thread: ThreadId| {
             let cpu = target.cpu(thread.into());
             let link = cpu.link_register.map_or(Ok(Address::NULL), |it| target.pointer(thread, it));

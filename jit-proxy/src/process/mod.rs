@@ -139,6 +139,27 @@ impl Process {
         }
     }
 
+    pub(crate) fn take_gpu_code(&mut self, target: &mut dyn Instrumented) {
+        self.announcer.try_again();
+        self.merged().into_iter().for_each(|merged| merged.take_gpu_code(target));
+    }
+
+    /// Lets the program run its new GPU code, unless the debugger must first hear of that.
+    pub(crate) fn release_gpu_code(
+        &mut self,
+        target: &mut dyn Instrumented,
+        is_only_process: bool,
+    ) {
+        if target.gpus().is_none()
+            || self.announcer.is_busy()
+            || self.must_announce(target, is_only_process)
+        {
+            return;
+        }
+        let (pid, is_all_told) = (self.pid, self.merged().is_none_or(|it| !it.merged.has_news()));
+        target.gpus().into_iter().for_each(|gpus| gpus.acknowledge(pid, is_all_told));
+    }
+
     /// Whether the debugger must be told what is new before the program runs on.
     fn is_urgent(&mut self, target: &dyn Instrumented, is_only_process: bool) -> bool {
         let is_urgent = match &mut self.view {

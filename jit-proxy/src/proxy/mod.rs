@@ -12,6 +12,7 @@ use self::intercepted::{Intercepted, Ready};
 use crate::client::{ClientConfig, JitMode};
 use crate::monitor::Monitor;
 use crate::process::Process;
+use crate::script::Script;
 use crate::synthetic::SymbolFile;
 
 /// Over a target that is not [instrumented](Target::instrumented), or with no client, it changes nothing.
@@ -68,14 +69,19 @@ impl JitProxy {
                 Some(Event::Stop) if self.hides_stop() => {}
                 Some(event) => {
                     self.observe(event);
-                    if !matches!(event, Event::Hit(..)) {
+                    if !matches!(event, Event::Hit(..) | Event::GpuCode(_)) {
                         return Some(event);
                     }
                 }
                 // Looking for events may have shown that an intercepted thread has stopped, or gone.
                 None if may_stop
                     && (self.forget_ended() || self.ready().is_some() || self.interject()) => {}
-                None => return None,
+                None => {
+                    if freeze == Freeze::None && self.intercepted.is_empty() {
+                        self.release_gpu_code();
+                    }
+                    return None;
+                }
             }
         }
     }
@@ -105,6 +111,13 @@ impl JitProxy {
         target.take_notices().iter().for_each(|line| client.say(line));
         let (pid, hit) = match event {
             Event::Stop => return,
+            Event::GpuCode(pid) => {
+                return self
+                    .processes
+                    .get_mut(&pid)
+                    .into_iter()
+                    .for_each(|it| it.take_gpu_code(target));
+            }
             Event::Hit(thread, address) => (thread.pid, Some(address)),
             Event::Forked { parent, child } => {
                 let forked = self.processes.get(&parent).map(|parent| (child, parent.fork(child)));
@@ -123,6 +136,21 @@ impl JitProxy {
             (self.processes.get_mut(&pid), self.monitor.process(pid))
         {
             process.take_changes(target, monitored, hit);
+        }
+    }
+
+    fn release_gpu_code(&mut self) {
+        let is_only_process = self.processes.len() == 1;
+        if let Some(target) = self.inner.instrumented() {
+            self.processes.values_mut().for_each(|it| it.release_gpu_code(target, is_only_process));
+        }
+    }
+
+    /// The client is resuming some threads, so its breakpoints are as it wants them.
+    fn tell_gpus_of_conditions(&mut self) {
+        let script = self.client.as_ref().and_then(|client| client.script.as_deref());
+        if let Some(gpus) = self.inner.instrumented().and_then(|target| target.gpus()) {
+            gpus.set_conditional(&|| script.map(Script::conditional).unwrap_or_default());
         }
     }
 
@@ -188,7 +216,15 @@ impl JitProxy {
             }
             process.reporting(target, &stop);
         }
-        self.inner.take_stop()
+        let stop = self.inner.take_stop();
+        self.give_notices();
+        stop
+    }
+
+    fn give_notices(&mut self) {
+        if let (Some(client), Some(target)) = (&self.client, self.inner.instrumented()) {
+            target.take_notices().iter().for_each(|line| client.say(line));
+        }
     }
 
     fn take_synthetic_stop(&mut self, ready: Ready) -> Option<Stop> {

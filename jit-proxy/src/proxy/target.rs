@@ -1,6 +1,7 @@
 //! The proxy as a [`Target`].
 
 use std::ops::Range;
+use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 
 use jitscope_debug_target::arch::Cpu;
@@ -109,6 +110,7 @@ impl Target for JitProxy {
             }
         }
         resumed.iter().for_each(|&pid| self.catch_syscalls(pid));
+        self.tell_gpus_of_conditions();
         Ok(resumed)
     }
 
@@ -156,10 +158,9 @@ impl Target for JitProxy {
     }
 
     fn monitor(&mut self, command: &str) -> Option<String> {
-        match self.inner.instrumented() {
-            Some(_) => self.monitor.command(command),
-            None => self.inner.monitor(command),
-        }
+        let own = self.inner.instrumented().and_then(|_| self.monitor.command(command));
+        // Both answer `help`.
+        own.into_iter().chain(self.inner.monitor(command)).reduce(|all, more| all + &more)
     }
 
     fn packet(&mut self, selected: Option<Pid>, packet: &[u8]) -> Option<PacketReply> {
@@ -209,6 +210,10 @@ impl Target for JitProxy {
 
     fn detach(&mut self, pid: Pid) -> Result<()> {
         self.inner.detach(pid)
+    }
+
+    fn wakers(&self) -> Vec<BorrowedFd<'_>> {
+        self.inner.wakers()
     }
 
     fn is_still(&self, which: Threads) -> bool {

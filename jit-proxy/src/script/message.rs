@@ -14,12 +14,22 @@ pub(super) struct Message {
     pub(super) breakpoints: Option<Breakpoints>,
     /// Where each of those that are for code has been set so far.
     pub(super) addresses: Option<Vec<Vec<u64>>>,
+    pub(super) conditional: Option<Conditional>,
     /// The signals of which the user has said what is to be done, as a mask.
     pub(super) own_signals: Option<u64>,
     /// For each process that wanted it, whether gdb could load the synthetic library.
     pub(super) libraries: Option<Vec<(i32, bool)>>,
     pub(super) question: Option<Question>,
     pub(super) state: Option<DebuggerState>,
+}
+
+/// The breakpoints that have a condition, or are for one thread.
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub(super) enum Conditional {
+    At(Vec<u64>),
+    /// lldb can only say whether there are any.
+    Exist(bool),
 }
 
 /// What a gdb that has no remote target waits for an answer to.

@@ -27,6 +27,7 @@ use serde_json::{Value, json};
 pub(crate) use self::filter::{BreakpointFilter, NearestLines};
 use self::message::{Breakpoints, Message};
 pub(crate) use self::message::{DebuggerState, Question};
+use jitscope_debug_target::gpu::Conditional;
 use jitscope_debug_target::{Address, Pid, Signal, SignalSet};
 
 /// The Python that runs inside each debugger. It is started by calling `start`.
@@ -57,6 +58,7 @@ pub struct Script {
     addresses: RefCell<BTreeSet<Address>>,
     /// The first address of each breakpoint that is for code, if it has any.
     first_addresses: RefCell<Vec<Option<Address>>>,
+    conditional: RefCell<Conditional>,
     /// `None` if they may have changed, and the script must be asked.
     own_signals: Cell<Option<SignalSet>>,
     state: Cell<DebuggerState>,
@@ -79,6 +81,7 @@ impl Script {
             filter: RefCell::default(),
             addresses: RefCell::default(),
             first_addresses: RefCell::default(),
+            conditional: RefCell::default(),
             own_signals: Cell::new(None),
             state: Cell::default(),
             libraries: RefCell::default(),
@@ -117,6 +120,11 @@ impl Script {
     /// Whether it has a breakpoint that is pending, or lies where `is_inside` does not hold.
     pub(crate) fn has_breakpoint_outside(&self, is_inside: impl Fn(Address) -> bool) -> bool {
         self.first_addresses.borrow().iter().any(|first| !first.is_some_and(&is_inside))
+    }
+
+    pub(crate) fn conditional(&self) -> Conditional {
+        self.catch_up();
+        self.filter().map(|_| self.conditional.borrow().clone()).unwrap_or_default()
     }
 
     /// Whether the user has said nothing of what is to be done about `signal`.
@@ -240,6 +248,15 @@ impl Script {
             self.first_addresses
                 .replace(addresses.iter().map(|all| all.first().copied().map(Address)).collect());
             self.addresses.replace(addresses.into_iter().flatten().map(Address).collect());
+        }
+        if let Some(conditional) = message.conditional {
+            self.conditional.replace(match conditional {
+                message::Conditional::At(all) => {
+                    Conditional::At(all.into_iter().map(Address).collect())
+                }
+                message::Conditional::Exist(false) => Conditional::At(BTreeSet::new()),
+                message::Conditional::Exist(true) => Conditional::Anywhere,
+            });
         }
         self.own_signals.update(|before| message.own_signals.map(SignalSet).or(before));
         message.libraries.map(|libraries| self.libraries.replace(libraries));

@@ -39,6 +39,7 @@ pub(super) fn cpu() -> Cpu {
         frame_pointer: layout::FP,
         arguments: [0, 1],
         result: 0,
+        float_result: registers.iter().position(|register| register.name == "v0"),
         link_register: Some(layout::LR),
         // The kernel restarts a system call only if the program counter is where it left it.
         syscall_register: None,

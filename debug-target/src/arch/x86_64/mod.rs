@@ -42,6 +42,7 @@ pub(super) fn cpu() -> Cpu {
         // `rdi` and `rsi`.
         arguments: [5, 4],
         result: 0,
+        float_result: number("xmm0"),
         link_register: None,
         syscall_register: number("orig_rax"),
         red_zone: 128,

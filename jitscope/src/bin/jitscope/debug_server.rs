@@ -68,6 +68,9 @@ pub(crate) struct Arguments {
     /// Show the client a few merged JIT entries in place of the engines' many, and perf maps too
     #[arg(long, conflicts_with = "no_jit_rescue")]
     merge_jit: bool,
+    /// Stop in running CUDA kernels too. This has never been tested on a real GPU
+    #[arg(long, conflicts_with_all = ["core", "platform", "no_jit_rescue"])]
+    gpu: bool,
     /// Go without these parts of the protocol, to test a client
     #[arg(long, value_name = "PACKETS", value_delimiter = ',')]
     disable_packet: Vec<Packet>,
@@ -143,6 +146,7 @@ fn configure(mut arguments: Arguments) -> anyhow::Result<ServerBuilder> {
         .on_notice(notice);
     let disabled = arguments.disable_packet.iter().flat_map(|packet| packet.parts());
     let server = disabled.copied().fold(server, ServerBuilder::disable_packet);
+    let server = if arguments.gpu { server.gpu(crate::gpu_agent::command()?) } else { server };
     if let Some(core) = arguments.core {
         ensure!(
             arguments.words.is_empty() && !arguments.attach,

@@ -11,6 +11,7 @@ mod entry;
 mod executor;
 #[allow(unsafe_code)]
 mod forward;
+mod gpu_agent;
 mod inspect;
 mod keygen;
 #[allow(unsafe_code)]
@@ -40,6 +41,9 @@ const PARTIAL: u8 = 2;
 /// Makes JIT-compiled code as debuggable as ordinary code, in gdb and lldb.
 #[derive(Parser)]
 #[command(name = "jitscope", version)]
+#[command(after_help = "\
+`jitscope --gpu gdb` and `jitscope --gpu lldb` stop in running CUDA kernels too.
+That has been tested on a simulated GPU, and never on a real one.")]
 enum Command {
     /// Run gdb, at full speed on any JIT engine.
     Gdb(wrapper::Arguments),
@@ -51,6 +55,8 @@ enum Command {
     Gdbserver(wrapper::server::Arguments),
     #[command(hide = true)]
     ShimServer(wrapper::shim_server::Arguments),
+    #[command(hide = true)]
+    GpuAgent(gpu_agent::Arguments),
     Stacks(stacks::Arguments),
     Profile(profile::Arguments),
     Run(Box<run::Arguments>),
@@ -91,6 +97,7 @@ fn dispatch(reexec: run::ReexecState) -> ExitCode {
         }
         Command::Gdbserver(arguments) => wrapper::server::perform(arguments),
         Command::ShimServer(arguments) => wrapper::shim_server::perform(&arguments),
+        Command::GpuAgent(arguments) => gpu_agent::perform(arguments),
         Command::Stacks(arguments) => stacks::perform(&arguments),
         Command::Profile(arguments) => profile::perform(&arguments),
         Command::Run(arguments) => run::perform(*arguments, link_command),

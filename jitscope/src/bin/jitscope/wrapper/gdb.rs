@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::net::UnixListener;
 use std::process::Command;
 
+use anyhow::ensure;
 use jitscope_jit_proxy::script::GDB_SCRIPT;
 
 use super::launcher::{Launcher, RELINK_TIMEOUT};
@@ -40,12 +41,13 @@ fn find() -> Launcher {
     Launcher::new("JITSCOPE_GDB", || "gdb".into())
 }
 
-fn has_python(gdb: &Launcher) -> anyhow::Result<bool> {
+/// Whether gdb was built with a library, such as `python`.
+fn has(gdb: &Launcher, library: &str) -> anyhow::Result<bool> {
     let answer = Command::new(gdb.command.get_program()).arg("--configuration").output();
     let answer = answer.map_err(|cause| gdb.cannot_start(cause))?;
     Ok(String::from_utf8_lossy(&answer.stdout)
         .split_whitespace()
-        .all(|it| it != "--without-python"))
+        .all(|it| it.strip_prefix("--without-") != Some(library)))
 }
 
 /// Has gdb run `commands`: with `-ix` before it loads the program, and with `-x` afterwards.
@@ -67,8 +69,7 @@ fn add_script(gdb: &mut Launcher, socket: UnnamedSocket) -> io::Result<()> {
 /// gdb for `jitscope gdb WORDS`.
 pub(super) fn wrapped(words: &[OsString]) -> anyhow::Result<Launcher> {
     let mut gdb = find();
-    let (own, debugged) = words.split_at(words.iter().position(is_args).unwrap_or(words.len()));
-    let (mut own, mut debugged) = (own.to_vec(), debugged.to_vec());
+    let (mut own, mut debugged) = split_at_args(words);
     if let Some(core) = cores::take_cuda_core(&mut own) {
         let socket = server::spawn_for_core(&core)?;
         source(&mut gdb, "-x", format!("set sysroot /\ntarget remote {socket}\n"))?;
@@ -83,12 +84,40 @@ pub(super) fn wrapped(words: &[OsString]) -> anyhow::Result<Launcher> {
     Ok(gdb)
 }
 
+/// gdb for `jitscope --gpu gdb WORDS`. Only as a server's client can it be shown threads that Linux lacks.
+pub(super) fn with_gpu(words: &[OsString]) -> anyhow::Result<Launcher> {
+    let mut gdb = find();
+    let (mut own, mut debugged) = split_at_args(words);
+    if cores::take_cuda_core(&mut own.clone()).is_some() {
+        return wrapped(words);
+    }
+    ensure!(
+        has(&gdb, "python")? && has(&gdb, "expat")?,
+        "--gpu needs a gdb with Python and XML support; name one in JITSCOPE_GDB"
+    );
+    let program = replace_script(debugged.get_mut(1).or_else(|| first_operand(&mut own, FLAGS)))?;
+    let script = UnnamedSocket::new()?;
+    let socket = server::spawn_for_gpu(&script, program)?;
+    add_script(&mut gdb, script)?;
+    let commands = format!(
+        "set sysroot /
+        set displaced-stepping off
+        set print thread-events off
+        python\n{}end
+        target extended-remote {socket}\n",
+        include_str!("remote_program.py")
+    );
+    source(&mut gdb, "-ix", commands)?;
+    gdb.command.args(own).args(debugged);
+    Ok(gdb)
+}
+
 /// gdb for `jitscope run --debug`, and the listeners that it connects to.
 pub(super) fn for_executor(
     script: Option<UnnamedSocket>,
 ) -> anyhow::Result<(Launcher, Vec<UnixListener>)> {
     let mut gdb = find();
-    let has_python = has_python(&gdb)?;
+    let has_python = has(&gdb, "python")?;
     // With `--lazy`, code arrives after the breakpoints are set.
     gdb.command.args(["-quiet", "-iex", "set breakpoint pending on"]);
     if let Some(script) = script {
@@ -128,7 +157,9 @@ pub(super) fn for_executor(
     Ok((gdb, vec![listener]))
 }
 
-/// After this come the program and its arguments.
-fn is_args(word: &OsString) -> bool {
-    ["--args", "-args", "--no-escape-args"].iter().any(|option| word == option)
+/// gdb's own words, and then `--args` with the program and its arguments.
+fn split_at_args(words: &[OsString]) -> (Vec<OsString>, Vec<OsString>) {
+    let is_args = |word| ["--args", "-args", "--no-escape-args"].iter().any(|it| word == it);
+    let (own, debugged) = words.split_at(words.iter().position(is_args).unwrap_or(words.len()));
+    (own.to_vec(), debugged.to_vec())
 }

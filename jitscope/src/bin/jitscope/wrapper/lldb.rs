@@ -79,12 +79,37 @@ fn add_script(lldb: &mut Launcher, socket: UnnamedSocket) -> io::Result<()> {
     let script = lldb.file(|it| format!("{LLDB_SCRIPT}start({listener}, {:?})\n", private(it)))?;
     writeln!(commands, "script {}", python_to_run(&script))?;
     let commands = own_path(lldb.inherit(commands));
+    source_first(lldb, &commands);
+    Ok(())
+}
+
+/// Has lldb run the commands in a file before it loads the program.
+fn source_first(lldb: &mut Launcher, commands: &str) {
     let name = Path::new(lldb.command.get_program()).file_name().unwrap_or_default();
     let is_adapter = name.to_string_lossy().contains("dap");
     lldb.command.arg(if is_adapter { "--pre-init-command" } else { "-O" });
     // An lldb without Python fails at the command in the file, and is to carry on.
     lldb.command.arg(format!("command source -s true -e false {commands}"));
+}
+
+fn expect_gpu(lldb: &mut Launcher) -> io::Result<()> {
+    let settings = [
+        // It would take the GPU's instructions for the CPU's.
+        "stop-disassembly-display never",
+        "target.use-fast-stepping false",
+        // Its cache reads 512 bytes at a time, of which the GPU may have only a part.
+        "target.process.disable-memory-cache true",
+    ];
+    let commands = lldb.file(|_| settings.map(|it| format!("settings set {it}\n")).concat())?;
+    source_first(lldb, &commands);
     Ok(())
+}
+
+/// `lldb` for `jitscope --gpu lldb WORDS`.
+pub(super) fn with_gpu(mut lldb: Launcher, words: &[OsString]) -> anyhow::Result<Launcher> {
+    expect_gpu(&mut lldb)?;
+    lldb.command.env(server::GPU_VARIABLE, "1");
+    wrapped(lldb, words)
 }
 
 /// `lldb` for `jitscope lldb WORDS`.
@@ -94,10 +119,7 @@ pub(super) fn wrapped(mut lldb: Launcher, words: &[OsString]) -> anyhow::Result<
     let (mut own, mut debugged) = (own.to_vec(), debugged.to_vec());
     if let Some(core) = cores::take_cuda_core(&mut own) {
         let socket = server::spawn_for_core(&core)?;
-        // It would take the GPU's instructions for the CPU's.
-        lldb.command.args(["-O", "settings set stop-disassembly-display never"]);
-        // Its cache reads 512 bytes at a time, of which the core may have only a part.
-        lldb.command.args(["-O", "settings set target.process.disable-memory-cache true"]);
+        expect_gpu(&mut lldb)?;
         lldb.command.args(["-o", &connect_to(&socket)]).args(own);
         return Ok(lldb);
     }

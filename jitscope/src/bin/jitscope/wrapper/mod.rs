@@ -40,10 +40,16 @@ pub(crate) struct Arguments {
 /// No parser may see these words, since even `--` and `@FILE` are the debugger's.
 pub(crate) fn become_debugger(words: &[OsString]) -> Option<anyhow::Error> {
     let (command, words) = command_of(words)?;
-    let debugger = match command {
-        "gdb" => gdb::wrapped(words),
-        "lldb" => lldb::wrapped(lldb::find(), words),
-        "lldb-dap" => lldb::wrapped(lldb::find_adapter(), words),
+    let debugger = match (command, words.split_first()) {
+        ("--gpu", Some((name, words))) if name == "gdb" => gdb::with_gpu(words),
+        ("--gpu", Some((name, words))) if name == "lldb" => lldb::with_gpu(lldb::find(), words),
+        ("--gpu", Some((name, words))) if name == "lldb-dap" => {
+            lldb::with_gpu(lldb::find_adapter(), words)
+        }
+        ("--gpu", _) => Err(anyhow::anyhow!("--gpu must be followed by gdb, lldb or lldb-dap")),
+        ("gdb", _) => gdb::wrapped(words),
+        ("lldb", _) => lldb::wrapped(lldb::find(), words),
+        ("lldb-dap", _) => lldb::wrapped(lldb::find_adapter(), words),
         _ => return None,
     };
     let debugger = jitscope_engines::sets_switches().map_err(Into::into).and(debugger);
