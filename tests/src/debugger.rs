@@ -33,10 +33,15 @@ pub fn lldb(commands: &[&str]) -> Command {
 
 /// The same command with `jitscope` in front.
 pub fn wrapped(plain: &Command) -> Command {
+    wrapped_with(&[], plain)
+}
+
+/// The same command with `jitscope OPTIONS` in front.
+pub fn wrapped_with(options: &[&str], plain: &Command) -> Command {
     let mut command = jitscope();
     let path = plain.get_program().to_str().unwrap();
     let name = ["lldb-dap", "lldb", "gdb"].into_iter().find(|name| path.contains(name)).unwrap();
-    command.arg(name).args(plain.get_args());
+    command.args(options).arg(name).args(plain.get_args());
     command.env(format!("JITSCOPE_{}", name.to_uppercase().replace('-', "_")), path);
     for (name, value) in plain.get_envs() {
         match value {

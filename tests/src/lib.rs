@@ -2,6 +2,7 @@
 //! folders, and batch sessions in gdb and lldb.
 
 pub mod aarch64;
+pub mod cuda;
 mod debugger;
 mod executors;
 mod objects;
@@ -9,8 +10,8 @@ mod process;
 mod scratch;
 mod tools;
 
-pub use debugger::{gdb, lldb, wrapped};
+pub use debugger::{gdb, lldb, wrapped, wrapped_with};
 pub use executors::TcpExecutor;
 pub use process::{Background, Outcome, Run, TIME_LIMIT, assert_in_order, rounds};
 pub use scratch::Scratch;
-pub use tools::{built, cargo, fixture, jitscope, jitscope_path, tool, workspace};
+pub use tools::{built, cargo, fixture, jitscope, jitscope_path, python_tool, tool, workspace};

@@ -132,6 +132,13 @@ impl Background {
         self.stdout.after(marker).unwrap_or_else(|| self.fail(&format!("never printed {marker:?}")))
     }
 
+    /// Waits for a line of standard output that has `marker`, and returns all of it.
+    #[track_caller]
+    pub fn await_stdout_line(&mut self, marker: &str) -> String {
+        self.await_stdout(marker);
+        self.stdout.seen.lines().last().unwrap_or_default().to_owned()
+    }
+
     /// Waits for a line of standard error that has `marker`, and returns what follows it.
     #[track_caller]
     pub fn await_stderr(&mut self, marker: &str) -> String {

@@ -27,6 +27,13 @@ pub fn tool(name: &str) -> Command {
     Command::new(found.unwrap_or_else(|| panic!("{name} is not installed; run scripts/test")))
 }
 
+/// A path in the environment that `scripts/install-python-tools` makes.
+pub fn python_tool(path: &str) -> PathBuf {
+    let path = workspace().join("target/python").join(path);
+    assert!(path.exists(), "{} is missing; run scripts/install-python-tools", path.display());
+    path
+}
+
 /// Cargo, as it would be run by hand in the root of the checkout.
 pub fn cargo() -> Command {
     let mut command = Command::new(env!("CARGO"));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use jitscope_debug_object::{Address, DebugObject, Elf, Symbolizer};
-use jitscope_tests::{Run, Scratch, fixture, gdb, tool, workspace};
+use jitscope_tests::{Run, Scratch, fixture, gdb, python_tool, tool, workspace};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, RelocationTarget, elf, pod};
 use proptest::prelude::*;
@@ -208,7 +208,7 @@ fn a_damaged_image_is_refused_or_costs_its_neighbour_nothing() {
 #[test]
 fn images_of_real_engines_read_the_same_once_merged() {
     let scratch = Scratch::new();
-    let python = workspace().join("target/python/bin/python");
+    let python = python_tool("bin/python");
     let linked = scratch.object(
         "linked.c",
         "int getppid(void);\nint main(int n) {\n return getppid() + n;\n}",

@@ -2,13 +2,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use jitscope_tests::{Run, Scratch, assert_in_order, jitscope, jitscope_path, tool};
+use jitscope_tests::{Run, Scratch, assert_in_order, cuda, jitscope, jitscope_path, tool};
 use serde_json::{Value, json};
 
-use crate::subjects::{self, nvidia};
-use crate::{inspect, items, text};
+use crate::subjects;
+use crate::{function, inspect, items, text};
 
 /// `KERNEL.o`: a host object with one HIP kernel.
 fn hip_object(scratch: &Scratch, kernel: &str, flags: &str) -> PathBuf {
@@ -109,10 +108,8 @@ fn cubins_keep_their_suffix_and_ptx_may_open_with_a_comment() {
     let scratch = Scratch::new();
     subjects::cubins(&scratch, &[]);
     for model in ["sm_90a", "sm_100f", "sm_100"] {
-        let mut ptxas = Command::new(nvidia("bin/ptxas"));
-        ptxas.args(["-arch", model, "kernels.ptx", "-o", "out"]);
-        ptxas.current_dir(scratch.root()).run().success();
-        assert_eq!(inspect(&[&scratch.path("out")])["images"][0]["gpu"], model);
+        let cubin = cuda::cubin(&scratch, &scratch.path("kernels.ptx"), &["-arch", model], "out");
+        assert_eq!(inspect(&[&cubin])["images"][0]["gpu"], model);
     }
     let ptx = fs::read_to_string(scratch.path("kernels.ptx")).unwrap();
     let commented = format!("/* one\n.target sm_1\n.entry ghost */ /**/{ptx}\n/* .target sm_2 */");
@@ -154,4 +151,51 @@ fn a_library_larger_than_memory_is_listed_whole_and_a_partial_listing_is_no_succ
         jitscope().args(["inspect", "--size-limit", "1000000"]).arg(mixed).run().status(2);
     assert_eq!(outcome.stdout.matches("scale [kernel]").count(), 2);
     assert!(outcome.stderr.contains("the size limit"), "{}", outcome.stderr);
+}
+
+/// As `nvcc -lineinfo`, Triton and assemblers make them.
+#[test]
+fn a_line_table_gives_lines_where_there_is_no_other_debug_information() {
+    let scratch = Scratch::new();
+    let ptx = scratch.write(
+        "fill.ptx",
+        r#".version 7.8
+        .target sm_75
+        .address_size 64
+        .file 1 "/src/fill.cu"
+        .visible .entry fill(.param .u64 out) {
+            .reg .b64 %to;
+            .loc 1 5 3
+            ld.param.u64 %to, [out];
+            st.global.u32 [%to], 7;
+            ret;
+        }"#,
+    );
+    let assembly = scratch.write(
+        "fill.s",
+        r#".file 1 "/src/fill.cu"
+        .globl fill
+        .type fill, @function
+        fill:
+        .loc 1 5 3
+        s_endpgm
+        .size fill, . - fill"#,
+    );
+    let mut images = Vec::new();
+    for model in ["sm_80", "sm_90", "sm_100"] {
+        images.push(cuda::cubin(&scratch, &ptx, &["-lineinfo", "-arch", model], model));
+    }
+    for (name, flags) in
+        [("4.o", "-c -gdwarf-4 -g0"), ("5.o", "-c -gdwarf-5 -g0"), ("linked", "-g0")]
+    {
+        let flags = format!("-target amdgcn-amd-amdhsa -mcpu=gfx90a -nogpulib {flags}");
+        images.push(scratch.build("clang", &[&assembly], &Vec::from_iter(flags.split(' ')), name));
+    }
+    for image in images {
+        let listing = inspect(&[&image]);
+        let address = text(&function(&listing["images"][0], "fill")["address"]);
+        let found =
+            jitscope().arg("inspect").arg(&image).args(["--lookup", address]).run().success();
+        assert!(found.stdout.contains("fill+0x0 at /src/fill.cu:5"), "{image:?}: {}", found.stdout);
+    }
 }

@@ -4,30 +4,24 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use jitscope_tests::{Run, Scratch, assert_in_order, jitscope};
+use jitscope_tests::{Run, Scratch, assert_in_order, cuda, jitscope, python_tool};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as LE, elf};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
-use crate::subjects::{nvidia, python_tool, source};
+use crate::subjects::source;
 use crate::{inspect, items, text};
 
 pub fn compile(scratch: &Scratch, kernel: &str, more_flags: &str) -> PathBuf {
-    let flags = format!(
-        "--cuda-device-only --cuda-gpu-arch=sm_80 -nocudainc -nocudalib -S -g \
-         -Xclang -target-feature -Xclang +ptx80 {more_flags}"
-    );
-    let flags: Vec<_> = flags.split_whitespace().collect();
-    scratch.build("clang", &[source("cuda_core").join(kernel)], &flags, "kernel.ptx")
+    cuda::ptx(scratch, &source("cuda_core").join(kernel), &format!("-g {more_flags}"))
 }
 
 /// `script` is one of the two generators, with its arguments.
 pub fn core(scratch: &Scratch, ptx: &Path, debug_flag: &str, script: &[&str]) -> PathBuf {
-    let (cubin, core) = (scratch.path("kernel.cubin"), scratch.path("kernel.core"));
-    let mut ptxas = Command::new(nvidia("bin/ptxas"));
-    ptxas.args([debug_flag, "-arch=sm_80", "-o"]).args([&cubin, ptx]).run().success();
+    let cubin = cuda::cubin(scratch, ptx, &[debug_flag, "-arch=sm_80"], "kernel.cubin");
+    let core = scratch.path("kernel.core");
     let mut python = Command::new(python_tool("bin/python"));
     python.arg("-B").arg(source("cuda_core").join(script[0]));
     python.args([&cubin, &core]).args(&script[1..]).run().success();

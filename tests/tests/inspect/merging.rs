@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use jitscope_inspect::repack::repack;
-use jitscope_tests::{Background, Run, Scratch, assert_in_order, gdb, jitscope, lldb, tool};
+use jitscope_tests::{
+    Background, Run, Scratch, assert_in_order, gdb, jitscope, lldb, python_tool, tool,
+};
 
-use crate::subjects::{self, dump_core, python_tool, source, waiting_host};
+use crate::subjects::{self, dump_core, source, waiting_host};
 use crate::{inspect, items};
 
 const RELAY: &str = "int relay(int (*next)(int), int value) {

@@ -3,10 +3,10 @@
 use std::fs;
 use std::process::Command;
 
-use jitscope_tests::{Run, Scratch, assert_in_order, jitscope};
+use jitscope_tests::{Run, Scratch, assert_in_order, jitscope, python_tool};
 use serde_json::{Value, json};
 
-use crate::subjects::{self, dump_core, python_tool, source, waiting_host};
+use crate::subjects::{self, dump_core, source, waiting_host};
 use crate::{function, functions, hex, inspect, items, text};
 
 fn names(listing: &Value) -> Vec<&str> {

@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::fs;
 
-use jitscope_tests::{Run, Scratch, assert_in_order, gdb, lldb};
+use jitscope_tests::{Run, Scratch, assert_in_order, gdb, lldb, python_tool};
 use object::Object;
 
 use crate::server::Client::{self, Gdb, Lldb};
 use crate::server::Server;
-use crate::subjects::{self, JIT_FUNCTIONS, python_tool, source, waiting_host};
+use crate::subjects::{self, JIT_FUNCTIONS, source, waiting_host};
 
 /// Commands that break in every JIT'd function and, whichever of them stop, run to the end.
 fn commands(client: Client, start: Option<&'static str>) -> Vec<&'static str> {

@@ -1,10 +1,10 @@
 //! Building the programs and the GPU code that the tests look at, with the real tools.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use jitscope_tests::{Background, Run, Scratch, fixture, gdb, workspace};
+use jitscope_tests::cuda::{self, nvidia};
+use jitscope_tests::{Background, Run, Scratch, fixture, gdb};
 
 pub fn source(name: &str) -> PathBuf {
     fixture("inspect").join(name)
@@ -12,18 +12,6 @@ pub fn source(name: &str) -> PathBuf {
 
 fn words(flags: &str) -> Vec<&str> {
     flags.split_whitespace().collect()
-}
-
-/// A path in the environment that `scripts/install-python-tools` makes.
-pub fn python_tool(path: &str) -> PathBuf {
-    let path = workspace().join("target/python").join(path);
-    assert!(path.exists(), "{} is missing; run scripts/install-python-tools", path.display());
-    path
-}
-
-pub fn nvidia(path: &str) -> PathBuf {
-    let python = fs::read_dir(python_tool("lib")).unwrap().next().unwrap().unwrap().path();
-    python.join("site-packages/nvidia/cu13").join(path)
 }
 
 /// Dumps a live process, as it is.
@@ -90,13 +78,14 @@ pub fn bundle(scratch: &Scratch, more_flags: &str, name: &str) -> PathBuf {
 
 /// kernels.cu as `kernels.ptx`, and as a cubin `MODEL.cubin` for each of `models`.
 pub fn cubins(scratch: &Scratch, models: &[u32]) {
-    let flags = "--cuda-device-only --cuda-gpu-arch=sm_80 -nocudainc -nocudalib \
-                 -Xclang -target-feature -Xclang +ptx80 -g -O0 -S";
-    let ptx = scratch.build("clang", &[source("kernels.cu")], &words(flags), "kernels.ptx");
+    let ptx = cuda::ptx(scratch, &source("kernels.cu"), "-g -O0");
     for model in models {
-        let mut ptxas = Command::new(nvidia("bin/ptxas"));
-        ptxas.args(["-g", &format!("-arch=sm_{model}")]).arg(&ptx);
-        ptxas.arg("-o").arg(scratch.path(&format!("{model}.cubin"))).run().success();
+        cuda::cubin(
+            scratch,
+            &ptx,
+            &["-g", &format!("-arch=sm_{model}")],
+            &format!("{model}.cubin"),
+        );
     }
 }
 

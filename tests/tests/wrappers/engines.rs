@@ -4,7 +4,9 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Command;
 
-use jitscope_tests::{Run, Scratch, assert_in_order, fixture, gdb, lldb, tool, workspace};
+use jitscope_tests::{
+    Run, Scratch, assert_in_order, fixture, gdb, lldb, python_tool, tool, workspace,
+};
 
 use crate::support::{assert_same, entries_listed, wrapped};
 
@@ -32,7 +34,7 @@ fn under_lldb(commands: &[&str], program: &[impl AsRef<OsStr>]) -> Command {
 }
 
 fn python(script: &str, argument: &str) -> [PathBuf; 3] {
-    [workspace().join("target/python/bin/python"), fixture(script), argument.into()]
+    [python_tool("bin/python"), fixture(script), argument.into()]
 }
 
 #[test]

@@ -99,13 +99,13 @@ pub(super) fn with_gpu(words: &[OsString]) -> anyhow::Result<Launcher> {
     let script = UnnamedSocket::new()?;
     let socket = server::spawn_for_gpu(&script, program)?;
     add_script(&mut gdb, script)?;
+    let adjustments = python_to_run(&gdb.file(|_| include_str!("with_gpu.py").to_owned())?);
     let commands = format!(
         "set sysroot /
         set displaced-stepping off
         set print thread-events off
-        python\n{}end
-        target extended-remote {socket}\n",
-        include_str!("remote_program.py")
+        python {adjustments}
+        target extended-remote {socket}\n"
     );
     source(&mut gdb, "-ix", commands)?;
     gdb.command.args(own).args(debugged);
