@@ -76,6 +76,8 @@ pub(super) struct Lanes {
     ids: HashMap<ThreadKey, Tid>,
     keys: HashMap<Tid, ThreadKey>,
     next_number: usize,
+    /// Whether the client waits to hear of each lane that exits, as gdb does while it stops them all.
+    pub(super) reports_exits: bool,
 }
 
 impl Lanes {
@@ -108,6 +110,7 @@ impl Lanes {
             lanes.all(|(&tid, lane)| lane.continues() && Some(tid) != kept)
         };
         if self.waves.len() >= MOST_WAVES
+            && !self.reports_exits
             && let Some(oldest) =
                 self.waves.iter().position(is_spare).and_then(|at| self.waves.remove(at))
         {
@@ -139,6 +142,9 @@ impl Lanes {
                 }
                 None if lane.steps() || lane.run == Run::Pausing => {
                     lane.progress = Progress::Exited
+                }
+                None if self.reports_exits && lane.continues() => {
+                    (lane.run, lane.progress) = (Run::Pausing, Progress::Exited)
                 }
                 None => return false,
             }

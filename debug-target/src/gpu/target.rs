@@ -224,6 +224,9 @@ impl Target for WithGpus {
 
     fn set_policy(&mut self, policy: &Policy) {
         self.policy = policy.clone();
+        self.gpus
+            .values_mut()
+            .for_each(|gpu| gpu.device.lanes.reports_exits = policy.thread_events);
         self.host.set_policy(policy);
     }
 

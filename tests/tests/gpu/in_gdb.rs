@@ -1,6 +1,6 @@
 //! One inferior, in gdb.
 
-use jitscope_tests::{Run, assert_in_order};
+use jitscope_tests::{Run, Scratch, Screen, assert_in_order};
 use rustix::process::Signal;
 
 use crate::{Program, RIGHT_RESULT, base_of};
@@ -168,4 +168,16 @@ fn what_a_gpu_cannot_do_is_refused_and_the_session_goes_on() {
         &["Cannot access memory", "Could not insert hardware watchpoint"],
     );
     assert_in_order(&outcome.stdout, &[RIGHT_RESULT]);
+}
+
+#[test]
+fn a_program_reads_the_terminal() {
+    let (scratch, mut screen) = (Scratch::new(), Screen::new());
+    let _gdb = screen.start(&scratch, &["--gpu", "gdb", "-nx", "-q", "/usr/bin/tr"]);
+    screen.send("", &["(gdb) "]);
+    screen.send("run a-z A-Z\n", &["Starting program"]);
+    screen.send("typed\n", &["TYPED"]);
+    screen.send("\x03", &["SIGINT", "(gdb) "]);
+    screen.send("continue\n", &["Continuing"]);
+    screen.send("\x04", &["exited normally", "(gdb) "]);
 }

@@ -1,7 +1,6 @@
 //! One inferior, in lldb.
 
-use jitscope_tests::{Run, assert_in_order, tool};
-use rustix::process::Signal;
+use jitscope_tests::{Run, Screen, assert_in_order};
 
 use crate::{Program, RIGHT_RESULT};
 
@@ -80,12 +79,12 @@ fn a_fault_stops_at_its_thread() {
 #[test]
 fn ctrl_c_stops_a_kernel_that_never_ends() {
     let program = Program::new();
-    let output = program.0.path("output");
-    tool("mkfifo").arg(&output).run().success();
-    let mut reader = tool("cat").arg(&output).background();
-    let launch = format!("process launch --stdout {}", output.display());
-    let mut lldb = program.lldb("spin 2", &[&launch]).background();
-    reader.await_stdout("launched");
-    lldb.signal(Signal::INT);
-    lldb.await_stdout("spin(flag=");
+    let mut screen = Screen::new();
+    let lldb = ["--gpu", "lldb", "--no-lldbinit", "--no-use-colors", "./host"];
+    let _lldb = screen.start(&program.0, &lldb);
+    screen.send("", &["executable set", "(lldb) "]);
+    screen.send("run kernels.cubin spin 2\n", &["launched\r"]);
+    screen.send("\x03", &["`spin(flag=", "(lldb) "]);
+    screen.send("expression *flag = 1\n", &["$0 = 1", "(lldb) "]);
+    screen.send("continue\n", &["out[0] = 1", "exited with status = 0"]);
 }

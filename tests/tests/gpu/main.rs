@@ -4,6 +4,7 @@ mod failures;
 mod in_gdb;
 mod in_lldb;
 mod inferiors;
+mod served;
 
 use std::path::PathBuf;
 use std::process::Command;
