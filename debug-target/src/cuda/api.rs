@@ -103,9 +103,9 @@ macro_rules! call {
     (@type $value:expr) => { _ };
     ($api:expr, $slot:literal $name:ident($($value:expr),*)) => {{
         let (start, pointer) = (std::time::Instant::now(), $api.slot($slot));
-        // SAFETY: the slot holds a function of this type, and each pointer that is passed has room for
-        // what the header says is written there.
         let function: extern "C" fn($(call!(@type $value)),*) -> u32 =
+            // SAFETY: the slot holds a function of this type, and each pointer that is passed has room
+            // for what the header says is written there.
             unsafe { std::mem::transmute(pointer) };
         let (code, call) = (function($($value),*), stringify!($name));
         tracing::trace!(code, took = ?start.elapsed(), "{call}");

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use jitscope_debug_object::{Address, DebugObject, Elf, Symbolizer};
-use jitscope_tests::{Run, Scratch, fixture, gdb, python_tool, tool, workspace};
+use jitscope_tests::{Run, Scratch, fixture, gdb, python_tool, tool};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, RelocationTarget, elf, pod};
 use proptest::prelude::*;

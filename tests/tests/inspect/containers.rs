@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use jitscope_tests::{Run, Scratch, assert_in_order, cuda, jitscope, jitscope_path, tool};
 use serde_json::{Value, json};

@@ -4,9 +4,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Command;
 
-use jitscope_tests::{
-    Run, Scratch, assert_in_order, fixture, gdb, lldb, python_tool, tool, workspace,
-};
+use jitscope_tests::{Run, Scratch, assert_in_order, fixture, gdb, lldb, python_tool, tool};
 
 use crate::support::{assert_same, entries_listed, wrapped};
 
