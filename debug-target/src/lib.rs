@@ -40,5 +40,6 @@ pub use self::log::Log;
 pub use self::overlay::overlay;
 pub use self::signal::{Exit, Signal, SignalInfo, SignalSet};
 pub use self::target::{
-    Gpus, Instrumented, Library, LibraryRange, Lifecycle, PacketReply, System, Target,
+    CodeChange, CodeId, Conditional, Gpus, Instrumented, Library, LibraryRange, Lifecycle,
+    PacketReply, System, Target,
 };

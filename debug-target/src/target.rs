@@ -1,5 +1,6 @@
 //! The trait between a debugger's session and what it debugs, and its optional capabilities.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -14,7 +15,6 @@ use crate::breakpoint::{Actions, Breakpoint};
 use crate::client::Client;
 use crate::error::{Error, Result};
 use crate::event::{Action, Event, Freeze, Policy, Reason, Stop, Syscalls, ThreadOptions};
-use crate::gpu::{CodeChange, Conditional};
 use crate::ids::{Address, Pid, ThreadId, Threads, Tid};
 use crate::procfs::Mapping;
 use crate::signal::SignalInfo;
@@ -256,6 +256,25 @@ pub trait Gpus {
     fn acknowledge(&mut self, pid: Pid, is_all_told: bool);
     /// `conditional` is called only if it matters.
     fn set_conditional(&mut self, conditional: &dyn Fn() -> Conditional);
+}
+
+/// Names one symbol file, among those of one process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CodeId(pub(crate) u64);
+
+pub enum CodeChange {
+    /// With an ELF file that describes the code as if it were for the host's CPU.
+    Loaded(CodeId, Vec<u8>),
+    Unloaded(CodeId),
+}
+
+/// The breakpoints at which the client decides for each thread whether to stop, by a condition or
+/// by the thread's id. It must be offered each lane in turn, where otherwise one speaks for its wave.
+#[derive(Clone, Default)]
+pub enum Conditional {
+    #[default]
+    Anywhere,
+    At(BTreeSet<Address>),
 }
 
 /// Which part of the loader's lists is wanted.

@@ -21,13 +21,13 @@ use super::protocol::{Event, Events, Grid, Lane, Request, Selection, Warp, WarpS
 use crate::error::{Error, Result};
 use crate::gpu::WithGpus;
 use crate::gpu::driver::{
-    CodeId, Driver, DriverEvent, Fault, Faults, LaneState, MOST_LANES, ThreadKey, Vendor, WaveId,
-    Write,
+    Driver, DriverEvent, Fault, Faults, LaneState, MOST_LANES, ThreadKey, Vendor, WaveId, Write,
 };
 use crate::ids::{Address, Pid};
 use crate::linux::Linux;
 use crate::log::Log;
 use crate::signal::Signal;
+use crate::target::CodeId;
 
 const _: () = assert!(MOST_LANES <= LiveView::MOST_THREADS);
 

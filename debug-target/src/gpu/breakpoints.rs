@@ -8,15 +8,7 @@ use crate::breakpoint::Actions;
 use crate::bytecode::Context;
 use crate::ids::Address;
 use crate::log::Log;
-
-/// The breakpoints at which the client decides for each thread whether to stop, by a condition or
-/// by the thread's id. It must be offered each lane in turn, where otherwise one speaks for its wave.
-#[derive(Clone, Default)]
-pub enum Conditional {
-    #[default]
-    Anywhere,
-    At(BTreeSet<Address>),
-}
+use crate::target::Conditional;
 
 #[derive(Default)]
 pub(super) struct Breakpoints {

@@ -6,11 +6,12 @@ use std::ops::Range;
 use jitscope_debug_object::ranges::RangeMap;
 
 use super::breakpoints::Breakpoints;
-use super::driver::{CodeId, Driver, Fault, Faults, LaneState, WaveId};
+use super::driver::{Driver, Fault, Faults, LaneState, WaveId};
 use super::lanes::{Lanes, Progress, tid_of};
 use crate::breakpoint::Actions;
 use crate::error::{Error, Result};
 use crate::ids::{Address, Tid};
+use crate::target::CodeId;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {

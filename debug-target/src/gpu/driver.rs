@@ -8,6 +8,7 @@ use jitscope_inspect::process::LoadedFile;
 use crate::error::Result;
 use crate::ids::{Address, Pid};
 use crate::signal::Signal;
+use crate::target::CodeId;
 
 /// Where a GPU keeps a *wave*: some threads, its *lanes*, that run in step. NVIDIA says warp.
 /// Another wave takes the place when this one ends.
@@ -49,16 +50,6 @@ pub(crate) enum Faults {
     In(Vec<WaveId>),
     /// The wave had ended by the time that the GPU stopped.
     Orphan(Fault),
-}
-
-/// Names one symbol file, among those of one process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct CodeId(pub(crate) u64);
-
-pub enum CodeChange {
-    /// With an ELF file that describes the code as if it were for the host's CPU.
-    Loaded(CodeId, Vec<u8>),
-    Unloaded(CodeId),
 }
 
 pub(crate) enum DriverEvent {

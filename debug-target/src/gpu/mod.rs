@@ -21,7 +21,5 @@ mod schedule;
 mod target;
 mod with_gpus;
 
-pub use self::breakpoints::Conditional;
-pub use self::driver::{CodeChange, CodeId};
 pub use self::lanes::is_lane;
 pub use self::with_gpus::WithGpus;

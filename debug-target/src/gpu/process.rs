@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::device::Device;
-use super::driver::{CodeChange, Driver, DriverEvent};
+use super::driver::{Driver, DriverEvent};
 use super::lanes::{Lane, Progress, Run};
 use super::schedule::{Goal, LaneStop, Next, Scheduler};
 use crate::error::Result;
@@ -12,6 +12,7 @@ use crate::ids::{Address, Pid, ThreadId, Threads, Tid};
 use crate::log::Log;
 use crate::signal::Signal;
 use crate::sys::signals;
+use crate::target::CodeChange;
 
 /// What the client is yet to learn of a process's GPU code.
 #[derive(Default)]

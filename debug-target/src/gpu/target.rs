@@ -11,6 +11,7 @@ use jitscope_inspect::process::Program;
 
 use super::breakpoints::register;
 use super::lanes::{Lane, Run, is_lane, number_of};
+use super::process::GpuProcess;
 use super::with_gpus::WithGpus;
 use crate::arch::{self, Cpu};
 use crate::breakpoint::{Actions, Breakpoint};
@@ -146,19 +147,20 @@ impl Target for WithGpus {
 
     fn resume(&mut self, action: &mut dyn FnMut(ThreadId) -> Option<Action>) -> Result<Vec<Pid>> {
         let mut continuing = BTreeSet::new();
-        let resumed = self.host.resume(&mut |thread| {
+        let mut action = |thread: ThreadId| {
             let action = action(thread);
-            continuing.extend(
-                matches!(action, Some(Action::Run(Motion::Continue, _))).then_some(thread.pid),
-            );
-            action
-        })?;
-        let mut resumed = BTreeSet::from_iter(resumed);
-        for (&pid, gpu) in &mut self.gpus {
-            if continuing.contains(&pid) {
-                gpu.host_continues();
+            if matches!(action, Some(Action::Run(Motion::Continue, _))) {
+                self.is_all_stopped = false;
+                continuing.extend((!is_lane(thread.tid)).then_some(thread.pid));
             }
-            resumed.extend(gpu.resume(action).then_some(pid));
+            action
+        };
+        let mut resumed = BTreeSet::from_iter(self.host.resume(&mut action)?);
+        for (&pid, gpu) in &mut self.gpus {
+            resumed.extend(gpu.resume(&mut action).then_some(pid));
+        }
+        for pid in continuing {
+            self.gpus.entry(pid).and_modify(GpuProcess::host_continues);
         }
         Ok(resumed.into_iter().collect())
     }
@@ -218,11 +220,15 @@ impl Target for WithGpus {
 
     fn disconnect(&mut self) {
         self.pids().into_iter().for_each(|pid| self.forget(pid));
-        (self.is_interrupted, self.policy) = (false, Policy::unattended());
+        (self.is_interrupted, self.is_all_stopped) = (false, false);
+        self.policy = Policy::unattended();
         self.host.disconnect();
     }
 
     fn set_policy(&mut self, policy: &Policy) {
+        // gdb asks for these events as it begins to stop all threads.
+        self.is_all_stopped |=
+            policy.non_stop && policy.thread_events && !self.policy.thread_events;
         self.policy = policy.clone();
         self.gpus
             .values_mut()

@@ -5,8 +5,7 @@ use std::rc::Rc;
 
 use jitscope_inspect::process::LoadedFile;
 
-use super::breakpoints::Conditional;
-use super::driver::{CodeChange, Vendor};
+use super::driver::Vendor;
 use super::lanes::Run;
 use super::monitor;
 use super::process::{CodeNews, GpuProcess};
@@ -17,7 +16,7 @@ use crate::ids::{Address, Pid, ThreadId};
 use crate::linux::Linux;
 use crate::log::Log;
 use crate::signal::Signal;
-use crate::target::{Gpus, Instrumented, Target};
+use crate::target::{CodeChange, Conditional, Gpus, Instrumented, Target};
 
 const UNTRIED: &str = "warning: --gpu has been tested on a simulated GPU, and never on a real one";
 
@@ -32,6 +31,9 @@ pub struct WithGpus {
     /// The process whose lane has the stop that is ready to be taken.
     pub(super) found: Option<Pid>,
     pub(super) is_interrupted: bool,
+    /// Whether gdb has stopped every thread that it knows, to step one past a breakpoint. It would
+    /// abort on hearing of a new lane's stop.
+    pub(super) is_all_stopped: bool,
     pub(super) policy: Policy,
     pub(super) client: Client,
     pub(super) notices: Vec<String>,
@@ -49,6 +51,7 @@ impl WithGpus {
             changed: BTreeSet::new(),
             found: None,
             is_interrupted: false,
+            is_all_stopped: false,
             policy: Policy::unattended(),
             client: Client::Gdb,
             notices: Vec::new(),
@@ -159,6 +162,7 @@ impl WithGpus {
         // The host bears an interrupt if it can.
         let is_interrupted =
             self.is_interrupted && freeze == Freeze::None && !self.host.is_running();
+        let freeze = if self.is_all_stopped { freeze.max(Freeze::Continuing) } else { freeze };
         let (policy, log) = (self.policy.clone(), Rc::clone(&self.log));
         let found = self.attempt(pid, |gpu| {
             if is_interrupted && gpu.has_running_lane() {

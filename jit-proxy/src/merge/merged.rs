@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use jitscope_debug_target::gpu::{CodeChange, CodeId};
-use jitscope_debug_target::{Address, Client, Pid, Signal};
+use jitscope_debug_target::{Address, Client, CodeChange, CodeId, Pid, Signal};
 use jitscope_inspect::sources::jit::{CodeEntry, Descriptor};
 use jitscope_inspect::sources::perf::{PerfFiles, RecordId};
 use jitscope_inspect::{Budget, Memory};

@@ -27,8 +27,7 @@ use serde_json::{Value, json};
 pub(crate) use self::filter::{BreakpointFilter, NearestLines};
 use self::message::{Breakpoints, Message};
 pub(crate) use self::message::{DebuggerState, Question};
-use jitscope_debug_target::gpu::Conditional;
-use jitscope_debug_target::{Address, Pid, Signal, SignalSet};
+use jitscope_debug_target::{Address, Conditional, Pid, Signal, SignalSet};
 
 /// The Python that runs inside each debugger. It is started by calling `start`.
 pub const GDB_SCRIPT: &str = concat!(
@@ -190,6 +189,10 @@ impl Script {
     pub(crate) fn say(&self, line: &str) {
         self.send(&json!({"say": line}));
         self.has_warned.set(true);
+        // lldb's script has a thread of its own, which lldb does not wait for when it quits.
+        if self.state().must_be_asked {
+            self.ask(json!({"ask": "shown"}), PATIENTLY);
+        }
     }
 
     /// Whether there has been a warning since this was last asked.

@@ -120,7 +120,9 @@ fn a_fault_stops_at_its_thread() {
 
 #[test]
 fn ctrl_c_stops_a_kernel_that_never_ends() {
-    let commands = ["run", "frame", "set var *flag = 1", "continue"];
+    // The kernel may be stopped before it has stored its argument.
+    let commands =
+        ["run", "frame", "tbreak kernels.cu:45", "continue", "set var *flag = 1", "continue"];
     let program = Program::new();
     let mut gdb = program.gdb("spin 2", &commands).background();
     gdb.await_stdout("launched");

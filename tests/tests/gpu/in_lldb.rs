@@ -85,6 +85,9 @@ fn ctrl_c_stops_a_kernel_that_never_ends() {
     screen.send("", &["executable set", "(lldb) "]);
     screen.send("run kernels.cubin spin 2\n", &["launched\r"]);
     screen.send("\x03", &["`spin(flag=", "(lldb) "]);
+    // The kernel may be stopped before it has stored its argument.
+    screen.send("tbreak kernels.cu:45\n", &["Breakpoint 1", "(lldb) "]);
+    screen.send("continue\n", &["one-shot breakpoint 1", "(lldb) "]);
     screen.send("expression *flag = 1\n", &["$0 = 1", "(lldb) "]);
     screen.send("continue\n", &["out[0] = 1", "exited with status = 0"]);
 }
