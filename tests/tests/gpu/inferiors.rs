@@ -8,8 +8,10 @@ use crate::{Program, RIGHT_RESULT, base_of};
 fn in_gdb_three_workers_stop_and_go_on_each_by_itself() {
     let program = Program::new();
     let settings = ["set non-stop on", "set detach-on-fork off"];
-    let start = ["break kernels.cu:33 if index == 5", "run &"];
-    let mut gdb = program.interactive_gdb("workers 3", &[settings, start].concat());
+    // gdb stops every thread to pass this breakpoint, just as a kernel reaches the other.
+    let passed = ["break check", "ignore 2 1000"];
+    let start = [&settings[..], &["break kernels.cu:33 if index == 5"], &passed, &["run &"]];
+    let mut gdb = program.interactive_gdb("workers 3", &start.concat());
     let mut workers: Vec<_> = (0..3)
         .map(|_| {
             let hit = gdb.await_stdout_line("hit Breakpoint 1");
