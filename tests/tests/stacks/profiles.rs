@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use jitscope_tests::{Run, Scratch, assert_in_order, fixture, jitscope, tool};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 
 use crate::support::{await_stop, build, from_source, start, unprivileged};
@@ -51,7 +51,8 @@ fn samples(scratch: &Scratch, is_counted: impl Fn(&str) -> bool) -> f64 {
 
 #[track_caller]
 fn assert_shares(scratch: &Scratch, shares: &[(&str, f64)], shown: &str) {
-    let all = samples(scratch, |_| true);
+    // Under emulation, starting up would take some points of its own.
+    let all = samples(scratch, |it| it.contains(";main (") || it.contains("[cut]"));
     for (frame, share) in shares {
         let found =
             100.0 * samples(scratch, |it| it.contains(";main (") && it.ends_with(frame)) / all;
@@ -172,10 +173,9 @@ fn a_stack_that_is_too_deep_is_marked_and_counted() {
         .arg(from_source(&scratch, &[WORK, main].concat(), &[]))
         .run()
         .success();
-    assert!(
-        samples(&scratch, |it| it.starts_with("program;[cut];main (") && it.contains(";leaf ("))
-            > 0.0
-    );
+    // AArch64 keeps the return address below the array, so `main` may have a caller.
+    let is_cut = |it: &str| it.starts_with("program;[cut];") && it.contains(";main (");
+    assert!(samples(&scratch, |it| is_cut(it) && it.contains(";leaf (")) > 0.0);
     assert_in_order(
         &shown.stderr,
         &[&format!(" {} with a cut stack", samples(&scratch, |it| it.contains("[cut]")))],
@@ -239,17 +239,17 @@ fn the_command_has_its_say_on_other_signals_and_on_stopping() {
         .arg(jitscope().get_program())
         .args(["profile", "--", "sh", "-c", script]);
     let mut profile = command.current_dir(scratch.root()).background();
-    let group = format!("-{}", profile.id());
-    let signal_group = |signal| tool("kill").args([signal, "--", &group]).run().success();
+    let group = Pid::from_raw(profile.id().cast_signed()).unwrap();
+    let signal_group = |signal| kill_process_group(group, signal).unwrap();
     profile.await_stdout("running");
     profile.signal(Signal::HUP);
     profile.await_stdout("reloaded");
-    signal_group("-QUIT");
+    signal_group(Signal::QUIT);
     profile.await_stdout("dumped");
-    signal_group("-TSTP");
+    signal_group(Signal::TSTP);
     profile.await_stdout("saved");
     await_stop(&profile);
-    signal_group("-CONT");
+    signal_group(Signal::CONT);
     profile.await_stdout("back");
     profile.signal(Signal::TERM);
     assert_in_order(&profile.finish().status(3).stderr, &[" samples, for "]);
