@@ -8,7 +8,9 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use jitscope_debug_target::arch::Cpu;
-use jitscope_debug_target::{Address, Motion, Reason, Result, Target, ThreadId, Tid, overlay};
+use jitscope_debug_target::{
+    Address, Client, Motion, Reason, Result, Target, ThreadId, Tid, overlay,
+};
 use jitscope_inspect::sources::jit::Action;
 
 use crate::synthetic;
@@ -164,12 +166,17 @@ impl Announcer {
     }
 
     /// Ends the step by which the debugger passes its breakpoint, if that is what `motion` is.
-    pub(crate) fn step_off(&mut self, tid: Tid, motion: &Motion) -> Option<Reason> {
+    pub(crate) fn step_off(&mut self, tid: Tid, motion: &Motion, client: Client) -> Option<Reason> {
         let call = self.calls.get_mut(&tid)?;
         if *motion == Motion::Continue || std::mem::replace(&mut call.has_stepped, true) {
             return None;
         }
-        call.enter_body(synthetic::BEYOND);
+        // On such a CPU lldb recovers no stack pointer from a frame record, and gcc's code needs one.
+        if client == Client::Lldb && call.cpu.link_register.is_some() {
+            call.enter(synthetic::BEYOND_CODE);
+        } else {
+            call.enter_body(synthetic::BEYOND);
+        }
         Some(Reason::Step)
     }
 

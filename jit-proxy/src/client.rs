@@ -69,7 +69,12 @@ impl ClientConfig {
     pub(crate) fn say(&self, line: &str) {
         match &self.script {
             Some(script) if script.filter().is_some() => script.say(line),
-            _ => self.log.complain(line),
+            // lldb discards its server's output, and holds up its script while it attaches.
+            Some(script) => {
+                script.leave_line(line);
+                self.log.complain(line);
+            }
+            None => self.log.complain(line),
         }
     }
 }

@@ -28,6 +28,8 @@ pub(crate) const RENDEZVOUS: Address = Address(UNMAPPABLE);
 /// Where a thread is said to be once it has stepped off a rendezvous.
 pub(crate) const BEYOND: Address = Address(UNMAPPABLE + 0x100);
 pub(crate) const DESCRIPTOR: Address = Address(UNMAPPABLE + 0x1000);
+/// The same as [`BEYOND`], but not executable. lldb takes a thread there to have just been called.
+pub(crate) const BEYOND_CODE: Address = Address(UNMAPPABLE + 0x1800);
 pub(crate) const ENTRIES: Address = Address(UNMAPPABLE + 0x2000);
 
 pub(crate) const INTERFACE: Interface =

@@ -299,7 +299,7 @@ impl Process {
         is_trapped: bool,
         are_others_frozen: bool,
     ) -> Option<Reason> {
-        if let Some(step) = self.announcer.step_off(thread.tid, motion) {
+        if let Some(step) = self.announcer.step_off(thread.tid, motion, self.client.client) {
             return Some(step);
         }
         self.announcer.leave(thread.tid);

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::net::{RecvFlags, recv};
+use rustix::net::{RecvFlags, SendFlags, recv, send};
 use serde_json::{Value, json};
 
 pub(crate) use self::filter::{BreakpointFilter, NearestLines};
@@ -193,6 +193,12 @@ impl Script {
         if self.state().must_be_asked {
             self.ask(json!({"ask": "shown"}), PATIENTLY);
         }
+    }
+
+    /// The same for a script that is silent, and so may never read it.
+    pub(crate) fn leave_line(&self, line: &str) {
+        let message = format!("{}\n", json!({"say": line}));
+        let _ = send(&self.socket, message.as_bytes(), SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
     }
 
     /// Whether there has been a warning since this was last asked.

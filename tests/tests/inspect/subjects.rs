@@ -37,8 +37,7 @@ pub fn jit_host(scratch: &Scratch) -> PathBuf {
     }
     // At -O2 the rendezvous is a lone `ret`; the host's has a frame.
     scratch.build("gcc", &[source("engine.c")], &["-O2", "-shared", "-fPIC"], "engine.so");
-    let flags = ["-g", "-mno-omit-leaf-frame-pointer"];
-    scratch.build("gcc", &[source("jit_host.c"), source("engine.c")], &flags, "jit_host")
+    scratch.build("gcc", &[source("jit_host.c"), source("engine.c")], &["-g"], "jit_host")
 }
 
 /// Starts the host that [`jit_host`] built, and lets it get to the first `wait` in `script`.
