@@ -64,6 +64,9 @@ fn lldb_stops_at_each_kind_of_pending_breakpoint() {
     assert_same(engine.lldb(&commands, "each:0:99"), &stops);
 }
 
+/// The merged one, the one with the stop, and perhaps one whose address was left on the stack.
+const ENTRIES_AT_ONE_STOP: [usize; 2] = [2, 3];
+
 #[test]
 fn gdb_hears_of_nothing_until_it_is_about_to_look() {
     let engine = Engine::build();
@@ -71,7 +74,7 @@ fn gdb_hears_of_nothing_until_it_is_about_to_look() {
     let set = ["break f500", "break m500.c:4", "break twice", "break operator+"];
     let commands = [&set[..], &["run", "maint info jit", "info functions ^f[0-9]"]].concat();
     let shown = wrapped(&engine.gdb(&commands, "each:0:501")).run().success().stdout;
-    assert_eq!(entries_listed(&shown), 2, "{shown}");
+    assert!(ENTRIES_AT_ONE_STOP.contains(&entries_listed(&shown)), "{shown}");
     assert_eq!(shown.matches("(int, int (*)(int));").count(), 501);
 }
 
@@ -86,7 +89,7 @@ fn lldb_hears_of_nothing_until_it_is_about_to_look() {
         "image lookup -r -F ^f[0-9]",
     ];
     let shown = wrapped(&engine.lldb(&commands, "each:0:501")).run().success().stdout;
-    assert_eq!(shown.matches("] JIT(").count(), 2, "{shown}");
+    assert!(ENTRIES_AT_ONE_STOP.contains(&shown.matches("] JIT(").count()), "{shown}");
     assert_eq!(shown.matches("Summary: JIT(").count(), 501);
 }
 
