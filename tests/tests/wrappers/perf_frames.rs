@@ -99,8 +99,10 @@ fn a_breakpoint_takes_the_name_that_the_language_has_and_frames_keep_the_records
 
 #[test]
 fn finish_returns_through_a_switch_of_stacks() {
-    let set_up = ["b fib", "continue"].map(String::from);
-    for transcript in transcripts([&set_up; 2], &["finish"; 4]) {
+    let in_gdb = ["b fib", "continue"].map(String::from);
+    // lldb 19 runs on if it must first pass a breakpoint, also in native code that switches stacks.
+    let in_lldb = ["b fib", "continue", "br disable"].map(String::from);
+    for transcript in transcripts([&in_gdb, &in_lldb], &["finish"; 4]) {
         assert_eq!(depths(&transcript), [6, 5, 4, 3], "{transcript}");
     }
 }
