@@ -52,7 +52,8 @@ fn samples(scratch: &Scratch, is_counted: impl Fn(&str) -> bool) -> f64 {
 #[track_caller]
 fn assert_shares(scratch: &Scratch, shares: &[(&str, f64)], shown: &str) {
     // Under emulation, starting up would take some points of its own.
-    let all = samples(scratch, |it| it.contains(";main (") || it.contains("[cut]"));
+    let is_start_up = |it: &str| !it.contains(";main (") && !it.contains("[cut]");
+    let all = samples(scratch, |it| !(cfg!(target_arch = "aarch64") && is_start_up(it)));
     for (frame, share) in shares {
         let found =
             100.0 * samples(scratch, |it| it.contains(";main (") && it.ends_with(frame)) / all;
@@ -174,7 +175,9 @@ fn a_stack_that_is_too_deep_is_marked_and_counted() {
         .run()
         .success();
     // AArch64 keeps the return address below the array, so `main` may have a caller.
-    let is_cut = |it: &str| it.starts_with("program;[cut];") && it.contains(";main (");
+    let start =
+        if cfg!(target_arch = "aarch64") { "program;[cut];" } else { "program;[cut];main (" };
+    let is_cut = |it: &str| it.starts_with(start) && it.contains(";main (");
     assert!(samples(&scratch, |it| is_cut(it) && it.contains(";leaf (")) > 0.0);
     assert_in_order(
         &shown.stderr,

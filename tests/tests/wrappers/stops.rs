@@ -64,8 +64,8 @@ fn lldb_stops_at_each_kind_of_pending_breakpoint() {
     assert_same(engine.lldb(&commands, "each:0:99"), &stops);
 }
 
-/// The merged one, the one with the stop, and perhaps one whose address was left on the stack.
-const ENTRIES_AT_ONE_STOP: [usize; 2] = [2, 3];
+/// The merged one and the one with the stop. On AArch64 the stack may keep a stale address in a third.
+const ENTRIES_AT_ONE_STOP: &[usize] = if cfg!(target_arch = "aarch64") { &[2, 3] } else { &[2] };
 
 #[test]
 fn gdb_hears_of_nothing_until_it_is_about_to_look() {
