@@ -12,7 +12,7 @@ mod streams;
 mod timer;
 
 use std::cell::{Cell, UnsafeCell};
-use std::ffi::{c_int, c_long, c_void};
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -30,11 +30,8 @@ use crate::lock;
 /// Debuggers pass it on without stopping, and one that comes late is ignored.
 const SIGNAL: c_int = libc::SIGURG;
 
-/// How long a thread runs between two looks. A loop that spends a thousandth of its time outside
-/// the runtime is caught in some tens of milliseconds.
-const STEP_NANOSECONDS: c_long = 20_000;
-
-/// How often a thread is signalled that is not signalling itself.
+/// The least time between two signals to a thread that is not signalling itself. It grows with the
+/// wait, or a slow handler, as under an emulator, would leave the thread no time to get out of libc.
 const REMINDER: Duration = Duration::from_millis(1);
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -160,9 +157,10 @@ pub(crate) fn interrupt_all() -> Result<usize, RequestError> {
         calls.iter().for_each(|call| call.is_unwanted.store(is_unwanted, Ordering::Relaxed));
     };
     mark(true);
-    let deadline = Instant::now() + PATIENCE;
+    let start = Instant::now();
     while running.iter().any(|call| call.is_unwanted.load(Ordering::Relaxed)) {
-        if Instant::now() > deadline {
+        let waited = start.elapsed();
+        if waited > PATIENCE {
             mark(false);
             return Err(RequestError::Uninterruptible(PATIENCE));
         }
@@ -170,7 +168,8 @@ pub(crate) fn interrupt_all() -> Result<usize, RequestError> {
             // SAFETY: the thread cannot end while its call is on the locked list.
             unsafe { libc::pthread_kill(call.thread, SIGNAL) };
         }
-        running = ENDED.wait_timeout(running, REMINDER).unwrap_or_else(PoisonError::into_inner).0;
+        let pause = REMINDER.max(waited / 4);
+        running = ENDED.wait_timeout(running, pause).unwrap_or_else(PoisonError::into_inner).0;
     }
     Ok(calls.iter().filter(|call| call.was_abandoned.load(Ordering::Relaxed)).count())
 }
@@ -218,15 +217,22 @@ impl Drop for Handler {
 extern "C" fn on_signal(_: c_int, _: *mut c_void, context: &mut libc::ucontext_t) {
     let (Some(runtime), Some(call)) = (RUNTIME.get(), unwanted_call()) else { return };
     let stop = arch::stopped_at(context);
-    // SAFETY: at a safe point only this frame is ours, and the word is a return address to one.
+    // SAFETY: at a safe point only this frame is ours, and the word is a return address of this thread.
     unsafe {
         if runtime.is_safe_point(&stop) {
             abandon()
-        } else if let Some(word) = runtime.next_safe_point(&stop) {
-            word.write(arch::as_return_address(on_return));
-        } else {
-            let timer = call.timer.take().or_else(|| Timer::new(SIGNAL));
-            call.timer.set(timer.inspect(|timer| timer.start(STEP_NANOSECONDS)));
+        }
+        let redirected = arch::as_return_address(on_return);
+        match runtime.return_from_libc(&stop) {
+            Some(word) if word.read() == redirected => {}
+            Some(word) if !runtime.contains(word.read()) => word.write(redirected),
+            _ => {
+                let mut timer = call.timer.take().or_else(|| Timer::new(SIGNAL));
+                if let Some(timer) = &mut timer {
+                    timer.step_from(stop.pc);
+                }
+                call.timer.set(timer);
+            }
         }
     }
 }

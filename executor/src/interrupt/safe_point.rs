@@ -27,16 +27,18 @@ impl Runtime {
         Self { segments: files.flat_map(|file| file.ranges(elf::PT_LOAD)).collect(), libc }
     }
 
-    /// The word that holds the address of a safe point to which libc will return.
+    /// The word that holds the address to which libc will return.
     ///
     /// # Safety
     ///
     /// `stop` is where this thread's signal handler has stopped it.
-    pub(super) unsafe fn next_safe_point(&self, stop: &Stop) -> Option<*mut u64> {
-        // SAFETY: the caller's promise, by which the word is this thread's.
-        unsafe {
-            self.libc.as_ref()?.way_out(stop).filter(|word| self.segment(word.read()).is_none())
-        }
+    pub(super) unsafe fn return_from_libc(&self, stop: &Stop) -> Option<*mut u64> {
+        // SAFETY: the caller's promise.
+        unsafe { self.libc.as_ref()?.way_out(stop) }
+    }
+
+    pub(super) fn contains(&self, address: u64) -> bool {
+        self.segment(address).is_some()
     }
 
     fn segment(&self, address: u64) -> Option<&Range<u64>> {

@@ -93,6 +93,7 @@ fn a_replacement_that_reaches_a_variable_from_an_anchor_is_refused() {
     assert_eq!(session.call("next", &[]).unwrap(), 2);
 }
 
+/// The emulator makes the signal handler slow, which must still leave `snprintf` the time to return.
 #[test]
 fn code_calls_the_controller_is_interrupted_and_has_its_string_read() {
     let text = r#"int jitscope_call_controller(const char *, const void *, long, char **, long *);
@@ -104,7 +105,7 @@ fn code_calls_the_controller_is_interrupted_and_has_its_string_read() {
             jitscope_call_controller("begun", "abc", 3, &answer, 0);
             while (way == 1) sleep(1000);
             while (way == 2) memset(bytes, 1, sizeof bytes);
-            while (way == 3) snprintf(bytes, sizeof bytes, "%9999999d", way);
+            while (way == 3) snprintf(bytes, sizeof bytes, "%25000000d", way);
             for (;;);
         }"#;
     let (session, (sender, begun)) = (connect(), std::sync::mpsc::channel());
