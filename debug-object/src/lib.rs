@@ -59,6 +59,6 @@ pub use frame::index_eh_frame;
 pub use prefetch::prefetch;
 pub use region::{Region, RegionKind};
 pub use symbolize::{
-    Frame, FrameRules, FunctionSymbol, LineRow, NearestLine, Symbolizer, demangle,
-    eh_frame_and_header, without_abi_tags,
+    Callee, Frame, FrameRules, FunctionSymbol, LineRow, NearestLine, Symbolizer, TailCall,
+    demangle, eh_frame_and_header, without_abi_tags,
 };

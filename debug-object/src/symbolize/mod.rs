@@ -4,6 +4,7 @@
 //! Damaged DWARF gives fewer answers and never an error.
 
 mod boundaries;
+mod calls;
 mod demangle;
 mod frame_rules;
 mod places;
@@ -17,6 +18,7 @@ use gimli::{EndianSlice, LittleEndian};
 use object::read::elf::Sym;
 use object::{LittleEndian as LE, elf};
 
+pub use self::calls::{Callee, TailCall};
 pub use self::demangle::{demangle, without_abi_tags};
 pub use self::frame_rules::{FrameRules, eh_frame_and_header};
 pub use self::places::NearestLine;
@@ -74,6 +76,8 @@ pub struct LineRow {
 const LINKING_BUDGET: u64 = 1 << 29;
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
+type Unit<'a, 'data> = gimli::UnitRef<'a, Slice<'data>>;
+type Entry<'data> = gimli::DebuggingInformationEntry<Slice<'data>>;
 type Dwarf<'a> = addr2line::Context<Slice<'a>>;
 
 #[derive(Default)]
@@ -134,13 +138,55 @@ impl Symbolizer {
                 index.dwarf.as_ref().and_then(|it| it.at(address, |it| dwarf_frames(it, address)));
             let mut frames = found.unwrap_or_default();
             if frames.last().is_none_or(|outermost| outermost.function.is_none())
-                && let Some(name) = index.function_at(address)
+                && let Some((_, name)) = index.function_at(address)
             {
                 let outermost = frames.pop().unwrap_or_default();
                 frames.push(Frame { function: Some(demangle(name)), ..outermost });
             }
             frames
         })
+    }
+
+    /// Where the function that has `address` is entered. Inlined calls do not count.
+    pub fn function_start(&self, address: Address) -> Option<Address> {
+        self.in_function(address, |function| function.start())
+            .or_else(|| self.0.with_dependent(|_, index| Some(index.function_at(address)?.0)))
+    }
+
+    /// The function whose symbol is `name`: the global one, or else the only local one.
+    pub fn function_named(&self, name: &str) -> Option<Address> {
+        let (image, mut locals) = (self.image()?, Vec::new());
+        for (index, symbol) in image.symbols.enumerate() {
+            if symbol.st_type() == elf::STT_FUNC
+                && image.symbols.symbol_name(LE, symbol) == Ok(name.as_bytes())
+                && image.home(index, symbol).is_some()
+            {
+                let address = Address(image.symbol_address(index, symbol));
+                if !symbol.is_local() {
+                    return Some(address);
+                }
+                locals.push(address);
+            }
+        }
+        locals.pop().filter(|_| locals.is_empty())
+    }
+
+    /// Where the call before `return_address` goes, if the DWARF says.
+    pub fn callee(&self, return_address: Address) -> Option<Callee> {
+        self.in_function(return_address - 1, |function| function.callee(return_address))
+    }
+
+    /// Those of the function that has `address`. `None` if it has no DWARF, or one is indirect.
+    pub fn tail_calls(&self, address: Address) -> Option<Vec<TailCall>> {
+        self.in_function(address, |function| function.tail_calls())
+    }
+
+    fn in_function<T>(
+        &self,
+        address: Address,
+        read: impl FnOnce(calls::Function<'_, '_>) -> Option<T>,
+    ) -> Option<T> {
+        self.0.with_dependent(|_, index| index.dwarf.as_ref()?.in_function(address, read))
     }
 
     /// Every function that has a size, in order of address.
@@ -220,10 +266,10 @@ impl fmt::Debug for Symbolizer {
 }
 
 impl Index<'_> {
-    fn function_at(&self, address: Address) -> Option<&[u8]> {
+    fn function_at(&self, address: Address) -> Option<(Address, &[u8])> {
         let after = self.functions.partition_point(|(range, _)| range.start <= address);
         let (range, name) = self.functions[..after].last()?;
-        range.contains(&address).then_some(name)
+        range.contains(&address).then_some((range.start, name))
     }
 }
 
@@ -264,7 +310,7 @@ fn sections<'a>(image: &Image<'a>) -> gimli::Dwarf<Slice<'a>> {
 /// `None` if the image has units that cannot be read, or `visit` fails.
 fn for_each_unit(
     image: &Image<'_>,
-    visit: &mut dyn FnMut(gimli::UnitRef<'_, Slice<'_>>) -> gimli::Result<()>,
+    visit: &mut dyn FnMut(Unit<'_, '_>) -> gimli::Result<()>,
 ) -> Option<()> {
     if !image.has_dwarf() {
         return Some(());

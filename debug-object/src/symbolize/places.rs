@@ -4,12 +4,9 @@ use std::collections::HashMap;
 
 use std::path::{Path, PathBuf};
 
-use gimli::{AttributeValue, DebuggingInformationEntry, UnitRef, constants as dw};
+use gimli::{AttributeValue, constants as dw};
 
-use super::Slice;
-
-type Unit<'a, 'data> = UnitRef<'a, Slice<'data>>;
-type Entry<'data> = DebuggingInformationEntry<Slice<'data>>;
+use super::{Entry, Unit};
 
 /// More links than this from a function to its declaration must be a loop.
 const LONGEST_CHAIN: usize = 8;

@@ -10,6 +10,7 @@ use addr2line::Context;
 use gimli::{DebugAranges, DebugInfo, DebugInfoOffset, Dwarf, LittleEndian, Section};
 
 use super::Slice;
+use super::calls::{self, Function, Functions};
 use crate::Address;
 use crate::ranges::IntervalIndex;
 
@@ -22,6 +23,8 @@ pub(super) struct Units<'a> {
     places: IntervalIndex<DebugInfoOffset>,
     /// `None` for a unit that cannot be read alone.
     parsed: RefCell<HashMap<DebugInfoOffset, Option<Context<Slice<'a>>>>>,
+    /// By where the unit's bytes are, since each unit that is read alone has the offset zero.
+    functions: RefCell<HashMap<usize, Option<Functions>>>,
 }
 
 impl<'a> Units<'a> {
@@ -39,8 +42,8 @@ impl<'a> Units<'a> {
                 );
             }
         }
-        let (whole, parsed) = Default::default();
-        Self { dwarf, whole, places: places.into_iter().collect(), parsed }
+        let (whole, parsed, functions) = Default::default();
+        Self { dwarf, whole, places: places.into_iter().collect(), parsed, functions }
     }
 
     pub(super) fn whole(&self) -> Option<&Context<Slice<'a>>> {
@@ -58,6 +61,24 @@ impl<'a> Units<'a> {
         let alone =
             unit.and_then(|&unit| parsed.entry(unit).or_insert_with(|| self.alone(unit)).as_ref());
         alone.or_else(|| self.whole()).map(read)
+    }
+
+    /// Calls `read` with the function that has `address`.
+    pub(super) fn in_function<T>(
+        &self,
+        address: Address,
+        read: impl FnOnce(Function<'_, 'a>) -> Option<T>,
+    ) -> Option<T> {
+        // addr2line looks at the range from the address to the next, which must not wrap.
+        let byte = address..Address(address.0.checked_add(1)?);
+        self.at(address, |context| {
+            let unit = context.find_dwarf_and_unit(address.0).skip_all_loads()?;
+            let key = unit.dwarf.debug_info.reader().as_ptr().addr() + unit.header.offset().0;
+            let mut all = self.functions.borrow_mut();
+            let functions = all.entry(key).or_insert_with(|| calls::functions(unit).ok());
+            let offset = *functions.as_ref()?.overlapping(byte).next()?;
+            read(Function { unit, offset })
+        })?
     }
 
     fn alone(&self, offset: DebugInfoOffset) -> Option<Context<Slice<'a>>> {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use jitscope_debug_object::Address;
 use jitscope_debug_object::ranges::RangeMap;
+use jitscope_debug_object::{Address, Symbolizer};
 use jitscope_gpu::input::Memory;
 
 use super::file::{self, ElfFile, Files, VDSO};
@@ -23,6 +23,20 @@ const NO_FILES: [&str; 2] = ["/dev/zero", "/memfd:"];
 /// For a name that perf gives a mapping.
 fn is_file(path: &Path) -> bool {
     path.is_absolute() && path.as_os_str() != "//anon" || path == VDSO
+}
+
+/// How far above its own addresses a file has been loaded.
+#[derive(Clone, Copy)]
+pub(super) struct Bias(u64);
+
+impl Bias {
+    pub(super) fn in_file(self, address: Address) -> Address {
+        address - self.0
+    }
+
+    pub(super) fn in_program(self, address: Address) -> Address {
+        address + self.0
+    }
 }
 
 struct Mapped {
@@ -157,6 +171,20 @@ impl Code {
         } else {
             Place::Unknown
         }
+    }
+
+    /// Asks the entry or file that has code at `address` now.
+    pub(super) fn ask<T>(
+        &self,
+        program: &dyn Program,
+        address: Address,
+        question: impl FnOnce(&Symbolizer, Bias) -> Option<T>,
+    ) -> Option<T> {
+        if let Some(symbolizer) = self.units(address, Moment::After).find_map(Unit::symbolizer) {
+            return question(symbolizer, Bias(0));
+        }
+        let (file, in_file) = self.in_file(program, address)?;
+        file.symbols.ask(|symbolizer| question(symbolizer, Bias(address.0.wrapping_sub(in_file))))
     }
 
     fn units(&self, address: Address, moment: Moment) -> impl Iterator<Item = &Unit> {

@@ -15,6 +15,7 @@ use super::generated::Moment;
 use super::listing::{Listing, Run};
 use super::place::Place;
 use super::registers::Registers;
+use super::tail_calls::TailCalls;
 use crate::error::Error;
 use crate::process::{LoadedFile, Pid, Process, Program};
 
@@ -61,7 +62,9 @@ impl CrashContext {
         let mut code = Code::of(program, &Rc::default());
         code.look(program);
         let backtrace = code.backtrace(program, program, registers, Moment::After);
-        let mut listing = Listing::new(&code, program, &backtrace);
+        let mut listing =
+            Listing::new(&code, program, &mut TailCalls::new(&code, program), &backtrace);
+        let all = listing.frame_count();
 
         let files = LoadedFile::all(program, &[ENVIRONMENT], &mut |_, _| {})?;
         let mut environments = files.iter().flat_map(|(file, _)| file.symbols(ENVIRONMENT));
@@ -70,8 +73,7 @@ impl CrashContext {
         }
         let cause = fault.describe(fault.has_no_stack(memory));
         let mut report = format!("error: the program crashed with {cause}\n{listing}");
-        let shown: usize = listing.frames.iter().map(|run| run.count).sum();
-        if let ours @ 1.. = backtrace.frames.len() - shown {
+        if let ours @ 1.. = all - listing.frame_count() {
             report += &format!("       ... {SHOW_ALL} shows {ours} more, of the runtime\n");
         }
         Ok(report)

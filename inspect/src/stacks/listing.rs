@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::code::Code;
 use super::generated::Moment;
 use super::place::Place;
+use super::tail_calls::TailCalls;
 use super::walk::Backtrace;
 use crate::process::Program;
 
@@ -32,6 +33,8 @@ pub(super) struct Run {
     address: Address,
     #[serde(rename = "signal")]
     is_signal_frame: bool,
+    #[serde(rename = "tail_call")]
+    is_tail_call: bool,
     module: Option<String>,
     /// Innermost first. All but the last are inlined.
     pub(super) functions: Vec<Frame>,
@@ -40,10 +43,20 @@ pub(super) struct Run {
 }
 
 impl Listing {
-    pub(super) fn new(code: &Code, program: &dyn Program, backtrace: &Backtrace) -> Self {
+    pub(super) fn new(
+        code: &Code,
+        program: &dyn Program,
+        tail_calls: &mut TailCalls<'_>,
+        backtrace: &Backtrace,
+    ) -> Self {
+        let mut frames = Vec::from_iter(backtrace.frames.first().map(|&frame| (frame, false)));
+        for &[callee, caller] in backtrace.frames.array_windows() {
+            frames.extend(tail_calls.between(callee, caller).iter().map(|&frame| (frame, true)));
+            frames.push((caller, false));
+        }
         let mut next = 0;
-        let runs = backtrace.frames.chunk_by(PartialEq::eq).map(|run| {
-            let (frame, count, number) = (run[0], run.len(), next);
+        let runs = frames.chunk_by(PartialEq::eq).map(|run| {
+            let ((frame, is_tail_call), count, number) = (run[0], run.len(), next);
             next += count;
             let place = code.place(program, frame.inside, Moment::After);
             Run {
@@ -51,12 +64,17 @@ impl Listing {
                 count,
                 address: frame.pc,
                 is_signal_frame: frame.is_signal_frame,
+                is_tail_call,
                 module: place.module().map(Into::into),
                 functions: place.frames(),
                 place,
             }
         });
         Self { frames: runs.collect(), is_complete: backtrace.is_complete }
+    }
+
+    pub(super) fn frame_count(&self) -> usize {
+        self.frames.iter().map(|run| run.count).sum()
     }
 }
 
@@ -89,6 +107,7 @@ impl fmt::Display for Run {
                     Place::File(file, address) if outermost.line.is_none() => {
                         line(format_args!("{outermost} ({}+{address:#x})", file.0.name))?;
                     }
+                    _ if self.is_tail_call => line(format_args!("{outermost} (tail call)"))?,
                     _ => line(format_args!("{outermost}"))?,
                 }
             }

@@ -3,6 +3,7 @@
 //! ```text
 //! crash, threads          an executor's crash report; all the threads of a process or core
 //! listing, fault          a backtrace with names; the cause of a crash
+//! tail_calls              the frames that jumps have replaced
 //! code, place             all of a program's code; what is at one address
 //! file, generated, unit   programs and libraries; the code that engines make; one piece of it
 //! walk                    from registers to frames
@@ -22,6 +23,7 @@ mod place;
 mod registers;
 mod rules;
 mod symbols;
+mod tail_calls;
 mod threads;
 mod unit;
 mod unwind_table;

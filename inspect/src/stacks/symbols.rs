@@ -39,13 +39,16 @@ impl Symbols {
 
     /// The functions that `address` is in, innermost first.
     pub(super) fn frames(&self, address: u64) -> Vec<Frame> {
+        self.ask(|symbolizer| symbolizer.frames(Address(address)))
+    }
+
+    pub(super) fn ask<T>(&self, question: impl FnOnce(&Symbolizer) -> T) -> T {
         let read = |file: &File| excerpt::read(file, &SECTIONS).ok();
         let mut symbolizer = self.symbolizer.lock().unwrap_or_else(PoisonError::into_inner);
-        let symbolizer = symbolizer.get_or_insert_with(|| {
+        question(symbolizer.get_or_insert_with(|| {
             let (symbols, supplement) =
                 (self.files.iter().find_map(read), self.supplement.iter().find_map(read));
             Symbolizer::with_supplement(symbols.unwrap_or_default(), supplement.unwrap_or_default())
-        });
-        symbolizer.frames(Address(address))
+        }))
     }
 }

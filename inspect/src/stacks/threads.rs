@@ -14,6 +14,7 @@ use super::fault::{CRASHES, Fault};
 use super::generated::Moment;
 use super::listing::Listing;
 use super::registers::{Registers, StackCopy};
+use super::tail_calls::TailCalls;
 use super::walk::Backtrace;
 use crate::error::Error;
 use crate::process::{CoreFile, Pid, Program, Tid};
@@ -93,10 +94,11 @@ impl Stacks {
         threads: &[Thread],
     ) -> Self {
         let (mut stacks, mut indices) = (Vec::<Group>::new(), HashMap::new());
+        let mut tail_calls = TailCalls::new(code, program);
         for thread in threads {
             let index =
                 *indices.entry(thread.backtrace(code, program)).or_insert_with_key(|backtrace| {
-                    let listing = Listing::new(code, program, backtrace);
+                    let listing = Listing::new(code, program, &mut tail_calls, backtrace);
                     stacks.push(Group { threads: Vec::new(), listing });
                     stacks.len() - 1
                 });

@@ -57,14 +57,22 @@ impl Unit {
     /// The functions that `address` is in, innermost first.
     pub(super) fn frames(&self, address: Address) -> Rc<[Frame]> {
         let find = || match &self.description {
-            Description::Entry(image) => {
-                let parse = || Symbolizer::from_bytes(linked(image).unwrap_or_default());
-                self.symbolizer.get_or_init(parse).frames(address).into()
+            Description::Entry(_) => {
+                self.symbolizer().iter().flat_map(|it| it.frames(address)).collect()
             }
             Description::Record(record) => [record.frame_at(address)].into(),
             Description::Nameless(_) => [].into(),
         };
         self.frames.borrow_mut().entry(address).or_insert_with(find).clone()
+    }
+
+    /// Only an entry has one.
+    pub(super) fn symbolizer(&self) -> Option<&Symbolizer> {
+        let Description::Entry(image) = &self.description else { return None };
+        Some(
+            self.symbolizer
+                .get_or_init(|| Symbolizer::from_bytes(linked(image).unwrap_or_default())),
+        )
     }
 }
 

@@ -5,3 +5,4 @@ mod cores;
 mod processes;
 mod profiles;
 mod support;
+mod tail_calls;
