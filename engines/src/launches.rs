@@ -188,9 +188,17 @@ impl Launches {
         self.leftovers.values().any(Leftovers::has_files)
     }
 
+    /// For a child that may go untraced. Its files go with its parent's.
     pub fn forked(&mut self, parent: Pid, child: Pid) {
         if let Some(leftovers) = self.leftovers.get_mut(&parent) {
             leftovers.expect_of(child);
+        }
+    }
+
+    /// For a child that is traced to its end, as its own children will be.
+    pub fn forked_traced(&mut self, parent: Pid, child: Pid) {
+        if let Some(leftovers) = self.leftovers.get(&parent).map(|it| it.of_child(child)) {
+            self.leftovers.entry(child).or_insert(leftovers);
         }
     }
 

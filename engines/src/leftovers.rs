@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use jitscope_inspect::process::{Pid, procfs};
 use rustix::fs::{AtFlags, Dir, unlinkat};
@@ -12,8 +13,8 @@ use tempfile::TempDir;
 pub(crate) struct Leftovers {
     /// Each folder is kept open, since the process may see another at its path than we do. The names are
     /// [patterns](crate::engine::Switch::leaves).
-    files: Vec<(File, &'static str)>,
-    /// The process and its children, which may inherit its switches, by the ids that they know.
+    files: Vec<(Arc<File>, &'static str)>,
+    /// The process, and the untraced children that may inherit its switches, by the ids that they know.
     makers: Vec<Pid>,
     folder: Option<TempDir>,
 }
@@ -30,12 +31,17 @@ impl Leftovers {
         for path in paths {
             let (folder, name) = path.rsplit_once('/').unwrap_or((".", path));
             let folder = File::open(procfs::resolve(pid.leader(), folder.as_ref()));
-            self.files.extend(folder.map(|folder| (folder, name)));
+            self.files.extend(folder.map(|folder| (folder.into(), name)));
         }
     }
 
     pub(crate) fn expect_of(&mut self, pid: Pid) {
         self.makers.push(procfs::own_id(pid));
+    }
+
+    /// The same kinds of file, for a child whose own end will be seen.
+    pub(crate) fn of_child(&self, child: Pid) -> Self {
+        Self { files: self.files.clone(), makers: vec![procfs::own_id(child)], folder: None }
     }
 
     pub(crate) fn has_files(&self) -> bool {
@@ -52,17 +58,23 @@ impl Leftovers {
 impl Drop for Leftovers {
     fn drop(&mut self) {
         for (folder, pattern) in &self.files {
-            let patterns: Vec<_> =
+            let mut names: Vec<_> =
                 self.makers.iter().map(|pid| pattern.replace("PID", &pid.to_string())).collect();
-            let entries = Dir::read_from(folder).into_iter().flatten().flatten();
-            for entry in entries.filter(|it| {
-                it.file_name().to_str().is_ok_and(|name| patterns.iter().any(|it| fits(it, name)))
-            }) {
-                // It may be another user's.
-                let _ = unlinkat(folder, entry.file_name(), AtFlags::empty());
+            if pattern.contains('*') {
+                names = matching(folder, &names);
+            }
+            for name in names {
+                // It may be another user's, or never have been made.
+                let _ = unlinkat(folder, name, AtFlags::empty());
             }
         }
     }
+}
+
+fn matching(folder: &File, patterns: &[String]) -> Vec<String> {
+    let entries = Dir::read_from(folder).into_iter().flatten().flatten();
+    let names = entries.filter_map(|entry| Some(entry.file_name().to_str().ok()?.to_owned()));
+    names.filter(|name| patterns.iter().any(|pattern| fits(pattern, name))).collect()
 }
 
 /// A `*` stands for anything but a hyphen.

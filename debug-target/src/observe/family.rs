@@ -118,7 +118,7 @@ impl<O: Observer> Family<O> {
                 if self.launches.has_files() =>
             {
                 let parent = procfs::Status::read(tid)?.process().unwrap_or(Pid(tid.0));
-                self.launches.forked(parent, Pid(ptrace::event_message(tid)?));
+                self.launches.forked_traced(parent, Pid(ptrace::event_message(tid)?));
             }
             _ => {}
         }

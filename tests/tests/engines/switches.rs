@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use jitscope_tests::{Run, assert_in_order, gdb, lldb, tool, wrapped};
+use jitscope_tests::{Run, assert_in_order, gdb, jitscope, lldb, tool, wrapped};
 
 use crate::programs::{self, Program, perf_files, pid_in};
 
@@ -82,6 +82,20 @@ fn only_the_files_that_we_asked_for_are_removed() {
     for kept in [theirs, dumped] {
         let [map] = &perf_files(&pid_in(&kept.stdout))[..] else { panic!("{}", kept.text()) };
         fs::remove_file(map).unwrap();
+    }
+}
+
+#[test]
+fn stacks_and_profile_remove_the_files_of_every_descendant() {
+    let script = "const { execFileSync } = require('child_process');
+        const flags = process.execArgv.slice(0, -2).map(flag => `'${flag}'`).join(' ');
+        const line = `${process.execPath} ${flags} -p \"'grandchild ' + process.pid\"; true`;
+        console.log(execFileSync('sh', ['-c', line]).toString())";
+    let program = node(&["-e", script]);
+    for command in ["stacks", "profile"] {
+        let shown = jitscope().args([command, "--"]).args(&program.command).run().success().stdout;
+        let grandchild = shown.split_once("grandchild ").unwrap().1.lines().next().unwrap();
+        assert!(perf_files(grandchild).is_empty(), "{command}");
     }
 }
 
