@@ -274,6 +274,10 @@ impl rpc::Executor for Executor {
     fn set_controller(&self, controller: Weak<dyn Service<Callback>>) {
         self.controller.connect(controller);
     }
+
+    fn is_local(&self) -> bool {
+        true
+    }
 }
 
 impl Drop for Executor {

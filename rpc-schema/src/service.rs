@@ -20,4 +20,9 @@ pub trait Executor: Service<Request> {
     fn version(&self) -> u32 {
         SUPPORTED.newest
     }
+
+    /// Whether it is in this process, and serves each request on the thread that makes it.
+    fn is_local(&self) -> bool {
+        false
+    }
 }

@@ -64,7 +64,8 @@ impl Channel {
         let found: Option<_> = self.ask(Request::Lookup(name.to_vec().into()))?;
         let address = found.ok_or_else(|| SessionError::NoSymbol(printable(name)))?;
         let mut known = lock(&self.host_symbols);
-        if known.generation == generation {
+        // There a thread-local variable has each caller's own address, and asking again costs little.
+        if known.generation == generation && !self.executor.is_local() {
             known.found.insert(name.into(), address);
         }
         Ok(address)

@@ -3,7 +3,7 @@
 use jitscope::{AutoRegister, ErrorKind, Input, Link, Session};
 use jitscope_tests::Scratch;
 
-use crate::{c, call, in_each_executor, notebook, object, spawned};
+use crate::{c, call, in_each_executor, local, notebook, object, spawned};
 
 fn trips<T>(session: &Session, operation: impl FnOnce() -> Result<T, jitscope::Error>) -> u64 {
     let before = session.statistics().round_trips;
@@ -29,7 +29,6 @@ fn each_operation_takes_its_few() {
         assert_eq!(trips(session, || session.call("f", &[]).map(|it| assert_eq!(it as i32, 2))), 1);
 
         assert_eq!(trips(session, || session.allocate_copy(b"text")), 1);
-        assert_eq!([(); 2].map(|()| trips(session, || session.lookup("puts"))), [1, 0]);
         let cells = session.namespace("cells");
         (0..100).for_each(|_| _ = cells.link(filler.clone()).unwrap());
         assert_eq!(trips(session, || cells.free(AutoRegister::On)), 1);
@@ -44,6 +43,21 @@ fn a_thread_local_pointer_starts_at_a_new_functions_stub() {
     session.link(Link::from(object("first.c", text, &["-fPIC"])).replaceable()).unwrap();
     session.link(Link::from(c("second", "int f(void) { return 2; }")).replace()).unwrap();
     assert_eq!(call(&session, "via"), 2);
+}
+
+#[test]
+fn a_remote_lookup_is_made_once() {
+    let session = spawned();
+    assert_eq!([(); 2].map(|()| trips(&session, || session.lookup("puts"))), [1, 0]);
+}
+
+#[test]
+fn each_thread_of_this_process_finds_its_own_thread_local_variable() {
+    let session = local();
+    let find = || session.lookup("errno").unwrap();
+    let first = find();
+    assert_ne!(std::thread::scope(|scope| scope.spawn(find).join().unwrap()), first);
+    assert_eq!(find(), first);
 }
 
 #[test]
