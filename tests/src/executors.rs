@@ -1,6 +1,8 @@
 //! A listening executor of the test's own.
 
-use crate::{Background, Run, Scratch, jitscope};
+use std::process::Command;
+
+use crate::{Background, Run, Scratch, jitscope, jitscope_path, tool};
 
 /// `jitscope executor --listen` on a free loopback port, with a key of its own. It is killed on drop.
 pub struct TcpExecutor {
@@ -11,8 +13,19 @@ pub struct TcpExecutor {
 
 impl TcpExecutor {
     pub fn start() -> Self {
+        Self::listen(jitscope(), Scratch::new())
+    }
+
+    /// From a copy of the command with no DWARF, for a debugger that will fetch the file many times.
+    pub fn start_stripped() -> Self {
         let scratch = Scratch::new();
-        let mut listener = jitscope()
+        let copy = scratch.path("executor");
+        tool("strip").args(["-g", "-o"]).arg(&copy).arg(jitscope_path()).run().success();
+        Self::listen(Command::new(copy), scratch)
+    }
+
+    fn listen(mut command: Command, scratch: Scratch) -> Self {
+        let mut listener = command
             .args(["executor", "--listen", "tcp://127.0.0.1:0"])
             .env("XDG_CONFIG_HOME", scratch.root())
             .background();

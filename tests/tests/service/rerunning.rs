@@ -10,7 +10,7 @@ const PROGRAM: &str = "int turns;\nint main(void) {\n    turns++;\n    return tu
 fn both_debuggers_run_again_from_a_stop_and_after_the_end() {
     let scratch = Scratch::new();
     let object = scratch.object("main.c", PROGRAM, &[]);
-    let listener = TcpExecutor::start();
+    let listener = TcpExecutor::start_stripped();
     let gdb = gdb(&[
         "break main",
         "run",
