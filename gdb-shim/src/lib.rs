@@ -22,6 +22,7 @@
 //! unwritten, calls         stops of its own, for code that comes with no rendezvous
 //! link, wire               the connection to the server, and its messages
 //! imports, sys, arch       gdb's global offset table; system calls; registers
+//! spin                     waiting without sleeping
 //! ```
 #![expect(missing_docs, reason = "the crate is internal")]
 
@@ -35,6 +36,7 @@ mod imports;
 mod link;
 mod memory;
 mod sites;
+pub mod spin;
 mod step_over;
 mod synthetic;
 #[allow(unsafe_code)]

@@ -5,6 +5,7 @@ use std::io::BufReader;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
+use crate::spin::spin;
 use crate::sys;
 use crate::wire::{Pid, Reply, Request, Tid, Verdict};
 
@@ -70,7 +71,7 @@ impl Link {
                     None => return None,
                 }
             }
-            sys::spin(|| sys::is_readable(socket.get_ref().as_fd()).then_some(()));
+            spin(|| sys::is_readable(socket.get_ref().as_fd()).then_some(()));
             Reply::read(socket)
         });
         self.socket.take_if(|_| reply.is_none());

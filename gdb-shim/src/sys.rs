@@ -136,18 +136,6 @@ pub(crate) fn wait_briefly(tid: Tid) -> Option<Status> {
     }
 }
 
-/// Tries for a moment before the caller goes to sleep. Waking an idle CPU takes longer than the server
-/// needs to answer, or a busy engine to make its next function.
-pub(crate) fn spin<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
-    let deadline = Instant::now() + Duration::from_micros(150);
-    loop {
-        match attempt() {
-            None if Instant::now() < deadline => std::thread::yield_now(),
-            outcome => return outcome,
-        }
-    }
-}
-
 pub(crate) fn is_readable(socket: BorrowedFd) -> bool {
     const PEEK_WITHOUT_WAITING: c_int = 0x42;
     // SAFETY: the buffer has that length.

@@ -14,6 +14,7 @@ use crate::arch;
 use crate::calls::Calls;
 use crate::link::{Call, Link};
 use crate::memory::Memory;
+use crate::spin::spin;
 use crate::step_over::step_over;
 use crate::synthetic::Source;
 use crate::sys::{self, Change, Registers, SignalInfo, Status};
@@ -97,8 +98,7 @@ impl Tracer {
             else {
                 let is_burst = burst.is_some_and(|start| start.elapsed() < LONGEST_BURST);
                 let poll = || Some(sys::wait(which, flags)).filter(|found| *found != Err(0));
-                let (tid, status) =
-                    if is_burst { sys::spin(poll) } else { poll() }.unwrap_or(Err(0))?;
+                let (tid, status) = if is_burst { spin(poll) } else { poll() }.unwrap_or(Err(0))?;
                 self.collect(tid, status);
                 continue;
             };

@@ -20,11 +20,13 @@
 //! monitor          internal breakpoints, which find JIT engines and GPU runtimes
 //! gpu              GPU code objects, and a second target that shows them
 //! client, script   the debugger, and the script that runs inside it
+//! burst            waiting for a busy engine
 //! ```
 #![forbid(unsafe_code)]
 #![expect(missing_docs, reason = "the crate is internal")]
 
 mod announcer;
+pub mod burst;
 mod client;
 pub mod gpu;
 mod hint;

@@ -7,10 +7,10 @@ use std::time::Instant;
 
 use jitscope_debug_target::linux::Linux;
 use jitscope_debug_target::{Client, Lifecycle, Log, Target};
+use jitscope_jit_proxy::burst::poll_in_burst;
 use jitscope_jit_proxy::script::Script;
 use jitscope_jit_proxy::{ClientConfig, JitMode, JitProxy};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::retry_on_intr;
+use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::children::Children;
 use super::connection::{Connection, Kind, Role};
@@ -39,6 +39,8 @@ pub(super) struct EventLoop {
     /// Whether descriptors have run out, so that the listener must wait for something to change.
     is_refusing: bool,
     is_done: bool,
+    /// How often a program has stopped since a client last spoke, as at each hidden rendezvous.
+    unheard_stops: u64,
     log: Rc<Log>,
     // Last, so that signals stay blocked while the rest is dropped.
     children: Children,
@@ -63,6 +65,7 @@ impl EventLoop {
             fallback: Fallback::Unneeded,
             is_refusing: false,
             is_done: false,
+            unheard_stops: 0,
             log,
             children,
         }
@@ -129,9 +132,12 @@ impl EventLoop {
         let timeout =
             deadlines.min().map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-        retry_on_intr(|| poll(&mut waited, timeout.as_ref()))?;
+        poll_in_burst(&mut waited, timeout.as_ref(), self.unheard_stops > 1)?;
 
         let ready: Vec<bool> = waited.iter().map(|it| !it.revents().is_empty()).collect();
+        let has_client_spoken = ready[1..=self.connections.len()].contains(&true);
+        self.unheard_stops =
+            if has_client_spoken { 0 } else { self.unheard_stops + u64::from(ready[0]) };
         // What the script said came before whatever packet has arrived with it.
         script.filter(|_| ready.last() == Some(&true)).inspect(|script| script.receive());
         let mut ready = ready.into_iter();

@@ -20,12 +20,12 @@ use jitscope_debug_target::{Address, Client, Log, Pid, Tid};
 use jitscope_engines::{Exec, Launches};
 use jitscope_gdb_shim::wire::{Reply, Request, Verdict};
 use jitscope_inspect::repack::repack;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Signal, getppid, kill_process};
 
 use self::connection::Connection;
 use self::process::{PATIENCE, Process};
+use crate::burst::poll_in_burst;
 use crate::client::{ClientConfig, JitMode};
 use crate::monitor::jit_command;
 use crate::script::{Question, Script};
@@ -70,6 +70,7 @@ pub fn serve(shim: UnixStream, script: UnixStream, warn: fn(&str)) -> io::Result
     };
     let mut shim = Connection::new(shim);
     let mut timer = None;
+    let mut has_hidden = false;
     while !script.is_closed() {
         let mut ready = [PollFd::new(&shim, PollFlags::IN), PollFd::new(&*script, PollFlags::IN)];
         let timeout = match timer {
@@ -77,10 +78,7 @@ pub fn serve(shim: UnixStream, script: UnixStream, warn: fn(&str)) -> io::Result
             Some(Timer::Patience) => Timespec::try_from(PATIENCE).ok(),
             _ => None,
         };
-        let count = match poll(&mut ready, timeout.as_ref()) {
-            Err(Errno::INTR) => continue,
-            count => count?,
-        };
+        let count = poll_in_burst(&mut ready, timeout.as_ref(), std::mem::take(&mut has_hidden))?;
         let [has_request, has_message] = ready.map(|it| !it.revents().is_empty());
         match timer.take_if(|_| count == 0) {
             Some(Timer::Lull) => server.processes.values().for_each(Process::interrupt_engine),
@@ -104,6 +102,7 @@ pub fn serve(shim: UnixStream, script: UnixStream, warn: fn(&str)) -> io::Result
                 Verdict::Wait => Some(Timer::Patience),
                 _ => server.processes.values().any(Process::is_holding).then_some(Timer::Lull),
             };
+            has_hidden = matches!(reply.verdict, Verdict::Skip { .. } | Verdict::StepOver { .. });
             shim.send(reply)?;
         }
     }
