@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use crate::invocation::Invocation;
+use crate::preload::Preload;
 
 pub(crate) struct Engine {
     pub(crate) name: &'static str,
@@ -40,6 +41,8 @@ pub(crate) enum Setting {
     Variable(&'static str, &'static str),
     /// A variable that names a temporary folder.
     Folder(&'static str),
+    /// An option that names a script. It is left out if the program could not read that.
+    Script(Preload),
 }
 
 #[derive(Clone, Copy)]
@@ -85,6 +88,7 @@ impl fmt::Display for Switch {
             Setting::Options(options) => Some(options.join(" ")),
             Setting::Variable(name, value) => Some(format!("{name}={value}")),
             Setting::Folder(_) => None,
+            Setting::Script(Preload { option, name, .. }) => Some(format!("{option}.../{name}")),
         });
         out.write_str(&Vec::from_iter(words).join(" "))
     }

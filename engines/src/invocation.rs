@@ -50,8 +50,14 @@ impl Invocation {
     }
 
     pub(crate) fn runs(&self, path: &Path) -> bool {
-        let identity = |path: PathBuf| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-        identity(self.resolve(path)).is_some_and(|it| Some(it) == identity(self.file()))
+        is_same_file(&self.resolve(path), &self.file())
+    }
+
+    /// Whether a private file of ours is the program's own too, under the same name.
+    pub(crate) fn shares(&self, path: &Path) -> bool {
+        let owner = |path: &Path| fs::metadata(path).ok().map(|it| it.uid());
+        is_same_file(&self.resolve(path), path)
+            && owner(path) == owner(&procfs::path(self.pid.leader(), ""))
     }
 
     fn file(&self) -> PathBuf {
@@ -182,6 +188,11 @@ impl Dependencies {
             run_path: run_path.unwrap_or_default(),
         })
     }
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity = |path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    identity(one).is_some_and(|it| Some(it) == identity(other))
 }
 
 /// Looks only in `.rodata`, and a block at a time, since an engine may have 100 MB.

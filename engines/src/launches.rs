@@ -130,12 +130,8 @@ impl Launches {
                 match switch.folders().find(|name| invocation.variable(name).is_some()) {
                     Some(name) => set.push(format!("not {switch}, since {name} is set")),
                     None => {
-                        self.set(
-                            exec.pid,
-                            switch,
-                            first_option(engine, &invocation),
-                            &mut additions,
-                        )?;
+                        let index = first_option(engine, &invocation);
+                        self.set(exec.pid, &invocation, switch, index, &mut additions)?;
                         set.push(switch.to_string());
                     }
                 }
@@ -160,6 +156,7 @@ impl Launches {
     fn set(
         &mut self,
         pid: Pid,
+        invocation: &Invocation,
         switch: &Switch,
         index: usize,
         additions: &mut Additions,
@@ -177,6 +174,13 @@ impl Launches {
                 }
                 Setting::Folder(name) => {
                     additions.variables.push(variable(name, leftovers.folder()?.as_ref()))
+                }
+                Setting::Script(ref script) => {
+                    let path = script
+                        .write_to_cache()
+                        .or_else(|_| script.write_to(leftovers.folder()?))?;
+                    let option = [script.option.as_ref(), path.as_os_str()].join(OsStr::new(""));
+                    additions.arguments.extend(invocation.shares(&path).then_some((index, option)));
                 }
             }
         }

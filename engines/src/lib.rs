@@ -11,6 +11,7 @@
 //! launches, hint, signals   setting switches; naming a missing one; the signals of normal work
 //! table                     a row for each engine
 //! engine                    what a row says
+//! preload                   a script that an engine loads first
 //! leftovers, reexec         the files that a switch makes; executing a program again
 //! invocation, shebang       a program with its arguments and environment; a script's interpreter
 //! ```
@@ -23,6 +24,7 @@ mod hint;
 mod invocation;
 mod launches;
 mod leftovers;
+mod preload;
 mod reexec;
 pub mod shebang;
 mod signals;

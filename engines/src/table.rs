@@ -6,8 +6,9 @@
 
 use libc::{SIGPWR, SIGUSR2};
 
-use crate::engine::Setting::{Folder, Options, Variable};
+use crate::engine::Setting::{Folder, Options, Script, Variable};
 use crate::engine::{Engine, Faults, Switch};
+use crate::preload::Preload;
 
 const PERF_MAP: &str = "/tmp/perf-PID.map";
 const NAMES: Option<&str> = Some("names");
@@ -87,7 +88,7 @@ pub(crate) const ENGINES: &[Engine] = &[
                 ..SWITCH
             },
             Switch {
-                gives: NAMES,
+                gives: Some("names while they are interpreted"),
                 is_wanted: |it| {
                     !it.mentions(&["frames-native-stack", "frames_native_stack", "--jitless"])
                 },
@@ -99,6 +100,22 @@ pub(crate) const ENGINES: &[Engine] = &[
             Switch {
                 is_wanted: |it| !it.mentions(&["--prof", "--log"]),
                 settings: &[Options(&["--logfile=+", "--no-logfile-per-isolate"])],
+                ..SWITCH
+            },
+            Switch {
+                // Those would forbid reading the script.
+                is_wanted: |it| {
+                    !it.mentions(&[
+                        "--permission",
+                        "--experimental-permission",
+                        "--experimental-policy",
+                    ])
+                },
+                settings: &[Script(Preload {
+                    option: "--require=",
+                    name: "hide_switches.cjs",
+                    text: include_str!("hide_switches.cjs"),
+                })],
                 ..SWITCH
             },
         ],

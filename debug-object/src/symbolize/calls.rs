@@ -11,9 +11,9 @@ use crate::ranges::IntervalIndex;
 /// The function that a direct call goes to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Callee {
-    /// One in the same file.
+    /// A private one in the same file.
     At(Address),
-    /// One of which the compiler knew only the symbol's name.
+    /// An external one, by its symbol. The linker or the loader has chosen the definition.
     Named(String),
 }
 
@@ -63,7 +63,7 @@ impl<'data> Function<'_, 'data> {
         self.target(&call)
     }
 
-    /// `None` if one goes to an unknown function. A list that may lack some is not used.
+    /// `None` unless all are listed, and each goes to a known function.
     pub(super) fn tail_calls(&self) -> Option<Vec<TailCall>> {
         const ALL_ARE_LISTED: [gimli::DwAt; 4] = [
             dw::DW_AT_call_all_calls,
@@ -73,7 +73,7 @@ impl<'data> Function<'_, 'data> {
         ];
         let function = self.unit.entry(self.offset).ok()?;
         if !ALL_ARE_LISTED.iter().any(|&flag| function.has_attr(flag)) {
-            return Some(Vec::new());
+            return None;
         }
         let is_tail = |site: &Entry<'_>| {
             site.has_attr(dw::DW_AT_call_tail_call) || site.has_attr(dw::DW_AT_GNU_tail_call)
@@ -142,13 +142,21 @@ fn callee_in(dwarf: &Dwarf<Slice<'_>>, offset: usize) -> Option<Callee> {
     callee_at(dwarf.unit(header).ok()?.unit_ref(dwarf), offset)
 }
 
-/// A definition with no code gives `None`, since it may stand for any of the compiler's clones.
+/// A private definition with no code gives `None`, since it may stand for any of the compiler's clones.
 fn callee_at(unit: Unit, offset: UnitOffset) -> Option<Callee> {
     let function = unit.entry(offset).ok()?;
-    if !function.has_attr(dw::DW_AT_declaration) {
-        return Some(Callee::At(code(unit, &function).next()?.start));
+    let start = code(unit, &function).next().map(|range| range.start);
+    let declaration = match function.attr_value(dw::DW_AT_specification) {
+        Some(AttributeValue::UnitRef(offset)) => unit.entry(offset).ok()?,
+        _ => function.clone(),
+    };
+    // What has been inlined, and so has an abstract origin, cannot have been overridden.
+    let can_be_overridden = start.is_some() && declaration.has_attr(dw::DW_AT_external);
+    if !can_be_overridden && !function.has_attr(dw::DW_AT_declaration) {
+        return start.map(Callee::At);
     }
     let names = [dw::DW_AT_linkage_name, dw::DW_AT_MIPS_linkage_name, dw::DW_AT_name];
-    let name = unit.attr_string(names.iter().find_map(|&name| function.attr_value(name))?).ok()?;
-    Some(Callee::Named(name.to_string().ok()?.into()))
+    let name =
+        names.iter().find_map(|&it| function.attr_value(it).or(declaration.attr_value(it)))?;
+    Some(Callee::Named(unit.attr_string(name).ok()?.to_string().ok()?.into()))
 }

@@ -10,6 +10,8 @@ mod frame_rules;
 mod places;
 mod units;
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -84,6 +86,8 @@ type Dwarf<'a> = addr2line::Context<Slice<'a>>;
 struct Index<'a> {
     /// Sorted by address.
     functions: Vec<(Range<Address>, &'a [u8])>,
+    /// `None` for a name that only local functions have, and several.
+    by_name: OnceCell<HashMap<&'a [u8], Option<Address>>>,
     dwarf: Option<Units<'a>>,
 }
 
@@ -125,7 +129,7 @@ impl Symbolizer {
                 dwarf.sup = Image::parse_as_given(supplement).ok().map(|it| sections(&it).into());
                 Units::new(dwarf)
             });
-            Index { functions: functions(&image), dwarf }
+            Index { functions: functions(&image), by_name: OnceCell::new(), dwarf }
         }))
     }
 
@@ -155,20 +159,10 @@ impl Symbolizer {
 
     /// The function whose symbol is `name`: the global one, or else the only local one.
     pub fn function_named(&self, name: &str) -> Option<Address> {
-        let (image, mut locals) = (self.image()?, Vec::new());
-        for (index, symbol) in image.symbols.enumerate() {
-            if symbol.st_type() == elf::STT_FUNC
-                && image.symbols.symbol_name(LE, symbol) == Ok(name.as_bytes())
-                && image.home(index, symbol).is_some()
-            {
-                let address = Address(image.symbol_address(index, symbol));
-                if !symbol.is_local() {
-                    return Some(address);
-                }
-                locals.push(address);
-            }
-        }
-        locals.pop().filter(|_| locals.is_empty())
+        self.0.with_dependent(|(bytes, _), index| {
+            let read = || Image::parse_as_given(bytes).map(|it| by_name(&it)).unwrap_or_default();
+            *index.by_name.get_or_init(read).get(name.as_bytes())?
+        })
     }
 
     /// Where the call before `return_address` goes, if the DWARF says.
@@ -176,7 +170,7 @@ impl Symbolizer {
         self.in_function(return_address - 1, |function| function.callee(return_address))
     }
 
-    /// Those of the function that has `address`. `None` if it has no DWARF, or one is indirect.
+    /// Those of the function that has `address`. `None` if its DWARF does not list them all, or one is indirect.
     pub fn tail_calls(&self, address: Address) -> Option<Vec<TailCall>> {
         self.in_function(address, |function| function.tail_calls())
     }
@@ -289,6 +283,24 @@ fn functions<'a>(image: &Image<'a>) -> Vec<(Range<Address>, &'a [u8])> {
     functions.sort_by_key(|(range, _)| range.start);
     functions.dedup_by_key(|(range, _)| range.start);
     functions
+}
+
+fn by_name<'a>(image: &Image<'a>) -> HashMap<&'a [u8], Option<Address>> {
+    let mut names = HashMap::new();
+    for (index, symbol) in image.symbols.enumerate() {
+        if symbol.st_type() == elf::STT_FUNC
+            && image.home(index, symbol).is_some()
+            && let Ok(name) = image.symbols.symbol_name(LE, symbol)
+        {
+            // The global symbols come last.
+            let is_ambiguous = symbol.is_local() && names.contains_key(name);
+            names.insert(
+                name,
+                (!is_ambiguous).then(|| Address(image.symbol_address(index, symbol))),
+            );
+        }
+    }
+    names
 }
 
 fn dwarf<'a>(image: &Image<'a>) -> Option<gimli::Dwarf<Slice<'a>>> {

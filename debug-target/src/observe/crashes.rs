@@ -17,13 +17,13 @@ use crate::procfs::Status;
 use crate::signal::{Exit, Signal, SignalSet};
 use crate::sys::ptrace;
 
-/// A handler may fault in turn, and then abort.
-const MOST_NESTED: usize = 4;
+/// A handler may fault in turn, and then abort. The JVM's does so dozens of times, in a few places.
+const MOST_PLACES: usize = 32;
 
 /// Calls `F` for each process that crashes.
 pub struct Crashes<F> {
     report: F,
-    /// The latest faults that each thread has had a handler for, oldest first.
+    /// For each thread, the latest fault at each place that has had a handler, oldest first.
     handled: HashMap<Tid, VecDeque<Fault>>,
     reported: HashSet<Pid>,
 }
@@ -42,7 +42,8 @@ impl<F: FnMut(Stacks)> Crashes<F> {
         let is_in = |set| SignalSet(status.signals(set)).contains(signal);
         if is_in("SigCgt") {
             let faults = self.handled.entry(tid).or_default();
-            faults.drain(..faults.len().saturating_sub(MOST_NESTED));
+            faults.retain(|earlier| earlier.registers.pc() != fault.registers.pc());
+            faults.drain(..faults.len().saturating_sub(MOST_PLACES));
             faults.push_back(fault);
         } else if !is_in("SigIgn") {
             self.report(tid, Some(fault))?;

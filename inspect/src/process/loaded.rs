@@ -29,9 +29,9 @@ pub struct LoadedFile {
     /// Where its last segment ends.
     pub end: Address,
     build: Option<Vec<u8>>,
-    symbols: Vec<(Box<str>, Address)>,
+    symbols: Vec<(&'static str, Address)>,
     /// The GOT slots through which its code reaches those of `symbols` that another file can preempt.
-    slots: Vec<(Box<str>, Address)>,
+    slots: Vec<(&'static str, Address)>,
 }
 
 impl LoadedFile {
@@ -41,7 +41,7 @@ impl LoadedFile {
         program: &dyn Program,
         mappings: &[FileMapping],
         index: usize,
-        wanted: &[&str],
+        wanted: &[&'static str],
     ) -> Result<Option<Self>, ReadError> {
         let first = &mappings[index];
         if !starts_an_elf_file(program, first)
@@ -72,11 +72,10 @@ impl LoadedFile {
                 if let Some(&(name, _)) = named
                     && GOT_RELOCATIONS.contains(&relocation.r_type(LE, false))
                 {
-                    slots.push((name.into(), bias + relocation.r_offset.get(LE)));
+                    slots.push((name, bias + relocation.r_offset.get(LE)));
                 }
             }
         }
-        let symbols = symbols.into_iter().map(|(name, address)| (name.into(), address)).collect();
         let end = bias + last.p_vaddr(LE) + last.p_memsz(LE);
         let (path, start) = (first.path.clone(), first.range.start);
         Ok(Some(Self { path, start, end, build: build_marks(program, start), symbols, slots }))
@@ -92,7 +91,7 @@ impl LoadedFile {
     /// Every loaded file, with the mapping that it starts at. Those that cannot be read go to `failed`.
     pub(crate) fn all(
         program: &dyn Program,
-        wanted: &[&str],
+        wanted: &[&'static str],
         failed: &mut dyn FnMut(&Path, ReadError),
     ) -> Result<Vec<(Self, FileMapping)>, ReadError> {
         let mappings = program.mappings()?;
@@ -106,7 +105,7 @@ impl LoadedFile {
 
     /// Every definition of `name`: two static libraries can each bring a local one.
     pub fn symbols(&self, name: &str) -> impl Iterator<Item = Address> {
-        self.symbols.iter().filter(move |(found, _)| **found == *name).map(|&(_, address)| address)
+        self.symbols.iter().filter(move |(found, _)| *found == name).map(|&(_, address)| address)
     }
 
     pub fn symbol(&self, name: &str) -> Option<Address> {
@@ -115,22 +114,22 @@ impl LoadedFile {
 
     /// Where the loader writes the address that it has bound the variable `name` to.
     pub fn slot(&self, name: &str) -> Option<Address> {
-        self.slots.iter().find(|(found, _)| **found == *name).map(|&(_, address)| address)
+        self.slots.iter().find(|(found, _)| *found == name).map(|&(_, address)| address)
     }
 }
 
 /// The wanted symbols of one ELF file.
-struct Found<'n> {
-    symbols: Vec<(&'n str, Address)>,
+struct Found {
+    symbols: Vec<(&'static str, Address)>,
     /// The variables in `.dynsym`, with their numbers there.
-    exported: Vec<(&'n str, u32)>,
+    exported: Vec<(&'static str, u32)>,
 }
 
-impl<'n> Found<'n> {
+impl Found {
     fn in_tables<'a, R: ReadRef<'a>>(
         sections: &Sections<'a, R>,
         data: R,
-        wanted: &[&'n str],
+        wanted: &[&'static str],
         bias: Address,
     ) -> object::Result<Self> {
         let (mut symbols, mut exported) = (Vec::new(), Vec::new());
@@ -158,14 +157,14 @@ impl<'n> Found<'n> {
 }
 
 /// The `wanted` symbols that a file's separate debug file adds to those `known`.
-fn stripped_symbols<'n>(
+fn stripped_symbols(
     program: &dyn Program,
     first: &FileMapping,
     link: &DebugLink<'_>,
-    wanted: &[&'n str],
+    wanted: &[&'static str],
     bias: Address,
-    known: &[(&'n str, Address)],
-) -> Vec<(&'n str, Address)> {
+    known: &[(&'static str, Address)],
+) -> Vec<(&'static str, Address)> {
     let added_by = |file: File| {
         let data = &ReadCache::new(&file);
         let sections = debug_file::sections(data)?;

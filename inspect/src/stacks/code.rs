@@ -13,6 +13,7 @@ use super::file::{self, ElfFile, Files, VDSO};
 use super::generated::{Generated, Moment};
 use super::place::{Place, SharedFile};
 use super::registers::Registers;
+use super::rules::Memories;
 use super::unit::Unit;
 use super::walk::{Backtrace, Walk};
 use crate::process::{FileMapping, Program};
@@ -26,7 +27,7 @@ fn is_file(path: &Path) -> bool {
 }
 
 /// How far above its own addresses a file has been loaded.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Bias(u64);
 
 impl Bias {
@@ -159,7 +160,7 @@ impl Code {
                 self.units(address, moment).find_map(|unit| unit.rules(cpu, program, address))
             })
         };
-        Walk { stack, code: program, rules_at }.backtrace(registers)
+        Walk { memory: Memories { stack, program }, rules_at }.backtrace(registers)
     }
 
     pub fn place(&self, program: &dyn Program, address: Address, moment: Moment) -> Place {
@@ -185,6 +186,17 @@ impl Code {
         }
         let (file, in_file) = self.in_file(program, address)?;
         file.symbols.ask(|symbolizer| question(symbolizer, Bias(address.0.wrapping_sub(in_file))))
+    }
+
+    /// The slot through which the file with code at `address` calls `name`, if the loader binds that.
+    pub(super) fn slot(
+        &self,
+        program: &dyn Program,
+        address: Address,
+        name: &str,
+    ) -> Option<Address> {
+        let (file, in_file) = self.in_file(program, address)?;
+        Some(address + file.slot(name)?.wrapping_sub(in_file))
     }
 
     fn units(&self, address: Address, moment: Moment) -> impl Iterator<Item = &Unit> {

@@ -19,6 +19,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::excerpt;
 use super::rules::Rules;
+use super::slots::{self, Slots};
 use super::symbols::Symbols;
 use super::unwind_table::{self, UnwindTable};
 use crate::arch::Cpu;
@@ -39,6 +40,7 @@ pub(super) struct ElfFile {
     /// Those that are code.
     segments: Vec<ProgramHeader64<LE>>,
     table: OnceCell<UnwindTable>,
+    slots: OnceCell<Slots>,
 }
 
 /// A file's device, inode and time of change. A program that is built again often gets the same inode.
@@ -67,6 +69,7 @@ impl ElfFile {
             entry: header.e_entry(LE),
             segments,
             table: OnceCell::new(),
+            slots: OnceCell::new(),
         })
     }
 
@@ -82,6 +85,11 @@ impl ElfFile {
     /// Whether this process is running it.
     pub(super) fn is_ours(&self) -> bool {
         File::open("/proc/self/exe").and_then(|it| identity(&it)).ok() == Some(self.identity)
+    }
+
+    pub(super) fn slot(&self, function: &str) -> Option<u64> {
+        let slots = self.slots.get_or_init(|| slots::read(&self.file).unwrap_or_default());
+        slots.get(function.as_bytes()).copied()
     }
 
     pub(super) fn rules(&self, cpu: &Cpu, address: u64) -> Option<Rc<Rules>> {

@@ -50,8 +50,13 @@ impl Listing {
         backtrace: &Backtrace,
     ) -> Self {
         let mut frames = Vec::from_iter(backtrace.frames.first().map(|&frame| (frame, false)));
-        for &[callee, caller] in backtrace.frames.array_windows() {
-            frames.extend(tail_calls.between(callee, caller).iter().map(|&frame| (frame, true)));
+        let mut previous = None;
+        for pair @ &[callee, caller] in backtrace.frames.array_windows() {
+            // Recursion has its tail calls only in the first round, so that the rest can be counted.
+            if previous.replace(pair) != Some(pair) {
+                frames
+                    .extend(tail_calls.between(callee, caller).iter().map(|&frame| (frame, true)));
+            }
             frames.push((caller, false));
         }
         let mut next = 0;

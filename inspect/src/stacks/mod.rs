@@ -8,6 +8,7 @@
 //! file, generated, unit   programs and libraries; the code that engines make; one piece of it
 //! walk                    from registers to frames
 //! unwind_table, symbols   a file's rules; its names and lines
+//! slots                   where its calls to other files go
 //! excerpt                 the sections of a file that are worth reading
 //! rules, registers        from one frame to its caller's
 //! ```
@@ -22,6 +23,7 @@ mod listing;
 mod place;
 mod registers;
 mod rules;
+mod slots;
 mod symbols;
 mod tail_calls;
 mod threads;

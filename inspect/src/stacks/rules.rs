@@ -38,6 +38,15 @@ enum Rule {
     SavedAtComputed(Vec<u8>),
 }
 
+/// What rules read.
+#[derive(Clone, Copy)]
+pub(super) struct Memories<'a> {
+    /// As it was when the registers were taken.
+    pub(super) stack: &'a dyn Memory,
+    /// As it is now.
+    pub(super) program: &'a dyn Memory,
+}
+
 impl Rules {
     pub(super) fn read<'a>(
         section: &impl UnwindSection<Slice<'a>>,
@@ -116,7 +125,7 @@ impl Rules {
         rule.map_or(cpu.call_pushes > 0, |(_, rule)| matches!(rule, Rule::Unknown))
     }
 
-    pub(super) fn caller(&self, memory: &dyn Memory, callee: &Registers) -> Option<Registers> {
+    pub(super) fn caller(&self, memory: Memories<'_>, callee: &Registers) -> Option<Registers> {
         let frame_address = self.frame_address.apply(memory, callee, None)?;
         let (mut caller, numbers) = (*callee, &callee.cpu.registers);
         caller[numbers.stack_pointer] = Some(frame_address);
@@ -138,16 +147,21 @@ impl Rules {
 }
 
 impl Rule {
-    fn apply(&self, memory: &dyn Memory, registers: &Registers, frame: Option<u64>) -> Option<u64> {
+    fn apply(
+        &self,
+        memory: Memories<'_>,
+        registers: &Registers,
+        frame: Option<u64>,
+    ) -> Option<u64> {
         match self {
             Self::Unknown => None,
             Self::Register(register, offset) => {
                 Some(registers[*register]?.wrapping_add_signed(*offset))
             }
-            Self::SavedAt(offset) => word(memory, frame?.wrapping_add_signed(*offset)),
+            Self::SavedAt(offset) => word(memory.stack, frame?.wrapping_add_signed(*offset)),
             Self::Computed(expression) => evaluate(expression, memory, registers, frame),
             Self::SavedAtComputed(expression) => {
-                word(memory, evaluate(expression, memory, registers, frame)?)
+                word(memory.stack, evaluate(expression, memory, registers, frame)?)
             }
         }
     }
@@ -159,7 +173,7 @@ pub(super) fn word(memory: &dyn Memory, address: u64) -> Option<u64> {
 
 fn evaluate(
     expression: &[u8],
-    memory: &dyn Memory,
+    memory: Memories<'_>,
     registers: &Registers,
     frame_address: Option<u64>,
 ) -> Option<u64> {
@@ -170,15 +184,21 @@ fn evaluate(
     if let Some(frame_address) = frame_address {
         evaluation.set_initial_value(frame_address);
     }
+    // LuaJIT's rules start from its heap, of which a sample has no copy.
+    let mut is_on_stack = frame_address.is_some();
     let mut state = evaluation.evaluate();
     loop {
         state = match state.ok()? {
             EvaluationResult::Complete => return evaluation.value_result()?.to_u64(u64::MAX).ok(),
             EvaluationResult::RequiresMemory { address, .. } => {
-                evaluation.resume_with_memory(Value::Generic(word(memory, address)?))
+                let elsewhere = || word(memory.program, address).filter(|_| !is_on_stack);
+                let value = word(memory.stack, address).or_else(elsewhere)?;
+                evaluation.resume_with_memory(Value::Generic(value))
             }
             EvaluationResult::RequiresRegister { register, .. } => {
-                let value = registers[register.0.into()]?;
+                let (cpu, number) = (registers.cpu, register.0.into());
+                is_on_stack |= [cpu.registers.stack_pointer, cpu.frame_pointer].contains(&number);
+                let value = registers[number]?;
                 evaluation.resume_with_register(Value::Generic(value))
             }
             _ => return None,

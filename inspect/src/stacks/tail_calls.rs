@@ -4,12 +4,14 @@
 //! led from one to the other. DWARF lists them. Only those that lie on every possible path are shown.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use jitscope_debug_object::{Address, Callee};
 
 use super::code::{Bias, Code};
+use super::rules::word;
 use super::walk::Frame;
-use crate::process::{LoadedFile, Program};
+use crate::process::Program;
 
 /// How many jumps one search may try. Paths multiply in an interpreter whose handlers jump to each other.
 const MAX_STEPS: usize = 1000;
@@ -19,8 +21,20 @@ pub(super) struct TailCalls<'a> {
     program: &'a dyn Program,
     /// By the callee's and the caller's address.
     known: HashMap<(Address, Address), Vec<Frame>>,
-    /// The functions that had to be looked for in all files.
-    far: HashMap<String, Option<Address>>,
+    /// By the start of the function that makes them. `None` if they are not all known.
+    jumps: HashMap<Address, Option<Rc<[Jump]>>>,
+}
+
+struct Jump {
+    frame: Frame,
+    callee: Callee,
+    bias: Bias,
+}
+
+enum Destination {
+    Function(Address),
+    /// The loader has yet to bind the name, so the call has never been made.
+    Unbound,
 }
 
 /// The state of one depth-first search.
@@ -35,7 +49,7 @@ struct Search {
 
 impl<'a> TailCalls<'a> {
     pub(super) fn new(code: &'a Code, program: &'a dyn Program) -> Self {
-        Self { code, program, known: HashMap::new(), far: HashMap::new() }
+        Self { code, program, known: HashMap::new(), jumps: HashMap::new() }
     }
 
     /// The frames that would lie between two neighbours had each jump been a call, innermost first.
@@ -51,60 +65,76 @@ impl<'a> TailCalls<'a> {
 
     /// `None` if they cannot all be known.
     fn paths(&mut self, callee: Address, caller: Frame) -> Option<Vec<Vec<Frame>>> {
-        let (called, bias) = self.code.ask(self.program, caller.inside, |symbols, bias| {
-            Some((symbols.callee(bias.in_file(caller.pc))?, bias))
+        let call = self.code.ask(self.program, caller.inside, |symbols, bias| {
+            Some(Jump { frame: caller, callee: symbols.callee(bias.in_file(caller.pc))?, bias })
         })?;
         let goal = self.code.ask(self.program, callee, |symbols, bias| {
             Some(bias.in_program(symbols.function_start(bias.in_file(callee))?))
         })?;
         let mut search =
             Search { goal, path: Vec::new(), paths: Vec::new(), steps_left: MAX_STEPS };
-        let function = self.resolve(called, bias, [caller.inside, goal])?;
-        self.follow(&mut search, function)?;
+        self.follow(&mut search, &call)?;
         Some(search.paths)
     }
 
-    fn follow(&mut self, search: &mut Search, function: Address) -> Option<()> {
+    fn follow(&mut self, search: &mut Search, jump: &Jump) -> Option<()> {
         search.steps_left = search.steps_left.checked_sub(1)?;
-        if function == search.goal {
-            search.paths.push(search.path.clone());
-            return Some(());
-        }
-        let (jumps, bias) = self.code.ask(self.program, function, |symbols, bias| {
-            Some((symbols.tail_calls(bias.in_file(function))?, bias))
-        })?;
-        for jump in jumps {
-            let [pc, inside] =
-                [jump.after.unwrap_or(jump.inside), jump.inside].map(|it| bias.in_program(it));
-            let frame = Frame { pc, inside, is_signal_frame: false };
-            if !search.path.contains(&frame) {
-                let next = self.resolve(jump.callee, bias, [function, search.goal])?;
-                search.path.push(frame);
-                self.follow(search, next)?;
-                search.path.pop();
+        match self.destination(jump, search.goal)? {
+            Destination::Unbound => {}
+            Destination::Function(start) if start == search.goal => {
+                search.paths.push(search.path.clone())
+            }
+            Destination::Function(start) => {
+                for next in self.jumps_of(start)?.iter() {
+                    if !search.path.contains(&next.frame) {
+                        search.path.push(next.frame);
+                        self.follow(search, next)?;
+                        search.path.pop();
+                    }
+                }
             }
         }
         Some(())
     }
 
-    /// A name is looked for first in the files of the addresses `near`, which have been read already.
-    fn resolve(&mut self, callee: Callee, bias: Bias, near: [Address; 2]) -> Option<Address> {
-        let name = match callee {
-            Callee::At(address) => return Some(bias.in_program(address)),
+    fn jumps_of(&mut self, function: Address) -> Option<Rc<[Jump]>> {
+        let read = || {
+            self.code.ask(self.program, function, |symbols, bias| {
+                let jumps = symbols.tail_calls(bias.in_file(function))?.into_iter().map(|call| {
+                    let pc = bias.in_program(call.after.unwrap_or(call.inside));
+                    let frame =
+                        Frame { pc, inside: bias.in_program(call.inside), is_signal_frame: false };
+                    Jump { frame, callee: call.callee, bias }
+                });
+                Some(jumps.collect())
+            })
+        };
+        self.jumps.entry(function).or_insert_with(read).clone()
+    }
+
+    fn destination(&self, jump: &Jump, goal: Address) -> Option<Destination> {
+        let name = match &jump.callee {
+            Callee::At(address) => {
+                return Some(Destination::Function(jump.bias.in_program(*address)));
+            }
             Callee::Named(name) => name,
         };
-        let in_file_of = |address| {
+        // Any file may have overridden the name, but the slot says which one has.
+        if let Some(slot) = self.code.slot(self.program, jump.frame.inside, name) {
+            let target = Address(word(self.program, slot.0)?);
+            return self.code.ask(self.program, target, |symbols, bias| {
+                let is_plt =
+                    bias == jump.bias && symbols.function_start(bias.in_file(target)).is_none();
+                Some(if is_plt { Destination::Unbound } else { Destination::Function(target) })
+            });
+        }
+        // A JIT entry does not describe its slots, so what it lacks is looked for beside the goal.
+        let defined_at = |address| {
             self.code.ask(self.program, address, |symbols, bias| {
-                Some(bias.in_program(symbols.function_named(&name)?))
+                Some(bias.in_program(symbols.function_named(name)?))
             })
         };
-        near.into_iter().find_map(in_file_of).or_else(|| {
-            *self.far.entry(name).or_insert_with_key(|name| {
-                let files = LoadedFile::all(self.program, &[name], &mut |_, _| {}).ok()?;
-                let mut found = files.iter().flat_map(|(file, _)| file.symbols(name));
-                found.next().filter(|_| found.next().is_none())
-            })
-        })
+        defined_at(jump.frame.inside).or_else(|| defined_at(goal)).map(Destination::Function)
     }
 }
 

@@ -5,10 +5,9 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use jitscope_debug_object::Address;
-use jitscope_gpu::input::Memory;
 
 use super::registers::Registers;
-use super::rules::{Rules, word};
+use super::rules::{Memories, Rules, word};
 
 /// Enough for the smallest frames to fill the usual 8 MiB.
 const MAX_FRAMES: usize = 1 << 20;
@@ -55,8 +54,7 @@ impl Progress {
 }
 
 pub(super) struct Walk<'a> {
-    pub(super) stack: &'a dyn Memory,
-    pub(super) code: &'a dyn Memory,
+    pub(super) memory: Memories<'a>,
     pub(super) rules_at: &'a dyn Fn(Address) -> Option<Rc<Rules>>,
 }
 
@@ -74,7 +72,7 @@ impl Walk<'_> {
             let rules = known.unwrap_or_else(|| self.guess(&registers, pc, is_interrupted).into());
             backtrace.frames.push(Frame { pc, inside, is_signal_frame: rules.is_signal_frame });
             backtrace.is_complete = !is_guess && rules.is_outermost(registers.cpu);
-            let Some(caller) = rules.caller(self.stack, &registers) else { break };
+            let Some(caller) = rules.caller(self.memory, &registers) else { break };
             if !rules.is_signal_frame && !progress.allows(&registers, &caller, is_guess) {
                 break;
             }
@@ -91,7 +89,9 @@ impl Walk<'_> {
     ) -> Option<Rc<Rules>> {
         match (self.rules_at)(inside) {
             Some(rules) if !rules.is_signal_frame => Some(rules),
-            rules => Rules::of_signal_return(registers.cpu, self.code, pc.0).map(Rc::new).or(rules),
+            rules => Rules::of_signal_return(registers.cpu, self.memory.program, pc.0)
+                .map(Rc::new)
+                .or(rules),
         }
     }
 
@@ -99,10 +99,10 @@ impl Walk<'_> {
     fn guess(&self, registers: &Registers, pc: Address, is_interrupted: bool) -> Rules {
         let just_called = Rules::just_called(registers.cpu);
         let has_known_caller = || {
-            let caller = just_called.caller(self.stack, registers).and_then(|caller| caller.pc());
+            let caller = just_called.caller(self.memory, registers).and_then(|caller| caller.pc());
             caller.and_then(self.rules_at).is_some()
         };
-        if is_interrupted && (has_known_caller() || word(self.code, pc.0).is_none()) {
+        if is_interrupted && (has_known_caller() || word(self.memory.program, pc.0).is_none()) {
             just_called
         } else {
             Rules::with_frame_pointer(registers.cpu)
@@ -129,9 +129,8 @@ mod tests {
             registers[cpu.registers.program_counter] = Some(BAD);
             registers[cpu.registers.stack_pointer] = Some(16 - cpu.call_pushes as u64);
             registers[cpu.frame_pointer] = Some(16);
-            let memory = &stack.as_flattened();
-            let backtrace =
-                Walk { stack: memory, code: memory, rules_at: &|_| None }.backtrace(registers);
+            let memory = Memories { stack: &stack.as_flattened(), program: &[].as_slice() };
+            let backtrace = Walk { memory, rules_at: &|_| None }.backtrace(registers);
             let frames: Vec<_> = backtrace.frames.iter().map(|frame| frame.pc.0).collect();
             assert_eq!(frames, [BAD, 0x101, 0x202, 0x303], "{machine}");
             assert!(!backtrace.is_complete);

@@ -10,7 +10,8 @@ fn node(arguments: &[&str]) -> Program {
     Program::new(vec![tool("node").get_program().into()], None).with(arguments)
 }
 
-const PRINT_OPTIONS: [&str; 2] = ["-p", "String.fromCharCode(62) + process.execArgv"];
+const PRINT_OPTIONS: [&str; 2] =
+    ["-p", "String.fromCharCode(62) + process.report.getReport().header.commandLine.slice(1)"];
 
 #[test]
 fn switches_are_added_to_the_users_own_and_named_in_one_line() {
@@ -24,6 +25,21 @@ fn switches_are_added_to_the_users_own_and_named_in_one_line() {
             matches!(said[..], [line] if line.contains("--perf-basic-prof") && !line.contains("stack")),
             "{said:?}"
         );
+    }
+}
+
+#[test]
+fn nodes_workers_can_be_given_its_options() {
+    let script = "for (const options of [{}, { env: {} }, { execArgv: process.execArgv }])
+        new (require('worker_threads').Worker)('console.log(process.execArgv)', { eval: true, ...options })";
+    let program = node(&["--no-warnings", "workers.js"]);
+    program.scratch.write("workers.js", script);
+    // The second cache cannot be made.
+    for cache in [program.scratch.root(), "/dev/null".as_ref()] {
+        let mut stacks = jitscope();
+        stacks.args(["stacks", "--"]).args(&program.command).current_dir(program.scratch.root());
+        let shown = stacks.env("XDG_CACHE_HOME", cache).run().success().stdout;
+        assert_eq!(shown, "[ '--no-warnings' ]\n".repeat(3));
     }
 }
 
@@ -60,7 +76,7 @@ fn a_program_that_only_has_an_engines_name_gets_nothing() {
 #[test]
 fn only_the_files_that_we_asked_for_are_removed() {
     let fork = "console.log('child', require('child_process').spawnSync(process.execPath, \
-        [...process.execArgv.slice(0, -2), '-p', 'process.pid']).stdout + 'ended'); process.abort()";
+        [...process.report.getReport().header.commandLine.slice(1, -2), '-p', 'process.pid']).stdout + 'ended'); process.abort()";
     let ours = node(&["-e", fork]);
     let shown = ours.gdb(&["run", "info inferiors"]).run().stdout;
     let child = shown.split_once("child ").unwrap().1.lines().next().unwrap();
@@ -88,7 +104,7 @@ fn only_the_files_that_we_asked_for_are_removed() {
 #[test]
 fn stacks_and_profile_remove_the_files_of_every_descendant() {
     let script = "const { execFileSync } = require('child_process');
-        const flags = process.execArgv.slice(0, -2).map(flag => `'${flag}'`).join(' ');
+        const flags = process.report.getReport().header.commandLine.slice(1, -2).join(' ');
         const line = `${process.execPath} ${flags} -p \"'grandchild ' + process.pid\"; true`;
         console.log(execFileSync('sh', ['-c', line]).toString())";
     let program = node(&["-e", script]);
