@@ -22,7 +22,8 @@ fn is_whole(program: &Program, backtrace: &str) -> bool {
     frames.next().is_some() && frames.last().is_some_and(|it| it.starts_with("  #"))
 }
 
-fn check_crash(program: &Program) {
+/// Returns the report.
+fn check_crash(program: &Program) -> String {
     let shown = under(
         program,
         &["stacks", "--", "sh", "-c", r#"ulimit -c 0; "$@" >log 2>&1; exit 7"#, "sh"],
@@ -32,6 +33,7 @@ fn check_crash(program: &Program) {
     assert!(is_whole(program, &report) && report.matches(") crashed in").count() == 1, "{report}");
     let pid = report.split(' ').nth(1).unwrap();
     assert!(perf_files(pid).is_empty(), "{:?}", perf_files(pid));
+    report
 }
 
 /// `program` takes a number of rounds.
@@ -101,7 +103,11 @@ fn node() {
 #[test]
 fn jvm() {
     let mut program = programs::jvm();
-    check_crash(&program);
+    // Its handler faults many times more while it writes its log, and then aborts.
+    assert_in_order(
+        &check_crash(&program),
+        &["with SIGSEGV at address 0x8", "#0 ", "checkout", "#1 "],
+    );
     tool("javac")
         .arg("-d")
         .arg(program.scratch.root())
@@ -110,6 +116,19 @@ fn jvm() {
         .success();
     (*program.command.last_mut().unwrap(), program.line) = ("Busy".into(), Some("Busy.java"));
     check_busy(&program);
+}
+
+#[test]
+fn luajits_samples_go_from_a_trace_to_main() {
+    let script =
+        "local sum = 0 while os.clock() < 0.5 do for n = 1, 1e7 do sum = sum + n % 7 end end";
+    let program =
+        Program::new(vec![tool("luajit").get_program().into()], None).with(&["-e", script]);
+    under(&program, &["profile", "-o", "out.folded", "--"]).run().success();
+    let stacks = fs::read_to_string(program.scratch.path("out.folded")).unwrap();
+    let count = |line: &&str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
+    let hottest = stacks.lines().max_by_key(count).unwrap();
+    assert_in_order(hottest, &[";main", ";lua_pcall", ";??"]);
 }
 
 fn check_linker(linker: &[OsString], before_arguments: &[&str]) {
