@@ -28,10 +28,10 @@ pub(crate) struct Switch {
     /// False if the user has made a choice of their own. A variable that is set always is one.
     pub(crate) is_wanted: fn(&Invocation) -> bool,
     pub(crate) settings: &'static [Setting],
-    /// Whether it slows the program's own work.
-    pub(crate) is_slow: bool,
-    /// The files that it makes outside its folder. `PID` stands for the id of the process, and `*`
-    /// for anything.
+    /// Whether it slows the program's own work, or adds to its output.
+    pub(crate) is_intrusive: bool,
+    /// The files that it makes outside its folder. `PID` stands for the id of the process, `*`
+    /// for anything, and a folder of `$TMPDIR` for the process's own temporary one.
     pub(crate) leaves: &'static [&'static str],
 }
 

@@ -13,6 +13,8 @@ use memchr::memmem;
 use object::read::elf::{Dyn, FileHeader};
 use object::{LittleEndian as LE, ReadCache, elf};
 
+use crate::options::UserOptions;
+
 pub(crate) struct Invocation {
     pid: Pid,
     executable: PathBuf,
@@ -53,11 +55,14 @@ impl Invocation {
         is_same_file(&self.resolve(path), &self.file())
     }
 
-    /// Whether a private file of ours is the program's own too, under the same name.
-    pub(crate) fn shares(&self, path: &Path) -> bool {
-        let owner = |path: &Path| fs::metadata(path).ok().map(|it| it.uid());
+    /// Whether a file of ours has the same name for the program.
+    pub(crate) fn sees(&self, path: &Path) -> bool {
         is_same_file(&self.resolve(path), path)
-            && owner(path) == owner(&procfs::path(self.pid.leader(), ""))
+    }
+
+    /// Our path to it.
+    pub(crate) fn temporary_folder(&self) -> PathBuf {
+        self.resolve(self.variable("TMPDIR").unwrap_or(OsStr::new("/tmp")).as_ref())
     }
 
     fn file(&self) -> PathBuf {
@@ -87,23 +92,27 @@ impl Invocation {
         path.exists()
     }
 
-    /// Whether any of `texts` is in its environment, or among the options that are not its script's.
-    pub(crate) fn mentions(&self, texts: &[&str]) -> bool {
+    pub(crate) fn has_any_variable(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| self.variable(name).is_some())
+    }
+
+    /// Those that are not its script's, and those in `variables`.
+    pub(crate) fn options(&self, variables: &[&str]) -> UserOptions {
         let is_option = |word: &OsString| word.as_bytes().starts_with(b"-");
-        let is_script = |pair: &[OsString]| {
-            !is_option(&pair[0]) && pair[1].as_bytes().contains(&b'.') && !is_option(&pair[1])
+        let is_file = |word: &OsString| {
+            word.as_bytes().contains(&b'.') || self.resolve(word.as_ref()).is_file()
         };
-        let end =
-            self.arguments.windows(2).position(is_script).map_or(self.arguments.len(), |at| at + 1);
-        let options = self.arguments.get(1..end).unwrap_or_default().join(OsStr::new(" "));
-        let has_any = |line: &OsString| {
-            texts.iter().any(|it| memmem::find(line.as_bytes(), it.as_bytes()).is_some())
+        // What follows an option may be its value.
+        let is_script = |[before, word]: &[OsString; 2]| {
+            let takes_value = is_option(before) && !before.as_bytes().contains(&b'=');
+            !takes_value && !is_option(word) && is_file(word)
         };
-        // A shell keeps whole command lines in some variables.
-        let is_setting = |entry: &&OsString| {
-            !["SUDO_", "BASH_", "_="].iter().any(|it| entry.as_bytes().starts_with(it.as_bytes()))
-        };
-        has_any(&options) || self.environment.iter().filter(is_setting).any(has_any)
+        let own = self.arguments.array_windows().take_while(|pair| !is_script(pair));
+        let own = own.map(|[_, word]| word.to_string_lossy().into_owned());
+        let set =
+            variables.iter().filter_map(|name| self.variable(name)).map(OsStr::to_string_lossy);
+        let set = set.flat_map(|line| Vec::from_iter(line.split_whitespace().map(String::from)));
+        UserOptions(own.chain(set).collect())
     }
 
     /// Whether it is linked with a library whose name starts so.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use jitscope_debug_object::Address;
@@ -65,7 +65,7 @@ impl Exec<'_> {
 
 pub struct Launches {
     sets_switches: bool,
-    sets_slow_switches: bool,
+    sets_intrusive_switches: bool,
     script: Option<Script>,
     /// The processes whose next `exec` is ours.
     repeating: BTreeSet<Pid>,
@@ -80,7 +80,7 @@ impl Launches {
         let (repeating, leftovers, notices) = Default::default();
         Self {
             sets_switches: sets_switches().unwrap_or(false),
-            sets_slow_switches: true,
+            sets_intrusive_switches: true,
             script,
             repeating,
             leftovers,
@@ -88,9 +88,9 @@ impl Launches {
         }
     }
 
-    /// For a program that is to run at its usual speed.
-    pub fn without_slow_switches(self) -> Self {
-        Self { sets_slow_switches: false, ..self }
+    /// For a program that is to run at its usual speed, with its usual output.
+    pub fn without_intrusive_switches(self) -> Self {
+        Self { sets_intrusive_switches: false, ..self }
     }
 
     /// Says whether the process, once resumed, will execute the program again. The debugger is then to
@@ -125,8 +125,9 @@ impl Launches {
         let engines = if self.sets_switches && invocation.is_native() { ENGINES } else { &[] };
         for engine in engines {
             let mut set = Vec::new();
-            let sets_slow = self.sets_slow_switches;
-            for switch in engine.unset(&invocation).filter(|it| sets_slow || !it.is_slow) {
+            let sets_intrusive = self.sets_intrusive_switches;
+            for switch in engine.unset(&invocation).filter(|it| sets_intrusive || !it.is_intrusive)
+            {
                 match switch.folders().find(|name| invocation.variable(name).is_some()) {
                     Some(name) => set.push(format!("not {switch}, since {name} is set")),
                     None => {
@@ -162,7 +163,7 @@ impl Launches {
         additions: &mut Additions,
     ) -> io::Result<()> {
         let leftovers = self.leftovers.entry(pid).or_default();
-        leftovers.expect(pid, switch.leaves);
+        leftovers.expect(pid, invocation, switch.leaves);
         let variable = |name: &str, value: &OsStr| [name.as_ref(), value].join(OsStr::new("="));
         for setting in switch.settings {
             match *setting {
@@ -176,11 +177,11 @@ impl Launches {
                     additions.variables.push(variable(name, leftovers.folder()?.as_ref()))
                 }
                 Setting::Script(ref script) => {
-                    let path = script
-                        .write_to_cache()
-                        .or_else(|_| script.write_to(leftovers.folder()?))?;
-                    let option = [script.option.as_ref(), path.as_os_str()].join(OsStr::new(""));
-                    additions.arguments.extend(invocation.shares(&path).then_some((index, option)));
+                    let path = script.install().ok().filter(|path| invocation.sees(path));
+                    let option = |path: PathBuf| {
+                        OsString::from_iter([script.option.as_ref(), path.as_os_str()])
+                    };
+                    additions.arguments.extend(path.map(|path| (index, option(path))));
                 }
             }
         }

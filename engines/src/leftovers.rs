@@ -9,6 +9,8 @@ use jitscope_inspect::process::{Pid, procfs};
 use rustix::fs::{AtFlags, Dir, unlinkat};
 use tempfile::TempDir;
 
+use crate::invocation::Invocation;
+
 #[derive(Default)]
 pub(crate) struct Leftovers {
     /// Each folder is kept open, since the process may see another at its path than we do. The names are
@@ -26,11 +28,14 @@ impl Leftovers {
         Ok(self.folder.insert(folder).path())
     }
 
-    pub(crate) fn expect(&mut self, pid: Pid, paths: &[&'static str]) {
+    pub(crate) fn expect(&mut self, pid: Pid, invocation: &Invocation, paths: &[&'static str]) {
         self.expect_of(pid);
         for path in paths {
             let (folder, name) = path.rsplit_once('/').unwrap_or((".", path));
-            let folder = File::open(procfs::resolve(pid.leader(), folder.as_ref()));
+            let folder = File::open(match folder {
+                "$TMPDIR" => invocation.temporary_folder(),
+                _ => invocation.resolve(folder.as_ref()),
+            });
             self.files.extend(folder.map(|folder| (folder.into(), name)));
         }
     }

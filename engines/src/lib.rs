@@ -14,6 +14,7 @@
 //! preload                   a script that an engine loads first
 //! leftovers, reexec         the files that a switch makes; executing a program again
 //! invocation, shebang       a program with its arguments and environment; a script's interpreter
+//! options                   what the user has given an engine
 //! ```
 #![forbid(unsafe_code)]
 #![expect(missing_docs, reason = "the crate is internal")]
@@ -24,6 +25,7 @@ mod hint;
 mod invocation;
 mod launches;
 mod leftovers;
+mod options;
 mod preload;
 mod reexec;
 pub mod shebang;

@@ -5,9 +5,12 @@
 //! text that comes with its switch.
 
 use libc::{SIGPWR, SIGUSR2};
+use rustix::fs::{Access, access};
 
 use crate::engine::Setting::{Folder, Options, Script, Variable};
 use crate::engine::{Engine, Faults, Switch};
+use crate::invocation::Invocation;
+use crate::options::UserOptions;
 use crate::preload::Preload;
 
 const PERF_MAP: &str = "/tmp/perf-PID.map";
@@ -26,7 +29,7 @@ const ENGINE: Engine = Engine {
     signals: &[],
 };
 const SWITCH: Switch =
-    Switch { gives: None, is_wanted: |_| true, settings: &[], is_slow: false, leaves: &[] };
+    Switch { gives: None, is_wanted: |_| true, settings: &[], is_intrusive: false, leaves: &[] };
 
 pub(crate) const ENGINES: &[Engine] = &[
     Engine {
@@ -50,6 +53,11 @@ pub(crate) const ENGINES: &[Engine] = &[
         is_run_by: |it| it.is_named(&["python"]) && it.can_import("numba"),
         switches: &[Switch {
             gives: LINES,
+            // With it, Numba warns of each function whose source it cannot find, as in `a + 1` on arrays.
+            is_wanted: |it| {
+                !it.options(&[]).mention(&["-W error ", "-Werror "])
+                    && it.variable("PYTHONWARNINGS").is_none_or(|filters| filters != "error")
+            },
             settings: &[Variable("NUMBA_DEBUGINFO", "1"), Folder("NUMBA_CACHE_DIR")],
             ..SWITCH
         }],
@@ -61,12 +69,13 @@ pub(crate) const ENGINES: &[Engine] = &[
         is_run_by: |it| it.is_named(&["python"]) && it.contains("libpython", "py::%s:%s"),
         switches: &[Switch {
             is_wanted: |it| {
-                !it.mentions(&["-X perf", "-Xperf", "PYTHONPERFSUPPORT=", "PYTHON_PERF_JIT_SUPPORT="])
+                !it.options(&[]).mention(&["-X perf", "-Xperf"])
+                    && !it.has_any_variable(&["PYTHONPERFSUPPORT", "PYTHON_PERF_JIT_SUPPORT"])
                     // The two exclude each other.
-                    && !it.mentions(&["PYTHON_JIT=1"])
+                    && it.variable("PYTHON_JIT").is_none_or(|value| value != "1")
             },
             settings: &[Options(&["-X", "perf"])],
-            is_slow: true,
+            is_intrusive: true,
             leaves: &[PERF_MAP],
             ..SWITCH
         }],
@@ -76,13 +85,16 @@ pub(crate) const ENGINES: &[Engine] = &[
         name: "node",
         files: &["node", "libnode"],
         is_run_by: |it| {
-            it.is_named(&["node", "nodejs"]) && it.contains("libnode", "--perf-basic-prof")
+            it.is_named(&["node", "nodejs"])
+                // A snapshot is refused if V8's options differ.
+                && !node_options(it).include(&["--snapshot-blob", "--build-snapshot", "--build-snapshot-", "--build-sea", "--experimental-sea-config"])
+                && it.contains("libnode", "--perf-basic-prof")
         },
         // `--perf-prof` has lines, but V8 holds back the last 2 MB of them.
         switches: &[
             Switch {
                 gives: NAMES,
-                is_wanted: |it| !it.mentions(&["perf-basic-prof", "perf_basic_prof"]),
+                is_wanted: |it| !node_options(it).mention(&["perf-basic-prof", "perf_basic_prof"]),
                 settings: &[Options(&["--perf-basic-prof"])],
                 leaves: &[PERF_MAP],
                 ..SWITCH
@@ -90,7 +102,11 @@ pub(crate) const ENGINES: &[Engine] = &[
             Switch {
                 gives: Some("names while they are interpreted"),
                 is_wanted: |it| {
-                    !it.mentions(&["frames-native-stack", "frames_native_stack", "--jitless"])
+                    !node_options(it).mention(&[
+                        "frames-native-stack",
+                        "frames_native_stack",
+                        "--jitless",
+                    ])
                 },
                 settings: &[Options(&["--interpreted-frames-native-stack"])],
                 ..SWITCH
@@ -98,14 +114,22 @@ pub(crate) const ENGINES: &[Engine] = &[
             // A perf map also starts V8's own log, in the current folder. `+` is a nameless temporary
             // file. Given `/dev/null`, V8 would log to the standard output.
             Switch {
-                is_wanted: |it| !it.mentions(&["--prof", "--log"]),
+                is_wanted: |it| {
+                    !node_options(it).include(&[
+                        "--prof",
+                        "--log",
+                        "--log-",
+                        "--logfile",
+                        "--logfile-",
+                    ])
+                },
                 settings: &[Options(&["--logfile=+", "--no-logfile-per-isolate"])],
                 ..SWITCH
             },
             Switch {
                 // Those would forbid reading the script.
                 is_wanted: |it| {
-                    !it.mentions(&[
+                    !node_options(it).include(&[
                         "--permission",
                         "--experimental-permission",
                         "--experimental-policy",
@@ -113,8 +137,10 @@ pub(crate) const ENGINES: &[Engine] = &[
                 },
                 settings: &[Script(Preload {
                     option: "--require=",
-                    name: "hide_switches.cjs",
-                    text: include_str!("hide_switches.cjs"),
+                    // Reports of coverage leave this folder out.
+                    folder: "node_modules",
+                    name: "jitscope.cjs",
+                    text: include_str!("node_preload.cjs"),
                 })],
                 ..SWITCH
             },
@@ -131,10 +157,14 @@ pub(crate) const ENGINES: &[Engine] = &[
         },
         switches: &[Switch {
             gives: NAMES,
-            is_wanted: |it| !it.mentions(&["BUN_JSC_jitDumpDirectory="]),
+            is_wanted: |it| {
+                // It aborts if it cannot make the file.
+                !it.has_any_variable(&["BUN_JSC_jitDumpDirectory"])
+                    && access(it.temporary_folder(), Access::WRITE_OK).is_ok()
+            },
             // Bun 1.3 aborts if it is given a folder.
             settings: &[Variable("BUN_JSC_useJITDump", "1")],
-            leaves: &["/tmp/jit-*-PID-*"],
+            leaves: &["/tmp/jit-*-PID-*", "$TMPDIR/jit-*-PID-*"],
             ..SWITCH
         }],
         faults: Faults::InGeneratedCode,
@@ -147,7 +177,10 @@ pub(crate) const ENGINES: &[Engine] = &[
         is_run_by: |it| it.is_named(&["java"]) && it.needs("libjli"),
         // Its names are read from its memory. This keeps a backtrace whole in its adapters too.
         switches: &[Switch {
-            is_wanted: |it| !it.mentions(&["PreserveFramePointer"]),
+            is_wanted: |it| {
+                !it.options(&["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"])
+                    .mention(&["PreserveFramePointer"])
+            },
             settings: &[Options(&["-XX:+PreserveFramePointer"])],
             ..SWITCH
         }],
@@ -164,7 +197,7 @@ pub(crate) const ENGINES: &[Engine] = &[
         },
         switches: &[Switch {
             gives: NAMES,
-            is_wanted: |it| !it.mentions(&["COMPlus_PerfMapEnabled="]),
+            is_wanted: |it| !it.has_any_variable(&["COMPlus_PerfMapEnabled"]),
             // That is a map and no jitdump.
             settings: &[Variable("DOTNET_PerfMapEnabled", "3")],
             leaves: &[PERF_MAP, "/tmp/perfinfo-PID.map"],
@@ -181,7 +214,7 @@ pub(crate) const ENGINES: &[Engine] = &[
         is_run_by: |it| it.is_named(&["beam.smp"]) && it.contains("beam.", "/tmp/jit-%d.dump"),
         switches: &[Switch {
             gives: NAMES,
-            is_wanted: |it| !it.mentions(&["JPperf"]),
+            is_wanted: |it| !it.options(&[]).mention(&["JPperf"]),
             settings: &[Options(&["-JPperf", "true"])],
             leaves: &[PERF_MAP, "/tmp/jit-PID.dump"],
             ..SWITCH
@@ -193,22 +226,25 @@ pub(crate) const ENGINES: &[Engine] = &[
         files: &["ruby", "libruby"],
         is_run_by: |it| {
             it.is_named(&["ruby"])
-                && !it.mentions(&["yjit-perf", "zjit", "rjit"])
+                && !it.options(&["RUBYOPT"]).mention(&["yjit-perf", "zjit", "rjit"])
+                && !it.has_any_variable(&["RUBY_ZJIT_ENABLE"])
                 && it.contains("libruby", "--yjit-perf")
         },
         // Any of YJIT's options turns it on. Kept off, it can still be turned on by the program.
         switches: &[
             Switch {
                 gives: NAMES,
-                is_wanted: |it| it.mentions(RUBY_JIT),
+                is_wanted: |it| starts_with_yjit(it) == Some(true),
                 settings: &[Options(&["--yjit-perf"])],
+                is_intrusive: true,
                 leaves: &[PERF_MAP],
                 ..SWITCH
             },
             Switch {
                 gives: NAMES,
-                is_wanted: |it| !it.mentions(RUBY_JIT) && !it.mentions(&["disable"]),
+                is_wanted: |it| starts_with_yjit(it) == Some(false),
                 settings: &[Options(&["--yjit-perf", "--yjit-disable"])],
+                is_intrusive: true,
                 leaves: &[PERF_MAP],
                 ..SWITCH
             },
@@ -223,7 +259,7 @@ pub(crate) const ENGINES: &[Engine] = &[
         },
         switches: &[Switch {
             gives: NAMES,
-            is_wanted: |it| !it.mentions(&["opcache.jit_debug"]),
+            is_wanted: |it| !it.options(&[]).mention(&["opcache.jit_debug"]),
             settings: &[Options(&["-d", "opcache.jit_debug=256"])],
             ..SWITCH
         }],
@@ -243,7 +279,11 @@ pub(crate) const ENGINES: &[Engine] = &[
         switches: &[Switch {
             gives: NAMES,
             // A precompiled module is refused if its options differ.
-            is_wanted: |it| !it.mentions(&["debug-info", "cache", "--allow-precompiled"]),
+            is_wanted: |it| {
+                !it.options(&[]).mention(&["debug-info", "cache", "--allow-precompiled"])
+                    && !it
+                        .has_any_variable(&["WASMTIME_DEBUG_DEBUG_INFO", "WASMTIME_CODEGEN_CACHE"])
+            },
             settings: &[Options(&["-D", "debug-info", "-C", "cache=n"])],
             ..SWITCH
         }],
@@ -256,7 +296,7 @@ pub(crate) const ENGINES: &[Engine] = &[
         is_run_by: |it| it.is_named(&["clang-repl"]) && it.contains("clang-repl", "Xcc"),
         switches: &[Switch {
             gives: LINES,
-            is_wanted: |it| !it.mentions(&["Xcc -g", "Xcc=-g", ",-g"]),
+            is_wanted: |it| !it.options(&[]).mention(&["Xcc -g", "Xcc=-g", ",-g"]),
             settings: &[Options(&["-Xcc", "-g"])],
             ..SWITCH
         }],
@@ -264,5 +304,23 @@ pub(crate) const ENGINES: &[Engine] = &[
     },
 ];
 
-const RUBY_JIT: &[&str] =
-    &["--yjit", "--jit", "--enable=yjit", "--enable-yjit", "RUBY_YJIT_ENABLE="];
+fn node_options(node: &Invocation) -> UserOptions {
+    node.options(&["NODE_OPTIONS"])
+}
+
+/// `None` if the user has turned it off, or if versions of Ruby disagree.
+fn starts_with_yjit(ruby: &Invocation) -> Option<bool> {
+    let options = ruby.options(&["RUBYOPT"]);
+    let is_listed_after =
+        |name| options.listed_after(name).any(|feature| ["yjit", "jit", "all"].contains(&feature));
+    if is_listed_after("--disable") || options.include(&["--yjit-disable"]) {
+        return None;
+    }
+    if is_listed_after("--enable") || options.include(&["--jit", "--yjit", "--yjit-"]) {
+        return Some(true);
+    }
+    match ruby.variable("RUBY_YJIT_ENABLE") {
+        Some(value) => ["1", "true", "yes"].iter().any(|yes| value == *yes).then_some(true),
+        None => Some(false),
+    }
+}

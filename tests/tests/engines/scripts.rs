@@ -22,7 +22,8 @@ fn it_gets_its_own_arguments_at_each_run() {
         let shown = program.gdb(&["run", "run d"]).run().success().stdout;
         assert_in_order(&shown, &["got 2 a b", "got 1 d"]);
         let shown = program.lldb(&["run", "run d"], &[]).run().success().stdout;
-        assert_in_order(&shown, &["got 2 a b", "got 1 d"]);
+        // lldb prints a program's output from two threads, so the second run's may come first.
+        assert!(shown.contains("got 2 a b") && shown.contains("got 1 d"), "{shown}");
     }
 }
 

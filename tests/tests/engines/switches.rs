@@ -1,6 +1,7 @@
 //! What is set, for which programs, and what is left behind.
 
 use std::fs;
+use std::process::Command;
 
 use jitscope_tests::{Run, assert_in_order, gdb, jitscope, lldb, tool, wrapped};
 
@@ -8,6 +9,12 @@ use crate::programs::{self, Program, perf_files, pid_in};
 
 fn node(arguments: &[&str]) -> Program {
     Program::new(vec![tool("node").get_program().into()], None).with(arguments)
+}
+
+fn under_stacks(program: &Program) -> Command {
+    let mut command = jitscope();
+    program.prepare(command.args(["stacks", "--"]).args(&program.command));
+    command
 }
 
 const PRINT_OPTIONS: [&str; 2] =
@@ -34,12 +41,96 @@ fn nodes_workers_can_be_given_its_options() {
         new (require('worker_threads').Worker)('console.log(process.execArgv)', { eval: true, ...options })";
     let program = node(&["--no-warnings", "workers.js"]);
     program.scratch.write("workers.js", script);
-    // The second cache cannot be made.
-    for cache in [program.scratch.root(), "/dev/null".as_ref()] {
-        let mut stacks = jitscope();
-        stacks.args(["stacks", "--"]).args(&program.command).current_dir(program.scratch.root());
-        let shown = stacks.env("XDG_CACHE_HOME", cache).run().success().stdout;
-        assert_eq!(shown, "[ '--no-warnings' ]\n".repeat(3));
+    assert_eq!(under_stacks(&program).run().success().stdout, "[ '--no-warnings' ]\n".repeat(3));
+}
+
+#[test]
+fn a_worker_starts_after_node_has_changed_its_user() {
+    let script = "if (process.getuid() == 0) process.setuid(65534);
+        new (require('worker_threads').Worker)('console.log(7)', { eval: true })";
+    assert_eq!(under_stacks(&node(&["-e", script])).run().success().stdout.trim(), "7");
+}
+
+#[test]
+fn nodes_snapshots_are_the_same_with_and_without_us() {
+    let build = node(&["--snapshot-blob", "start.blob", "--build-snapshot", "start.js"]);
+    build.scratch.write("start.js", "globalThis.kept = 'kept'");
+    under_stacks(&build).run().success();
+    let load = ["--snapshot-blob", "start.blob", "load.js"];
+    build.scratch.write("load.js", "console.log(kept)");
+    let (mut alone, mut ours) = (tool("node"), jitscope());
+    ours.args(["stacks", "--", "node"]);
+    for command in [&mut alone, &mut ours] {
+        assert_eq!(build.prepare(command.args(load)).run().success().stdout, "kept\n");
+    }
+}
+
+#[test]
+fn a_scripts_options_and_other_programs_variables_are_not_the_engines() {
+    let program = node(&["tool", "--prof", "--loglevel=silent"]);
+    program.scratch.write("tool", "");
+    let said = under_stacks(&program).env("SHELL_OPTIONS", "--login --jitless").run().success();
+    assert_eq!(
+        (fs::read_dir(program.scratch.root()).unwrap().count(), said.text().as_str()),
+        (1, "")
+    );
+    let said = program.gdb(&["run"]).env("SHELL_OPTIONS", "--login --jitless").run().stderr;
+    assert_in_order(&said, &["--interpreted-frames-native-stack", "--logfile=+"]);
+}
+
+#[test]
+fn numba_gets_no_switch_whose_warnings_would_be_errors() {
+    let python = programs::numba().command.remove(0);
+    let script = "import numba, numpy; print(numba.njit(lambda a: a + 1)(numpy.zeros(1)))";
+    let program = Program::new(vec![python], None).with(&["-W", "error", "-c", script]);
+    assert_eq!(under_stacks(&program).run().success().stdout, "[1.]\n");
+}
+
+#[test]
+#[ignore = "scripts/test-all-engines installs it"]
+fn rubys_jit_is_on_just_when_it_would_be() {
+    let ruby = programs::ruby().command.remove(0);
+    let choices = [
+        "",
+        "--enable=jit",
+        "--enable-jit",
+        "--enable yjit",
+        "--enable=gems,yjit",
+        "--enable=all",
+        "--disable-gems",
+        "--yjit --yjit-disable",
+        "RUBY_YJIT_ENABLE=0",
+        "RUBY_YJIT_ENABLE=1",
+        "RUBY_ZJIT_ENABLE=1",
+        "NODE_OPTIONS=--jitless",
+    ];
+    for choice in choices {
+        let (options, variables): (Vec<_>, Vec<_>) =
+            choice.split_whitespace().partition(|word| !word.contains('_'));
+        let program = Program::new(vec![ruby.clone()], None).with(&options);
+        let program = program.with(&["-e", "p RubyVM::YJIT.enabled?, RubyVM::ZJIT.enabled?"]);
+        let mut alone = Command::new(&ruby);
+        alone.args(&program.command[1..]);
+        let mut profile = jitscope();
+        profile.args(["profile", "--"]).args(&program.command);
+        let variables = Vec::from_iter(variables.iter().filter_map(|it| it.split_once('=')));
+        let [alone, stacks, profile] = [alone, under_stacks(&program), profile]
+            .map(|mut command| command.envs(variables.clone()).run().success().stdout);
+        assert!(
+            stacks == alone && profile.ends_with(&alone),
+            "{choice}: {alone} {stacks} {profile}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "scripts/test-all-engines installs it"]
+fn bun_leaves_nothing_in_its_temporary_folder_and_needs_none() {
+    let bun = programs::bun().command.remove(0);
+    let program = Program::new(vec![bun], None).with(&["-e", "for (let i = 0; i < 1e8; i++);"]);
+    for folder in [program.scratch.root(), "/nonexistent".as_ref()] {
+        under_stacks(&program).env("TMPDIR", folder).run().success();
+        assert_eq!(fs::read_dir(program.scratch.root()).unwrap().count(), 0);
     }
 }
 

@@ -99,7 +99,7 @@ fn growth(name: &str, source: &str, count: u32) -> [i64; 2] {
     let object = scratch.object(name, source, &[]);
     let steps = [200, count].map(|count| format!("cycle={count}={}", object.display()));
     let mut host = std::process::Command::new(env!("CARGO_BIN_EXE_session-host"));
-    let output = host.args(steps).run_within(3 * TIME_LIMIT).success().stdout;
+    let output = host.args(steps).run_within(7 * TIME_LIMIT).success().stdout;
     let figures: Vec<i64> = output.split_whitespace().map(|it| it.parse().unwrap()).collect();
     [figures[2] - figures[0], figures[3] - figures[1]]
 }

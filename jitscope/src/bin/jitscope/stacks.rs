@@ -57,7 +57,8 @@ fn run(&Arguments { json, ref command, .. }: &Arguments) -> anyhow::Result<ExitC
             render(&stacks, json).iter().for_each(|text| tell(text.trim_end()));
             warn(&stacks, json);
         });
-        match Family::seize(pid, Launches::from_environment().without_slow_switches(), crashes) {
+        match Family::seize(pid, Launches::from_environment().without_intrusive_switches(), crashes)
+        {
             Ok(family) => {
                 drop(ready);
                 family.follow();
