@@ -88,6 +88,8 @@ pub(crate) const ENGINES: &[Engine] = &[
             it.is_named(&["node", "nodejs"])
                 // A snapshot is refused if V8's options differ.
                 && !node_options(it).include(&["--snapshot-blob", "--build-snapshot", "--build-snapshot-", "--build-sea", "--experimental-sea-config"])
+                // The script below could not be read, and workers would refuse the options.
+                && !node_options(it).include(&["--allow-worker"])
                 && it.contains("libnode", "--perf-basic-prof")
         },
         // `--perf-prof` has lines, but V8 holds back the last 2 MB of them.
