@@ -86,10 +86,7 @@ pub(crate) const ENGINES: &[Engine] = &[
         files: &["node", "libnode"],
         is_run_by: |it| {
             it.is_named(&["node", "nodejs"])
-                // A snapshot is refused if V8's options differ.
-                && !node_options(it).include(&["--snapshot-blob", "--build-snapshot", "--build-snapshot-", "--build-sea", "--experimental-sea-config"])
-                // The script below could not be read, and workers would refuse the options.
-                && !node_options(it).include(&["--allow-worker"])
+                && !node_options(it).include(NODE_TAKES_NO_SWITCH)
                 && it.contains("libnode", "--perf-basic-prof")
         },
         // `--perf-prof` has lines, but V8 holds back the last 2 MB of them.
@@ -116,27 +113,12 @@ pub(crate) const ENGINES: &[Engine] = &[
             // A perf map also starts V8's own log, in the current folder. `+` is a nameless temporary
             // file. Given `/dev/null`, V8 would log to the standard output.
             Switch {
-                is_wanted: |it| {
-                    !node_options(it).include(&[
-                        "--prof",
-                        "--log",
-                        "--log-",
-                        "--logfile",
-                        "--logfile-",
-                    ])
-                },
+                is_wanted: |it| !node_options(it).include(V8_LOGS),
                 settings: &[Options(&["--logfile=+", "--no-logfile-per-isolate"])],
                 ..SWITCH
             },
             Switch {
-                // Those would forbid reading the script.
-                is_wanted: |it| {
-                    !node_options(it).include(&[
-                        "--permission",
-                        "--experimental-permission",
-                        "--experimental-policy",
-                    ])
-                },
+                is_wanted: |it| !node_options(it).include(NODE_FORBIDS_SCRIPT),
                 settings: &[Script(Preload {
                     option: "--require=",
                     // Reports of coverage leave this folder out.
@@ -305,6 +287,19 @@ pub(crate) const ENGINES: &[Engine] = &[
         ..ENGINE
     },
 ];
+
+/// A snapshot is refused if V8's options differ. The last has workers, but forbids our script.
+const NODE_TAKES_NO_SWITCH: &[&str] = &[
+    "--snapshot-blob",
+    "--build-snapshot",
+    "--build-snapshot-",
+    "--build-sea",
+    "--experimental-sea-config",
+    "--allow-worker",
+];
+const NODE_FORBIDS_SCRIPT: &[&str] =
+    &["--permission", "--experimental-permission", "--experimental-policy"];
+const V8_LOGS: &[&str] = &["--prof", "--log", "--log-", "--logfile", "--logfile-"];
 
 fn node_options(node: &Invocation) -> UserOptions {
     node.options(&["NODE_OPTIONS"])
