@@ -222,7 +222,6 @@ pub(crate) const ENGINES: &[Engine] = &[
                 settings: &[Options(&["--yjit-perf"])],
                 is_intrusive: true,
                 leaves: &[PERF_MAP],
-                ..SWITCH
             },
             Switch {
                 gives: NAMES,
@@ -230,7 +229,6 @@ pub(crate) const ENGINES: &[Engine] = &[
                 settings: &[Options(&["--yjit-perf", "--yjit-disable"])],
                 is_intrusive: true,
                 leaves: &[PERF_MAP],
-                ..SWITCH
             },
         ],
         ..ENGINE
