@@ -16,7 +16,7 @@ use object::{LittleEndian as LE, ReadCache, elf};
 use crate::options::UserOptions;
 
 pub(crate) struct Invocation {
-    pid: Pid,
+    pub(crate) pid: Pid,
     executable: PathBuf,
     pub(crate) arguments: Vec<OsString>,
     environment: Vec<OsString>,

@@ -132,7 +132,7 @@ impl Launches {
                     Some(name) => set.push(format!("not {switch}, since {name} is set")),
                     None => {
                         let index = first_option(engine, &invocation);
-                        self.set(exec.pid, &invocation, switch, index, &mut additions)?;
+                        self.set(&invocation, switch, index, &mut additions)?;
                         set.push(switch.to_string());
                     }
                 }
@@ -156,14 +156,13 @@ impl Launches {
 
     fn set(
         &mut self,
-        pid: Pid,
         invocation: &Invocation,
         switch: &Switch,
         index: usize,
         additions: &mut Additions,
     ) -> io::Result<()> {
-        let leftovers = self.leftovers.entry(pid).or_default();
-        leftovers.expect(pid, invocation, switch.leaves);
+        let leftovers = self.leftovers.entry(invocation.pid).or_default();
+        leftovers.expect(invocation, switch.leaves);
         let variable = |name: &str, value: &OsStr| [name.as_ref(), value].join(OsStr::new("="));
         for setting in switch.settings {
             match *setting {

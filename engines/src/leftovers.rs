@@ -28,8 +28,8 @@ impl Leftovers {
         Ok(self.folder.insert(folder).path())
     }
 
-    pub(crate) fn expect(&mut self, pid: Pid, invocation: &Invocation, paths: &[&'static str]) {
-        self.expect_of(pid);
+    pub(crate) fn expect(&mut self, invocation: &Invocation, paths: &[&'static str]) {
+        self.expect_of(invocation.pid);
         for path in paths {
             let (folder, name) = path.rsplit_once('/').unwrap_or((".", path));
             let folder = File::open(match folder {

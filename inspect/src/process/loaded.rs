@@ -20,7 +20,8 @@ use super::program::{FileMapping, Program};
 
 /// Libraries that the executor writes itself. They have no code, and no file on disk.
 const GENERATED: [&str; 2] = ["/memfd:jitscope-library", "/memfd:jitscope-tls"];
-const GOT_RELOCATIONS: [elf::RelocationType; 2] = [elf::R_X86_64_GLOB_DAT, elf::R_AARCH64_GLOB_DAT];
+pub(crate) const GOT_RELOCATIONS: [elf::RelocationType; 2] =
+    [elf::R_X86_64_GLOB_DAT, elf::R_AARCH64_GLOB_DAT];
 
 #[derive(Clone, Debug)]
 pub struct LoadedFile {

@@ -191,9 +191,11 @@ fn evaluate(
         state = match state.ok()? {
             EvaluationResult::Complete => return evaluation.value_result()?.to_u64(u64::MAX).ok(),
             EvaluationResult::RequiresMemory { address, .. } => {
-                let elsewhere = || word(memory.program, address).filter(|_| !is_on_stack);
-                let value = word(memory.stack, address).or_else(elsewhere)?;
-                evaluation.resume_with_memory(Value::Generic(value))
+                let value = match word(memory.stack, address) {
+                    None if !is_on_stack => word(memory.program, address),
+                    copied => copied,
+                };
+                evaluation.resume_with_memory(Value::Generic(value?))
             }
             EvaluationResult::RequiresRegister { register, .. } => {
                 let (cpu, number) = (registers.cpu, register.0.into());

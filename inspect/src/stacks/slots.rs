@@ -7,9 +7,10 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as LE, ReadCache, SymbolIndex};
 
+use crate::process::loaded::GOT_RELOCATIONS;
+
+/// A function that has no slot of this kind is called through the one that holds its address.
 const CALLED: [elf::RelocationType; 2] = [elf::R_X86_64_JUMP_SLOT, elf::R_AARCH64_JUMP_SLOT];
-/// These serve calls too, where a function has no slot of the other kind.
-const ADDRESSED: [elf::RelocationType; 2] = [elf::R_X86_64_GLOB_DAT, elf::R_AARCH64_GLOB_DAT];
 
 /// By the function's name, in the file's own addresses.
 pub(super) type Slots = HashMap<Vec<u8>, u64>;
@@ -22,7 +23,7 @@ pub(super) fn read(file: &File) -> object::Result<Slots> {
     for table in sections.iter().filter(|table| table.sh_flags(LE).contains(elf::SHF_ALLOC)) {
         for relocation in table.rela(LE, data)?.map_or(&[][..], |(rows, _)| rows) {
             let (kind, address) = (relocation.r_type(LE, false), relocation.r_offset.get(LE));
-            if !CALLED.contains(&kind) && !ADDRESSED.contains(&kind) {
+            if !CALLED.contains(&kind) && !GOT_RELOCATIONS.contains(&kind) {
                 continue;
             }
             let symbol = symbols.symbol(SymbolIndex(relocation.r_sym(LE, false) as usize))?;

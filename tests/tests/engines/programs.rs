@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
-use jitscope_tests::{Run, Scratch, built, fixture, gdb, lldb, tool, wrapped};
+use jitscope_tests::{Run, Scratch, built, fixture, gdb, jitscope, lldb, tool, wrapped};
 
 pub struct Program {
     pub scratch: Scratch,
@@ -67,6 +67,13 @@ impl Program {
     pub fn prepare<'a>(&self, command: &'a mut Command) -> &'a mut Command {
         command.current_dir(self.scratch.root()).env("TMPDIR", self.scratch.root());
         command.env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1")
+    }
+
+    /// `jitscope WORDS`, followed by its command.
+    pub fn under(&self, words: &[&str]) -> Command {
+        let mut command = jitscope();
+        self.prepare(command.args(words).args(&self.command));
+        command
     }
 }
 

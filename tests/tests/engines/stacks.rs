@@ -2,17 +2,10 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::process::Command;
 
 use jitscope_tests::{Run, assert_in_order, fixture, jitscope, jitscope_path, tool};
 
 use crate::programs::{self, Program, perf_files};
-
-fn under(program: &Program, words: &[&str]) -> Command {
-    let mut command = jitscope();
-    program.prepare(command.args(words).args(&program.command));
-    command
-}
 
 /// Whether a backtrace goes from `checkout` to its end.
 fn is_whole(program: &Program, backtrace: &str) -> bool {
@@ -24,11 +17,9 @@ fn is_whole(program: &Program, backtrace: &str) -> bool {
 
 /// Returns the report.
 fn check_crash(program: &Program) -> String {
-    let shown = under(
-        program,
-        &["stacks", "--", "sh", "-c", r#"ulimit -c 0; "$@" >log 2>&1; exit 7"#, "sh"],
-    )
-    .run();
+    let shown = program
+        .under(&["stacks", "--", "sh", "-c", r#"ulimit -c 0; "$@" >log 2>&1; exit 7"#, "sh"])
+        .run();
     let report = shown.status(7).stderr;
     assert!(is_whole(program, &report) && report.matches(") crashed in").count() == 1, "{report}");
     let pid = report.split(' ').nth(1).unwrap();
@@ -38,7 +29,7 @@ fn check_crash(program: &Program) -> String {
 
 /// `program` takes a number of rounds.
 fn check_busy(program: &Program) {
-    let mut busy = under(program, &["profile", "-o", "out.folded", "--"]);
+    let mut busy = program.under(&["profile", "-o", "out.folded", "--"]);
     let shown = busy.arg("100000000").run().success().stderr;
     let stacks = fs::read_to_string(program.scratch.path("out.folded")).unwrap();
     let line = program.line.map(|it| format!("({it}")).unwrap_or_default();
@@ -124,7 +115,7 @@ fn luajits_samples_go_from_a_trace_to_main() {
         "local sum = 0 while os.clock() < 0.5 do for n = 1, 1e7 do sum = sum + n % 7 end end";
     let program =
         Program::new(vec![tool("luajit").get_program().into()], None).with(&["-e", script]);
-    under(&program, &["profile", "-o", "out.folded", "--"]).run().success();
+    program.under(&["profile", "-o", "out.folded", "--"]).run().success();
     let stacks = fs::read_to_string(program.scratch.path("out.folded")).unwrap();
     let count = |line: &&str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
     let hottest = stacks.lines().max_by_key(count).unwrap();

@@ -11,11 +11,7 @@ fn node(arguments: &[&str]) -> Program {
     Program::new(vec![tool("node").get_program().into()], None).with(arguments)
 }
 
-fn under_stacks(program: &Program) -> Command {
-    let mut command = jitscope();
-    program.prepare(command.args(["stacks", "--"]).args(&program.command));
-    command
-}
+const STACKS: &[&str] = &["stacks", "--"];
 
 const PRINT_OPTIONS: [&str; 2] =
     ["-p", "String.fromCharCode(62) + process.report.getReport().header.commandLine.slice(1)"];
@@ -41,21 +37,21 @@ fn nodes_workers_can_be_given_its_options() {
         new (require('worker_threads').Worker)('console.log(process.execArgv)', { eval: true, ...options })";
     let program = node(&["--no-warnings", "workers.js"]);
     program.scratch.write("workers.js", script);
-    assert_eq!(under_stacks(&program).run().success().stdout, "[ '--no-warnings' ]\n".repeat(3));
+    assert_eq!(program.under(STACKS).run().success().stdout, "[ '--no-warnings' ]\n".repeat(3));
 }
 
 #[test]
 fn a_worker_starts_after_node_has_changed_its_user() {
     let script = "if (process.getuid() == 0) process.setuid(65534);
         new (require('worker_threads').Worker)('console.log(7)', { eval: true })";
-    assert_eq!(under_stacks(&node(&["-e", script])).run().success().stdout.trim(), "7");
+    assert_eq!(node(&["-e", script]).under(STACKS).run().success().stdout.trim(), "7");
 }
 
 #[test]
 fn nodes_snapshots_are_the_same_with_and_without_us() {
     let build = node(&["--snapshot-blob", "start.blob", "--build-snapshot", "start.js"]);
     build.scratch.write("start.js", "globalThis.kept = 'kept'");
-    under_stacks(&build).run().success();
+    build.under(STACKS).run().success();
     let load = ["--snapshot-blob", "start.blob", "load.js"];
     build.scratch.write("load.js", "console.log(kept)");
     let (mut alone, mut ours) = (tool("node"), jitscope());
@@ -69,7 +65,7 @@ fn nodes_snapshots_are_the_same_with_and_without_us() {
 fn a_scripts_options_and_other_programs_variables_are_not_the_engines() {
     let program = node(&["tool", "--prof", "--loglevel=silent"]);
     program.scratch.write("tool", "");
-    let said = under_stacks(&program).env("SHELL_OPTIONS", "--login --jitless").run().success();
+    let said = program.under(STACKS).env("SHELL_OPTIONS", "--login --jitless").run().success();
     assert_eq!(
         (fs::read_dir(program.scratch.root()).unwrap().count(), said.text().as_str()),
         (1, "")
@@ -83,7 +79,7 @@ fn numba_gets_no_switch_whose_warnings_would_be_errors() {
     let python = programs::numba().command.remove(0);
     let script = "import numba, numpy; print(numba.njit(lambda a: a + 1)(numpy.zeros(1)))";
     let program = Program::new(vec![python], None).with(&["-W", "error", "-c", script]);
-    assert_eq!(under_stacks(&program).run().success().stdout, "[1.]\n");
+    assert_eq!(program.under(STACKS).run().success().stdout, "[1.]\n");
 }
 
 #[test]
@@ -114,7 +110,7 @@ fn rubys_jit_is_on_just_when_it_would_be() {
         let mut profile = jitscope();
         profile.args(["profile", "--"]).args(&program.command);
         let variables = Vec::from_iter(variables.iter().filter_map(|it| it.split_once('=')));
-        let [alone, stacks, profile] = [alone, under_stacks(&program), profile]
+        let [alone, stacks, profile] = [alone, program.under(STACKS), profile]
             .map(|mut command| command.envs(variables.clone()).run().success().stdout);
         assert!(
             stacks == alone && profile.ends_with(&alone),
@@ -129,7 +125,7 @@ fn bun_leaves_nothing_in_its_temporary_folder_and_needs_none() {
     let bun = programs::bun().command.remove(0);
     let program = Program::new(vec![bun], None).with(&["-e", "for (let i = 0; i < 1e8; i++);"]);
     for folder in [program.scratch.root(), "/nonexistent".as_ref()] {
-        under_stacks(&program).env("TMPDIR", folder).run().success();
+        program.under(STACKS).env("TMPDIR", folder).run().success();
         assert_eq!(fs::read_dir(program.scratch.root()).unwrap().count(), 0);
     }
 }
